@@ -1,0 +1,86 @@
+"""The simulator's two entry points: a cohort with its truth, and a single example."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from .files import TABLE, remove_own_tables, write_tables, write_volume
+from .plan import CLASSES, CLOCK_POSITIONS, Volume, plan_patient, plan_sample
+
+_MOST_THREADS = 4  # Each holds one frame's arrays; more would mostly wait for the GIL.
+
+
+def simulate(
+    folder: Path,
+    patients: int = 20,
+    seed: int = 0,
+    *,
+    volumes: int = 3,
+    frames: int = 10,
+    progress: Callable[[int, int], None] | None = None,
+) -> Path:
+    """Write synthetic scans, masks and labels into `folder`, and return its table.csv.
+
+    Each patient is scanned at `volumes` neighbouring clock positions. `progress(done, total)`
+    is called on the calling thread after each volume, and may raise to stop the run.
+    """
+    patients, seed = _whole_number("patients", patients, 1), _whole_number("seed", seed, 0)
+    volumes = _whole_number("volumes", volumes, 1, CLOCK_POSITIONS)
+    frames = _whole_number("frames", frames, 1)
+    folder = _folder(folder)
+    remove_own_tables(folder)
+    planned = [v for index in range(patients) for v in plan_patient(seed, index, volumes, frames)]
+
+    def write(volume: Volume) -> list[list[str]]:
+        masks = folder / "masks" / f"{volume.name}.npz"
+        return write_volume(volume, folder / _scan_path(volume), masks)
+
+    table: list[tuple[object, ...]] = [("path", "patient", "label", "clock", "site")]
+    patches: list[tuple[object, ...]] = [("path", "frame", "patch", "label")]
+    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
+    try:
+        written = zip(planned, pool.map(write, planned), strict=True)
+        for done, (volume, labels) in enumerate(written, start=1):
+            path = _scan_path(volume)
+            table.append((path, volume.patient, volume.label, volume.clock, "synthetic"))
+            for frame, row in enumerate(labels):
+                patches.extend((path, frame, patch, label) for patch, label in enumerate(row))
+            if progress:
+                progress(done, len(planned))
+    finally:
+        pool.shutdown(cancel_futures=True)  # An interruption waits only for the volumes under way.
+    write_tables(folder, table, patches)
+    return folder / TABLE
+
+
+def write_sample(folder: Path, tissue: str, seed: int = 0) -> Path:
+    """Write one synthetic 10-frame volume whose pathology is `tissue`, and return its path."""
+    if tissue not in CLASSES:
+        raise ValueError(f"tissue must be one of {', '.join(CLASSES)}, not {tissue!r}.")
+    volume = plan_sample(tissue, _whole_number("seed", seed, 0))
+    scan = _folder(folder) / f"{volume.name}.tiff"
+    write_volume(volume, scan)
+    return scan
+
+
+def _scan_path(volume: Volume) -> str:
+    return f"scans/{volume.name}.tiff"
+
+
+def _folder(folder: Path) -> Path:
+    folder = Path(folder)
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file, not a folder.")
+    return folder
+
+
+def _whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        number = int(value)
+        if number >= least and (most is None or number <= most):
+            return number
+    allowed = f"of {least} or more" if most is None else f"from {least} to {most}"
+    raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}.")

@@ -1,0 +1,68 @@
+"""Smooth random fields that drift from frame to frame, and the grid that anatomy is drawn on."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from .plan import COLUMNS
+
+Floats = NDArray[np.float32]
+Bytes = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
+
+# Anatomy is drawn flat, by depth under the surface, and at half resolution: speckle hides that.
+STEP = 2
+DEEPEST = 600
+DEPTH: Floats = np.arange(0, DEEPEST, STEP, dtype=np.float32)[:, None]
+ACROSS: Floats = np.arange(0, COLUMNS, STEP, dtype=np.float32)
+
+_TURN_PER_FRAME = 0.23  # Radians: neighbouring frames correlate at 0.97.
+
+
+class Field:
+    """Gaussian noise of SD 1, blurred over `across` and `down` pixels; a row if `down` is None."""
+
+    def __init__(self, rng: np.random.Generator, across: float, down: float | None = None) -> None:
+        rows = 1 if down is None else len(DEPTH)
+        # Wider than the frame, or the left edge would continue the right one.
+        columns = 720
+        down_waves = 2 * np.pi * fft.fftfreq(rows, STEP)[:, None] * (down or 0.0)
+        across_waves = 2 * np.pi * fft.rfftfreq(columns, STEP) * across
+        across_waves = across_waves[across_waves < 3.5]  # The blur leaves nothing of the rest.
+        blur = np.exp(-0.5 * down_waves**2) * np.exp(-0.5 * across_waves**2)
+        noise = rng.standard_normal((2, 2, *blur.shape))
+        spectra = ((noise[0] + 1j * noise[1]) * blur).astype(np.complex64)
+        pair = fft.irfft(fft.ifft(spectra, axis=1), columns)[:, :, : len(ACROSS)]
+        pair = pair - pair.mean(axis=(1, 2), keepdims=True)
+        self._pair: Floats = pair / pair.std(axis=(1, 2), keepdims=True)
+
+    def at(self, frame: int) -> Floats:
+        """Turning between two independent fields changes the pattern and keeps its spread."""
+        angle = _TURN_PER_FRAME * frame
+        mixed: Floats = math.cos(angle) * self._pair[0] + math.sin(angle) * self._pair[1]
+        return mixed
+
+
+def ramp(values: Floats, start: float, end: float) -> Floats:
+    """0 at `start`, 1 at `end`, and an S-curve between them."""
+    share = np.clip((values - start) * (1 / (end - start)), 0, 1)
+    curve: Floats = share * share * (3 - 2 * share)
+    return curve
+
+
+def bump(values: Floats, width: float) -> Floats:
+    """1 at 0, and nothing beyond `width` on either side."""
+    hill: Floats = np.square(np.maximum(1 - np.square(values * (1 / width)), 0))
+    return hill
+
+
+def blend(first: Floats | float, second: Floats | float, share: Floats) -> Floats:
+    """`first` where `share` is 0, and `second` where it is 1."""
+    return np.asarray(first + (second - first) * share, dtype=np.float32)
+
+
+def widen(profile: Floats) -> Floats:
+    """A value for each column of the grid becomes one for each column of the frame."""
+    return np.interp(np.arange(COLUMNS), ACROSS, profile.ravel()).astype(np.float32)

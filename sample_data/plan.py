@@ -1,0 +1,156 @@
+"""What each patient has, and where. No pixel is drawn here."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+CLASSES = ("MI", "EP", "CY", "HSIL", "CC")
+HIGH_RISK = ("HSIL", "CC")
+ROWS, COLUMNS = 761, 1200
+CLOCK_POSITIONS = 12
+
+UNREADABLE_SHARE = 1 / 25
+PARTLY_LOST_SHARE = 0.1
+
+# Separate random streams, so that the class cannot leak into the look of a patient.
+_ORDER, _LOOK, _FINDINGS, _PIXELS, _SAMPLE = range(5)
+
+
+@dataclass(frozen=True)
+class Look:
+    """What differs from patient to patient, whatever the class. Lengths are in pixels."""
+
+    gain: float
+    epithelium: float
+    stroma: float
+    surface_row: float
+    tilt: float
+    couplant: float  # The thickness of the band, or 0 where the sheath shows instead.
+
+
+@dataclass(frozen=True)
+class Region:
+    """Neighbouring frames, and the columns that they share."""
+
+    frames: range
+    left: float
+    right: float
+
+
+@dataclass(frozen=True)
+class Lesion:
+    """A cyst or a high-risk lesion. A strength below 1 lets the benign tissue show through."""
+
+    tissue: str
+    region: Region
+    strength: float
+
+
+@dataclass(frozen=True)
+class Volume:
+    """All that is needed to draw one volume."""
+
+    patient: str
+    clock: int
+    frames: int
+    look: Look
+    benign: str
+    lesion: Lesion | None
+    lost_contact: Region | None
+    entropy: tuple[int, ...]
+
+    @property
+    def name(self) -> str:
+        return f"{self.patient}_circle_2.0x2.5_C{self.clock:02d}_S{self.clock:02d}"
+
+    @property
+    def label(self) -> str:
+        return self.lesion.tissue if self.lesion else self.benign
+
+
+def plan_patient(seed: int, index: int, volumes: int, frames: int) -> list[Volume]:
+    """The volumes of one patient, which depend on no other patient."""
+    order = np.random.default_rng((seed, _ORDER)).permutation(len(CLASSES))
+    tissue = CLASSES[order[index % len(CLASSES)]]
+    look = _look(np.random.default_rng((seed, _LOOK, index)))
+    rng = np.random.default_rng((seed, _FINDINGS, index))
+    patient = f"M{seed:04d}_2024_P{index + 1:07d}"
+    first_clock = int(rng.integers(CLOCK_POSITIONS))
+    affected = _run(rng, volumes, max(1, round(volumes * rng.uniform(0.67, 1.0))))
+    # Some high-risk lesions lie in ectropion, or papillae alone would prove a volume harmless.
+    around = "EP" if tissue in HIGH_RISK and rng.random() < 0.3 else "MI"
+
+    planned = []
+    for position in range(volumes):
+        here = tissue if position in affected else around
+        lost = _lost_edge(rng, frames, 120, 400) if rng.random() < PARTLY_LOST_SHARE else None
+        lesion = _lesion(rng, here, frames, lost)
+        clock = (first_clock + position) % CLOCK_POSITIONS + 1
+        benign = around if lesion else here
+        entropy = (seed, _PIXELS, index, position)
+        planned.append(Volume(patient, clock, frames, look, benign, lesion, lost, entropy))
+
+    spare = [p for p in range(volumes) if tissue == "MI" or list(affected) != [p]]
+    if spare and rng.random() < UNREADABLE_SHARE * volumes:
+        position = int(rng.choice(spare))
+        lost = replace(_lost_edge(rng, frames, 850, 1400), frames=range(frames))
+        planned[position] = replace(planned[position], lost_contact=lost)
+    return planned
+
+
+def plan_sample(tissue: str, seed: int) -> Volume:
+    """A clear example of one class, in good contact."""
+    index, frames = CLASSES.index(tissue), 10
+    rng = np.random.default_rng((seed, _SAMPLE, index))
+    lesion = _lesion(rng, tissue, frames, None)
+    return Volume(
+        patient=f"M{seed:04d}_2024_P{9_000_001 + index}",
+        clock=CLOCK_POSITIONS,
+        frames=frames,
+        look=replace(_look(rng), gain=1.0),
+        benign="MI" if lesion else tissue,
+        # A viewer opens on the first frame or on a middle one: both show the lesion.
+        lesion=lesion and Lesion(tissue, replace(lesion.region, frames=range(8)), 1.0),
+        lost_contact=None,
+        entropy=(seed, _SAMPLE, index, 1),
+    )
+
+
+def _look(rng: np.random.Generator) -> Look:
+    return Look(
+        gain=rng.uniform(0.86, 1.14),
+        epithelium=rng.uniform(220, 280),
+        stroma=rng.uniform(110, 240),
+        surface_row=rng.uniform(140, 210),
+        tilt=rng.uniform(-0.06, 0.06),
+        couplant=rng.uniform(50, 65) if rng.random() < 0.5 else 0.0,
+    )
+
+
+def _run(rng: np.random.Generator, total: int, length: int) -> range:
+    start = int(rng.integers(total - length + 1))
+    return range(start, start + length)
+
+
+def _lost_edge(rng: np.random.Generator, frames: int, least: int, most: int) -> Region:
+    """The probe lifts off at one side. The region overhangs the frame, so no rim is left."""
+    span = _run(rng, frames, max(1, round(frames * rng.uniform(0.3, 1.0))))
+    width = rng.uniform(least, most)
+    if rng.random() < 0.5:
+        return Region(span, -COLUMNS, width)
+    return Region(span, COLUMNS - width, 2 * COLUMNS)
+
+
+def _lesion(
+    rng: np.random.Generator, tissue: str, frames: int, lost: Region | None
+) -> Lesion | None:
+    if tissue in ("MI", "EP"):
+        return None
+    left, right = 0.0, float(COLUMNS)
+    if lost:  # Keep clear of it, so that the lesion can be seen.
+        left, right = (lost.right, right) if lost.left < 0 else (left, lost.left)
+    width = rng.uniform(380, 620) if tissue == "CY" else rng.uniform(480, 950)
+    width = min(width, right - left)
+    start = rng.uniform(left, max(left, right - width))
+    span = _run(rng, frames, max(min(frames, 4), round(frames * rng.uniform(0.45, 0.85))))
+    return Lesion(tissue, Region(span, start, start + width), rng.triangular(0.55, 1.0, 1.0))

@@ -1,0 +1,68 @@
+"""What the probe adds to tissue: its place in the frame, sheath or couplant, streaks, glints."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .fields import ACROSS, DEEPEST, STEP, Bytes, Field, Floats, bump, ramp, widen
+from .plan import COLUMNS, ROWS, Look
+from .speckle import NOISE_FLOOR
+
+SHEATH_GAP = 14
+_HEIGHT = np.arange(-8, 76)[:, None]  # The rows above the surface where the probe shows.
+
+
+class Probe:
+    """The probe as it lies on one clock position."""
+
+    def __init__(self, rng: np.random.Generator, look: Look) -> None:
+        self._look = look
+        self._gain = look.gain * rng.uniform(0.97, 1.03)
+        self._sheath_level = rng.uniform(175, 200)
+        across = ACROSS - COLUMNS / 2
+        tilt, bow = look.tilt + rng.uniform(-0.015, 0.015), rng.uniform(-12, 25)
+        self._rest = look.surface_row + tilt * across + bow * (across / (COLUMNS / 2)) ** 2
+        self._sway, self._shine = Field(rng, 130), Field(rng, 22)
+        self._streaks, self._shadows = Field(rng, 2.5), Field(rng, 6)
+        self._glints = Field(rng, 5)
+
+    def surface(self, frame: int) -> Floats:
+        """The row at which the tissue starts, in each column of the frame."""
+        return widen(self._rest + 4 * self._sway.at(frame))
+
+    def image(self, frame: int, tissue: Floats, surface: Floats) -> Bytes:
+        """The mean grey levels of the whole frame."""
+        # Specks on the sheath shade whole columns.
+        shadows = 0.3 * ramp(self._shadows.at(frame), 2.0, 3.0)
+        signal = tissue * (self._gain * (1 + 0.03 * self._streaks.at(frame) - shadows))
+        flat = np.minimum(np.sqrt(signal * signal + NOISE_FLOOR**2), 255).astype(np.uint8)
+        levels = hang_from(surface, flat, NOISE_FLOOR)
+
+        rows, columns = np.rint(surface).astype(np.intp) - _HEIGHT, np.arange(COLUMNS)
+        cover = self._cover(frame, surface - rows.astype(np.float32))
+        levels[rows, columns] = np.maximum(levels[rows, columns], cover.astype(np.uint8))
+        return levels
+
+    def _cover(self, frame: int, height: Floats) -> Floats:
+        """The sheath or the couplant, by height above the surface."""
+        shine = 1 + 0.05 * widen(self._shine.at(frame))
+        if self._look.couplant:
+            top = height - self._look.couplant
+            cover = shine * (40 * ramp(top, 3, -3) * ramp(height, -3, 0) + 35 * bump(top, 4))
+        else:
+            top = height - 3 - SHEATH_GAP
+            lines = bump(top, 4.5) + bump(height - 3, 4.5)
+            cover = shine * (self._sheath_level * lines + 22 * ramp(top, 0, -2))
+        glints = widen(ramp(self._glints.at(frame), 2.2, 2.8))
+        lit: Floats = np.minimum(self._gain * cover + 230 * glints * bump(top, 9), 255)
+        return lit
+
+
+def hang_from(surface: Floats, flat: Bytes, fill: int) -> Bytes:
+    """Enlarge an image on the anatomy's grid to a frame, each column starting at its surface."""
+    padded = np.full((flat.shape[1], 2 * ROWS), fill, np.uint8)
+    for offset in range(STEP):
+        padded[:, ROWS + offset : ROWS + DEEPEST : STEP] = flat.T
+    # Copying one run for each column is far cheaper than indexing each pixel.
+    runs = sliding_window_view(padded, ROWS, axis=1)
+    starts = ROWS - np.rint(surface).astype(np.intp)
+    return np.ascontiguousarray(runs[np.arange(COLUMNS) // STEP, starts].T)

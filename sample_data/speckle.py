@@ -1,0 +1,57 @@
+"""Speckle and detector noise: from mean grey levels to the pixels of a frame."""
+
+import numpy as np
+
+from .fields import Bytes, Floats
+
+# Clipped at 0, noise of this level and spread gives 14 ± 17 with a third of the pixels at 0.
+NOISE_FLOOR = 10
+_BACKGROUND_SD, _TISSUE_SD = 23.0, 40.0
+_FULL_SPECKLE_LEVEL = 85
+
+# The side taps of the point spread function, which is wider across than down.
+_ACROSS_TAP, _DOWN_TAP = 0.62, 0.25
+
+# The fourth root of a unit exponential has the mean Γ(1.25) and the SD √(Γ(1.5) − Γ(1.25)²).
+_ROOT_MEAN, _ROOT_SD = 0.9064, 0.2543
+_BYTE_VARIANCE = (256**2 - 1) / 12
+_MEAN_INTENSITY = 2 * _BYTE_VARIANCE * (1 + 2 * _ACROSS_TAP**2) * (1 + 2 * _DOWN_TAP**2)
+
+_BLOCK_ROWS = 64  # Small enough for the temporaries to stay in the cache.
+
+
+def add_speckle(rng: np.random.Generator, levels: Bytes) -> Bytes:
+    """Random phasors, blurred by the optics, interfere; the display compresses their intensity."""
+    rows, columns = levels.shape
+    count = 2 * (rows + 2) * (columns + 2)
+    # Raw bytes cost a tenth of normal deviates, and the blur makes them nearly normal.
+    raw = rng.bit_generator.random_raw(count // 8 + 1).view(np.int8)
+    phasors = raw[:count].reshape(2, rows + 2, columns + 2)
+    frame = np.empty((rows, columns), np.uint8)
+    for top in range(0, rows, _BLOCK_ROWS):
+        level = levels[top : top + _BLOCK_ROWS].astype(np.float32)
+        spread = np.minimum(level, _FULL_SPECKLE_LEVEL)
+        spread -= NOISE_FLOOR
+        spread *= (_TISSUE_SD - _BACKGROUND_SD) / (_FULL_SPECKLE_LEVEL - NOISE_FLOOR)
+        spread += _BACKGROUND_SD
+        pixels = _grain(phasors[:, top : top + _BLOCK_ROWS + 2].astype(np.float32))
+        pixels *= spread
+        pixels += level
+        frame[top : top + _BLOCK_ROWS] = np.clip(pixels, 0, 255, out=pixels)
+    return frame
+
+
+def _grain(phasors: Floats) -> Floats:
+    """Speckle of mean 0 and SD 1, a pixel smaller on every side than the phasors."""
+    tall = phasors[:, :-2] + phasors[:, 2:]
+    tall *= _DOWN_TAP
+    tall += phasors[:, 1:-1]
+    wave = tall[:, :, :-2] + tall[:, :, 2:]
+    wave *= _ACROSS_TAP
+    wave += tall[:, :, 1:-1]
+    wave *= wave
+    grain: Floats = wave[0] + wave[1]
+    np.sqrt(np.sqrt(grain, out=grain), out=grain)
+    grain *= 1 / (_MEAN_INTENSITY**0.25 * _ROOT_SD)
+    grain -= _ROOT_MEAN / _ROOT_SD
+    return grain
