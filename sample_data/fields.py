@@ -1,6 +1,7 @@
 """Smooth random fields that drift from frame to frame, and the grid that anatomy is drawn on."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from scipy import fft
 
 from .plan import COLUMNS
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating[Any]]  # Always float32, which numpy's stubs lose track of.
 Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 

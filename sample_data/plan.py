@@ -118,10 +118,10 @@ def plan_sample(tissue: str, seed: int) -> Volume:
 
 def _look(rng: np.random.Generator) -> Look:
     return Look(
-        gain=rng.uniform(0.86, 1.14),
+        gain=rng.uniform(0.78, 1.2),
         epithelium=rng.uniform(220, 280),
-        stroma=rng.uniform(110, 240),
-        surface_row=rng.uniform(140, 210),
+        stroma=rng.uniform(50, 210),
+        surface_row=rng.uniform(150, 210),
         tilt=rng.uniform(-0.06, 0.06),
         couplant=rng.uniform(50, 65) if rng.random() < 0.5 else 0.0,
     )

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .fields import ACROSS, DEEPEST, STEP, Bytes, Field, Floats, bump, ramp, widen
+from .fields import ACROSS, DEEPEST, DEPTH, STEP, Bytes, Field, Floats, bump, ramp, widen
 from .plan import COLUMNS, ROWS, Look
 from .speckle import NOISE_FLOOR
 
 SHEATH_GAP = 14
-_HEIGHT = np.arange(-8, 76)[:, None]  # The rows above the surface where the probe shows.
+_HEIGHT = np.arange(-12, 90)[:, None]  # The rows above the surface where the probe shows.
 
 
 class Probe:
@@ -27,12 +27,13 @@ class Probe:
 
     def surface(self, frame: int) -> Floats:
         """The row at which the tissue starts, in each column of the frame."""
-        return widen(self._rest + 4 * self._sway.at(frame))
+        return np.maximum(widen(self._rest + 4 * self._sway.at(frame)), np.float32(_HEIGHT.max()))
 
     def image(self, frame: int, tissue: Floats, surface: Floats) -> Bytes:
         """The mean grey levels of the whole frame."""
         # Specks on the sheath shade whole columns.
         shadows = 0.3 * ramp(self._shadows.at(frame), 2.0, 3.0)
+        tissue = tissue * ramp(DEPTH, -6, 5)  # The optics blur the surface too.
         signal = tissue * (self._gain * (1 + 0.03 * self._streaks.at(frame) - shadows))
         flat = np.minimum(np.sqrt(signal * signal + NOISE_FLOOR**2), 255).astype(np.uint8)
         levels = hang_from(surface, flat, NOISE_FLOOR)
@@ -47,13 +48,15 @@ class Probe:
         shine = 1 + 0.05 * widen(self._shine.at(frame))
         if self._look.couplant:
             top = height - self._look.couplant
-            cover = shine * (40 * ramp(top, 3, -3) * ramp(height, -3, 0) + 35 * bump(top, 4))
+            cover = shine * (40 * ramp(top, 3, -3) * ramp(height, -6, -3) + 35 * bump(top, 4))
         else:
             top = height - 3 - SHEATH_GAP
             lines = bump(top, 4.5) + bump(height - 3, 4.5)
             cover = shine * (self._sheath_level * lines + 22 * ramp(top, 0, -2))
         glints = widen(ramp(self._glints.at(frame), 2.2, 2.8))
-        lit: Floats = np.minimum(self._gain * cover + 230 * glints * bump(top, 9), 255)
+        # A glint saturates the detector, which smears it along its column.
+        flare = 170 * glints * bump(top, 5) + 75 * glints**4 * bump(top, 25)
+        lit: Floats = np.minimum(self._gain * cover + flare, 255)
         return lit
 
 

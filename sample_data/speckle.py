@@ -1,19 +1,21 @@
 """Speckle and detector noise: from mean grey levels to the pixels of a frame."""
 
+import math
+
 import numpy as np
 
 from .fields import Bytes, Floats
 
 # Clipped at 0, noise of this level and spread gives 14 ± 17 with a third of the pixels at 0.
-NOISE_FLOOR = 10
-_BACKGROUND_SD, _TISSUE_SD = 23.0, 40.0
+NOISE_FLOOR = 11
+_BACKGROUND_SD, _TISSUE_SD = 22.2, 39.0
 _FULL_SPECKLE_LEVEL = 85
 
 # The side taps of the point spread function, which is wider across than down.
-_ACROSS_TAP, _DOWN_TAP = 0.62, 0.25
+_ACROSS_TAP, _DOWN_TAP = 0.58, 0.24
 
-# The fourth root of a unit exponential has the mean Γ(1.25) and the SD √(Γ(1.5) − Γ(1.25)²).
-_ROOT_MEAN, _ROOT_SD = 0.9064, 0.2543
+# The amplitude of speckle has Rayleigh's distribution; these hold for a mean intensity of 1.
+_AMPLITUDE_MEAN, _AMPLITUDE_SD = math.sqrt(math.pi / 4), math.sqrt(1 - math.pi / 4)
 _BYTE_VARIANCE = (256**2 - 1) / 12
 _MEAN_INTENSITY = 2 * _BYTE_VARIANCE * (1 + 2 * _ACROSS_TAP**2) * (1 + 2 * _DOWN_TAP**2)
 
@@ -21,7 +23,7 @@ _BLOCK_ROWS = 64  # Small enough for the temporaries to stay in the cache.
 
 
 def add_speckle(rng: np.random.Generator, levels: Bytes) -> Bytes:
-    """Random phasors, blurred by the optics, interfere; the display compresses their intensity."""
+    """Random phasors, blurred by the optics, interfere; their amplitude is the grain."""
     rows, columns = levels.shape
     count = 2 * (rows + 2) * (columns + 2)
     # Raw bytes cost a tenth of normal deviates, and the blur makes them nearly normal.
@@ -51,7 +53,7 @@ def _grain(phasors: Floats) -> Floats:
     wave += tall[:, :, 1:-1]
     wave *= wave
     grain: Floats = wave[0] + wave[1]
-    np.sqrt(np.sqrt(grain, out=grain), out=grain)
-    grain *= 1 / (_MEAN_INTENSITY**0.25 * _ROOT_SD)
-    grain -= _ROOT_MEAN / _ROOT_SD
+    np.sqrt(grain, out=grain)
+    grain *= 1 / (_MEAN_INTENSITY**0.5 * _AMPLITUDE_SD)
+    grain -= _AMPLITUDE_MEAN / _AMPLITUDE_SD
     return grain

@@ -15,14 +15,16 @@ class Layers:
         self._look = look
         self._top_level = rng.uniform(123, 133)
         self._swell, self._ridges = Field(rng, 110), Field(rng, 16)
-        self._pockets, self._fibres = Field(rng, 19, 8), Field(rng, 9, 3)
+        self._pockets, self._fibres = Field(rng, 15, 7), Field(rng, 9, 3)
+        self._clouds = Field(rng, 45, 22)
 
     def draw(self, frame: int) -> Floats:
         membrane = self._look.epithelium + 9 * self._swell.at(frame) + 3 * self._ridges.at(frame)
         below = DEPTH - membrane
         fibres = self._fibres.at(frame)
         epithelium = blend(self._top_level, 90, DEPTH / membrane) + 2.5 * fibres
-        stroma = (82 + 8 * fibres) * (1 - 0.65 * ramp(self._pockets.at(frame), 0.9, 1.8))
+        epithelium += 3.5 * self._clouds.at(frame)
+        stroma = (82 + 8 * fibres) * (1 - 0.65 * ramp(self._pockets.at(frame), 0.6, 1.8))
         stroma *= ramp(below, self._look.stroma + 130, 0)
         return blend(epithelium, stroma, ramp(below, -4, 4)) * (1 - 0.5 * bump(below, 11))
 
@@ -32,7 +34,7 @@ class Papillae:
 
     def __init__(self, rng: np.random.Generator, look: Look) -> None:
         self._reach = look.epithelium + look.stroma
-        self._outline, self._mottle = Field(rng, 17, 22), Field(rng, 8, 6)
+        self._outline, self._mottle = Field(rng, 12, 15), Field(rng, 8, 6)
         self._papillae: list[tuple[float, float, float, float, float]] = []
         size = rng.uniform(40, 62)
         for tier in (1, 0):  # The deeper tier first: the upper one covers it.
@@ -40,14 +42,15 @@ class Papillae:
             while column < COLUMNS + 40:
                 half_width = size * rng.uniform(0.65, 1.4)
                 half_height = rng.uniform(60, 115) - 20 * tier
-                depth = half_height + rng.uniform(-8, 22) + tier * rng.uniform(120, 190)
+                depth = half_height + rng.uniform(-22, 12) + tier * rng.uniform(120, 190)
                 column += half_width
                 self._papillae.append((column, depth, half_width, half_height, rng.uniform(0, 7)))
-                column += half_width + rng.uniform(-8, 10 + 70 * tier)
+                column += half_width + rng.uniform(-16, 4 + 110 * tier)
 
     def draw(self, frame: int) -> Floats:
         outline, mottle = self._outline.at(frame), self._mottle.at(frame)
-        image = (20 + 75 * ramp(DEPTH + 18 * outline, 40, 170)) * (1 + 0.09 * mottle)
+        image = (32 + 68 * ramp(DEPTH + 18 * outline, 20, 160)) * (1 + 0.1 * mottle)
+        focus = ramp(DEPTH, 380, 20)  # Scattering washes out the deeper edges.
         for column, depth, half_width, half_height, phase in self._papillae:
             column += 12 * math.sin(phase + 0.3 * frame)
             rows, columns = _near(depth, 1.5 * half_height), _near(column, 1.5 * half_width)
@@ -55,10 +58,10 @@ class Papillae:
             across = (ACROSS[columns] - column) / half_width + 0.2 * math.sin(3 * phase) * down
             radius = np.sqrt(down**2 + across**2) + 0.085 * outline[rows, columns]
             # Light meets the top of a papilla first, and its root merges with the stroma.
-            lit = ramp(down, 1.3, -0.5)
-            body = 98 + 8 * mottle[rows, columns] + 75 * lit * bump(radius - 0.86, 0.22)
+            lit = ramp(down, 1.3, -0.5) * focus[rows] * (1 + 0.2 * mottle[rows, columns])
+            body = 103 + 8 * mottle[rows, columns] + 62 * lit * bump(radius - 0.84, 0.28)
             cleft = 1 - 0.6 * lit * bump(radius - 1.06, 0.14)
-            inside = ramp(radius, 1.03, 0.93) * ramp(down, 1.0, 0.4)
+            inside = ramp(radius, 1.07, 0.9) * ramp(down, 1.0, 0.4)
             image[rows, columns] = blend(image[rows, columns] * cleft, body, inside)
         return image * ramp(DEPTH, self._reach + 130, 100)
 
@@ -67,18 +70,18 @@ class Icicles:
     """HSIL: no membrane and a fast decay, from which bright tapering streaks hang."""
 
     def __init__(self, rng: np.random.Generator, look: Look) -> None:
-        self._reach = look.epithelium * rng.uniform(0.65, 0.85)
-        self._top_level = rng.uniform(135, 155)
-        self._icicles = Field(rng, rng.uniform(8, 13), 130)
+        self._reach = look.epithelium * rng.uniform(0.72, 0.92)
+        self._top_level = rng.uniform(142, 166)
+        self._icicles = Field(rng, rng.uniform(6, 10), 110)
         self._swell, self._mottle = Field(rng, 60), Field(rng, 6, 7)
 
     def draw(self, frame: int) -> Floats:
         depth = DEPTH / (self._reach * (1 + 0.08 * self._swell.at(frame)))
         mottle = self._mottle.at(frame)
         # The threshold rises with depth, which narrows each icicle to a point.
-        icicle = ramp(self._icicles.at(frame) + 0.12 * mottle - 1.15 * depth, -1.1, 0.1)
-        between = np.exp(-1.15 * depth * np.sqrt(depth))
-        along = 1.08 * np.exp(-0.3 * depth * depth)
+        icicle = ramp(self._icicles.at(frame) + 0.15 * mottle - 1.3 * depth, -1.5, 0.5)
+        between = np.exp(-0.95 * depth * np.sqrt(depth))
+        along = 1.1 * np.exp(-0.36 * depth * depth)
         return blend(between, along, icicle) * (self._top_level + 5 * mottle)
 
 
@@ -86,8 +89,8 @@ class Nests:
     """CC: a faster decay still, and irregular dark nests with brighter seams."""
 
     def __init__(self, rng: np.random.Generator, look: Look) -> None:
-        self._reach = look.epithelium * rng.uniform(0.6, 0.72)
-        self._top_level = rng.uniform(138, 158)
+        self._reach = look.epithelium * rng.uniform(0.66, 0.74)
+        self._top_level = rng.uniform(158, 182)
         self._darkness = rng.uniform(0.3, 0.55)
         self._nests = Field(rng, rng.uniform(14, 21), 13)
         self._swell, self._mottle = Field(rng, 35), Field(rng, 5, 4)
@@ -96,8 +99,8 @@ class Nests:
         depth = DEPTH / (self._reach * (1 + 0.09 * self._swell.at(frame)))
         mottle = self._mottle.at(frame)
         nests = self._nests.at(frame) + 0.2 * mottle
-        pattern = 0.22 * bump(nests - 0.1, 0.5) - self._darkness * ramp(nests, 0.3, 0.9)
-        decay = np.exp(-np.minimum(depth * depth, 20))  # Capped: denormal floats are slow.
+        pattern = 0.22 * bump(nests - 0.1, 0.5) - self._darkness * ramp(nests, 0.15, 1.1)
+        decay = np.exp(-depth * np.sqrt(depth))
         image: Floats = (self._top_level + 8 * mottle) * decay * (1 + pattern * ramp(DEPTH, 0, 35))
         return image
 
@@ -108,21 +111,21 @@ class Cyst:
     def __init__(self, rng: np.random.Generator, look: Look) -> None:
         self._roof = look.epithelium * rng.uniform(0.8, 1.0)
         self._roundness = rng.uniform(0.3, 0.42)
-        self._outline = Field(rng, 60, 50)
+        self._outline = Field(rng, 40, 45)
 
     def radius(self, frame: int, left: float, right: float) -> Floats:
         """Below 1 inside the cyst."""
         half_width = (right - left) / 2
         half_height = self._roundness * half_width
-        down = (DEPTH - self._roof - half_height + 5 * self._outline.at(frame)) / half_height
+        down = (DEPTH - self._roof - half_height + 7 * self._outline.at(frame)) / half_height
         radius: Floats = np.sqrt(down**2 + ((ACROSS - left) / half_width - 1) ** 2)
         return radius
 
     @staticmethod
     def carve(layers: Floats, radius: Floats, strength: float) -> Floats:
         # Clear fluid weakens the light little, so that the floor shows even where stroma is dim.
-        wall = blend(layers, 115 * ramp(DEPTH, 850, 150), 0.75 * bump(radius - 1.06, 0.13))
-        return blend(wall, 8 + 60 * (1 - strength), ramp(radius, 1.02, 0.95))
+        wall = blend(layers, 115 * ramp(DEPTH, 750, 150), 0.65 * bump(radius - 1.06, 0.2))
+        return blend(wall, 14 + 60 * (1 - strength), ramp(radius, 1.04, 0.92))
 
 
 def _near(centre: float, reach: float) -> slice:
