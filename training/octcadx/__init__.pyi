@@ -1,0 +1,13 @@
+from .diagnosis.vote import cross_vote as cross_vote
+from .errors import UserError as UserError
+from .evaluation.evaluate import evaluate as evaluate
+from .imaging.texture import lbp as lbp
+from .jobs.scoring import score as score
+from .learning.finetune import finetune as finetune
+from .scans.reading import read_volume as read_volume
+from .study.config import FinetuneConfig as FinetuneConfig
+from .study.importing import import_patch_labels as import_patch_labels
+from .study.importing import import_scans as import_scans
+from .study.importing import import_table as import_table
+from .study.settings import Settings as Settings
+from .study.study import Study as Study

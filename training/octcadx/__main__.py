@@ -1,0 +1,3 @@
+from octcadx.cli import main
+
+main()

@@ -1,0 +1,38 @@
+"""The `octcadx` command: thin wrappers round the Python API.
+
+Each command imports the engine when it runs, so that `--help` is instant.
+"""
+
+import sys
+
+import typer
+
+from octcadx.cli import demo, models, results, studies
+from octcadx.cli.output import complain
+from octcadx.errors import MENDABLE, describe
+
+app = typer.Typer(
+    help="Read cervical OCT: label, train, score and evaluate. For research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(demo.demo)
+app.command()(demo.simulate)
+app.command()(studies.init)
+app.command("import")(studies.import_)
+app.command()(studies.view)
+app.command()(models.finetune)
+app.command()(models.models)
+app.command()(results.score)
+app.command()(results.evaluate)
+
+
+def main() -> None:
+    # A name that the terminal's encoding lacks must not end a command.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="octcadx")
+    except MENDABLE as error:
+        complain(describe(error))
+        sys.exit(1)

@@ -1,0 +1,77 @@
+"""Results go to standard output; progress and faults go to standard error."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+
+from octcadx.progress import Progress, Step
+
+StudyArgument = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, and no more.")]
+
+# Users' text may hold brackets and colons, which are not markup.
+_results = Console(markup=False, emoji=False, highlight=False)
+_messages = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+def say(text: str) -> None:
+    _results.print(text, soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    _messages.print(text, soft_wrap=True)
+
+
+def say_json(document: object) -> None:
+    print(json.dumps(document, allow_nan=False))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*header, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(str, row))
+    _results.print(table)
+
+
+def percent(fraction: float | None) -> str:
+    return "undefined" if fraction is None else f"{fraction:.1%}"
+
+
+def exit_on(failures: Sequence[str]) -> None:
+    for failure in failures:
+        complain(failure)
+    if failures:
+        raise typer.Exit(1)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """A bar for each stage on a terminal; in a log, a line for each."""
+    display = bars.Progress(
+        bars.TextColumn("{task.description}"),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+        console=_messages,
+    )
+    tasks: dict[str, bars.TaskID] = {}
+
+    def show(step: Step) -> None:
+        if step.stage not in tasks:
+            display.start()
+            tasks[step.stage] = display.add_task(step.stage, total=step.total)
+        text = step.stage if step.loss is None else f"{step.stage}, loss {step.loss:.3f}"
+        display.update(tasks[step.stage], completed=step.done, total=step.total, description=text)
+
+    try:
+        yield show
+    finally:
+        if tasks:
+            display.stop()

@@ -1,0 +1,109 @@
+"""Commands that make, fill and open a study."""
+
+import re
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import octcadx
+from octcadx.cli.output import (
+    JsonOption,
+    StudyArgument,
+    complain,
+    exit_on,
+    progress_bars,
+    say,
+    say_json,
+)
+from octcadx.errors import UserError
+
+
+def init(
+    study: StudyArgument,
+    classes: Annotated[
+        str | None, typer.Option(help="As A,B,C. Default: MI,EP,CY,HSIL,CC.")
+    ] = None,
+    high_risk: Annotated[str | None, typer.Option(help="As B,C. Default: HSIL,CC.")] = None,
+    ready_cut: Annotated[bool, typer.Option("--ready-cut", help="Each image is a patch.")] = False,
+    window: Annotated[int | None, typer.Option(help="A patch's side. Default: 600.")] = None,
+    stride: Annotated[int | None, typer.Option(help="Between patches. Default: 100.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="A hot cell's risk. Default: 0.8.")
+    ] = None,
+    arms: Annotated[int | None, typer.Option(help="Arms that a cross needs. Default: 4.")] = None,
+    wrap: Annotated[bool, typer.Option("--wrap", help="Frames are circular sweeps.")] = False,
+    name_pattern: Annotated[
+        list[str] | None,
+        typer.Option(help="A regular expression for file names, with groups patient and clock."),
+    ] = None,
+) -> None:
+    """Make an empty study."""
+    if classes is not None and high_risk is None:
+        raise UserError("Say which of the classes are high-risk, with --high-risk.")
+    given = {
+        "classes": classes and re.split(r"[,;\uff0c]", classes),
+        "high_risk": high_risk and re.split(r"[,;\uff0c]", high_risk),
+        "ready_cut": ready_cut,
+        "window": window,
+        "stride": stride,
+        "threshold": threshold,
+        "arms": arms,
+        "wrap": wrap,
+        "name_patterns": name_pattern or None,
+    }
+    settings = octcadx.Settings.model_validate({k: v for k, v in given.items() if v is not None})
+    octcadx.Study.create(study, settings)
+    say(f"Made {study}: {', '.join(settings.classes)} ({', '.join(settings.high_risk)} high-risk).")
+
+
+def import_(
+    study: StudyArgument,
+    paths: Annotated[list[Path] | None, typer.Argument(help="Scans, or folders of them.")] = None,
+    table: Annotated[
+        Path | None,
+        typer.Option(help="Columns: path, patient, and any of label, clock, site, split."),
+    ] = None,
+    patch_labels: Annotated[
+        Path | None, typer.Option(help="Columns: path, frame, patch, label.")
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Add scans, a table of scans, or patch labels to a study."""
+    if [bool(paths), bool(table), bool(patch_labels)].count(True) != 1:
+        raise UserError("Name one thing to import: scans, a --table, or --patch-labels.")
+    opened = octcadx.Study(study)
+    with progress_bars() as progress:
+        if table:
+            result = octcadx.import_table(opened, table, progress)
+        elif patch_labels:
+            result = octcadx.import_patch_labels(opened, patch_labels, progress)
+        else:
+            result = octcadx.import_scans(opened, paths or (), progress)
+    if json:
+        say_json(asdict(result))
+    else:
+        say(f"Scans: {len(result.scans)} ({result.added} new). Labels: {result.labels}.")
+    for note in result.notes:
+        complain(note)
+    exit_on(result.failures)
+
+
+def view(
+    path: Annotated[
+        Path | None, typer.Argument(help="A study, a scan or a folder of frames.")
+    ] = None,
+) -> None:
+    """Open the window."""
+    if path and not path.exists():
+        raise UserError(f"{path}: there is no such file or folder.")
+    open_window(*[path] if path else [])
+
+
+def open_window(*paths: Path) -> None:
+    # A process of its own: the engine never imports Qt, and the window never shares one with torch.
+    command = [sys.executable, "-P", "-m", "napari_octcadx", *map(str, paths)]
+    raise typer.Exit(subprocess.run(command, check=False).returncode)

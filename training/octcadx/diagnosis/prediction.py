@@ -1,0 +1,42 @@
+"""What a model says of one volume."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from octcadx.imaging.grid import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    probabilities: NDArray[np.float32]
+    """(frames, patches, classes), calibrated; NaN where a cell is unreadable."""
+    cam: NDArray[np.float16]
+    """(frames, classes, rows, columns): calibrated logits over each frame's strip, or NaN."""
+
+    def share(self, classes: Sequence[int]) -> NDArray[np.float64]:
+        """(frames, patches): the summed probability of these classes."""
+        summed: NDArray[np.float64] = self.probabilities[..., classes].sum(axis=-1, dtype=float)
+        return np.minimum(summed, 1)
+
+    def activation(
+        self, classes: Sequence[int], grid: Grid, shape: tuple[int, int], rows: int
+    ) -> NDArray[np.float32]:
+        """(frames, *shape): where these classes are likely, over whole frames `rows` deep.
+
+        The values are probabilities, not stretched to each frame, so a benign frame stays dark.
+        """
+        maps = np.zeros((len(self.cam), *shape), np.float32)
+        depth = max(1, round(grid.height * shape[0] / rows))
+        for frame in np.flatnonzero(grid.readable.any(axis=1)):
+            planes = map(Image.fromarray, np.nan_to_num(self.cam[frame]).astype(np.float32))
+            logits = np.stack(
+                [p.resize((shape[1], depth), Image.Resampling.BICUBIC) for p in planes]
+            )
+            odds = np.exp(logits - logits.max(axis=0))
+            top = min(round(grid.tops[frame] * shape[0] / rows), shape[0] - depth)
+            maps[frame, top : top + depth] = odds[list(classes)].sum(axis=0) / odds.sum(axis=0)
+        return maps

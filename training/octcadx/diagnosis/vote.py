@@ -1,0 +1,66 @@
+"""The cross vote: from a heat matrix to a volume's verdict."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Verdict = Literal["high-risk", "review", "inadequate", "low-risk"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+ARMS = ((-1, 0), (1, 0), (0, -1), (0, 1))
+
+_REVIEW_THRESHOLD = 0.5
+_MOST_UNREADABLE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Vote:
+    verdict: Verdict
+    crosses: list[tuple[int, int]]
+    """The (frame, patch) at the centre of each cross."""
+    hot: NDArray[np.bool_]
+    in_cross: NDArray[np.bool_]
+    """The crosses' centres and hot arms."""
+
+
+def cross_vote(
+    risk: ArrayLike, threshold: float = 0.8, *, arms: int = 4, wrap: bool = False
+) -> Vote:
+    """Judge a (frames, patches) matrix of risks, with NaN or None for an unreadable cell.
+
+    A cross needs `arms` of its four arms. One that is unreadable or outside the matrix is not
+    required. With `wrap`, a frame's last patch lies next to its first.
+    """
+    matrix = np.asarray(risk)
+    # A float32 matrix stays so: its 0.7 is below a float64 threshold of 0.7.
+    matrix = matrix if matrix.dtype.kind == "f" else matrix.astype(float)
+    if matrix.ndim != 2 or matrix.size == 0:
+        raise ValueError(f"a heat matrix is frames × patches, not {matrix.shape}")
+    if ((matrix < 0) | (matrix > 1 + 1e-6)).any() or not 0 < threshold <= 1:
+        raise ValueError("risks and the threshold lie between 0 and 1")
+    if not 0 <= arms <= len(ARMS):
+        raise ValueError("a cross has 0 to 4 arms")
+
+    def centres(level: float) -> NDArray[np.bool_]:
+        return (matrix >= level) & (_count_beside(matrix < level, wrap) <= len(ARMS) - arms)
+
+    hot, crossed = matrix >= threshold, centres(threshold)
+    verdict: Verdict
+    if crossed.any():
+        verdict = "high-risk"
+    elif np.isnan(matrix).mean() > _MOST_UNREADABLE:
+        verdict = "inadequate"
+    elif hot.any() or centres(_REVIEW_THRESHOLD).any():
+        verdict = "review"
+    else:
+        verdict = "low-risk"
+    crosses = [(int(frame), int(patch)) for frame, patch in np.argwhere(crossed)]
+    return Vote(verdict, crosses, hot, crossed | (hot & (_count_beside(crossed, wrap) > 0)))
+
+
+def _count_beside(cells: NDArray[np.bool_], wrap: bool) -> NDArray[np.int_]:
+    padded = np.pad(cells.astype(int), 1)
+    if wrap:
+        padded[:, 0], padded[:, -1] = padded[:, -2], padded[:, 1]
+    return padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]

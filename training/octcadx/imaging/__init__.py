@@ -1,0 +1,1 @@
+"""Texture, the tissue strip, readability and the patch grid."""

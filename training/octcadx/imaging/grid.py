@@ -1,0 +1,84 @@
+"""The patch grid: a strip of overlapping windows in each frame."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octcadx.imaging.tissue import Profile
+from octcadx.scans.volume import Pixels
+
+# Of the window's size: 75 rows of 600.
+_HEADROOM = 1 / 8
+_READABLE_WIDTH = 0.5
+
+
+class Window(NamedTuple):
+    """A patch's pixels. Labels are tied to this, not to a place in the grid."""
+
+    frame: int
+    top: int
+    left: int
+    height: int
+    width: int
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    tops: tuple[int, ...]
+    """The strip's first row, for each frame."""
+    lefts: tuple[int, ...]
+    height: int
+    width: int
+    readable: NDArray[np.bool_]
+    """(frames, patches)"""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.tops), len(self.lefts)
+
+    @property
+    def columns(self) -> int:
+        return self.lefts[-1] + self.width
+
+    def window(self, frame: int, patch: int) -> Window:
+        if not (0 <= frame < len(self.tops) and 0 <= patch < len(self.lefts)):
+            raise IndexError(f"no patch {patch} of frame {frame} in a grid of {self.shape}")
+        return Window(frame, self.tops[frame], self.lefts[patch], self.height, self.width)
+
+    def cell(self, window: Window) -> tuple[int, int] | None:
+        """The (frame, patch) over a window's columns, if the grid has one."""
+        if window.left in self.lefts and window.width == self.width:
+            return window.frame, self.lefts.index(window.left)
+        return None
+
+    def nearest_patch(self, column: float) -> int:
+        return int(np.argmin(np.abs(np.add(self.lefts, self.width / 2) - column)))
+
+
+def window_lefts(columns: int, window: int, stride: int) -> tuple[int, ...]:
+    """Where the stride does not fit, the last window sits against the right edge."""
+    last = max(columns - window, 0)
+    return (*range(0, last, stride), last)
+
+
+def strip_grid(frames: Pixels, window: int, stride: int) -> Grid:
+    _, rows, columns = frames.shape
+    height, width = min(window, rows), min(window, columns)
+    lefts = window_lefts(columns, window, stride)
+    tops, readable = [], []
+    for frame in frames:
+        profile = Profile(frame)
+        top = min(max(profile.first_bright_row() - round(_HEADROOM * window), 0), rows - height)
+        tissue = profile.tissue_bins(top, height)
+        inside = np.abs(profile.bin_centres - np.add(lefts, width / 2)[:, None]) <= width / 2
+        tops.append(top)
+        readable.append((inside & tissue).sum(axis=1) >= _READABLE_WIDTH * inside.sum(axis=1))
+    return Grid(tuple(tops), lefts, height, width, np.array(readable))
+
+
+def single_patch_grid(image: Pixels) -> Grid:
+    """Someone chose a ready-cut patch, and it may be tissue throughout, with no background."""
+    rows, columns = image.shape
+    return Grid((0,), (0,), rows, columns, np.array([[Profile(image).has_structure()]]))

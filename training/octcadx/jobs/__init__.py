@@ -1,0 +1,1 @@
+"""Scoring and training as jobs, in this process or in a worker."""

@@ -1,0 +1,93 @@
+"""Scoring a study's scans, or other files. A stored result needs no torch."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octcadx.diagnosis.prediction import Prediction
+from octcadx.diagnosis.vote import Verdict
+from octcadx.errors import UserError
+from octcadx.progress import Progress, silent, tracked
+from octcadx.scans.finding import find_scans
+from octcadx.scans.reading import read_volume
+from octcadx.scans.volume import Volume
+from octcadx.study.models import Model
+from octcadx.study.scans import Scan
+from octcadx.study.study import Study
+
+if TYPE_CHECKING:
+    from octcadx.learning.scorer import Scorer
+
+
+class UnreadableScan(UserError):
+    """A fault of one scan, after which the others can still be scored."""
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    path: Path
+    verdict: Verdict | None = None
+    risk: NDArray[np.float64] | None = None
+    """The heat matrix, with NaN for an unreadable cell."""
+    synthetic: bool = False
+    error: str | None = None
+    """Why the file could not be read; it then has no verdict."""
+
+
+class Scoring:
+    """One model's predictions, each made once and then stored."""
+
+    def __init__(self, study: Study, model: Model) -> None:
+        self.study, self.model = study, model
+
+    def read(self, source: Scan | Path) -> Volume:
+        try:
+            return (
+                read_volume(source) if isinstance(source, Path) else self.study.scans.read(source)
+            )
+        except UserError as error:
+            raise UnreadableScan(str(error)) from error
+
+    def predict(self, volume: Volume) -> Prediction:
+        prediction = self.study.models.prediction(self.model, volume.digest)
+        if prediction is None:
+            prediction = self._scorer.predict(volume, self.study.settings.grid(volume))
+            self.study.models.store_prediction(self.model, volume.digest, prediction)
+        return prediction
+
+    @cached_property
+    def _scorer(self) -> "Scorer":
+        from octcadx.learning.scorer import Scorer
+
+        return Scorer(self.model, self.study.settings.classes)
+
+
+def score(
+    study: Study,
+    paths: Iterable[str | os.PathLike[str]] | None = None,
+    model: str | None = None,
+    progress: Progress = silent,
+) -> list[Score]:
+    """Score these files and folders in the order given, or else all the study's scans."""
+    scoring, settings = Scoring(study, study.models.get(model)), study.settings
+    sources: list[Scan | Path] = [*study.scans.all()] if paths is None else []
+    for given in map(Path, paths or ()):
+        sources += list(find_scans(given, settings.name_patterns, settings.ready_cut)) or [given]
+    scores = []
+    for source in tracked(sources, "Scoring", progress):
+        path = source if isinstance(source, Path) else source.path
+        try:
+            volume = scoring.read(source)
+        except UnreadableScan as error:
+            scores.append(Score(path, error=str(error)))
+            continue
+        prediction = scoring.predict(volume)
+        risk = prediction.share(settings.risk_indices)
+        scores.append(Score(path, settings.vote(prediction).verdict, risk, volume.synthetic))
+    return scores

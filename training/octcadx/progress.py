@@ -1,0 +1,27 @@
+"""How long jobs tell a progress bar, a window or a script where they are."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Step(NamedTuple):
+    stage: str
+    done: int
+    total: int
+    loss: float | None = None
+
+
+Progress = Callable[[Step], None]
+
+
+def silent(step: Step) -> None:
+    """The default listener."""
+
+
+def tracked(items: Collection[T], stage: str, progress: Progress) -> Iterator[T]:
+    for done, item in enumerate(items):
+        progress(Step(stage, done, len(items)))
+        yield item
+    progress(Step(stage, len(items), len(items)))

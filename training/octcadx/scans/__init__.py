@@ -1,0 +1,1 @@
+"""Files to volumes; names to patient and clock position."""

@@ -1,0 +1,32 @@
+"""What a scan's name says of its patient and clock position: a first guess."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+# In the older form, "B2400001-2_circle_…", the number after the dash counts volumes
+# and the clock position is always C01, so it says nothing.
+DEVICE_NAMES = (
+    r"(?P<patient>[a-z]\d+)-\d+_circle_.*",
+    r"(?P<patient>.+?)_circle_.*_C(?P<clock>\d\d)_S\d+.*",
+)
+
+
+class Identity(NamedTuple):
+    patient: str | None = None
+    clock: int | None = None
+
+
+def identify(path: Path, patterns: tuple[str, ...] = DEVICE_NAMES) -> Identity:
+    """The first pattern that matches the whole name decides."""
+    for pattern in patterns:
+        if match := re.fullmatch(pattern, path.name, re.IGNORECASE):
+            groups = match.groupdict()
+            return Identity(groups.get("patient") or None, parse_clock(groups.get("clock") or ""))
+    return Identity()
+
+
+def parse_clock(text: str) -> int | None:
+    """`3`, `03`, `3.0` or `C03`; None if it is no clock position."""
+    match = re.fullmatch(r"C?(\d{1,2})(?:[.,]0+)?", text, re.IGNORECASE)
+    return int(match[1]) if match and 1 <= int(match[1]) <= 12 else None

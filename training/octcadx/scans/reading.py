@@ -1,0 +1,79 @@
+"""A path to a volume, by way of the reader for its format."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from natsort import natsorted, ns
+
+from octcadx.errors import UserError
+from octcadx.scans.picture import read_picture
+from octcadx.scans.tiff import read_tiff
+from octcadx.scans.volume import Volume, check_size
+
+READERS: dict[str, Callable[[Path], Volume]] = {
+    ".tif": read_tiff,
+    ".tiff": read_tiff,
+    ".png": read_picture,
+    ".jpg": read_picture,
+    ".jpeg": read_picture,
+}
+
+
+def read_volume(path: str | os.PathLike[str]) -> Volume:
+    """Read a multi-page TIFF, a PNG, a JPEG or a folder of frames."""
+    path = Path(path)
+    return _read_folder(path) if path.is_dir() else _read_file(path)
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    """In natural order: frame 2 before frame 10."""
+    entries = (entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    return natsorted(entries, key=lambda entry: entry.name, alg=ns.IGNORECASE)
+
+
+def image_files(folder: Path) -> list[Path]:
+    return [e for e in visible_entries(folder) if e.suffix.lower() in READERS and e.is_file()]
+
+
+def _read_file(path: Path) -> Volume:
+    if not path.exists():
+        raise UserError(f"{path}: there is no such file or folder.")
+    reader = READERS.get(path.suffix.lower())
+    if reader is None:
+        raise UserError(f"{path}: not a TIFF, PNG or JPEG file.")
+    try:
+        if path.stat().st_size == 0:
+            raise ValueError("the file is empty")
+        volume = reader(path)
+        frames = volume.frames
+        if frames.dtype.kind not in "uif":
+            raise ValueError(f"its pixels are {frames.dtype} values, not grey levels")
+        if frames.dtype.kind == "f" and not np.isfinite(frames).all():
+            raise ValueError("some of its pixels are NaN or infinite")
+    except Exception as error:  # each decoder has its own family of errors
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"{path}: cannot be read: {cause}.") from error
+    return replace(volume, frames=np.ascontiguousarray(frames, frames.dtype.newbyteorder("=")))
+
+
+def _read_folder(folder: Path) -> Volume:
+    files = image_files(folder)
+    if not files:
+        raise UserError(f"{folder}: the folder holds no TIFF, PNG or JPEG frames.")
+    first = _read_file(files[0])
+    try:
+        check_size(len(files), *first.frames.shape[1:])
+    except ValueError as error:
+        raise UserError(f"{folder}: cannot be read: {error}.") from error
+    frames = []
+    for file in files:
+        stack = (first if file == files[0] else _read_file(file)).frames
+        if len(stack) > 1:
+            raise UserError(f"{file}: has {len(stack)} frames, so its folder is not one volume.")
+        if stack.shape != first.frames.shape or stack.dtype != first.frames.dtype:
+            raise UserError(f"{file}: differs from {files[0].name} in size, bit depth or colour.")
+        frames.append(stack[0])
+    return replace(first, frames=np.stack(frames))

@@ -1,0 +1,105 @@
+"""TIFF files: which pages are frames, which way is bright, and how large a pixel is."""
+
+import math
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import PHOTOMETRIC
+
+from octcadx.scans.volume import Pixels, Volume, check_size, to_grey
+
+_MICROMETRES = {"um": 1.0, "micron": 1.0, "µm": 1.0, "\\u00B5m": 1.0, "mm": 1e3, "cm": 1e4}
+_TAG_MICROMETRES = {2: 25_400.0, 3: 1e4}
+# Drawing programs write 72 to 1200 dpi into every file; that is no pixel size.
+_COARSEST_TAG_PIXEL = 20.0
+# ImageJ and OME writers call an unlabelled stack's frames channels.
+_MOST_CHANNELS = 4
+# The orientation tag: (swap rows and columns, then the step down, the step across).
+_ORIENTATIONS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+
+
+def read_tiff(path: Path) -> Volume:
+    with tifffile.TiffFile(path) as tiff:
+        _check_complete(tiff)
+        levels = [level for series in tiff.series for level in series.levels]
+        stacks = [level for level in levels if not level.keyframe.is_reduced]
+        if len({(s.keyframe.imagelength, s.keyframe.imagewidth, s.dtype) for s in stacks}) != 1:
+            raise ValueError("its pages differ in size or bit depth, so they are not one volume")
+        page = stacks[0].keyframe
+        count = sum(_frame_count(series) for series in stacks)
+        check_size(count, page.imagelength, page.imagewidth)
+        parts = [_frames(series) for series in stacks]
+        frames = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        swap, down, across = _ORIENTATIONS.get(page.tags.valueof("Orientation"), (False, 1, 1))
+        size = _pixel_size(tiff, page)
+        if swap:
+            frames, size = frames.swapaxes(1, 2), size and size[::-1]
+        synthetic = any(note.get("synthetic") is True for note in tiff.shaped_metadata or ())
+    return Volume(frames[:, ::down, ::across], size, synthetic)
+
+
+def _check_complete(tiff: Any) -> None:
+    # tifffile only logs a broken chain of pages, and returns those before the break.
+    last_link = tiff.pages.next_page_offset
+    if last_link is not None:
+        tiff.filehandle.seek(last_link)
+        link = tiff.filehandle.read(tiff.tiff.offsetsize)
+        if len(link) == tiff.tiff.offsetsize and not struct.unpack(tiff.tiff.offsetformat, link)[0]:
+            return
+    raise ValueError("it is cut short or damaged: some of its pages are missing")
+
+
+def _axes(series: Any) -> str:
+    # tifffile stores a plain array of 3 or 4 frames as one planar colour page.
+    plain_array = series.kind == "shaped" and '"axes"' not in series.keyframe.description
+    return "ZYX" if plain_array and series.axes == "SYX" else str(series.axes)
+
+
+def _frame_count(series: Any) -> int:
+    sizes = zip(_axes(series), series.shape, strict=True)
+    stacked = [(axis, size) for axis, size in sizes if axis not in "YXS" and size > 1]
+    if len(stacked) > 1 or any(axis == "C" and size <= _MOST_CHANNELS for axis, size in stacked):
+        names = {"C": "channels", "T": "time points"}
+        found = " and ".join(f"{size} {names.get(axis, 'slices')}" for axis, size in stacked)
+        raise ValueError(f"it has {found}; save one stack of grey frames")
+    return math.prod(size for _, size in stacked)
+
+
+def _frames(series: Any) -> Pixels:
+    page, axes = series.keyframe, _axes(series)
+    pixels: Pixels = series.asarray()
+    if pixels.dtype == bool:
+        pixels = pixels.astype(np.uint8)
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        pixels = to_grey(page.colormap.T)[pixels]
+    elif page.photometric == PHOTOMETRIC.SEPARATED:
+        raise ValueError("it is in printing colours (CMYK); save it as grey")
+    elif "S" in axes:
+        pixels = to_grey(np.moveaxis(pixels, axes.index("S"), -1))
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        white = 2**page.bitspersample - 1 if pixels.dtype.kind == "u" else -1
+        pixels = white - pixels
+    return pixels.reshape(-1, page.imagelength, page.imagewidth)
+
+
+def _pixel_size(tiff: Any, page: Any) -> tuple[float, float] | None:
+    across, down = (page.tags.valueof(f"{axis}Resolution", (0, 0)) for axis in "XY")
+    if 0 in (*across, *down):
+        return None
+    named_unit = _MICROMETRES.get((tiff.imagej_metadata or {}).get("unit", ""))
+    unit = named_unit or _TAG_MICROMETRES.get(page.resolutionunit)
+    if unit is None:
+        return None
+    size = (unit * down[1] / down[0], unit * across[1] / across[0])
+    return size if named_unit or max(size) < _COARSEST_TAG_PIXEL else None

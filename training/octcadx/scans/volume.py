@@ -1,0 +1,55 @@
+"""A scan in memory, and what every reader must make of its pixels."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[Any]
+
+MAX_FRAMES = 2_000
+MAX_FRAME_PIXELS = 50_000_000
+MAX_VOLUME_PIXELS = 1_000_000_000
+_LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    frames: Pixels
+    """(frames, rows, columns), grey, larger is brighter."""
+    pixel_size: tuple[float, float] | None = None
+    """Micrometres down and across."""
+    synthetic: bool = False
+
+    @cached_property
+    def digest(self) -> str:
+        """Identifies the pixels, whatever the file's name, header or compression."""
+        frames = np.ascontiguousarray(self.frames, self.frames.dtype.newbyteorder("<"))
+        digest = hashlib.sha256(f"{frames.shape}{frames.dtype.str}".encode())
+        digest.update(frames.data)
+        return digest.hexdigest()
+
+
+def check_size(frames: int, rows: int, columns: int) -> None:
+    """Refuse an oversized scan from its header, before memory is taken."""
+    if frames * rows * columns == 0:
+        raise ValueError("it holds no pixels")
+    for count, limit, what in (
+        (frames, MAX_FRAMES, "frames"),
+        (rows * columns, MAX_FRAME_PIXELS, "pixels in a frame"),
+        (frames * rows * columns, MAX_VOLUME_PIXELS, "pixels"),
+    ):
+        if count > limit:
+            raise ValueError(f"it has {count:,} {what}, and the limit is {limit:,}")
+
+
+def to_grey(samples: Pixels) -> Pixels:
+    """Drop a last axis of grey or RGB samples, with or without alpha."""
+    first = samples[..., 0]
+    if samples.shape[-1] < 3 or all(np.array_equal(first, samples[..., c]) for c in (1, 2)):
+        return first
+    luminance: Pixels = samples[..., :3] @ _LUMINANCE
+    return luminance

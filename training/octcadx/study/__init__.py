@@ -1,0 +1,1 @@
+"""The store: scans, patients, labels, runs, models and predictions."""

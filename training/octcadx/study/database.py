@@ -1,0 +1,74 @@
+"""The study's SQLite file. Each action is one transaction, with a row in the history."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from octcadx.errors import UserError
+
+FORMAT = 1
+_BUSY_SECONDS = 30
+
+
+class Database:
+    """Connects for each use, so any thread or process may call it.
+
+    It keeps SQLite's rollback journal: WAL fails on the network shares where clinics keep studies.
+    """
+
+    def __init__(self, file: Path, author: str) -> None:
+        self.file = file
+        self.author = author
+
+    def create(self, settings: str) -> None:
+        draft = self.file.with_suffix(".draft")
+        draft.unlink(missing_ok=True)
+        draft.touch()
+        with Database(draft, self.author)._connect() as sql:
+            schema = files("octcadx.study").joinpath("schema.sql").read_text("utf-8")
+            sql.executescript(f"BEGIN; {schema}; PRAGMA user_version = {FORMAT};")
+            sql.execute("INSERT INTO settings VALUES (?)", (settings,))
+            sql.commit()
+        draft.replace(self.file)
+
+    def check_format(self) -> None:
+        found = self.rows("PRAGMA user_version")[0][0]
+        if found > FORMAT:
+            raise UserError(f"{self.file}: made by a later version of octcadx. Please upgrade.")
+        if found != FORMAT:
+            raise UserError(f"{self.file}: the file is empty or is not a study.")
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self._connect() as sql:
+            return sql.execute(query, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._connect() as sql, sql:
+            sql.execute("BEGIN IMMEDIATE")
+            yield sql
+
+    def record(self, sql: sqlite3.Connection, kind: str, **detail: object) -> int:
+        """Add an action to the history, and return its number."""
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        query = "INSERT INTO history (time, author, kind, detail) VALUES (?, ?, ?, ?)"
+        return sql.execute(query, (now, self.author, kind, json.dumps(detail))).lastrowid or 0
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        # SQLite would otherwise make a new, empty file in its place.
+        if not self.file.is_file():
+            raise UserError(f"{self.file}: the study's file is gone. Is its drive connected?")
+        try:
+            with closing(sqlite3.connect(self.file, _BUSY_SECONDS, isolation_level=None)) as sql:
+                sql.execute("PRAGMA foreign_keys = ON")
+                yield sql
+        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+            raise  # our fault, not the user's
+        except sqlite3.DatabaseError as error:
+            raise UserError(f"{self.file}: {error}. Nothing was changed.") from error

@@ -1,0 +1,148 @@
+"""What an import says about each scan, and how it is written to the study in one transaction."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from octcadx.errors import UserError
+from octcadx.imaging.grid import Window
+from octcadx.scans.names import identify
+from octcadx.study import patients
+from octcadx.study.labels import Answer, write_answers
+from octcadx.study.patients import Split, patient_key
+from octcadx.study.scans import keep_side_once_used
+from octcadx.study.settings import NON_CLASSES
+from octcadx.study.study import Study
+from octcadx.study.tables import refusing
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a person stated about the scan at a path. None states nothing."""
+
+    path: Path
+    origin: str
+    patient: str | None = None
+    label: str | None = None
+    clock: int | None = None
+    site: str | None = None
+    split: Split | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    claim: Claim
+    digest: str
+    shape: tuple[int, ...]
+    synthetic: bool
+
+
+def write_entries(study: Study, entries: Sequence[Entry]) -> tuple[list[int], int]:
+    """Returns each entry's scan, and how many scans are new."""
+    _refuse_contradictions(entries)
+    with study.database.transaction() as sql:
+        before = sql.execute("SELECT count(*) FROM scans").fetchone()[0]
+        action = study.database.record(sql, "import", files=len(entries))
+        # Patients are added last, when all that could decide their sides is known.
+        sql.execute("PRAGMA defer_foreign_keys = ON")
+        scans, strata = [], dict[str, int]()
+        for entry in entries:
+            if entry.claim.split:
+                with refusing(entry.claim.origin):
+                    patients.state_split(sql, _patient(study, sql, entry), entry.claim.split)
+        for entry in entries:
+            with refusing(entry.claim.origin):
+                scan, patient = _write_scan(study, sql, action, entry)
+                _write_label(study, sql, action, scan, entry)
+            scans.append(scan)
+            if patient:
+                strata[patient] = max(strata.get(patient, -1), _stratum(study, entry.claim.label))
+        patients.draw_splits(sql, strata)
+        patients.forget_patients_without_scans(sql)
+        return scans, sql.execute("SELECT count(*) FROM scans").fetchone()[0] - before
+
+
+def _refuse_contradictions(entries: Sequence[Entry]) -> None:
+    first: dict[tuple[str, str], Claim] = {}
+    for entry in entries:
+        for field in ("patient", "label", "clock"):
+            if (value := getattr(entry.claim, field)) is None:
+                continue
+            earlier = first.setdefault((entry.digest, field), entry.claim)
+            with refusing(entry.claim.origin):
+                if patient_key(str(other := getattr(earlier, field))) != patient_key(str(value)):
+                    raise UserError(
+                        f"the {field} is {value}, but the same pixels have the {field} {other} "
+                        f"in {earlier.origin}"
+                    )
+
+
+def _patient(study: Study, sql: sqlite3.Connection, entry: Entry) -> str:
+    query = "SELECT name FROM scans JOIN patients ON patient = key WHERE digest = ?"
+    (known,) = sql.execute(query, (entry.digest,)).fetchone() or (None,)
+    guess = identify(entry.claim.path, study.settings.name_patterns).patient
+    if name := entry.claim.patient or known or guess:
+        return name
+    raise UserError("a split needs a patient")
+
+
+def _write_scan(
+    study: Study, sql: sqlite3.Connection, action: int, entry: Entry
+) -> tuple[int, str | None]:
+    """Returns the scan, and the patient if this entry gave it one."""
+    claim, guess = entry.claim, identify(entry.claim.path, study.settings.name_patterns)
+    sql.execute(
+        "INSERT OR IGNORE INTO scans (digest, frames, synthetic, added) VALUES (?, ?, ?, ?)",
+        (entry.digest, entry.shape[0], entry.synthetic, action),
+    )
+    scan, known, stated = sql.execute(
+        "SELECT id, patient, patient_stated FROM scans WHERE digest = ?", (entry.digest,)
+    ).fetchone()
+    patient = claim.patient or (None if known else guess.patient)
+    if patient:
+        if stated and known != patient_key(patient):
+            raise UserError(
+                f"the patient is {patient}, but the study has these pixels as {known}'s"
+            )
+        keep_side_once_used(sql, scan, patient)
+        sql.execute(
+            "UPDATE scans SET patient = ?, patient_stated = ? WHERE id = ?",
+            (patient_key(patient), claim.patient is not None, scan),
+        )
+    sql.execute(
+        "UPDATE scans SET clock = coalesce(?, clock, ?), site = coalesce(?, site), "
+        "synthetic = max(synthetic, ?) WHERE id = ?",
+        (claim.clock, guess.clock, claim.site, entry.synthetic, scan),
+    )
+    sql.execute(
+        "INSERT OR REPLACE INTO locations (scan, path) VALUES (?, ?)",
+        (scan, study.scans.stored_form(claim.path)),
+    )
+    return scan, patient
+
+
+def _write_label(
+    study: Study, sql: sqlite3.Connection, action: int, scan: int, entry: Entry
+) -> None:
+    label, (frames, rows, columns) = entry.claim.label, entry.shape
+    if label is None:
+        return
+    if study.settings.is_patch(frames):
+        write_answers(sql, action, [Answer(scan, Window(0, 0, 0, rows, columns), label)])
+        return
+    # Lesions are local, so a volume's label says nothing of any one patch.
+    if label in NON_CLASSES:
+        raise UserError(f"a volume's label is its pathology, which cannot be '{label}'")
+    was = sql.execute("SELECT diagnosis FROM pathology WHERE scan = ?", (scan,)).fetchone()
+    if was and was[0] != label:
+        study.database.record(sql, "pathology", scan=scan, was=was[0], now=label)
+    sql.execute("INSERT OR REPLACE INTO pathology VALUES (?, ?, ?)", (scan, label, action))
+
+
+def _stratum(study: Study, label: str | None) -> int:
+    """Higher for a worse label, so that both sides get their share of each class."""
+    classes = study.settings.classes
+    if label not in classes:
+        return -1
+    return classes.index(label) + len(classes) * study.settings.is_high_risk(label)

@@ -1,0 +1,166 @@
+"""Bringing scans, tables and patch labels into a study."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from octcadx.errors import UserError, describe
+from octcadx.progress import Progress, silent, tracked
+from octcadx.scans.finding import find_scans
+from octcadx.scans.names import parse_clock
+from octcadx.scans.reading import read_volume
+from octcadx.study.entries import Claim, Entry, write_entries
+from octcadx.study.labels import Answer, write_answers
+from octcadx.study.patients import Split
+from octcadx.study.study import Study
+from octcadx.study.tables import Row, read_table, refusing
+
+_COLUMNS = ("path", "patient", "label", "clock", "site", "split")
+_SPLITS: dict[str, Split | None] = {"": None, "train": "train", "test": "test"}
+
+
+@dataclass
+class Imported:
+    scans: list[int] = field(default_factory=list)
+    """The scans that the import named, new or known, in its order."""
+    added: int = 0
+    labels: int = 0
+    failures: list[str] = field(default_factory=list)
+    """One message for each file that could not be read."""
+    notes: list[str] = field(default_factory=list)
+
+
+def import_scans(
+    study: Study, paths: Iterable[str | os.PathLike[str]], progress: Progress = silent
+) -> Imported:
+    """Import scans, or folders of them. A ready-cut patch takes its class folder's label."""
+    settings, result, claims = study.settings, Imported(), []
+    for path in paths:
+        try:
+            found = list(
+                find_scans(Path(path).resolve(), settings.name_patterns, settings.ready_cut)
+            )
+        except OSError as error:
+            result.failures.append(describe(error))
+            continue
+        if not found:
+            result.failures.append(f"{path}: the folder holds no TIFF, PNG or JPEG scans.")
+        claims += [Claim(scan, str(scan)) for scan in found]
+    entries = _read(claims, result, progress)
+    for entry in entries:
+        if entry.claim.path.is_dir():
+            result.notes.append(
+                f"{entry.claim.path}: read as one volume of {entry.shape[0]} frames."
+            )
+    if settings.ready_cut:
+        entries = _with_folder_labels(study, entries)
+    return _write(study, entries, result)
+
+
+def import_table(
+    study: Study, table: str | os.PathLike[str], progress: Progress = silent
+) -> Imported:
+    """Import the scans of a table: path, patient, and any of label, clock, site and split."""
+    rows = read_table(Path(table), ("path", "patient"))
+    columns = {column for row in rows for column in row.cells if column}
+    if {"frame", "patch"} <= columns:
+        raise UserError(f"{table}: it has a row to a patch. Import it as patch labels.")
+    result = Imported()
+    if others := sorted(columns - set(_COLUMNS)):
+        result.notes.append(f"{table}: these columns were not read: {', '.join(others)}.")
+    claims = [_claim(study, row) for row in rows]
+    return _write(study, _read(claims, result, progress), result)
+
+
+def import_patch_labels(
+    study: Study, table: str | os.PathLike[str], progress: Progress = silent
+) -> Imported:
+    """Label patches of the study's scans from a table: path, frame, patch and label."""
+    by_path: dict[Path, list[Row]] = {}
+    for row in read_table(Path(table), ("path", "frame", "patch", "label")):
+        with refusing(row.origin):
+            by_path.setdefault(row.path, []).append(row)
+    result, answers = Imported(), dict[tuple[int, int, int], Answer]()
+    for path in tracked(by_path, "Reading scans", progress):
+        try:
+            volume = read_volume(path)
+            if (scan := study.scans.with_digest(volume.digest)) is None:
+                raise UserError(f"{path}: not in the study. Import the scan before its labels.")
+        except UserError as error:
+            result.failures.append(str(error))
+            continue
+        result.scans.append(scan.id)
+        grid = study.settings.grid(volume)
+        for row in (row for row in by_path[path] if row["label"]):
+            with refusing(row.origin):
+                cell = _index(row, "frame", grid.shape[0]), _index(row, "patch", grid.shape[1])
+                answer = Answer(
+                    scan.id, grid.window(*cell), study.settings.answer_named(row["label"])
+                )
+                if answers.setdefault((scan.id, *cell), answer) != answer:
+                    raise UserError("an earlier row gives this patch another label")
+    with study.database.transaction() as sql:
+        action = study.database.record(sql, "import labels")
+        write_answers(sql, action, answers.values())
+    result.labels = len(answers)
+    return result
+
+
+def _index(row: Row, column: str, count: int) -> int:
+    match = re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", row[column])
+    if not match or int(match[1]) >= count:
+        raise UserError(f"the {column} '{row[column]}' is not a number from 0 to {count - 1}")
+    return int(match[1])
+
+
+def _claim(study: Study, row: Row) -> Claim:
+    with refusing(row.origin):
+        clock = parse_clock(row["clock"])
+        if row["clock"] and clock is None:
+            raise UserError(f"the clock position '{row['clock']}' is not 1 to 12")
+        if row["split"].casefold() not in _SPLITS:
+            raise UserError(f"the split '{row['split']}' is neither train nor test")
+        if re.fullmatch(r"\d([.,]\d+)?E\+\d+", row["patient"], re.IGNORECASE):
+            raise UserError(f"a spreadsheet has rounded the patient's id to {row['patient']}")
+        label = study.settings.answer_named(row["label"]) if row["label"] else None
+        patient, site, split = row["patient"], row["site"], _SPLITS[row["split"].casefold()]
+        return Claim(row.path, row.origin, patient or None, label, clock, site or None, split)
+
+
+def _read(claims: Sequence[Claim], result: Imported, progress: Progress) -> list[Entry]:
+    entries = []
+    for claim in tracked(claims, "Reading scans", progress):
+        try:
+            volume = read_volume(claim.path)
+            entries.append(Entry(claim, volume.digest, volume.frames.shape, volume.synthetic))
+        except (UserError, OSError) as error:
+            result.failures.append(describe(error))
+    return entries
+
+
+def _with_folder_labels(study: Study, entries: list[Entry]) -> list[Entry]:
+    # Opening a file again where it was must not put back a label that someone has corrected.
+    query = "SELECT digest, path FROM locations JOIN scans ON scan = scans.id"
+    known, labelled = set(study.database.rows(query)), []
+    for entry in entries:
+        path = entry.claim.path
+        if entry.shape[0] == 1 and (entry.digest, study.scans.stored_form(path)) not in known:
+            with suppress(UserError):  # the folder is no class
+                label = study.settings.answer_named(path.parent.name)
+                entry = replace(entry, claim=replace(entry.claim, label=label))
+        labelled.append(entry)
+    return labelled
+
+
+def _write(study: Study, entries: Sequence[Entry], result: Imported) -> Imported:
+    scans, result.added = write_entries(study, entries)
+    first: dict[int, Path] = {}
+    for scan, entry in zip(scans, entries, strict=True):
+        if (twin := first.setdefault(scan, entry.claim.path)) != entry.claim.path:
+            result.notes.append(f"{entry.claim.path}: the same pixels as {twin}, so one scan.")
+    result.scans = list(first)
+    result.labels = len({entry.digest for entry in entries if entry.claim.label})
+    return result

@@ -1,0 +1,51 @@
+"""Patients and their sides. A side that anything has relied on never changes."""
+
+import hashlib
+import sqlite3
+import unicodedata
+from collections.abc import Mapping
+from typing import Literal
+
+from octcadx.errors import UserError
+
+Split = Literal["train", "test"]
+_ONE_TEST_PATIENT_IN = 5
+
+
+def patient_key(name: str) -> str:
+    """`p01` and `P01` are one woman, who must not sit on both sides."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def shuffled_place(name: str) -> bytes:
+    """A sort key that is as good as random, and the same in every run."""
+    return hashlib.sha256(patient_key(name).encode()).digest()
+
+
+def state_split(sql: sqlite3.Connection, name: str, split: Split) -> None:
+    key = patient_key(name)
+    known = sql.execute("SELECT split FROM patients WHERE key = ? AND settled", (key,)).fetchone()
+    if known and known[0] != split:
+        raise UserError(f"patient {name} is already a {known[0]} patient, and cannot change sides")
+    sql.execute(
+        "INSERT INTO patients VALUES (?, ?, ?, 0, 1) "
+        "ON CONFLICT DO UPDATE SET split = excluded.split, drawn = 0, settled = 1",
+        (key, name, split),
+    )
+
+
+def draw_splits(sql: sqlite3.Connection, strata: Mapping[str, int]) -> None:
+    """Give new patients a side: every fifth is a test patient, evenly over their strata."""
+    drawn = sql.execute("SELECT count(*) FROM patients WHERE drawn").fetchone()[0]
+    for name in sorted(strata, key=lambda name: (strata[name], shuffled_place(name))):
+        split = "train" if (drawn + 1) % _ONE_TEST_PATIENT_IN else "test"
+        query = "INSERT OR IGNORE INTO patients VALUES (?, ?, ?, 1, 0)"
+        drawn += sql.execute(query, (patient_key(name), name, split)).rowcount
+
+
+def forget_patients_without_scans(sql: sqlite3.Connection) -> None:
+    """Drop wrong guesses from file names, once they are corrected."""
+    sql.execute(
+        "DELETE FROM patients WHERE NOT settled "
+        "AND NOT EXISTS (SELECT 1 FROM scans WHERE patient = key)"
+    )

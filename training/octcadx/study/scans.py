@@ -1,0 +1,103 @@
+"""The study's scans. They stay where they are, read-only, and are known by their pixels."""
+
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from octcadx.errors import UserError
+from octcadx.scans.reading import read_volume
+from octcadx.scans.volume import Volume
+from octcadx.study import patients
+from octcadx.study.database import Database
+
+_SELECT = """
+    SELECT scans.id, digest,
+        (SELECT path FROM locations WHERE scan = scans.id ORDER BY id DESC LIMIT 1),
+        frames, synthetic, name, split, clock, site, diagnosis
+    FROM scans LEFT JOIN patients ON patient = key LEFT JOIN pathology ON scan = scans.id
+"""
+
+
+@dataclass(frozen=True)
+class Scan:
+    id: int
+    digest: str
+    path: Path
+    frames: int
+    synthetic: bool
+    patient: str | None
+    split: patients.Split | None
+    clock: int | None
+    site: str | None
+    pathology: str | None
+
+
+class Scans:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._folder = database.file.parent
+
+    def all(self) -> list[Scan]:
+        return [self._scan(row) for row in self._database.rows(f"{_SELECT} ORDER BY scans.id")]
+
+    def get(self, scan_id: int) -> Scan:
+        return self._scan(self._database.rows(f"{_SELECT} WHERE scans.id = ?", scan_id)[0])
+
+    def with_digest(self, digest: str) -> Scan | None:
+        rows = self._database.rows(f"{_SELECT} WHERE digest = ?", digest)
+        return self._scan(rows[0]) if rows else None
+
+    def read(self, scan: Scan) -> Volume:
+        """The scan's pixels, from any place where they still are."""
+        query = "SELECT path FROM locations WHERE scan = ? ORDER BY id DESC"
+        faults = []
+        for (stored,) in self._database.rows(query, scan.id):
+            try:
+                volume = read_volume(self._folder / stored)
+            except UserError as error:
+                faults.append(str(error))
+                continue
+            if volume.digest == scan.digest:
+                return volume
+            faults.append(f"{self._folder / stored}: it has changed since it was imported.")
+        raise UserError(f"{faults[0]} Its labels are kept: import the scan from where it is now.")
+
+    def correct(self, scan_id: int, patient: str, clock: int | None) -> Scan:
+        """A person's correction of a scan's patient and clock position."""
+        name = patient.strip()
+        if not name or clock not in (None, *range(1, 13)):
+            raise UserError("A scan needs a patient, and its clock position is 1 to 12.")
+        with self._database.transaction() as sql:
+            was = sql.execute(
+                "SELECT patient, clock FROM scans WHERE id = ?", (scan_id,)
+            ).fetchone()
+            self._database.record(sql, "correct", scan=scan_id, was=was, now=(name, clock))
+            keep_side_once_used(sql, scan_id, name)
+            patients.draw_splits(sql, {name: 0})
+            sql.execute(
+                "UPDATE scans SET patient = ?, patient_stated = 1, clock = ? WHERE id = ?",
+                (patients.patient_key(name), clock, scan_id),
+            )
+            patients.forget_patients_without_scans(sql)
+        return self.get(scan_id)
+
+    def stored_form(self, path: Path) -> str:
+        """Relative if inside the study, so that the folder can move with its scans."""
+        inside = path.is_relative_to(self._folder)
+        return (path.relative_to(self._folder) if inside else path).as_posix()
+
+    def _scan(self, row: Any) -> Scan:
+        number, digest, path, frames, synthetic, *rest = row
+        return Scan(number, digest, self._folder / path, frames, bool(synthetic), *rest)
+
+
+def keep_side_once_used(sql: sqlite3.Connection, scan_id: int, name: str) -> None:
+    """If a run may have used the scan and `name` is new, she takes the side that it was on."""
+    sql.execute(
+        """INSERT OR IGNORE INTO patients
+        SELECT ?, ?, coalesce(split, 'train'), 0, 1
+        FROM scans LEFT JOIN patients ON patient = key
+        WHERE scans.id = ? AND coalesce(settled, added < (SELECT max(action) FROM runs))""",
+        (patients.patient_key(name), name, scan_id),
+    )

@@ -1,0 +1,80 @@
+"""A study's class scheme, patch grid and vote."""
+
+import re
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from octcadx.diagnosis.prediction import Prediction
+from octcadx.diagnosis.vote import Vote, cross_vote
+from octcadx.errors import UserError
+from octcadx.imaging.grid import Grid, single_patch_grid, strip_grid
+from octcadx.scans.names import DEVICE_NAMES
+from octcadx.scans.volume import Volume
+
+NON_CLASSES = ("unsure", "unusable")
+"""Answers that a person can give, and never training targets."""
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+
+    classes: tuple[str, ...] = ("MI", "EP", "CY", "HSIL", "CC")
+    high_risk: tuple[str, ...] = ("HSIL", "CC")
+    ready_cut: bool = Field(False, description="Each single image is one patch.")
+    window: int = Field(600, ge=32, description="A patch's side, in pixels.")
+    stride: int = Field(100, ge=1, description="Columns from one patch to the next.")
+    threshold: float = Field(0.8, gt=0, le=1, description="The risk at which a cell is hot.")
+    arms: int = Field(4, ge=0, le=4, description="Hot arms that a cross needs.")
+    wrap: bool = Field(False, description="A frame's last patch lies next to its first.")
+    name_patterns: tuple[str, ...] = DEVICE_NAMES
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        folded = [answer.casefold() for answer in self.answers]
+        if "" in folded or len(set(folded)) < len(folded):
+            raise ValueError("class names must differ, and not be empty, 'unsure' or 'unusable'")
+        if unknown := [name for name in self.high_risk if name.casefold() not in folded[:-2]]:
+            raise ValueError(f"the high-risk class '{unknown[0]}' is not one of the classes")
+        if not 0 < len(self.risk_indices) < len(self.classes):
+            raise ValueError("a study needs at least one high-risk and one low-risk class")
+        if self.stride > self.window:
+            raise ValueError("a stride above the window would leave columns unread")
+        for pattern in self.name_patterns:
+            try:
+                groups = re.compile(pattern).groupindex
+            except re.error as error:
+                raise ValueError(f"the name pattern '{pattern}' is invalid: {error}") from error
+            if "patient" not in groups:
+                raise ValueError(f"the name pattern '{pattern}' has no group (?P<patient>...)")
+        return self
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return self.classes + NON_CLASSES
+
+    @property
+    def risk_indices(self) -> list[int]:
+        return [index for index, name in enumerate(self.classes) if self.is_high_risk(name)]
+
+    def is_high_risk(self, name: str) -> bool:
+        return name.casefold() in map(str.casefold, self.high_risk)
+
+    def answer_named(self, text: str) -> str:
+        """The class or other answer, in the study's own spelling."""
+        for answer in self.answers:
+            if answer.casefold() == text.casefold():
+                return answer
+        raise UserError(f"the label '{text}' is not one of {', '.join(self.answers)}")
+
+    def is_patch(self, frames: int) -> bool:
+        return self.ready_cut and frames == 1
+
+    def grid(self, volume: Volume) -> Grid:
+        if self.is_patch(len(volume.frames)):
+            return single_patch_grid(volume.frames[0])
+        return strip_grid(volume.frames, self.window, self.stride)
+
+    def vote(self, prediction: Prediction) -> Vote:
+        risk = prediction.share(self.risk_indices)
+        return cross_vote(risk, self.threshold, arms=self.arms, wrap=self.wrap)

@@ -1,0 +1,52 @@
+"""A study: one folder, with one SQLite file beside its runs and models."""
+
+import getpass
+import os
+from pathlib import Path
+from typing import Self
+
+from octcadx.errors import UserError
+from octcadx.study.database import Database
+from octcadx.study.labels import Labels
+from octcadx.study.models import Models
+from octcadx.study.runs import Runs
+from octcadx.study.scans import Scans
+from octcadx.study.settings import Settings
+
+STUDY_FILE = "study.octcadx"
+
+
+def study_folder(path: str | os.PathLike[str]) -> Path | None:
+    """The study that a path names, by its folder or its file; None if it names none."""
+    folder = Path(path).resolve()
+    folder = folder.parent if folder.name == STUDY_FILE else folder
+    return folder if (folder / STUDY_FILE).is_file() else None
+
+
+class Study:
+    def __init__(self, path: str | os.PathLike[str], author: str | None = None) -> None:
+        """Open a study. Actions are recorded under `author`, by default the login name."""
+        folder = study_folder(path)
+        if folder is None:
+            raise UserError(f"{path}: not a study, as it has no {STUDY_FILE}.")
+        self.folder = folder
+        self.database = Database(folder / STUDY_FILE, author or getpass.getuser())
+        self.database.check_format()
+        stored = self.database.rows("SELECT json FROM settings")[0][0]
+        self.settings = Settings.model_validate_json(stored)
+        self.scans = Scans(self.database)
+        self.labels = Labels(self.database, self.settings)
+        self.runs = Runs(self.database)
+        self.models = Models(self.database)
+
+    @classmethod
+    def create(cls, path: str | os.PathLike[str], settings: Settings | None = None) -> Self:
+        folder = Path(path)
+        if study_folder(folder):
+            raise UserError(f"{folder}: there is already a study here.")
+        for ours in (folder / "runs", folder / "models"):
+            if ours.exists():
+                raise UserError(f"{ours}: a study would write here. Choose another folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        Database(folder / STUDY_FILE, "").create((settings or Settings()).model_dump_json())
+        return cls(folder)

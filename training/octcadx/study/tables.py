@@ -1,0 +1,93 @@
+"""Delimited tables as people save them."""
+
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from octcadx.errors import UserError
+
+MAX_TABLE_BYTES = 200_000_000
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Row:
+    table: Path
+    line: int
+    cells: dict[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    @property
+    def origin(self) -> str:
+        return f"{self.table}, line {self.line}"
+
+    @property
+    def path(self) -> Path:
+        if not self["path"]:
+            raise UserError("the path is empty")
+        return (self.table.parent / self["path"].replace("\\", "/")).resolve()
+
+
+@contextmanager
+def refusing(origin: str) -> Iterator[None]:
+    """Say where in a table a fault lies. One fault refuses the whole table."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{origin}: {error}. Nothing was imported.") from error
+
+
+def read_table(file: Path, required: tuple[str, ...]) -> list[Row]:
+    """The rows under the first line that has the required columns, named in lower case."""
+    if file.stat().st_size > MAX_TABLE_BYTES:
+        raise UserError(f"{file}: a table may have at most {MAX_TABLE_BYTES:,} bytes.")
+    try:
+        text = file.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{file}: not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    separator, title_lines, header = _find_header(file, text, required)
+    if twice := [name for name in header if name and header.count(name) > 1]:
+        raise UserError(f"{file}: two columns are named '{twice[0]}'.")
+
+    lines = list(io.StringIO(text))[title_lines:]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, line = [], title_lines + 1
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            row = Row(file, line, dict(zip(header, cells, strict=False)))
+            line = title_lines + reader.line_num + 1
+            if any(cells[len(header) :]):
+                raise UserError(f"{row.origin}: more cells than the header has columns.")
+            if any(_holds_rows(cell, separator, len(header)) for cell in raw):
+                raise UserError(f"{row.origin}: a quotation mark is not closed.")
+            if any(cells) and [cell.casefold() for cell in cells] != header:
+                rows.append(row)
+    except csv.Error as error:
+        raise UserError(f"{file}, line {line}: {error}.") from error
+    if not rows:
+        raise UserError(f"{file}: there are no rows under the header.")
+    return rows
+
+
+def _holds_rows(cell: str, separator: str, columns: int) -> bool:
+    """A stray quotation mark swallows the rows below it into one cell."""
+    return any(line.count(separator) >= columns - 1 for line in cell.split("\n")[1:])
+
+
+def _find_header(file: Path, text: str, required: tuple[str, ...]) -> tuple[str, int, list[str]]:
+    filled = ((n, line) for n, line in enumerate(io.StringIO(text)) if line.strip())
+    for _, (number, line) in zip(range(_MOST_TITLE_ROWS), filled, strict=False):
+        for separator in _SEPARATORS:
+            with suppress(csv.Error):
+                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                header = [cell.strip().casefold() for cell in cells]
+                if set(required) <= set(header):
+                    return separator, number, header
+    raise UserError(f"{file}: no header row has the columns {', '.join(required)}.")

@@ -1,0 +1,90 @@
+"""The labels that a run may learn from, and the patients that it holds back to calibrate on."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from octcadx.errors import UserError
+from octcadx.study.labels import Label
+from octcadx.study.patients import shuffled_place
+from octcadx.study.scans import Scan
+from octcadx.study.settings import Settings
+from octcadx.study.study import Study
+
+_VALIDATION_SHARE = 0.12
+_MOST_HELD_BACK = 0.35
+_FEWEST_VALIDATION_LABELS = 10
+
+Labelled = Mapping[Scan, list[Label]]
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    labelled: Labelled
+    unidentified: int
+    """Labels left out since their scan has no patient, and so may be a test patient's."""
+
+
+def training_set(study: Study) -> TrainingSet:
+    scans = {scan.id: scan for scan in study.scans.all()}
+    tested = any(scan.split == "test" for scan in scans.values())
+    labelled, unidentified = defaultdict(list), 0
+    for label in study.labels.all():
+        scan = scans.get(label.scan)
+        if scan is None or scan.split == "test" or label.answer not in study.settings.classes:
+            continue
+        if scan.patient is None and tested:
+            unidentified += 1
+        else:
+            labelled[scan].append(label)
+    # In an order that does not depend on how the scans were imported.
+    return TrainingSet(
+        dict(sorted(labelled.items(), key=lambda item: item[0].digest)), unidentified
+    )
+
+
+def settled_training_set(study: Study) -> TrainingSet:
+    """The set for a run. From here on, no patient changes sides."""
+    with study.database.transaction() as sql:
+        chosen = training_set(study)
+        require_both_risks(study.settings, class_counts(chosen.labelled.values()))
+        sql.execute("UPDATE patients SET settled = 1")
+    return chosen
+
+
+def class_counts(labels: Iterable[list[Label]]) -> Counter[str]:
+    return Counter(label.answer for some in labels for label in some)
+
+
+def lacking_labels(settings: Settings, counts: Counter[str]) -> str | None:
+    """Why these labels cannot train a model; None if they can."""
+    lacking = []
+    for risk, high in (("low-risk", False), ("high-risk", True)):
+        names = [name for name in settings.classes if settings.is_high_risk(name) == high]
+        if not any(counts[name] for name in names):
+            lacking.append(f"a {risk} class ({', '.join(names)})")
+    if not lacking:
+        return None
+    return f"To train, label patches of {' and of '.join(lacking)} in training patients' scans."
+
+
+def require_both_risks(settings: Settings, counts: Counter[str]) -> None:
+    if reason := lacking_labels(settings, counts):
+        raise UserError(reason)
+
+
+def validation_scans(settings: Settings, labelled: Labelled) -> set[Scan]:
+    """Whole patients with about an eighth of each class's labels, where they can be spared."""
+    patients = defaultdict(list)
+    for scan in labelled:
+        patients[scan.patient or scan.digest].append(scan)
+    total, held, chosen = class_counts(labelled.values()), Counter[str](), set()
+    for patient in sorted(patients, key=shuffled_place):
+        hers = class_counts(labelled[scan] for scan in patients[patient])
+        wanted = any(held[name] < _VALIDATION_SHARE * total[name] for name in hers)
+        if wanted and all(held[n] + hers[n] <= _MOST_HELD_BACK * total[n] for n in hers):
+            held += hers
+            chosen.update(patients[patient])
+    # Too few to calibrate on are better used for fitting.
+    enough = held.total() >= _FEWEST_VALIDATION_LABELS and not lacking_labels(settings, held)
+    return chosen if enough else set()
