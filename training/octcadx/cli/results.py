@@ -40,9 +40,8 @@ def score(
         say_json([_document(result, chosen.card.synthetic) for result in scores])
     else:
         for result in scores:
-            say(
-                f"{result.verdict or 'not read':<11}{result.path}{' (synthetic)' * result.synthetic}"
-            )
+            mark = " (synthetic)" * result.synthetic
+            say(f"{result.verdict or 'not read':<11}{result.path}{mark}")
         say(f"Model '{chosen.name}'. {chosen.card.summary} {_NOTICE}")
     exit_on([result.error for result in scores if result.error])
 

@@ -1,6 +1,5 @@
 """Commands that make, fill and open a study."""
 
-import re
 import subprocess
 import sys
 from dataclasses import asdict
@@ -45,8 +44,8 @@ def init(
     if classes is not None and high_risk is None:
         raise UserError("Say which of the classes are high-risk, with --high-risk.")
     given = {
-        "classes": classes and re.split(r"[,;\uff0c]", classes),
-        "high_risk": high_risk and re.split(r"[,;\uff0c]", high_risk),
+        "classes": classes,
+        "high_risk": high_risk,
         "ready_cut": ready_cut,
         "window": window,
         "stride": stride,

@@ -12,7 +12,7 @@ from octcadx.scans.volume import Pixels
 BIN_COLUMNS = 20
 _SMOOTHING_ROWS = 9
 # Of the way from background to peak: above a couplant band, below dim epithelium.
-_BRIGHT = 0.4
+_BRIGHT = 0.5
 # Specular spots are narrower than this share of the frame.
 _BRIGHT_WIDTH = 0.15
 _SIGNAL = 0.15

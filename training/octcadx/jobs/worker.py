@@ -6,6 +6,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 from octcadx.errors import describe
 from octcadx.jobs.scoring import Scoring
@@ -20,7 +21,8 @@ def serve_scores(study: Study) -> None:
         try:
             if scoring is None or scoring.model.name != request["model"]:
                 scoring = Scoring(study, study.models.get(request["model"]))
-            scoring.predict(scoring.read(study.scans.get(request["scan"])))
+            source = study.scans.with_digest(request["digest"]) or Path(request["path"])
+            scoring.predict(scoring.read(source))
         except Exception as error:  # whatever it is, the window must hear of it
             fault = describe(error)
         print(json.dumps({"error": fault}), file=replies, flush=True)

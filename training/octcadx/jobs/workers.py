@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -13,7 +14,6 @@ from octcadx.errors import UserError
 from octcadx.study.config import FinetuneConfig
 from octcadx.study.models import Model
 from octcadx.study.runs import Run
-from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 from octcadx.study.training_set import class_counts, require_both_risks, training_set
 
@@ -37,13 +37,13 @@ class ScoringWorker:
         self._closed = False
         self.process: subprocess.Popen[bytes] | None = None
 
-    def predict(self, model: Model, scan: Scan) -> Prediction:
-        if prediction := self._study.models.prediction(model, scan.digest):
+    def predict(self, model: Model, path: Path, digest: str) -> Prediction:
+        if prediction := self._study.models.prediction(model, digest):
             return prediction
-        fault = self._ask({"model": model.name, "scan": scan.id})
-        if prediction := self._study.models.prediction(model, scan.digest):
+        fault = self._ask({"model": model.name, "path": str(path), "digest": digest})
+        if prediction := self._study.models.prediction(model, digest):
             return prediction
-        raise UserError(fault)
+        raise UserError(fault or f"{path}: it has changed since it was opened.")
 
     def close(self) -> None:
         self._closed = True

@@ -3,7 +3,7 @@
 import re
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.vote import Vote, cross_vote
@@ -28,6 +28,12 @@ class Settings(BaseModel):
     arms: int = Field(4, ge=0, le=4, description="Hot arms that a cross needs.")
     wrap: bool = Field(False, description="A frame's last patch lies next to its first.")
     name_patterns: tuple[str, ...] = DEVICE_NAMES
+
+    @field_validator("classes", "high_risk", mode="before")
+    @classmethod
+    def _split_typed_list(cls, names: object) -> object:
+        """`A, B`, also with semicolons or a Chinese keyboard's commas."""
+        return re.split(r"[,;\uff0c\u3001]", names) if isinstance(names, str) else names
 
     @model_validator(mode="after")
     def _check(self) -> Self:

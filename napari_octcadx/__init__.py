@@ -1,0 +1,1 @@
+"""The napari plugin. It never imports torch, and its import is light."""

@@ -1,0 +1,25 @@
+"""`python -m napari_octcadx [STUDY] [SCAN]`: the window that `octcadx view` opens."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+        sys.exit("There is no screen for the window: DISPLAY is not set.")
+    try:
+        import qtpy.QtWidgets  # noqa: F401
+    except ImportError as error:
+        sys.exit(f'The window needs Qt ({error}). In the project\'s folder: pip install ".[qt]"')
+    import napari
+
+    from napari_octcadx.reader import session_of
+
+    viewer = napari.Viewer(title="OCT CADx (for research use)")
+    session_of(viewer).open(*map(Path, sys.argv[1:]))
+    napari.run()
+
+
+if __name__ == "__main__":
+    main()

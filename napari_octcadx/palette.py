@@ -1,0 +1,22 @@
+"""Colours. Words or symbols always go with them."""
+
+from octcadx.diagnosis.vote import Verdict
+from octcadx.study.settings import Settings
+
+# From Okabe and Ito's colour-blind safe set, darkened to carry white text.
+VERDICT_COLOURS: dict[Verdict, str] = {
+    "high-risk": "#b83a00",
+    "review": "#8a6100",
+    "inadequate": "#6b4c9a",
+    "low-risk": "#00629b",
+}
+NEUTRAL = "#59616c"
+CROSS = "#ff3b1f"
+SELECTED = "#ffffff"
+GRID = "#56b4e9"
+
+
+def answer_colour(settings: Settings, answer: str) -> str:
+    if answer not in settings.classes:
+        return NEUTRAL
+    return VERDICT_COLOURS["high-risk" if settings.is_high_risk(answer) else "low-risk"]

@@ -1,0 +1,201 @@
+"""What the window shows, and what its user can ask for. Widgets and layers only draw this."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QObject, Signal
+
+from napari_octcadx.background import Lane
+from napari_octcadx.loading import (
+    Cell,
+    Contents,
+    Shown,
+    import_paths,
+    load_contents,
+    load_labels,
+    load_volume,
+)
+from octcadx.imaging.grid import Window
+from octcadx.study.scans import Scan
+from octcadx.study.settings import Settings
+from octcadx.study.study import Study, study_folder
+
+
+class Session(QObject):
+    study_changed = Signal()
+    contents_changed = Signal()
+    shown_changed = Signal()
+    labels_changed = Signal()
+    cell_changed = Signal()
+    told = Signal(str)
+    importing = Signal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.study: Study | None = None
+        self.settings = Settings()
+        self.contents = Contents()
+        self.shown: Shown | None = None
+        self.labels: dict[Cell, str] = {}
+        self.cell: Cell = (0, 0)
+        # Labels have a lane of their own, so that they never wait for a file.
+        self._files, self._edits = Lane(self, self.told.emit), Lane(self, self.told.emit)
+        self._wanted: Scan | Path | None = None
+
+    def open(self, *paths: Path) -> None:
+        """Open a study, or add scans to the open one, or with none open just show a scan."""
+        if paths and study_folder(paths[0]):
+            self._files.run(partial(Study, paths[0]), partial(self._enter, paths[1:]))
+        elif paths and self.study:
+            work = partial(import_paths, self.study, paths, self.importing.emit)
+            self._files.run(work, partial(self._imported, self.study))
+        elif paths:
+            self.show(paths[0])
+
+    def create_study(self, folder: Path, settings: Settings) -> None:
+        """The new study takes in a scan that is on show and in no other."""
+        loose = (self.shown.path,) if self.shown and not self.shown.scan else ()
+        self._files.run(partial(Study.create, folder, settings), partial(self._enter, loose))
+
+    def show(self, source: Scan | Path, at: Window | None = None) -> None:
+        study, self._wanted = self.study, source
+
+        def load() -> tuple[Shown, dict[Cell, str]] | None:
+            if self._wanted is not source:
+                return None  # she has already moved on
+            shown = load_volume(study, source)
+            return shown, load_labels(study, shown)
+
+        def display(loaded: tuple[Shown, dict[Cell, str]] | None) -> None:
+            if loaded and self._wanted is source:
+                self._display(*loaded, at)
+
+        def fail(message: str) -> None:
+            if self._wanted is source:
+                self._display(None, {})  # or the last scan's verdict would pass for this one's
+            self.told.emit(message)
+
+        self._files.run(load, display, fail)
+
+    def show_neighbour(self, step: int) -> None:
+        scans = self.contents.scans
+        current = self._wanted if isinstance(self._wanted, Scan) else self.shown and self.shown.scan
+        ids = [scan.id for scan in scans]
+        place = ids.index(current.id) + step if current and current.id in ids else 0
+        if 0 <= place < len(scans):
+            self.show(scans[place])
+
+    def close_scan(self) -> None:
+        self._wanted = None
+        self._display(None, {})
+
+    def select(self, frame: int, patch: int) -> None:
+        if self.shown:
+            frames, patches = self.shown.grid.shape
+            cell = (min(max(frame, 0), frames - 1), min(max(patch, 0), patches - 1))
+            if cell != self.cell:
+                self.cell = cell
+                self.cell_changed.emit()
+
+    def move(self, frames: int, patches: int) -> None:
+        self.select(self.cell[0] + frames, self.cell[1] + patches)
+
+    def label(self, answer: str | None) -> None:
+        """Label the selected patch. It is drawn only once it is stored."""
+        if not (self.study and self.shown and self.shown.scan):
+            self.told.emit("That label was not stored: add the scan to a study first.")
+            return
+        window = self.shown.grid.window(*self.cell)
+        self._edits.run(
+            partial(self.study.labels.give, self.shown.scan.id, [window], answer),
+            lambda _: self._reload_labels(),
+            lambda message: self.told.emit(f"That label was not stored. {message}"),
+        )
+
+    def undo(self) -> None:
+        if self.study:
+            self._step_history(self.study, self.study.labels.undo, "undo")
+
+    def redo(self) -> None:
+        if self.study:
+            self._step_history(self.study, self.study.labels.redo, "redo")
+
+    def correct(self, scan: Scan, patient: str, clock: int | None) -> None:
+        if self.study:
+            work = partial(self.study.scans.correct, scan.id, patient, clock)
+            self._edits.run(work, lambda _: self.refresh())
+
+    def activate(self, model: str) -> None:
+        if self.study:
+            self._edits.run(partial(self.study.models.activate, model), lambda _: self.refresh())
+
+    def refresh(self, then: Callable[[], None] = lambda: None) -> None:
+        """Read the study's scans and models again."""
+        if (study := self.study) is None:
+            return
+
+        def take(contents: Contents) -> None:
+            if self.study is study:
+                self.contents = contents
+                if self.shown and self.shown.scan:
+                    self.shown.scan = {s.id: s for s in contents.scans}[self.shown.scan.id]
+                self.contents_changed.emit()
+                then()
+
+        self._files.run(partial(load_contents, study), take)
+
+    def _enter(self, paths: tuple[Path, ...], study: Study) -> None:
+        loose = self.shown.path if self.shown and not self.shown.scan else None
+        self.study, self.settings, self.contents = study, study.settings, Contents()
+        self.close_scan()
+        self.study_changed.emit()
+        self.contents_changed.emit()
+        if paths:
+            self.refresh(partial(self.open, *paths))
+        else:
+            self.refresh(partial(self.show, loose) if loose else partial(self.show_neighbour, 0))
+
+    def _imported(self, study: Study, outcome: tuple[Scan | None, list[str]]) -> None:
+        first, messages = outcome
+        if self.study is study and first:
+            self.refresh(partial(self.show, first))
+        if messages:
+            self.told.emit("\n".join(messages))
+
+    def _display(
+        self, shown: Shown | None, labels: dict[Cell, str], at: Window | None = None
+    ) -> None:
+        self.shown, self.labels = shown, labels
+        self.cell = (shown and at and shown.grid.cell(at)) or (0, 0)
+        self.shown_changed.emit()
+
+    def _reload_labels(self) -> None:
+        if (shown := self.shown) is None:
+            return
+
+        def take(labels: dict[Cell, str]) -> None:
+            if self.shown is shown:
+                self.labels = labels
+                self.labels_changed.emit()
+
+        self._edits.run(partial(load_labels, self.study, shown), take)
+
+    def _step_history(
+        self, study: Study, step: Callable[[], tuple[int, Window] | None], verb: str
+    ) -> None:
+        def work() -> tuple[Scan, Window] | None:
+            return (study.scans.get(place[0]), place[1]) if (place := step()) else None
+
+        def go_there(place: tuple[Scan, Window] | None) -> None:
+            if place is None:
+                self.told.emit(f"There is nothing to {verb}.")
+            elif self.study is study:
+                scan, window = place
+                if self.shown and self.shown.scan and self.shown.scan.id == scan.id:
+                    self.select(*self.shown.grid.cell(window) or self.cell)
+                    self._reload_labels()
+                else:
+                    self.show(scan, window)
+
+        self._edits.run(work, go_there)

@@ -1,0 +1,88 @@
+"""The two small forms: a new study, and a scan's patient."""
+
+from pathlib import Path
+
+from magicgui.widgets import FileEdit
+from platformdirs import user_documents_path
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QDialog,
+    QDialogButtonBox,
+    QFormLayout,
+    QLineEdit,
+    QSpinBox,
+    QWidget,
+)
+
+from napari_octcadx.session import Session
+from napari_octcadx.widgets.parts import column, text
+from octcadx.errors import MENDABLE, UserError, describe
+from octcadx.study.scans import Scan
+from octcadx.study.settings import Settings
+
+
+class FormDialog(QDialog):
+    """Stays open, with the reason, while `_submit` refuses what was typed."""
+
+    def __init__(self, parent: QWidget, title: str, rows: dict[str, QWidget]) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setMinimumWidth(440)
+        form = QFormLayout()
+        for label, widget in rows.items():
+            form.addRow(label, widget)
+        self.fault = text()
+        kinds = QDialogButtonBox.StandardButton
+        buttons = QDialogButtonBox(kinds.Ok | kinds.Cancel)
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        column(self, form, self.fault, buttons, margin=10)
+
+    def accept(self) -> None:
+        try:
+            self._submit()
+        except MENDABLE as error:
+            self.fault.setText(describe(error))
+        else:
+            super().accept()
+
+    def _submit(self) -> None:
+        raise NotImplementedError
+
+
+class NewStudyDialog(FormDialog):
+    def __init__(self, parent: QWidget, session: Session) -> None:
+        usual = Settings()
+        folder = FileEdit(mode="d", value=user_documents_path() / "OCT study")
+        classes = QLineEdit(", ".join(usual.classes))
+        high_risk = QLineEdit(", ".join(usual.high_risk))
+        ready_cut = QCheckBox("Each image is one ready-cut patch")
+        rows = {"Folder": folder.native, "Classes": classes, "High-risk": high_risk, "": ready_cut}
+        super().__init__(parent, "New study", rows)
+        self.folder, self.classes, self.high_risk = folder, classes, high_risk
+        self.ready_cut, self._session = ready_cut, session
+
+    def _submit(self) -> None:
+        typed = {"classes": self.classes.text(), "high_risk": self.high_risk.text()}
+        settings = Settings.model_validate(typed | {"ready_cut": self.ready_cut.isChecked()})
+        folder = Path(self.folder.line_edit.value).expanduser()
+        if not folder.is_absolute():
+            raise UserError("Choose a folder for the study.")
+        self._session.create_study(folder, settings)
+
+
+class IdentityDialog(FormDialog):
+    def __init__(self, parent: QWidget, session: Session, scan: Scan) -> None:
+        patient, clock = QLineEdit(scan.patient or ""), QSpinBox()
+        clock.setRange(0, 12)
+        clock.setSpecialValueText("unknown")
+        clock.setValue(scan.clock or 0)
+        super().__init__(parent, "Whose scan", {"Patient": patient, "Clock position": clock})
+        self.patient, self.clock, self._session, self._scan = patient, clock, session, scan
+
+    def _submit(self) -> None:
+        if not self.patient.text().strip():
+            raise UserError("Type the patient's id.")
+        self._session.correct(self._scan, self.patient.text(), self.clock.value() or None)

@@ -1,0 +1,128 @@
+"""The heat matrix: frames down, patches across, with its colour bar and the cross outlined."""
+
+import math
+
+import numpy as np
+from napari.utils.colormaps import AVAILABLE_COLORMAPS
+from qtpy.QtCore import QLineF, QPointF, QRectF, Qt
+from qtpy.QtGui import QBrush, QColor, QLinearGradient, QMouseEvent, QPainter, QPaintEvent, QPen
+from qtpy.QtWidgets import QWidget
+
+from napari_octcadx import palette
+from napari_octcadx.result import Result
+from napari_octcadx.session import Session
+from octcadx.diagnosis.vote import Vote
+
+_LEFT, _TOP, _RIGHT, _BOTTOM = 40, 16, 52, 6
+_TALLEST_CELL, _TEXT_HEIGHT = 48, 11
+_CENTRE = Qt.AlignmentFlag.AlignCenter
+_SHADES = [QColor.fromRgbF(*rgba) for rgba in AVAILABLE_COLORMAPS["viridis"].colors.tolist()]
+
+
+class HeatMatrix(QWidget):
+    def __init__(self, session: Session, result: Result) -> None:
+        super().__init__()
+        self._session, self._result = session, result
+        self.setMinimumHeight(140)
+        self.setToolTip(
+            "The risk of each patch. Click one, or use the arrow keys.\n"
+            "Outlined in red: the cross. Hatched: unreadable. Plain grey: not scored."
+        )
+        for signal in (result.changed, session.cell_changed, session.labels_changed):
+            signal.connect(self.update)
+
+    def cell_rect(self, frame: int, patch: int) -> QRectF:
+        area, (frames, patches) = self._area(), self._shape()
+        width, height = area.width() / patches, area.height() / frames
+        return QRectF(area.left() + patch * width, area.top() + frame * height, width, height)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.setFocus()  # away from any text field, so that the keys label
+        if self._area().contains(event.position()):
+            first = self.cell_rect(0, 0)
+            place = event.position() - first.topLeft()
+            self._session.select(int(place.y() / first.height()), int(place.x() / first.width()))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if (shown := self._session.shown) is None:
+            return
+        with QPainter(self) as painter:
+            font = painter.font()
+            font.setPixelSize(10)
+            painter.setFont(font)
+            self._paint_axes(painter)
+            self._paint_colour_bar(painter)
+            for frame, patch in np.ndindex(*self._shape()):
+                self._paint_cell(painter, frame, patch, shown.grid.readable[frame, patch])
+            if self._result.vote:
+                self._paint_cross(painter, self._result.vote)
+            for colour, width in (("black", 4), (palette.SELECTED, 2)):
+                painter.setPen(QPen(QColor(colour), width))
+                painter.drawRect(self.cell_rect(*self._session.cell))
+
+    def _shape(self) -> tuple[int, int]:
+        return self._session.shown.grid.shape if self._session.shown else (1, 1)
+
+    def _area(self) -> QRectF:
+        height = min(self.height() - _TOP - _BOTTOM, max(self._shape()[0] * _TALLEST_CELL, 100))
+        return QRectF(_LEFT, _TOP, self.width() - _LEFT - _RIGHT, height)
+
+    def _paint_cell(self, painter: QPainter, frame: int, patch: int, readable: bool) -> None:
+        rect = self.cell_rect(frame, patch)
+        rect = rect.adjusted(0, 0, -1, -1) if rect.height() > 5 else rect
+        risk = math.nan if self._result.risk is None else self._result.risk[frame, patch]
+        unknown = math.isnan(risk)
+        shade = QColor(palette.NEUTRAL) if unknown else _SHADES[round(risk * (len(_SHADES) - 1))]
+        painter.fillRect(rect, shade)
+        if not readable:
+            painter.fillRect(rect, QBrush(QColor("#d0d0d0"), Qt.BrushStyle.BDiagPattern))
+        if answer := self._session.labels.get((frame, patch)):
+            painter.setPen(QColor("black" if risk > 0.55 else "white"))
+            words = answer if rect.height() >= _TEXT_HEIGHT - 2 else "•"
+            elide = painter.fontMetrics().elidedText
+            painter.drawText(
+                rect, _CENTRE, elide(words, Qt.TextElideMode.ElideRight, int(rect.width()))
+            )
+
+    def _paint_cross(self, painter: QPainter, vote: Vote) -> None:
+        painter.setPen(QPen(QColor(palette.CROSS), 3))
+        inside = np.pad(vote.in_cross, 1)
+        for frame, patch in np.argwhere(vote.in_cross).tolist():
+            rect = self.cell_rect(frame, patch)
+            for down, across, start, end in (
+                (-1, 0, rect.topLeft(), rect.topRight()),
+                (1, 0, rect.bottomLeft(), rect.bottomRight()),
+                (0, -1, rect.topLeft(), rect.bottomLeft()),
+                (0, 1, rect.topRight(), rect.bottomRight()),
+            ):
+                if not inside[frame + 1 + down, patch + 1 + across]:
+                    painter.drawLine(QLineF(start, end))
+
+    def _paint_axes(self, painter: QPainter) -> None:
+        frames, patches = self._shape()
+        first = self.cell_rect(0, 0)
+        for frame in range(0, frames, math.ceil(_TEXT_HEIGHT / first.height())):
+            middle = self.cell_rect(frame, 0).center().y()
+            painter.drawText(QRectF(16, middle - 8, _LEFT - 18, 16), _CENTRE, str(frame))
+        for patch in range(0, patches, math.ceil(20 / first.width())):
+            middle = self.cell_rect(0, patch).center().x()
+            painter.drawText(QRectF(middle - 15, 0, 30, _TOP - 2), _CENTRE, str(patch))
+        painter.drawText(QRectF(0, 0, _LEFT, _TOP - 2), _CENTRE, "patch")
+        painter.save()
+        painter.translate(0, self._area().center().y())
+        painter.rotate(-90)
+        painter.drawText(QRectF(-30, 0, 60, 14), _CENTRE, "frame")
+        painter.restore()
+
+    def _paint_colour_bar(self, painter: QPainter) -> None:
+        area = self._area()
+        bar = QRectF(area.right() + 10, area.top(), 10, area.height())
+        gradient = QLinearGradient(bar.bottomLeft(), bar.topLeft())
+        for stop in np.linspace(0, 1, 16).tolist():
+            gradient.setColorAt(stop, _SHADES[round(stop * (len(_SHADES) - 1))])
+        painter.fillRect(bar, gradient)
+        painter.drawText(QRectF(bar.left() - 10, 0, 30, _TOP - 2), _CENTRE, "risk")
+        for risk in {0, 0.5, self._session.settings.threshold, 1}:
+            level = bar.bottom() - risk * bar.height()
+            painter.drawLine(QLineF(bar.left(), level, bar.right() + 3, level))
+            painter.drawText(QPointF(bar.right() + 6, level + 4), f"{risk:g}")

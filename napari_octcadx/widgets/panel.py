@@ -1,0 +1,73 @@
+"""The reading panel: it puts the state, the layers, the keys and the widgets together."""
+
+from typing import Any
+
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget, QWidget
+
+from napari_octcadx.keys import bind_keys
+from napari_octcadx.layers import Layers
+from napari_octcadx.result import Result
+from napari_octcadx.session import Session
+from napari_octcadx.training import Training
+from napari_octcadx.widgets.banner import Banner
+from napari_octcadx.widgets.heat_matrix import HeatMatrix
+from napari_octcadx.widgets.label_tab import LabelTab
+from napari_octcadx.widgets.messages import Messages
+from napari_octcadx.widgets.parts import column, text
+from napari_octcadx.widgets.study_bar import StudyBar
+from napari_octcadx.widgets.train_tab import TrainTab
+
+_WIDTH = 370
+
+
+class Panel(QScrollArea):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__()
+        self.session = session = Session(self)
+        # The result comes first, so that nothing draws a new scan with the last one's verdict.
+        self.result = result = Result(session)
+        self.training = training = Training(session)
+        layers = Layers(napari_viewer, session, result)
+        bind_keys(self, session)
+
+        def close() -> None:
+            layers.close()
+            result.close()
+
+        self.destroyed.connect(close)
+
+        self.study_bar = StudyBar(session)
+        self.messages = Messages(session)
+        self.banner = Banner(session, result, training)
+        self.matrix = HeatMatrix(session, result)
+        self.label_tab = LabelTab(session, result)
+        self.train_tab = TrainTab(session, training)
+        self.tabs = QTabWidget()
+        self.tabs.addTab(self.label_tab, "Label")
+        self.tabs.addTab(self.train_tab, "Train")
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
+        notice = text("For research use only. Not validated for clinical decisions.")
+        notice.setStyleSheet("font-size: 8pt")
+
+        content = QWidget()
+        parts = (self.study_bar, self.messages, self.banner, self.matrix, self.tabs)
+        layout = column(content, *parts, margin=4)
+        layout.setStretchFactor(self.matrix, 1)
+        layout.addStretch()
+        layout.addWidget(notice)
+        self.setWidget(content)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QScrollArea.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setMinimumWidth(_WIDTH)
+        session.study_changed.connect(self._show_what_applies)
+        session.shown_changed.connect(self._show_what_applies)
+        self._show_what_applies()
+
+    def sizeHint(self) -> QSize:
+        return QSize(_WIDTH, 2000)  # napari holds a dock to its hint, and this one fills the side
+
+    def _show_what_applies(self) -> None:
+        self.matrix.setVisible(self.session.shown is not None)
+        self.tabs.setVisible(self.session.study is not None)

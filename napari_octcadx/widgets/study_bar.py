@@ -1,0 +1,102 @@
+"""Which study, which scan, and whose it is."""
+
+from pathlib import Path
+
+from qtpy.QtWidgets import QFileDialog, QMenu, QProgressBar, QPushButton, QWidget
+
+from napari_octcadx.session import Session
+from napari_octcadx.widgets.dialogs import IdentityDialog, NewStudyDialog
+from napari_octcadx.widgets.parts import button, chooser, column, row, text
+from octcadx.progress import Step
+from octcadx.scans.reading import READERS
+from octcadx.study.study import STUDY_FILE
+
+
+class StudyBar(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.name = text()
+        self.new = button("New…", "Make a study", lambda: NewStudyDialog(self, session).open())
+        self.open = button("Open…", "Open a study", self._choose_study)
+        self.add = QPushButton("Add")
+        self.add.setToolTip("Add scans to the study")
+        menu = QMenu(self.add)
+        menu.addAction("Scans…", self._choose_scans)
+        menu.addAction("A folder…", self._choose_folder)
+        menu.addAction("A table of scans…", self._choose_table)
+        self.add.setMenu(menu)
+        self.scans = chooser("The study's scans (Page Up, Page Down)")
+        self.scans.activated.connect(lambda index: session.show(session.contents.scans[index]))
+        self.identity = text()
+        self.edit = button("Edit…", "Correct the patient or the clock position", self._edit)
+        self.adopt = button("Add to study", "Labels are kept in the study", self._adopt)
+        self.progress = QProgressBar()
+        self.progress.hide()
+        column(
+            self,
+            row(self.name, self.new, self.open, stretch=self.name),
+            row(self.scans, self.add, stretch=self.scans),
+            row(self.identity, self.edit, self.adopt, stretch=self.identity),
+            self.progress,
+        )
+        session.contents_changed.connect(self._list_scans)
+        session.shown_changed.connect(self._draw)
+        session.importing.connect(self._draw_progress)
+        self._draw()
+
+    def _list_scans(self) -> None:
+        self.scans.clear()
+        self.scans.addItems([scan.path.name for scan in self._session.contents.scans])
+        self._draw()
+
+    def _draw(self) -> None:
+        study, shown = self._session.study, self._session.shown
+        scan = shown.scan if shown else None
+        self.name.setText(f"Study: {study.folder.name}" if study else "No study")
+        for widget in (self.scans, self.add):
+            widget.setVisible(study is not None)
+        ids = [listed.id for listed in self._session.contents.scans]
+        self.scans.setCurrentIndex(ids.index(scan.id) if scan and scan.id in ids else -1)
+        self.edit.setVisible(scan is not None)
+        self.adopt.setVisible(bool(study and shown and not scan))
+        parts = []
+        if scan:
+            parts = [scan.patient or "Patient unknown", scan.clock and f"{scan.clock} o'clock"]
+            parts.append("test patient" if scan.split == "test" else None)
+        elif shown:
+            parts = [shown.path.name]
+        self.identity.setText(" · ".join(str(part) for part in parts if part))
+        self.identity.setVisible(shown is not None)
+
+    def _draw_progress(self, step: Step) -> None:
+        self.progress.setVisible(step.total > 1 and step.done < step.total)
+        self.progress.setMaximum(step.total)
+        self.progress.setValue(step.done)
+        self.progress.setFormat(f"{step.stage}: %v of %m")
+
+    def _edit(self) -> None:
+        if self._session.shown and (scan := self._session.shown.scan):
+            IdentityDialog(self, self._session, scan).open()
+
+    def _adopt(self) -> None:
+        if self._session.shown:
+            self._session.open(self._session.shown.path)
+
+    def _choose_study(self) -> None:
+        self._open(
+            QFileDialog.getOpenFileName(self, "Open a study", "", f"Study ({STUDY_FILE})")[0]
+        )
+
+    def _choose_scans(self) -> None:
+        kinds = " ".join(f"*{suffix}" for suffix in READERS)
+        self._open(*QFileDialog.getOpenFileNames(self, "Add scans", "", f"Scans ({kinds})")[0])
+
+    def _choose_folder(self) -> None:
+        self._open(QFileDialog.getExistingDirectory(self, "Add a folder of scans or of frames"))
+
+    def _choose_table(self) -> None:
+        self._open(QFileDialog.getOpenFileName(self, "Add a table", "", "Tables (*.csv *.tsv)")[0])
+
+    def _open(self, *paths: str) -> None:
+        self._session.open(*(Path(path) for path in paths if path))
