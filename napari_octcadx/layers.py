@@ -89,7 +89,7 @@ class Layers(QObject):
                 colormap=Colormap(_HEAT, name="activation"),
                 contrast_limits=(0, 1),
                 interpolation2d="linear",
-                opacity=0.35,
+                opacity=0.28,
             ),
             viewer.add_vectors(
                 pictures.grid_lines(shown.grid, 0, 0)[0],
@@ -106,6 +106,7 @@ class Layers(QObject):
         for name, was_visible in visible.items():
             self._layers[name].visible = was_visible
         viewer.layers.selection.active = self._layers["OCT"]
+        viewer.dims.set_axis_label(-3, "frame")
         viewer.reset_view()
 
     def _texture(self, shown: Shown) -> np.ndarray:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Grid
 from octcadx.progress import Progress
@@ -31,6 +33,8 @@ class Shown:
     grey_range: tuple[float, float]
     scan: Scan | None
     """None if the volume is not in the study."""
+    start: Cell
+    """Its worst patch, if it has been scored before."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,19 @@ def load_volume(study: Study | None, source: Scan | Path) -> Shown:
         path, volume = source.path, study.scans.read(source)
     low, high = float(volume.frames.min()), float(volume.frames.max())
     scan = study.scans.with_digest(volume.digest) if study else None
-    return Shown(path, volume, settings.grid(volume), (low, high if high > low else low + 1), scan)
+    grey_range = (low, high if high > low else low + 1)
+    start = _worst_cell(study, volume) if study else (0, 0)
+    return Shown(path, volume, settings.grid(volume), grey_range, scan, start)
+
+
+def _worst_cell(study: Study, volume: Volume) -> Cell:
+    active = Contents(models=study.models.all()).active
+    prediction = study.models.prediction(active, volume.digest) if active else None
+    if prediction is None:
+        return 0, 0
+    risk = np.nan_to_num(prediction.share(study.settings.risk_indices), nan=-1)
+    frame, patch = np.unravel_index(risk.argmax(), risk.shape)
+    return int(frame), int(patch)
 
 
 def load_labels(study: Study | None, shown: Shown) -> dict[Cell, str]:

@@ -61,19 +61,16 @@ class Session(QObject):
     def show(self, source: Scan | Path, at: Window | None = None) -> None:
         study, self._wanted = self.study, source
 
-        def load() -> tuple[Shown, dict[Cell, str]] | None:
-            if self._wanted is not source:
-                return None  # she has already moved on
-            shown = load_volume(study, source)
-            return shown, load_labels(study, shown)
+        def load() -> Shown | None:
+            return load_volume(study, source) if self._wanted is source else None
 
-        def display(loaded: tuple[Shown, dict[Cell, str]] | None) -> None:
-            if loaded and self._wanted is source:
-                self._display(*loaded, at)
+        def display(shown: Shown | None) -> None:
+            if self._wanted is source:  # or she has already moved on
+                self._display(shown, at)
 
         def fail(message: str) -> None:
             if self._wanted is source:
-                self._display(None, {})  # or the last scan's verdict would pass for this one's
+                self._display(None)  # or the last scan's verdict would pass for this one's
             self.told.emit(message)
 
         self._files.run(load, display, fail)
@@ -88,7 +85,7 @@ class Session(QObject):
 
     def close_scan(self) -> None:
         self._wanted = None
-        self._display(None, {})
+        self._display(None)
 
     def select(self, frame: int, patch: int) -> None:
         if self.shown:
@@ -163,12 +160,11 @@ class Session(QObject):
         if messages:
             self.told.emit("\n".join(messages))
 
-    def _display(
-        self, shown: Shown | None, labels: dict[Cell, str], at: Window | None = None
-    ) -> None:
-        self.shown, self.labels = shown, labels
-        self.cell = (shown and at and shown.grid.cell(at)) or (0, 0)
+    def _display(self, shown: Shown | None, at: Window | None = None) -> None:
+        self.shown, self.labels = shown, {}
+        self.cell = ((at and shown.grid.cell(at)) or shown.start) if shown else (0, 0)
         self.shown_changed.emit()
+        self._reload_labels()
 
     def _reload_labels(self) -> None:
         if (shown := self.shown) is None:

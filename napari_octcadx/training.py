@@ -59,10 +59,11 @@ class Training(QObject):
         self.counts = Counter()
         self._reset(busy=False)
         if study := self._session.study:
-            self._lane.run(
-                study.runs.running,
-                lambda runs: runs and self._watch(study, TrainingWorker(study, runs[-1])),
-            )
+            self._lane.run(study.runs.running, partial(self._watch_latest, study))
+
+    def _watch_latest(self, study: Study, runs: list[Run]) -> None:
+        if runs:
+            self._watch(study, TrainingWorker(study, runs[-1]))
 
     def _watch(self, study: Study, worker: TrainingWorker) -> None:
         if study is self._session.study:

@@ -34,4 +34,4 @@ class ConfigForm:
 
     def config(self) -> FinetuneConfig:
         values = {name: widget.value for name, widget in self.fields.items()}
-        return FinetuneConfig(**values | {"epochs": values["epochs"] or None})
+        return FinetuneConfig.model_validate(values | {"epochs": values["epochs"] or None})

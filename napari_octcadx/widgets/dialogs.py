@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from magicgui.types import FileDialogMode
 from magicgui.widgets import FileEdit
 from platformdirs import user_documents_path
 from qtpy.QtCore import Qt
@@ -55,7 +56,9 @@ class FormDialog(QDialog):
 class NewStudyDialog(FormDialog):
     def __init__(self, parent: QWidget, session: Session) -> None:
         usual = Settings()
-        folder = FileEdit(mode="d", value=user_documents_path() / "OCT study")
+        folder = FileEdit(
+            mode=FileDialogMode.EXISTING_DIRECTORY, value=user_documents_path() / "OCT study"
+        )
         classes = QLineEdit(", ".join(usual.classes))
         high_risk = QLineEdit(", ".join(usual.high_risk))
         ready_cut = QCheckBox("Each image is one ready-cut patch")

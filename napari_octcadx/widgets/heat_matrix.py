@@ -53,7 +53,7 @@ class HeatMatrix(QWidget):
             self._paint_axes(painter)
             self._paint_colour_bar(painter)
             for frame, patch in np.ndindex(*self._shape()):
-                self._paint_cell(painter, frame, patch, shown.grid.readable[frame, patch])
+                self._paint_cell(painter, frame, patch, bool(shown.grid.readable[frame, patch]))
             if self._result.vote:
                 self._paint_cross(painter, self._result.vote)
             for colour, width in (("black", 4), (palette.SELECTED, 2)):

@@ -32,11 +32,13 @@ class Prediction:
         maps = np.zeros((len(self.cam), *shape), np.float32)
         depth = max(1, round(grid.height * shape[0] / rows))
         for frame in np.flatnonzero(grid.readable.any(axis=1)):
-            planes = map(Image.fromarray, np.nan_to_num(self.cam[frame]).astype(np.float32))
-            logits = np.stack(
-                [p.resize((shape[1], depth), Image.Resampling.BICUBIC) for p in planes]
-            )
+            logits = np.stack([_stretch(plane, depth, shape[1]) for plane in self.cam[frame]])
             odds = np.exp(logits - logits.max(axis=0))
             top = min(round(grid.tops[frame] * shape[0] / rows), shape[0] - depth)
             maps[frame, top : top + depth] = odds[list(classes)].sum(axis=0) / odds.sum(axis=0)
         return maps
+
+
+def _stretch(plane: NDArray[np.float16], rows: int, columns: int) -> NDArray[np.float32]:
+    picture = Image.fromarray(np.nan_to_num(plane).astype(np.float32))
+    return np.asarray(picture.resize((columns, rows), Image.Resampling.BICUBIC))

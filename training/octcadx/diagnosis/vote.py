@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 Verdict = Literal["high-risk", "review", "inadequate", "low-risk"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
-ARMS = ((-1, 0), (1, 0), (0, -1), (0, 1))
 
+_ARMS = 4
 _REVIEW_THRESHOLD = 0.5
 _MOST_UNREADABLE = 0.25
 
@@ -39,11 +39,11 @@ def cross_vote(
         raise ValueError(f"a heat matrix is frames × patches, not {matrix.shape}")
     if ((matrix < 0) | (matrix > 1 + 1e-6)).any() or not 0 < threshold <= 1:
         raise ValueError("risks and the threshold lie between 0 and 1")
-    if not 0 <= arms <= len(ARMS):
+    if not 0 <= arms <= _ARMS:
         raise ValueError("a cross has 0 to 4 arms")
 
     def centres(level: float) -> NDArray[np.bool_]:
-        return (matrix >= level) & (_count_beside(matrix < level, wrap) <= len(ARMS) - arms)
+        return (matrix >= level) & (_count_beside(matrix < level, wrap) <= _ARMS - arms)
 
     hot, crossed = matrix >= threshold, centres(threshold)
     verdict: Verdict
@@ -60,7 +60,7 @@ def cross_vote(
 
 
 def _count_beside(cells: NDArray[np.bool_], wrap: bool) -> NDArray[np.int_]:
-    padded = np.pad(cells.astype(int), 1)
+    padded: NDArray[np.int_] = np.pad(cells.astype(int), 1)
     if wrap:
         padded[:, 0], padded[:, -1] = padded[:, -2], padded[:, 1]
-    return padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
+    return np.asarray(padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:])

@@ -73,7 +73,7 @@ def _code_rows(
     depth = 2 * reach + 1
     ring = np.empty((depth, columns + 2 * reach))
     words = np.empty(columns, np.uint32)
-    mask = np.uint32((1 << points) - 1)
+    highest = np.uint32(1 << (points - 1))
 
     for newest in range(start - reach, stop + reach):
         source, padded = pixels[min(max(newest, 0), rows - 1)], ring[newest % depth]
@@ -103,8 +103,9 @@ def _code_rows(
         smallest = codes[y]
         for x in range(columns):
             smallest[x] = words[x]
-        for turn in range(1, points):
-            right, left = np.uint32(turn & 31), np.uint32((points - turn) & 31)
+        # One place at a time and cast at each step, which keeps numba in 32-bit lanes.
+        for _ in range(1, points):
             for x in range(columns):
-                turned = np.uint32(((words[x] >> right) | (words[x] << left)) & mask)
-                smallest[x] = min(smallest[x], turned)
+                turned = np.uint32(words[x] >> 1) | (highest if words[x] & 1 else np.uint32(0))
+                words[x] = turned
+                smallest[x] = min(smallest[x], words[x])

@@ -37,5 +37,5 @@ def _tile(frame: Pixels, windows: Sequence[Window], left: int, width: int, size:
     columns = FEATURE_STRIDE * round(size * width / first.width / FEATURE_STRIDE)
     scaled = np.asarray(Image.fromarray(region).resize((columns, size), Image.Resampling.BILINEAR))
     pixels = (scaled - scaled.mean()) / (scaled.std() or 1)
-    edges = np.array([(window.left, window.left + window.width) for window in windows], np.float32)
-    return Tile(pixels, (edges - left) / width, windows)
+    edges = np.array([(window.left, window.left + window.width) for window in windows])
+    return Tile(pixels, ((edges - left) / width).astype(np.float32), windows)

@@ -12,7 +12,7 @@ class Classifier(nn.Module):
         self.head = nn.Linear(getattr(self.encoder, "num_features"), classes)  # noqa: B009
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def features(self, tiles: Tensor) -> Tensor:
         """(tiles, rows, columns) → (tiles, channels, rows / 32, columns / 32)"""
@@ -38,6 +38,8 @@ def pool_windows(maps: Tensor, owners: Tensor, spans: Tensor) -> Tensor:
     columns = maps.shape[-1]
     starts = torch.arange(columns, device=maps.device)
     left, right = (spans * columns).T[..., None]
-    inside = (right.minimum(starts + 1) - left.maximum(starts)).clamp(min=0)  # (windows, columns)
+    inside: Tensor = (right.minimum(starts + 1) - left.maximum(starts)).clamp(
+        min=0
+    )  # (windows, columns)
     shares = inside / inside.sum(dim=1, keepdim=True)
     return (maps.float().mean(dim=2)[owners] * shares[:, None]).sum(dim=2)

@@ -21,12 +21,14 @@ class Settings(BaseModel):
 
     classes: tuple[str, ...] = ("MI", "EP", "CY", "HSIL", "CC")
     high_risk: tuple[str, ...] = ("HSIL", "CC")
-    ready_cut: bool = Field(False, description="Each single image is one patch.")
-    window: int = Field(600, ge=32, description="A patch's side, in pixels.")
-    stride: int = Field(100, ge=1, description="Columns from one patch to the next.")
-    threshold: float = Field(0.8, gt=0, le=1, description="The risk at which a cell is hot.")
-    arms: int = Field(4, ge=0, le=4, description="Hot arms that a cross needs.")
-    wrap: bool = Field(False, description="A frame's last patch lies next to its first.")
+    ready_cut: bool = Field(default=False, description="Each single image is one patch.")
+    window: int = Field(default=600, ge=32, description="A patch's side, in pixels.")
+    stride: int = Field(default=100, ge=1, description="Columns from one patch to the next.")
+    threshold: float = Field(
+        default=0.8, gt=0, le=1, description="The risk at which a cell is hot."
+    )
+    arms: int = Field(default=4, ge=0, le=4, description="Hot arms that a cross needs.")
+    wrap: bool = Field(default=False, description="A frame's last patch lies next to its first.")
     name_patterns: tuple[str, ...] = DEVICE_NAMES
 
     @field_validator("classes", "high_risk", mode="before")

@@ -1,0 +1,59 @@
+"""Accuracy, through the command line: `accuracy.py demo`, or `accuracy.py retina TABLE`."""
+
+import json
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+
+def octcadx(*arguments: object) -> tuple[str, float]:
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "octcadx", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout, time.perf_counter() - started
+
+
+def document(*arguments: object) -> Any:
+    return json.loads(octcadx(*arguments, "--json")[0])
+
+
+def demo(folder: Path) -> None:
+    """The demo's model, on freshly simulated patients."""
+    study, fresh = folder / "demo", folder / "fresh"
+    for run in ("first", "second"):
+        print(f"demo, {run} run: {octcadx('demo', study, '--no-window')[1]:.1f} s")
+    octcadx("simulate", fresh, "--patients", 60, "--seed", 2027)
+    rows = [line.split(",") for line in (fresh / "table.csv").read_text("utf-8").splitlines()[1:]]
+    scores = document("score", study, *(fresh / row[0] for row in rows))
+    for name, high in (("high-risk", True), ("other", False)):
+        pairs = zip(rows, scores, strict=True)
+        verdicts = Counter(s["verdict"] for row, s in pairs if (row[2] in ("HSIL", "CC")) == high)
+        print(f"{verdicts.total()} {name} synthetic volumes: {dict(verdicts)}")
+
+
+def retina(folder: Path, table: str) -> None:
+    classes = ("--classes", "CNV,DME,DRUSEN,NORMAL", "--high-risk", "CNV,DME")
+    octcadx("init", folder, *classes, "--ready-cut")
+    octcadx("import", folder, "--table", table)
+    for recipe, seed in (("default", 0), ("default", 1), ("default", 2), ("quick", 0)):
+        name = f"{recipe}, seed {seed}"
+        seconds = octcadx("finetune", folder, "--recipe", recipe, "--seed", seed, "--name", name)[1]
+        patch = document("evaluate", folder, "--model", name)["patch"]
+        keys = ("count", "accuracy", "sensitivity", "specificity", "auc")
+        print(f"retinal, {name}: {seconds:.0f} s,", *(f"{k} {patch[k]:.4g}" for k in keys))
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        if sys.argv[1:] == ["demo"]:
+            demo(Path(scratch))
+        elif len(sys.argv) == 3 and sys.argv[1] == "retina":
+            retina(Path(scratch), sys.argv[2])
+        else:
+            sys.exit(__doc__)
