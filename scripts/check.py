@@ -1,0 +1,26 @@
+"""Install what is needed; run ruff, mypy, the import rules and pytest, with these arguments."""
+
+import os
+import sys
+
+from environment import (
+    BIN,
+    QT_PACKAGES,
+    ROOT,
+    SCREEN_PACKAGES,
+    install_project,
+    install_system_packages,
+    run,
+)
+
+if __name__ == "__main__":
+    os.chdir(ROOT)
+    install_system_packages(QT_PACKAGES + SCREEN_PACKAGES)
+    install_project("qt", "test")
+    run(BIN / "ruff", "check", ".")
+    run(BIN / "ruff", "format", "--check", ".")
+    run(BIN / "mypy")
+    run(BIN / "lint-imports", "--no-logo")
+    # A screen of their own keeps the user's mouse and focus out of the window tests.
+    screen = ("xvfb-run", "-a", "-s", "-screen 0 1366x768x24") if sys.platform == "linux" else ()
+    run(*screen, BIN / "python", "-m", "pytest", *sys.argv[1:])

@@ -1,0 +1,67 @@
+"""Set-up shared by the demo and the tests. It needs nothing but Python's standard library."""
+
+import ctypes.util
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+
+_XCB = (
+    "cursor0 glx0 icccm4 image0 keysyms1 randr0 render-util0 shape0 shm0 sync1 util1 xfixes0 xkb1"
+)
+QT_PACKAGES = [
+    *("libgl1", "libegl1", "libgl1-mesa-dri", "libglx-mesa0", "libdbus-1-3", "libfontconfig1"),
+    *("libglib2.0-0", "libx11-xcb1", "libxkbcommon-x11-0", "fonts-dejavu-core"),
+    *(f"libxcb-{name}" for name in _XCB.split()),
+]
+SCREEN_PACKAGES = ["xvfb", "xauth"]
+
+
+def run(*command: object, env: dict[str, str] | None = None) -> None:
+    if status := subprocess.run([str(part) for part in command], env=env, check=False).returncode:
+        sys.exit(status)
+
+
+def install_project(*extras: str) -> None:
+    """Make `.venv` and install the project in it, unless that is done and nothing has changed."""
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("napari-octcadx needs Python 3.11 or later.")
+    recipe = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "napari.yaml"))
+    digest = hashlib.sha256(recipe).hexdigest()
+    stamps = [VENV / f"installed-{extra}" for extra in extras]
+    if all(stamp.is_file() and stamp.read_text() == digest for stamp in stamps):
+        return
+    if not shutil.which("pip", path=BIN):
+        run(sys.executable, "-m", "venv", VENV)
+    run(BIN / "python", "-m", "pip", "install", "--editable", f"{ROOT}[{','.join(extras)}]")
+    for stamp in stamps:
+        stamp.write_text(digest)
+
+
+def install_system_packages(packages: list[str]) -> None:
+    """On Linux, install what is missing if we are root, or else give the line that does."""
+    if sys.platform != "linux":
+        return
+    if not shutil.which("apt-get"):
+        if not ctypes.util.find_library("xcb-cursor"):
+            sys.exit(f"Install your system's equivalents of: {' '.join(packages)}")
+        return
+    # What a package provides counts too: newer systems rename some, such as libglib2.0-0t64.
+    query = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n"]
+    lines = subprocess.run(query, capture_output=True, text=True, check=True).stdout.splitlines()
+    installed = " ".join(line for line in lines if line.startswith("installed "))
+    missing = sorted(set(packages) - set(installed.replace(",", " ").split()))
+    if not missing:
+        return
+    if os.geteuid() != 0:
+        line = f"sudo apt-get update && sudo apt-get install -y {' '.join(missing)}"
+        sys.exit(f"Some system libraries are missing. Run this, then try again:\n\n    {line}\n")
+    quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    run("apt-get", "update", env=quiet)
+    run("apt-get", "install", "-y", "--no-install-recommends", *missing, env=quiet)

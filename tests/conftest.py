@@ -1,0 +1,57 @@
+import csv
+import shutil
+
+import pytest
+from hypothesis import settings
+
+import octcadx
+from sample_data import simulate
+from support import SHARED
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the shared data is absent")
+    return SHARED
+
+
+@pytest.fixture
+def study(tmp_path):
+    return octcadx.Study.create(tmp_path / "study")
+
+
+@pytest.fixture
+def patch_study(tmp_path):
+    return octcadx.Study.create(tmp_path / "study", octcadx.Settings(ready_cut=True))
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    """A folder of 25 synthetic patients, each with one volume of 3 frames."""
+    return simulate(tmp_path_factory.mktemp("cohort"), 25, seed=11, volumes=1, frames=3).parent
+
+
+@pytest.fixture(scope="session")
+def scans_of(cohort):
+    with (cohort / "table.csv").open(encoding="utf-8") as table:
+        rows = list(csv.DictReader(table))
+    return lambda label: [cohort / row["path"] for row in rows if row["label"] == label]
+
+
+@pytest.fixture(scope="session")
+def trained_once(tmp_path_factory, cohort):
+    study = octcadx.Study.create(tmp_path_factory.mktemp("trained") / "study")
+    octcadx.import_table(study, cohort / "table.csv")
+    octcadx.import_patch_labels(study, cohort / "patches.csv")
+    octcadx.finetune(study, recipe="quick", name="first")
+    return study
+
+
+@pytest.fixture
+def trained(trained_once, tmp_path):
+    """A copy of the cohort's study, fully labelled, with a quick model."""
+    return octcadx.Study(shutil.copytree(trained_once.folder, tmp_path / "trained"))

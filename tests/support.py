@@ -1,0 +1,53 @@
+"""Files and commands for tests."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def noise(seed, shape=(2, 24, 32)):
+    return np.random.default_rng(seed).integers(0, 256, shape, dtype=np.uint8)
+
+
+def write_scan(path, seed, shape=(2, 24, 32)):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".png":
+        Image.fromarray(noise(seed, shape[1:])).save(path)
+    else:
+        tifffile.imwrite(path, noise(seed, shape), photometric="minisblack")
+    return path
+
+
+def write_table(folder, *lines):
+    table = folder / "table.csv"
+    table.write_text("\n".join(lines), "utf-8")
+    return table
+
+
+def device_name(patient, clock=1):
+    return f"{patient}_circle_2.0x2.5_C{clock:02}_S01.tiff"
+
+
+def command(*arguments, status=0, **variables):
+    done = subprocess.run(
+        [sys.executable, "-m", "octcadx", *map(str, arguments)],
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | {"PYTHONIOENCODING": "utf-8"} | variables,
+        check=False,
+    )
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def document(*arguments, status=0):
+    return json.loads(command(*arguments, "--json", status=status).stdout)

@@ -1,0 +1,106 @@
+"""The command line, as real processes."""
+
+import csv
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from npe2 import PluginManifest
+
+import octcadx
+from support import command, document
+
+
+def test_the_main_job(tmp_path):
+    data, study = tmp_path / "数据 é", tmp_path / "my study"
+    command("simulate", data, "--patients", 10, "--volumes", 1, "--frames", 2)
+    command("init", study)
+    assert document("import", study, "--table", data / "table.csv")["added"] == 10
+    assert "label patches" in command("finetune", study, status=1).stderr
+    command("import", study, "--patch-labels", data / "patches.csv")
+    assert document("finetune", study, "--recipe", "quick", "--name", "one")["active"]
+
+    blank, absent = tmp_path / "blank.tif", tmp_path / "absent.tif"
+    tifffile.imwrite(blank, np.zeros((2, 761, 1200), np.uint8))
+    given = [blank, absent, next((data / "scans").iterdir())]
+    scores = document("score", study, *given, status=1)
+    assert [Path(entry["path"]) for entry in scores] == given
+    assert (scores[0]["verdict"], scores[0]["risk"]) == ("inadequate", [[None] * 7] * 2)
+    assert (scores[1]["verdict"], scores[1]["risk"]) == (None, None)
+    assert scores[2]["verdict"] == octcadx.cross_vote(scores[2]["risk"]).verdict
+    assert document("evaluate", study)["patch"].keys() >= {
+        "accuracy",
+        "sensitivity",
+        "specificity",
+        "auc",
+    }
+    assert "2 synthetic test patients" in command("evaluate", study).stdout
+
+
+def test_a_mendable_fault_is_one_line_that_names_the_cause(study, tmp_path):
+    for arguments, cause in (
+        (["score", tmp_path / "none"], "none: not a study"),
+        (["score", study.folder], "no model yet"),
+        (["import", study.folder, "--table", tmp_path / "none.csv"], "none.csv: "),
+        (["init", tmp_path / "new", "--classes", "A,B"], "--high-risk"),
+        (["init", tmp_path / "new", "--classes", "A,B", "--high-risk", "C"], "'C' is not one"),
+        (["finetune", study.folder, "--epochs", 0], "epochs: "),
+        (["demo", study.folder, "--no-window"], "not a demo"),
+    ):
+        done = command(*arguments, status=1)
+        assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+        assert cause in done.stderr
+
+
+def test_the_demos_model_finds_lesions_in_fresh_synthetic_patients(tmp_path):
+    study, fresh = tmp_path / "demo", tmp_path / "fresh"
+    first = command("demo", study, "--no-window").stdout
+    assert "\nhigh-risk: " in first
+    assert command("demo", study, "--no-window").stdout == first
+    assert len(octcadx.Study(study).models.all()) == 1
+
+    command("simulate", fresh, "--patients", 20, "--seed", 77)
+    with (fresh / "table.csv").open(encoding="utf-8") as table:
+        rows = list(csv.DictReader(table))
+    scores = document("score", study, *(fresh / row["path"] for row in rows))
+    verdicts = np.array([entry["verdict"] for entry in scores])
+    high = np.array([row["label"] in ("HSIL", "CC") for row in rows])
+    assert (verdicts[high] == "high-risk").mean() >= 0.8
+    assert (verdicts[~high] == "low-risk").mean() >= 0.7
+
+
+def test_the_retinal_table_is_imported_learnt_and_evaluated(shared, tmp_path):
+    classes = ("--classes", "CNV,DME,DRUSEN,NORMAL", "--high-risk", "CNV,DME")
+    command("init", tmp_path, *classes, "--ready-cut")
+    command("import", tmp_path, "--table", shared / "retina/table.csv")
+    model = document("finetune", tmp_path, "--recipe", "quick")
+    assert sum(model["fitted_labels"].values()) + sum(model["validation_labels"].values()) == 479
+    patch = document("evaluate", tmp_path)["patch"]
+    assert patch["count"] == 252
+    assert patch["accuracy"] > 0.85
+
+
+@pytest.mark.parametrize(
+    ("script", "heavy"),
+    [
+        ("import octcadx.cli", "torch numba napari qtpy scipy"),
+        ("import napari_octcadx.widgets.panel, napari_octcadx.samples", "torch timm numba sklearn"),
+        ("import octcadx; octcadx.finetune, octcadx.evaluate", "napari qtpy PySide6"),
+    ],
+)
+def test_imports_stay_light(script, heavy):
+    listing = [sys.executable, "-c", f"{script}; import sys; print(*sys.modules)"]
+    loaded = subprocess.run(listing, capture_output=True, text=True, check=True).stdout.split()
+    assert not set(heavy.split()) & set(loaded)
+
+
+def test_the_installed_manifest_is_the_roots_and_is_valid():
+    root = Path(__file__).parents[1] / "napari.yaml"
+    assert (
+        files("napari_octcadx_manifest").joinpath("napari.yaml").read_bytes() == root.read_bytes()
+    )
+    PluginManifest.from_distribution("napari-octcadx").validate_imports()

@@ -1,0 +1,153 @@
+import shutil
+
+import pytest
+
+from octcadx import Study, UserError, import_patch_labels, import_scans, import_table
+from octcadx.imaging.grid import Window
+from support import device_name, write_scan, write_table
+
+HEADER = "path,patient,label,clock,site,split"
+ROWS = ["scans/a.tif,007,HSIL,3,郑州,train", "scans/b.tif,7,MI,12,,test"]
+CLEAN = "\n".join([HEADER, *ROWS])
+
+
+@pytest.fixture(autouse=True)
+def two_scans(tmp_path):
+    return [
+        write_scan(tmp_path / "scans" / name, seed) for seed, name in enumerate(["a.tif", "b.tif"])
+    ]
+
+
+def facts(study):
+    return [(s.patient, s.pathology, s.clock, s.site, s.split) for s in study.scans.all()]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("/", "\\"),
+        CLEAN.replace("\n", "\n\n,,,,,\n"),
+        CLEAN.replace(HEADER, HEADER.upper()).replace("HSIL", "hsil").replace("test", "Test"),
+        CLEAN.replace(",3,", ",C03,"),
+        "\ufeff" + CLEAN,
+        "Our scans, March\n\n" + CLEAN,
+    ],
+)
+def test_a_table_as_people_save_it_gives_the_clean_result(study, tmp_path, text):
+    import_table(study, write_table(tmp_path, text))
+    assert facts(study) == [("007", "HSIL", 3, "郑州", "train"), ("7", "MI", 12, None, "test")]
+    assert study.labels.all() == []  # pathology is no patch's label
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("scans/b.tif,8,LSIL", "'LSIL' is not one of"),
+        ("scans/b.tif,8,unsure", "pathology"),
+        ("scans/b.tif,8,MI,13", "clock position '13'"),
+        ("scans/b.tif,8,MI,1,,val", "split 'val'"),
+        ("scans/b.tif,007,MI,1,,test", "cannot change sides"),
+        ("scans/a.tif,8", "same pixels have the patient 007"),
+        ("scans/a.tif,007,MI", "same pixels have the label HSIL"),
+        ("scans/b.tif,1.02E+11", "rounded"),
+        ("scans/b.tif,8,MI,1,,test,more", "more cells"),
+        ('scans/b.tif,"8,MI,1,,test\nscans/c.tif,9,MI,1,,test', "quotation mark"),
+        (",8", "path is empty"),
+    ],
+)
+def test_a_faulty_table_is_refused_whole_with_the_line_and_cause(study, tmp_path, row, cause):
+    with pytest.raises(UserError, match=f"line 3.*{cause}"):
+        import_table(study, write_table(tmp_path, HEADER, ROWS[0], row))
+    assert facts(study) == []
+
+
+def test_importing_again_adds_no_copy_takes_new_labels_and_erases_nothing(study, tmp_path):
+    import_table(study, write_table(tmp_path, CLEAN))
+    again = import_table(study, write_table(tmp_path, HEADER, "scans/a.tif,,CC", "scans/b.tif,7"))
+    assert again.added == 0
+    assert facts(study) == [("007", "CC", 3, "郑州", "train"), ("7", "MI", 12, None, "test")]
+
+
+def test_a_later_table_cannot_give_a_scan_a_second_patient(study, tmp_path):
+    import_table(study, write_table(tmp_path, CLEAN))
+    shutil.copy(tmp_path / "scans/a.tif", tmp_path / "copy.tif")
+    with pytest.raises(UserError, match="007"):
+        import_table(study, write_table(tmp_path, HEADER, "copy.tif,9"))
+
+
+def test_a_table_corrects_what_a_name_said(study, tmp_path):
+    scan = write_scan(tmp_path / device_name("P1", 4), 5)
+    import_scans(study, [scan])
+    assert facts(study) == [("P1", None, 4, None, "train")]
+    import_table(study, write_table(tmp_path, HEADER, f"{scan.name},P2,,5,,test"))
+    import_scans(study, [scan])
+    assert facts(study) == [("P2", None, 5, None, "test")]
+
+
+def test_an_unreadable_file_is_named_and_the_others_are_imported(study, tmp_path):
+    (tmp_path / "scans" / "aa.tif").write_text("no image")
+    result = import_scans(study, [tmp_path / "scans"])
+    assert [scan.path.name for scan in study.scans.all()] == ["a.tif", "b.tif"]
+    assert len(result.failures) == 1
+    assert "aa.tif: cannot be read" in result.failures[0]
+
+
+def test_numbered_images_are_one_volume_and_other_files_are_scans(study, tmp_path):
+    for number in range(3):
+        write_scan(tmp_path / "all" / "frames" / f"f{number}.png", 10 + number)
+        write_scan(tmp_path / "all" / "stacks" / f"s{number}.tif", 20 + number)
+        write_scan(tmp_path / "all" / "singles" / f"{'xyz'[number]}.png", 30 + number)
+    import_scans(study, [tmp_path / "all"])
+    assert [scan.frames for scan in study.scans.all()] == [3, 1, 1, 1, 2, 2, 2]
+
+
+def test_a_ready_cut_patch_takes_its_folders_class_but_not_over_a_correction(patch_study, tmp_path):
+    for number, folder in enumerate(["cc", "cc", "other"]):
+        write_scan(tmp_path / "cut" / folder / f"{number}.png", number)
+    import_scans(patch_study, [tmp_path / "cut"])
+    first, second = patch_study.labels.all()
+    assert (first.answer, second.answer, first.window) == ("CC", "CC", Window(0, 0, 0, 24, 32))
+    patch_study.labels.give(first.scan, [first.window], "MI")
+    import_scans(patch_study, [tmp_path / "cut"])
+    assert [label.answer for label in patch_study.labels.all()] == ["MI", "CC"]
+
+
+def test_patch_labels_land_on_their_windows_or_are_refused_whole(study, tmp_path):
+    import_scans(study, [write_scan(tmp_path / "wide.tif", 9, (2, 30, 850))])
+    header = "path,frame,patch,label"
+    with pytest.raises(UserError, match=r"line 3.*patch '4' is not a number from 0 to 3"):
+        import_patch_labels(
+            study, write_table(tmp_path, header, "wide.tif,0,0,MI", "wide.tif,1,4,CC")
+        )
+    assert study.labels.all() == []
+    import_patch_labels(study, write_table(tmp_path, header, "wide.tif,1,3,cc"))
+    assert [(x.window, x.answer) for x in study.labels.all()] == [
+        (Window(1, 0, 250, 30, 600), "CC")
+    ]
+
+
+def test_patch_labels_are_not_taken_for_pathology(study, tmp_path):
+    with pytest.raises(UserError, match="a row to a patch"):
+        import_table(study, write_table(tmp_path, "path,patient,frame,patch,label", "a,1,0,0,MI"))
+
+
+def test_a_moved_scan_is_found_again_and_a_changed_one_is_not_believed(study, two_scans, tmp_path):
+    import_scans(study, two_scans)
+    moved, changed = study.scans.all()
+    two_scans[0].rename(tmp_path / "renamed.tif")
+    write_scan(two_scans[1], 99)
+    with pytest.raises(UserError, match="has changed"):
+        study.scans.read(changed)
+    assert import_scans(study, [tmp_path / "renamed.tif"]).scans == [moved.id]
+    assert study.scans.read(moved).digest == moved.digest
+
+
+def test_a_study_moves_with_the_scans_inside_it(study, tmp_path):
+    import_scans(study, [write_scan(study.folder / "scans" / "c.tif", 3)])
+    moved = Study(study.folder.rename(tmp_path / "elsewhere"))
+    (scan,) = moved.scans.all()
+    assert moved.scans.read(scan).digest == scan.digest

@@ -1,0 +1,258 @@
+"""The real window, with its keys, clicks, files and worker processes."""
+
+import time
+
+import numpy as np
+import pytest
+from npe2 import PluginManifest
+from qtpy.QtCore import QPoint, Qt, QTimer
+from qtpy.QtGui import QKeySequence
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication, QDialog
+
+import octcadx
+from napari_octcadx import palette
+from support import write_scan
+
+
+class Window:
+    """What a user can do and see."""
+
+    def __init__(self, viewer, qtbot):
+        self.viewer, self.qtbot = viewer, qtbot
+        viewer.window.set_geometry(0, 0, 1366, 705)  # a laptop, less its title bar and task bar
+        self.dock, self.panel = viewer.window.add_plugin_dock_widget("napari-octcadx", "Read")
+        self.session, self.result = self.panel.session, self.panel.result
+        self.canvas = viewer.window._qt_viewer.canvas.native
+        self.activate()
+
+    def activate(self):
+        self.panel.window().activateWindow()
+        self.wait(self.panel.isActiveWindow)
+
+    def wait(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=120_000)
+
+    def drop(self, path):
+        before = self.session.shown
+        self.viewer.open(path, plugin="napari-octcadx")
+        self.wait(lambda: self.session.shown not in (None, before))
+
+    def click(self, widget, place=None):
+        assert widget.isVisible()
+        QTest.mouseClick(widget, Qt.MouseButton.LeftButton, pos=place or widget.rect().center())
+
+    def click_cell(self, frame, patch):
+        self.click(self.panel.matrix, self.panel.matrix.cell_rect(frame, patch).center().toPoint())
+
+    def press(self, keys):
+        QTest.keySequence(QApplication.focusWidget() or self.canvas, QKeySequence(keys))
+
+    def dialog(self):
+        (shown,) = [dialog for dialog in self.panel.findChildren(QDialog) if dialog.isVisible()]
+        return shown
+
+    @property
+    def headline(self):
+        return self.panel.banner.headline.text()
+
+    @property
+    def message(self):
+        return self.panel.messages.log.toPlainText()
+
+    def assert_fits(self):
+        self.qtbot.wait(50)
+        assert self.panel.verticalScrollBar().maximum() == 0
+        assert self.panel.widget().minimumSizeHint().width() <= self.panel.viewport().width()
+        assert self.panel.window().height() <= 705
+
+
+@pytest.fixture
+def window(make_napari_viewer, qtbot, npe2pm):
+    npe2pm.register(PluginManifest.from_distribution("napari-octcadx"))
+    opened = Window(make_napari_viewer(show=True), qtbot)
+    yield opened
+    opened.result.close()
+    opened.panel.training.cancel()
+
+
+def test_open_label_fine_tune_and_rescore(window, scans_of, tmp_path):
+    panel, session, train = window.panel, window.session, window.panel.train_tab
+    assert window.headline == "No study is open"
+    window.click(panel.study_bar.new)
+    window.dialog().folder.value = tmp_path / "study"
+    window.dialog().accept()
+    window.wait(lambda: window.headline == "No scans yet")
+    window.activate()
+
+    benign, lesion = scans_of("MI")[0], scans_of("CC")[0]
+    for path, key in ((benign, "1"), (lesion, "5")):
+        window.drop(path)
+        assert "label patches" in panel.banner.detail.text()
+        for frame in range(3):
+            window.click_cell(frame, 3)
+            window.press(key)
+        window.wait(lambda: len(session.labels) == 3)
+    stored = octcadx.Study(tmp_path / "study").labels.all()
+    assert [(x.window.left, x.answer) for x in stored] == [(300, "MI")] * 3 + [(300, "CC")] * 3
+    window.wait(lambda: "Press Fine-tune" in panel.banner.detail.text())
+
+    ticks, clock = [time.perf_counter()], QTimer(interval=20)
+    clock.timeout.connect(lambda: ticks.append(time.perf_counter()))
+    clock.start()
+    panel.tabs.setCurrentWidget(train)
+    train.form.fields["recipe"].value = "quick"
+    window.click(train.start)
+    window.wait(lambda: window.result.vote)
+    clock.stop()
+    assert np.diff(ticks).max() < (ticks[-1] - ticks[0]) / 3  # it kept answering meanwhile
+    assert "High-risk" in window.headline
+    assert "synthetic" in panel.banner.detail.text()
+    assert window.viewer.layers["CAM"].data.max() > 0.9
+    first = window.result.risk
+
+    window.click(panel.messages.dismiss)
+    train.form.fields["recipe"].value, train.form.fields["epochs"].value = "default", 3
+    window.click(train.start)
+    window.wait(lambda: train.models.count() == 2)
+    assert len(train.curve.getData()[1]) == 3
+    assert window.result.risk is first
+    window.click(train.activate)
+    window.wait(lambda: window.result.risk is not None and window.result.risk is not first)
+    assert not np.allclose(window.result.risk, first)
+    assert np.array_equal(window.result.risk, octcadx.score(session.study, [lesion])[0].risk)
+    window.click(panel.messages.dismiss)
+    window.assert_fits()
+
+
+def test_the_loss_is_live_and_a_run_can_be_cancelled(window, trained):
+    train, training = window.panel.train_tab, window.panel.training
+    window.drop(trained.folder)
+    window.panel.tabs.setCurrentWidget(train)
+    window.wait(train.start.isEnabled)
+    window.click(train.start)
+    window.wait(lambda: len(training.losses) >= 2)
+    assert list(train.curve.getData()[1]) == training.losses
+    window.assert_fits()
+    window.click(train.cancel)
+    window.wait(lambda: "cancelled" in train.status.text())
+    assert training.worker.process.poll() is not None
+    assert len(trained.models.all()) == 1
+
+
+def test_the_matrix_the_frames_and_the_image_follow_each_other(window, trained, scans_of):
+    panel, viewer = window.panel, window.viewer
+    window.drop(trained.folder)
+    window.drop(scans_of("CC")[0])
+    window.wait(lambda: window.result.vote)
+    window.click_cell(2, 5)
+    assert viewer.dims.current_step[0] == 2
+    shares = [bar.value() / 100 for bar in panel.label_tab.bars.values()]
+    assert shares == pytest.approx(window.result.prediction.probabilities[2, 5], abs=0.006)
+    assert viewer.layers["Patch grid"].data[-2:, 0, 1].tolist() == [499.5, 1099.5]
+    viewer.dims.set_current_step(0, 1)
+    assert window.session.cell == (1, 5)
+    window.press("Up")
+    window.press("Left")
+    assert (window.session.cell, viewer.dims.current_step[0]) == ((0, 4), 0)
+    window.click(window.canvas, window.canvas.rect().center() + QPoint(-250, 0))
+    window.wait(lambda: window.session.cell == (0, 0))
+
+    drawn = panel.matrix.grab().toImage()
+    colours = {drawn.pixelColor(x, y).name() for x, y in np.ndindex(drawn.width(), drawn.height())}
+    assert palette.CROSS in colours
+    assert palette.VERDICT_COLOURS["high-risk"] in panel.banner.styleSheet()
+    risk_cam = viewer.layers["CAM"].data
+    panel.label_tab.cam.setCurrentText("MI")
+    panel.label_tab.cam.activated.emit(1)
+    assert (viewer.layers["CAM"].data + risk_cam).max() <= 1.001 < 2 * risk_cam.max()
+    window.assert_fits()
+
+
+def test_keys_label_whichever_layer_is_active_and_undo_goes_back_to_the_scan(
+    window, study, scans_of
+):
+    session = window.session
+    window.viewer.open(study.folder, plugin="napari-octcadx")
+    window.drop(scans_of("MI")[0])
+    window.canvas.setFocus()
+    for patch, layer in enumerate(window.viewer.layers):
+        window.viewer.layers.selection.active = layer
+        window.press(str(patch + 1))
+        window.press("Right")
+        assert layer.mode == "pan_zoom"
+    window.click(window.panel.label_tab.buttons["unsure"])
+    answers = ["MI", "EP", "CY", "HSIL", "CC", "unsure"]
+    window.wait(lambda: list(window.viewer.layers["Patch labels"].text.values) == answers)
+
+    window.drop(scans_of("EP")[0])
+    assert len(window.viewer.layers["Patch labels"].data) == 0
+    window.press("Ctrl+Z")
+    window.wait(lambda: len(session.labels) == 5)
+    assert (session.shown.path, session.cell) == (scans_of("MI")[0], (0, 5))
+    window.press("Ctrl+Shift+Z")
+    window.wait(lambda: len(session.labels) == 6)
+    window.press("0")
+    window.wait(lambda: len(session.labels) == 5)
+    assert [label.answer for label in study.labels.all()] == answers[:5]
+
+
+def test_a_scan_opens_with_no_study_and_a_scale_bar_only_if_its_pixel_size_is_known(
+    window, scans_of, tmp_path
+):
+    viewer, path = window.viewer, scans_of("CY")[0]
+    window.drop(path)
+    assert [x.name for x in viewer.layers] == ["OCT", "LBP", "CAM", "Patch grid", "Patch labels"]
+    assert viewer.canvas.overlays.scale_bar.visible
+    assert viewer.layers["OCT"].scale.tolist() == [1, 2.5, 2.5]
+    window.wait(lambda: viewer.layers["LBP"].data.any())
+    codes = octcadx.lbp(octcadx.read_volume(path).frames[2]).ravel()
+    assert (np.diff(viewer.layers["LBP"].data[2].ravel()[codes.argsort()].astype(int)) >= 0).all()
+    window.press("1")
+    assert "not stored" in window.message
+
+    window.drop(write_scan(tmp_path / "plain.png", 0))
+    assert not viewer.canvas.overlays.scale_bar.visible
+    viewer.layers.clear()
+    window.wait(lambda: window.session.shown is None)
+    window.drop(path)
+    assert len(viewer.layers) == 5
+
+
+def test_a_sample_is_scored_but_stays_out_of_the_study(window, trained):
+    window.drop(trained.folder)
+    window.viewer.open_sample("napari-octcadx", "hsil")
+    window.wait(lambda: window.session.shown.scan is None and window.result.vote)
+    assert window.result.risk.shape == (10, 7)
+    assert len(trained.scans.all()) == 25
+    window.click(window.panel.study_bar.adopt)
+    window.wait(lambda: window.session.shown.scan)
+    assert len(trained.scans.all()) == 26
+
+
+def test_a_bad_file_is_named_and_the_patient_of_a_good_one_can_be_corrected(
+    window, study, tmp_path
+):
+    write_scan(tmp_path / "drop" / "good.tif", 0)
+    (tmp_path / "drop" / "bad.tif").write_text("no image")
+    window.viewer.open(study.folder, plugin="napari-octcadx")
+    window.wait(lambda: window.session.study)
+    window.drop(tmp_path / "drop")
+    assert "bad.tif: cannot be read" in window.message
+    bar = window.panel.study_bar
+    assert bar.identity.text() == "Patient unknown"
+    window.click(bar.edit)
+    QTest.keyClicks(window.dialog().patient, "<b>0012")
+    window.dialog().accept()
+    window.wait(lambda: bar.identity.text() == "<b>0012")
+    assert study.labels.all() == []
+
+
+def test_after_the_scoring_worker_dies_she_can_try_again(window, trained):
+    window.drop(trained.folder)
+    window.wait(lambda: window.result.worker.process)
+    window.result.worker.process.kill()
+    window.wait(lambda: window.headline == "Not scored")
+    window.click(window.panel.banner.retry)
+    window.wait(lambda: window.result.vote)
+    assert window.result.risk.shape == (3, 7)
