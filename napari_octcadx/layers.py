@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 from napari.utils import Colormap
-from qtpy.QtCore import QObject
+from qtpy.QtCore import QObject, QTimer
 
 from napari_octcadx import palette, pictures
 from napari_octcadx.background import Lane
 from napari_octcadx.loading import Shown
+from napari_octcadx.reader import STAND_IN
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
 
@@ -48,6 +49,8 @@ class Layers(QObject):
         geometry = shown and (shown.volume.frames.shape[1:], shown.volume.pixel_size)
         self._rebuilding = True
         try:
+            for layer in [x for x in self._viewer.layers if STAND_IN in x.metadata]:
+                self._viewer.layers.remove(layer)
             # Layers are reused where they can be: it is quicker, and keeps her zoom.
             if geometry != self._geometry or not all(map(self._is_listed, self._layers.values())):
                 self._rebuild(shown)
@@ -160,9 +163,10 @@ class Layers(QObject):
             self._session.select(round(self._viewer.dims.point[-3]), self._session.cell[1])
 
     def _follow_removal(self, event: Any) -> None:
-        if not self._rebuilding and event.value is self._layers.get("OCT"):
+        # Not `is`: napari hands plugins proxies of its layers.
+        if not self._rebuilding and self._layers.get("OCT") == event.value:
             # Later, since napari may be in the middle of removing the others too.
-            self._lane.run(lambda: None, lambda _: self._session.close_scan())
+            QTimer.singleShot(0, self, self._session.close_scan)
 
     def _follow_click(self, viewer: Any, event: Any) -> Iterator[None]:
         pressed = np.array(event.pos)

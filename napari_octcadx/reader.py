@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from napari_octcadx.session import Session
 
 LayerData = list[tuple[Any, ...]]
+STAND_IN = "octcadx_stand_in"
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], LayerData] | None:
@@ -26,17 +27,22 @@ def get_reader(path: str | list[str]) -> Callable[[str], LayerData] | None:
     return read if dropped.suffix.lower() in READERS or study_folder(dropped) else None
 
 
-def read(path: str | Path, add_to_study: bool = True) -> LayerData:
+def read(path: str) -> LayerData:
     viewer = napari.current_viewer()
     if viewer is None:
-        return [(octcadx.read_volume(path).frames, {"name": "OCT"}, "image")]
+        return plain_layer(Path(path))
     # The panel reads in the background and makes the layers itself, so napari gets none.
-    session = session_of(viewer)
-    if add_to_study:
-        session.open(Path(path))
-    else:
-        session.show(Path(path))
+    session_of(viewer).open(Path(path))
     return [(None,)]
+
+
+def plain_layer(path: Path) -> LayerData:
+    """The frames alone. If there is a panel, its own layers soon take this one's place."""
+    volume = octcadx.read_volume(path)
+    options = {"name": path.stem, "rgb": False, "metadata": {STAND_IN: True}}
+    if volume.pixel_size:
+        options |= {"scale": (1, *volume.pixel_size), "units": ("pixel", "um", "um")}
+    return [(volume.frames, options, "image")]
 
 
 def session_of(viewer: "napari.Viewer") -> "Session":

@@ -2,17 +2,19 @@
 
 from functools import partial
 
+import napari
 from platformdirs import user_cache_path
 
-from napari_octcadx.reader import LayerData, read
+from napari_octcadx.reader import LayerData, plain_layer, session_of
 
 
 def _sample(tissue: str) -> LayerData:
     from sample_data import write_sample
 
     path = write_sample(user_cache_path("octcadx", appauthor=False) / "samples", tissue)
-    # A synthetic scan must not slip into the open study.
-    return [layer for layer in read(path, add_to_study=False) if layer[0] is not None]
+    if viewer := napari.current_viewer():
+        session_of(viewer).show(path)  # not imported: it must not slip into the open study
+    return plain_layer(path)  # napari insists on a layer from a sample
 
 
 inflammation = partial(_sample, "MI")

@@ -84,7 +84,6 @@ class Session(QObject):
             self.show(scans[place])
 
     def close_scan(self) -> None:
-        self._wanted = None
         self._display(None)
 
     def select(self, frame: int, patch: int) -> None:
@@ -145,6 +144,7 @@ class Session(QObject):
     def _enter(self, paths: tuple[Path, ...], study: Study) -> None:
         loose = self.shown.path if self.shown and not self.shown.scan else None
         self.study, self.settings, self.contents = study, study.settings, Contents()
+        self._wanted = None
         self.close_scan()
         self.study_changed.emit()
         self.contents_changed.emit()

@@ -1,4 +1,3 @@
-import csv
 import shutil
 
 import pytest
@@ -6,7 +5,7 @@ from hypothesis import settings
 
 import octcadx
 from sample_data import simulate
-from support import SHARED
+from support import SHARED, command, rows_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
@@ -37,8 +36,9 @@ def cohort(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def scans_of(cohort):
-    with (cohort / "table.csv").open(encoding="utf-8") as table:
-        rows = list(csv.DictReader(table))
+    """The cohort's scans of a pathology, but for those that lose contact."""
+    lost = {row["path"] for row in rows_of(cohort / "patches.csv") if row["label"] == "unusable"}
+    rows = [row for row in rows_of(cohort / "table.csv") if row["path"] not in lost]
     return lambda label: [cohort / row["path"] for row in rows if row["label"] == label]
 
 
@@ -47,7 +47,8 @@ def trained_once(tmp_path_factory, cohort):
     study = octcadx.Study.create(tmp_path_factory.mktemp("trained") / "study")
     octcadx.import_table(study, cohort / "table.csv")
     octcadx.import_patch_labels(study, cohort / "patches.csv")
-    octcadx.finetune(study, recipe="quick", name="first")
+    # In its own process: loading torch after a window has opened can crash Mesa's OpenGL.
+    command("finetune", study.folder, "--recipe", "quick", "--name", "first")
     return study
 
 

@@ -1,5 +1,6 @@
 """Files and commands for tests."""
 
+import csv
 import json
 import os
 import subprocess
@@ -30,6 +31,11 @@ def write_table(folder, *lines):
     table = folder / "table.csv"
     table.write_text("\n".join(lines), "utf-8")
     return table
+
+
+def rows_of(table):
+    with table.open(encoding="utf-8") as lines:
+        return list(csv.DictReader(lines))
 
 
 def device_name(patient, clock=1):

@@ -1,6 +1,5 @@
 """The command line, as real processes."""
 
-import csv
 import subprocess
 import sys
 from importlib.resources import files
@@ -12,7 +11,7 @@ import tifffile
 from npe2 import PluginManifest
 
 import octcadx
-from support import command, document
+from support import command, document, rows_of
 
 
 def test_the_main_job(tmp_path):
@@ -64,8 +63,7 @@ def test_the_demos_model_finds_lesions_in_fresh_synthetic_patients(tmp_path):
     assert len(octcadx.Study(study).models.all()) == 1
 
     command("simulate", fresh, "--patients", 20, "--seed", 77)
-    with (fresh / "table.csv").open(encoding="utf-8") as table:
-        rows = list(csv.DictReader(table))
+    rows = rows_of(fresh / "table.csv")
     scores = document("score", study, *(fresh / row["path"] for row in rows))
     verdicts = np.array([entry["verdict"] for entry in scores])
     high = np.array([row["label"] in ("HSIL", "CC") for row in rows])
@@ -88,7 +86,10 @@ def test_the_retinal_table_is_imported_learnt_and_evaluated(shared, tmp_path):
     ("script", "heavy"),
     [
         ("import octcadx.cli", "torch numba napari qtpy scipy"),
-        ("import napari_octcadx.widgets.panel, napari_octcadx.samples", "torch timm numba sklearn"),
+        (
+            "import napari_octcadx.widgets.panel, napari_octcadx.samples",
+            "torch timm sklearn pyqtgraph",
+        ),
         ("import octcadx; octcadx.finetune, octcadx.evaluate", "napari qtpy PySide6"),
     ],
 )

@@ -1,5 +1,3 @@
-import csv
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,7 +6,7 @@ from hypothesis import strategies as st
 from octcadx import read_volume
 from octcadx.imaging.grid import single_patch_grid, strip_grid, window_lefts
 from octcadx.imaging.tiles import cut_tiles
-from support import noise
+from support import noise, rows_of
 
 
 def frame_with(*bands):
@@ -66,8 +64,7 @@ def test_lost_contact_costs_only_its_own_windows():
 
 
 def test_readability_follows_the_simulators_truth(cohort):
-    with (cohort / "patches.csv").open(encoding="utf-8") as table:
-        rows = list(csv.DictReader(table))
+    rows = rows_of(cohort / "patches.csv")
     paths = {row["path"] for row in rows}
     grids = {path: strip_grid(read_volume(cohort / path).frames, 600, 100) for path in paths}
     agree = [

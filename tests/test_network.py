@@ -52,7 +52,7 @@ def test_augmentation_moves_a_window_with_its_pixels():
     with seeded(0):
         views = augment(Batch(tiles, torch.arange(32), spans, torch.zeros(32)))
     for view, span in zip(views.tiles, views.spans, strict=True):
-        bright = (view[96] > 5).nonzero()
+        bright = np.flatnonzero(view[96] > 5)
         assert (span * 384).tolist() == pytest.approx([bright.min(), bright.max() + 1], abs=2)
     assert 8 < (views.spans[:, 0] > 0.5).sum() < 24
 

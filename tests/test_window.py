@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QApplication, QDialog
 
 import octcadx
 from napari_octcadx import palette
-from support import write_scan
+from support import document, write_scan
 
 
 class Window:
@@ -31,7 +31,7 @@ class Window:
         self.wait(self.panel.isActiveWindow)
 
     def wait(self, condition):
-        self.qtbot.waitUntil(lambda: bool(condition()), timeout=120_000)
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
 
     def drop(self, path):
         before = self.session.shown
@@ -120,7 +120,9 @@ def test_open_label_fine_tune_and_rescore(window, scans_of, tmp_path):
     window.click(train.activate)
     window.wait(lambda: window.result.risk is not None and window.result.risk is not first)
     assert not np.allclose(window.result.risk, first)
-    assert np.array_equal(window.result.risk, octcadx.score(session.study, [lesion])[0].risk)
+    assert np.array_equal(
+        window.result.risk, document("score", session.study.folder, lesion)[0]["risk"]
+    )
     window.click(panel.messages.dismiss)
     window.assert_fits()
 
@@ -183,7 +185,7 @@ def test_keys_label_whichever_layer_is_active_and_undo_goes_back_to_the_scan(
         assert layer.mode == "pan_zoom"
     window.click(window.panel.label_tab.buttons["unsure"])
     answers = ["MI", "EP", "CY", "HSIL", "CC", "unsure"]
-    window.wait(lambda: list(window.viewer.layers["Patch labels"].text.values) == answers)
+    window.wait(lambda: window.viewer.layers["Patch labels"].text.values.tolist() == answers)
 
     window.drop(scans_of("EP")[0])
     assert len(window.viewer.layers["Patch labels"].data) == 0
@@ -223,7 +225,7 @@ def test_a_sample_is_scored_but_stays_out_of_the_study(window, trained):
     window.drop(trained.folder)
     window.viewer.open_sample("napari-octcadx", "hsil")
     window.wait(lambda: window.session.shown.scan is None and window.result.vote)
-    assert window.result.risk.shape == (10, 7)
+    assert (window.result.risk.shape, len(window.viewer.layers)) == ((10, 7), 5)
     assert len(trained.scans.all()) == 25
     window.click(window.panel.study_bar.adopt)
     window.wait(lambda: window.session.shown.scan)

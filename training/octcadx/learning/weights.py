@@ -15,6 +15,7 @@ from octcadx.errors import UserError
 
 FOLDER_VARIABLE = "OCTCADX_WEIGHTS"
 _FILE = "model.safetensors"
+_PATIENCE_SECONDS = 60
 
 
 def find_weights(backbone: str, folder: Path | None) -> Path:
@@ -32,6 +33,9 @@ def find_weights(backbone: str, folder: Path | None) -> Path:
     with suppress(FileNotFoundError):
         return Path(huggingface_hub.hf_hub_download(repository, _FILE, local_files_only=True))
     try:
+        # Asked once first: the download would retry a missing network for half a minute.
+        url = huggingface_hub.hf_hub_url(repository, _FILE)
+        huggingface_hub.get_hf_file_metadata(url, token=False, timeout=_PATIENCE_SECONDS)
         return Path(huggingface_hub.hf_hub_download(repository, _FILE, token=False))
     except Exception as error:  # the hub's client and its HTTP library raise many kinds
         raise UserError(
