@@ -27,6 +27,7 @@ class Layers(QObject):
         self._viewer, self._session, self._result = viewer, session, result
         self._layers: dict[str, Any] = {}
         self._geometry: object = None
+        self._outlined: tuple[Shown, int] | None = None
         self._rebuilding = False
         self._lane = Lane(self, session.told.emit)
         session.shown_changed.connect(self._draw_volume)
@@ -46,7 +47,11 @@ class Layers(QObject):
 
     def _draw_volume(self) -> None:
         shown = self._session.shown
-        geometry = shown and (shown.volume.frames.shape[1:], shown.volume.pixel_size)
+        geometry = shown and (
+            shown.volume.frames.shape[1:],
+            shown.volume.pixel_size,
+            shown.grid.width,
+        )
         self._rebuilding = True
         try:
             for layer in [x for x in self._viewer.layers if STAND_IN in x.metadata]:
@@ -61,9 +66,11 @@ class Layers(QObject):
                 image.contrast_limits_range = image.contrast_limits = shown.grey_range
                 self._viewer.canvas.overlays.text.text = "Synthetic" * shown.volume.synthetic
                 self._lane.run(partial(self._texture, shown), partial(self._take_texture, shown))
+            self._outlined = None
+            self._draw_labels()
+            self._draw_cell()
         finally:
             self._rebuilding = False
-        self._draw_cell()
 
     def _rebuild(self, shown: Shown | None) -> None:
         viewer = self._viewer
@@ -77,10 +84,10 @@ class Layers(QObject):
             return
         frames, size = shown.volume.frames, np.array(shown.volume.pixel_size or (1, 1), float)
         units = ("um" if shown.volume.pixel_size else "pixel",) * 2
-        flat, stack = {"scale": size, "units": units}, {"units": ("pixel", *units)}
+        placed = {"scale": (1, *size), "units": ("pixel", *units)}
         cam_shape = pictures.cam_shape(*frames.shape[1:])
         cam_size = size * frames.shape[1:] / cam_shape
-        add_image = partial(viewer.add_image, rgb=False, scale=(1, *size), **stack)
+        add_image = partial(viewer.add_image, rgb=False, **placed)
         added = [
             add_image(frames, name="OCT", contrast_limits=shown.grey_range),
             add_image(_blank(frames.shape), name="LBP", contrast_limits=(0, 255), visible=False),
@@ -95,14 +102,21 @@ class Layers(QObject):
                 opacity=0.28,
             ),
             viewer.add_vectors(
-                pictures.grid_lines(shown.grid, 0, 0)[0],
+                pictures.grid_lines(shown.grid, 0),
                 name="Patch grid",
                 vector_style="line",
                 edge_width=max(frames.shape[1:]) / 300,
                 opacity=1,
-                **flat,
+                **placed,
             ),
-            viewer.add_points(ndim=2, name="Patch labels", **flat),
+            viewer.add_points(
+                ndim=3,
+                name="Patch labels",
+                symbol="square",
+                size=shown.grid.width / 6.5,
+                border_width=0,
+                **placed,
+            ),
         ]
         names = ("OCT", "LBP", "CAM", "Patch grid", "Patch labels")
         self._layers = dict(zip(names, added, strict=True))
@@ -132,29 +146,28 @@ class Layers(QObject):
             layer.data = np.zeros((frames, *shape), np.float32)
 
     def _draw_cell(self) -> None:
+        """The layers hold every frame, so that a frame step leaves them alone."""
         if (shown := self._session.shown) is None:
             return
-        self._viewer.dims.set_point(-3, self._session.cell[0])
-        lines, selected = pictures.grid_lines(shown.grid, *self._session.cell)
-        layer = self._layers["Patch grid"]
-        if not np.array_equal(layer.data, lines):
-            layer.data = lines
-        if len(np.unique(layer.edge_color, axis=0)) == 1:
-            layer.edge_color = [palette.SELECTED if chosen else palette.GRID for chosen in selected]
-        self._draw_labels()
+        frame, patch = self._session.cell
+        if self._outlined != (shown, patch):
+            layer = self._layers["Patch grid"]
+            layer.data = pictures.grid_lines(shown.grid, patch)
+            if self._outlined is None:
+                layer.edge_color = pictures.grid_colours(shown.grid)
+            self._outlined = (shown, patch)
+        if self._viewer.dims.point[-3] != frame:
+            self._viewer.dims.set_point(-3, frame)
 
     def _draw_labels(self) -> None:
-        session, frame = self._session, self._session.cell[0]
+        session, labels = self._session, self._session.labels
         if session.shown is None:
             return
         grid, layer = session.shown.grid, self._layers["Patch labels"]
-        labels = {cell: answer for cell, answer in session.labels.items() if cell[0] == frame}
         if labels or len(layer.data):
-            layer.data = np.reshape([pictures.label_place(grid, *cell) for cell in labels], (-1, 2))
+            layer.data = np.reshape([pictures.label_place(grid, *cell) for cell in labels], (-1, 3))
         if labels:
-            colours = [palette.answer_colour(session.settings, a) for a in labels.values()]
-            layer.face_color = layer.border_color = colours
-            layer.symbol, layer.size = "square", grid.width / 6.5
+            layer.face_color = [palette.answer_colour(session.settings, a) for a in labels.values()]
             layer.text = {"string": list(labels.values()), "color": "white", "size": 8}
         layer.editable = False  # a point moved by hand would not be a stored label
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import octcadx
+from napari_octcadx import palette
 from octcadx.imaging.grid import Grid
 from octcadx.scans.volume import Pixels
 
@@ -26,22 +27,27 @@ def cam_shape(rows: int, columns: int) -> tuple[int, int]:
     return math.ceil(rows / step), math.ceil(columns / step)
 
 
-def grid_lines(grid: Grid, frame: int, patch: int) -> tuple[NDArray[np.float64], list[bool]]:
-    """(start, direction) of each line, and whether it outlines the selected window.
+def grid_lines(grid: Grid, patch: int) -> NDArray[np.float64]:
+    """(lines, start and direction, 3) for every frame. The last 4 of each outline `patch`.
 
     Windows overlap too much to outline them all, so each is a tick at its centre.
     """
-    _, top, left, height, width = grid.window(frame, patch)
-    ticks = [((top, start + width / 2), (height / 20, 0)) for start in grid.lefts]
-    strip = [((row, 0), (0, grid.columns)) for row in (top, top + height)]
-    outline = [((row, left), (0, width)) for row in (top, top + height)]
-    outline += [((top, column), (height, 0)) for column in (left, left + width)]
-    lines = np.array(ticks + strip + outline, float)
-    lines[:, 0] -= 0.5  # napari's whole numbers are pixel centres
-    return lines, [False] * (len(lines) - len(outline)) + [True] * len(outline)
+    left, height, width = grid.lefts[patch], grid.height, grid.width
+    ticks = [((0, 0, start + width / 2), (0, height / 20, 0)) for start in grid.lefts]
+    strip = [((0, row, 0), (0, 0, grid.columns)) for row in (0, height)]
+    outline = [((0, row, left), (0, 0, width)) for row in (0, height)]
+    outline += [((0, 0, column), (0, height, 0)) for column in (left, left + width)]
+    lines = np.tile(np.array(ticks + strip + outline, float), (len(grid.tops), 1, 1, 1))
+    # napari's whole numbers are pixel centres.
+    lines[:, :, 0] += [[(frame, top - 0.5, -0.5)] for frame, top in enumerate(grid.tops)]
+    return lines.reshape(-1, 2, 3)
 
 
-def label_place(grid: Grid, frame: int, patch: int) -> tuple[float, float]:
+def grid_colours(grid: Grid) -> list[str]:
+    return ([palette.GRID] * (len(grid.lefts) + 2) + [palette.SELECTED] * 4) * len(grid.tops)
+
+
+def label_place(grid: Grid, frame: int, patch: int) -> tuple[float, float, float]:
     """At the foot of the window, where there is seldom tissue to hide."""
     _, top, left, height, width = grid.window(frame, patch)
-    return top + height * 0.9, left + width / 2
+    return frame, top + height * 0.9, left + width / 2

@@ -151,7 +151,7 @@ def test_the_matrix_the_frames_and_the_image_follow_each_other(window, trained, 
     assert viewer.dims.current_step[0] == 2
     shares = [bar.value() / 100 for bar in panel.label_tab.bars.values()]
     assert shares == pytest.approx(window.result.prediction.probabilities[2, 5], abs=0.006)
-    assert viewer.layers["Patch grid"].data[-2:, 0, 1].tolist() == [499.5, 1099.5]
+    assert viewer.layers["Patch grid"].data[-2:, 0, 2].tolist() == [499.5, 1099.5]
     viewer.dims.set_current_step(0, 1)
     assert window.session.cell == (1, 5)
     window.press("Up")

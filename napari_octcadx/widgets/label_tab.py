@@ -65,10 +65,12 @@ class LabelTab(QWidget):
         session, prediction = self._session, self._result.prediction
         self._answers.setEnabled(bool(session.shown and session.shown.scan))
         self.caption.setText(self._caption())
+        self._answers.setUpdatesEnabled(False)  # or each bar would repaint the window at once
         for index, bar in enumerate(self.bars.values()):
             share = prediction.probabilities[session.cell][index] if prediction else math.nan
             bar.setValue(0 if math.isnan(share) else round(100 * share))
             bar.setFormat("–" if math.isnan(share) else "%p%")
+        self._answers.setUpdatesEnabled(True)
 
     def _caption(self) -> str:
         session, risk = self._session, self._result.risk
