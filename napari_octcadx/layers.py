@@ -15,6 +15,7 @@ from napari_octcadx.reader import STAND_IN
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
 
+_AXES = ("frame", "row", "column")
 _CLICK_PIXELS = 4
 _NO_PICTURE = np.zeros((1, 1, 1), np.uint8)
 # Clear where the classes are unlikely, so that benign tissue is seen as it is.
@@ -84,7 +85,7 @@ class Layers(QObject):
             return
         frames, size = shown.volume.frames, np.array(shown.volume.pixel_size or (1, 1), float)
         units = ("um" if shown.volume.pixel_size else "pixel",) * 2
-        placed = {"scale": (1, *size), "units": ("pixel", *units)}
+        placed = {"scale": (1, *size), "units": ("pixel", *units), "axis_labels": _AXES}
         cam_shape = pictures.cam_shape(*frames.shape[1:])
         cam_size = size * frames.shape[1:] / cam_shape
         add_image = partial(viewer.add_image, rgb=False, **placed)
@@ -123,7 +124,6 @@ class Layers(QObject):
         for name, was_visible in visible.items():
             self._layers[name].visible = was_visible
         viewer.layers.selection.active = self._layers["OCT"]
-        viewer.dims.set_axis_label(-3, "frame")
         viewer.reset_view()
 
     def _texture(self, shown: Shown) -> np.ndarray:

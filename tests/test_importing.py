@@ -32,7 +32,8 @@ def facts(study):
         CLEAN.replace("/", "\\"),
         CLEAN.replace("\n", "\n\n,,,,,\n"),
         CLEAN.replace(HEADER, HEADER.upper()).replace("HSIL", "hsil").replace("test", "Test"),
-        CLEAN.replace(",3,", ",C03,"),
+        CLEAN.replace(",3,", ",C03,").replace(",12,,", ",12.0,NA,"),
+        CLEAN.replace(",3,", ",3E+00,").replace("MI", "\uff2d\uff29"),
         "\ufeff" + CLEAN,
         "Our scans, March\n\n" + CLEAN,
     ],
@@ -67,7 +68,9 @@ def test_a_faulty_table_is_refused_whole_with_the_line_and_cause(study, tmp_path
 
 def test_importing_again_adds_no_copy_takes_new_labels_and_erases_nothing(study, tmp_path):
     import_table(study, write_table(tmp_path, CLEAN))
-    again = import_table(study, write_table(tmp_path, HEADER, "scans/a.tif,,CC", "scans/b.tif,7"))
+    again = import_table(
+        study, write_table(tmp_path, HEADER, "scans/a.tif,,CC", "scans/b.tif,#N/A,NaN,-")
+    )
     assert again.added == 0
     assert facts(study) == [("007", "CC", 3, "郑州", "train"), ("7", "MI", 12, None, "test")]
 

@@ -21,12 +21,7 @@ def identify(path: Path, patterns: tuple[str, ...] = DEVICE_NAMES) -> Identity:
     """The first pattern that matches the whole name decides."""
     for pattern in patterns:
         if match := re.fullmatch(pattern, path.name, re.IGNORECASE):
-            groups = match.groupdict()
-            return Identity(groups.get("patient") or None, parse_clock(groups.get("clock") or ""))
+            clock = match.groupdict().get("clock") or ""
+            known = clock.isdecimal() and 1 <= int(clock) <= 12
+            return Identity(match["patient"] or None, int(clock) if known else None)
     return Identity()
-
-
-def parse_clock(text: str) -> int | None:
-    """`3`, `03`, `3.0` or `C03`; None if it is no clock position."""
-    match = re.fullmatch(r"C?(\d{1,2})(?:[.,]0+)?", text, re.IGNORECASE)
-    return int(match[1]) if match and 1 <= int(match[1]) <= 12 else None

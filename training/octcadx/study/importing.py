@@ -1,7 +1,6 @@
 """Bringing scans, tables and patch labels into a study."""
 
 import os
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,16 +9,14 @@ from pathlib import Path
 from octcadx.errors import UserError, describe
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.finding import find_scans
-from octcadx.scans.names import parse_clock
 from octcadx.scans.reading import read_volume
+from octcadx.study import cells
 from octcadx.study.entries import Claim, Entry, write_entries
 from octcadx.study.labels import Answer, write_answers
-from octcadx.study.patients import Split
 from octcadx.study.study import Study
 from octcadx.study.tables import Row, read_table, refusing
 
 _COLUMNS = ("path", "patient", "label", "clock", "site", "split")
-_SPLITS: dict[str, Split | None] = {"": None, "train": "train", "test": "test"}
 
 
 @dataclass
@@ -94,13 +91,14 @@ def import_patch_labels(
             continue
         result.scans.append(scan.id)
         grid = study.settings.grid(volume)
-        for row in (row for row in by_path[path] if row["label"]):
+        for row in by_path[path]:
             with refusing(row.origin):
-                cell = _index(row, "frame", grid.shape[0]), _index(row, "patch", grid.shape[1])
-                answer = Answer(
-                    scan.id, grid.window(*cell), study.settings.answer_named(row["label"])
-                )
-                if answers.setdefault((scan.id, *cell), answer) != answer:
+                if (label := _label(study, row)) is None:
+                    continue
+                frame = cells.whole_number(row["frame"], range(grid.shape[0]), "frame")
+                patch = cells.whole_number(row["patch"], range(grid.shape[1]), "patch")
+                answer = Answer(scan.id, grid.window(frame, patch), label)
+                if answers.setdefault((scan.id, frame, patch), answer) != answer:
                     raise UserError("an earlier row gives this patch another label")
     with study.database.transaction() as sql:
         action = study.database.record(sql, "import labels")
@@ -109,25 +107,26 @@ def import_patch_labels(
     return result
 
 
-def _index(row: Row, column: str, count: int) -> int:
-    match = re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", row[column])
-    if not match or int(match[1]) >= count:
-        raise UserError(f"the {column} '{row[column]}' is not a number from 0 to {count - 1}")
-    return int(match[1])
+def _label(study: Study, row: Row) -> str | None:
+    try:
+        return study.settings.answer_named(row["label"])
+    except UserError:
+        if cells.optional(row["label"]):
+            raise
+        return None
 
 
 def _claim(study: Study, row: Row) -> Claim:
     with refusing(row.origin):
-        clock = parse_clock(row["clock"])
-        if row["clock"] and clock is None:
-            raise UserError(f"the clock position '{row['clock']}' is not 1 to 12")
-        if row["split"].casefold() not in _SPLITS:
-            raise UserError(f"the split '{row['split']}' is neither train nor test")
-        if re.fullmatch(r"\d([.,]\d+)?E\+\d+", row["patient"], re.IGNORECASE):
-            raise UserError(f"a spreadsheet has rounded the patient's id to {row['patient']}")
-        label = study.settings.answer_named(row["label"]) if row["label"] else None
-        patient, site, split = row["patient"], row["site"], _SPLITS[row["split"].casefold()]
-        return Claim(row.path, row.origin, patient or None, label, clock, site or None, split)
+        return Claim(
+            row.path,
+            row.origin,
+            cells.patient(row["patient"]),
+            _label(study, row),
+            cells.clock(row["clock"]),
+            cells.optional(row["site"]),
+            cells.split(row["split"]),
+        )
 
 
 def _read(claims: Sequence[Claim], result: Imported, progress: Progress) -> list[Entry]:

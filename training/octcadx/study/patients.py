@@ -2,11 +2,11 @@
 
 import hashlib
 import sqlite3
-import unicodedata
 from collections.abc import Mapping
 from typing import Literal
 
 from octcadx.errors import UserError
+from octcadx.text import plain
 
 Split = Literal["train", "test"]
 _ONE_TEST_PATIENT_IN = 5
@@ -14,7 +14,7 @@ _ONE_TEST_PATIENT_IN = 5
 
 def patient_key(name: str) -> str:
     """`p01` and `P01` are one woman, who must not sit on both sides."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return plain(name)
 
 
 def shuffled_place(name: str) -> bytes:

@@ -11,6 +11,7 @@ from octcadx.errors import UserError
 from octcadx.imaging.grid import Grid, single_patch_grid, strip_grid
 from octcadx.scans.names import DEVICE_NAMES
 from octcadx.scans.volume import Volume
+from octcadx.text import plain
 
 NON_CLASSES = ("unsure", "unusable")
 """Answers that a person can give, and never training targets."""
@@ -39,10 +40,10 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        folded = [answer.casefold() for answer in self.answers]
+        folded = [plain(answer) for answer in self.answers]
         if "" in folded or len(set(folded)) < len(folded):
             raise ValueError("class names must differ, and not be empty, 'unsure' or 'unusable'")
-        if unknown := [name for name in self.high_risk if name.casefold() not in folded[:-2]]:
+        if unknown := [name for name in self.high_risk if plain(name) not in folded[:-2]]:
             raise ValueError(f"the high-risk class '{unknown[0]}' is not one of the classes")
         if not 0 < len(self.risk_indices) < len(self.classes):
             raise ValueError("a study needs at least one high-risk and one low-risk class")
@@ -66,12 +67,12 @@ class Settings(BaseModel):
         return [index for index, name in enumerate(self.classes) if self.is_high_risk(name)]
 
     def is_high_risk(self, name: str) -> bool:
-        return name.casefold() in map(str.casefold, self.high_risk)
+        return plain(name) in map(plain, self.high_risk)
 
     def answer_named(self, text: str) -> str:
         """The class or other answer, in the study's own spelling."""
         for answer in self.answers:
-            if answer.casefold() == text.casefold():
+            if plain(answer) == plain(text):
                 return answer
         raise UserError(f"the label '{text}' is not one of {', '.join(self.answers)}")
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from octcadx.errors import UserError
+from octcadx.text import plain
 
 MAX_TABLE_BYTES = 200_000_000
 _SEPARATORS = ",;\t|"
@@ -67,7 +68,7 @@ def read_table(file: Path, required: tuple[str, ...]) -> list[Row]:
                 raise UserError(f"{row.origin}: more cells than the header has columns.")
             if any(_holds_rows(cell, separator, len(header)) for cell in raw):
                 raise UserError(f"{row.origin}: a quotation mark is not closed.")
-            if any(cells) and [cell.casefold() for cell in cells] != header:
+            if any(cells) and list(map(plain, cells)) != header:
                 rows.append(row)
     except csv.Error as error:
         raise UserError(f"{file}, line {line}: {error}.") from error
@@ -87,7 +88,7 @@ def _find_header(file: Path, text: str, required: tuple[str, ...]) -> tuple[str,
         for separator in _SEPARATORS:
             with suppress(csv.Error):
                 cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                header = [cell.strip().casefold() for cell in cells]
+                header = list(map(plain, cells))
                 if set(required) <= set(header):
                     return separator, number, header
     raise UserError(f"{file}: no header row has the columns {', '.join(required)}.")

@@ -1,0 +1,39 @@
+"""What a table's cells mean, as people and spreadsheets write them."""
+
+import re
+
+from octcadx.errors import UserError
+from octcadx.study.patients import Split
+from octcadx.text import plain
+
+# R, pandas and Excel write these for no value. As an id, one would merge many patients.
+_NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_SPLITS: dict[str, Split] = {"train": "train", "test": "test"}
+
+
+def optional(cell: str) -> str | None:
+    return None if plain(cell) in _NO_VALUE else cell
+
+
+def whole_number(cell: str, allowed: range, what: str, prefix: str = "") -> int:
+    """`3`, `03`, `3.0`, `3,0` or `3E+00`, but not `3.000`, which may be three thousand."""
+    match = re.fullmatch(rf"(?:{prefix})?(\d{{1,9}})(?:[.,]00?)?(?:e\+0+)?", plain(cell))
+    if not match or int(match[1]) not in allowed:
+        raise UserError(f"the {what} '{cell}' is not a number from {allowed[0]} to {allowed[-1]}")
+    return int(match[1])
+
+
+def clock(cell: str) -> int | None:
+    return whole_number(cell, range(1, 13), "clock position", "c") if optional(cell) else None
+
+
+def split(cell: str) -> Split | None:
+    if optional(cell) and plain(cell) not in _SPLITS:
+        raise UserError(f"the split '{cell}' is neither train nor test")
+    return _SPLITS.get(plain(cell))
+
+
+def patient(cell: str) -> str | None:
+    if re.fullmatch(r"\d([.,]\d+)?e\+\d+", plain(cell)):
+        raise UserError(f"a spreadsheet has rounded the patient's id to {cell}")
+    return optional(cell)

@@ -1,0 +1,8 @@
+"""When two spellings are one name."""
+
+import unicodedata
+
+
+def plain(text: str) -> str:
+    """Without letter case, full-width forms or extra spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
