@@ -8,6 +8,8 @@ from collections.abc import Callable
 import napari
 from qtpy.QtWidgets import QApplication
 
+from napari_octcadx.reader import panel_of
+
 
 def until(done: Callable[[], object]) -> None:
     QApplication.processEvents()
@@ -30,7 +32,7 @@ def frame_step(viewer: napari.Viewer) -> float:
 def main(study: str, scan: str) -> None:
     viewer = napari.Viewer()
     viewer.window.set_geometry(0, 0, 1366, 705)
-    panel = viewer.window.add_plugin_dock_widget("napari-octcadx", "Read")[1]
+    panel = panel_of(viewer)
     viewer.open([study], plugin="napari-octcadx")
     until(lambda: panel.session.shown)
     viewer.open([scan], plugin="napari-octcadx")

@@ -14,10 +14,14 @@ def main() -> None:
         sys.exit(f'The window needs Qt ({error}). In the project\'s folder: pip install ".[qt]"')
     import napari
 
-    from napari_octcadx.reader import session_of
+    from napari_octcadx.reader import panel_of
 
     viewer = napari.Viewer(title="OCT CADx (for research use)")
-    session_of(viewer).open(*map(Path, sys.argv[1:]))
+    panel = panel_of(viewer)
+    # napari's own first size is too small for the panel on a laptop.
+    panel.window().setGeometry(panel.screen().availableGeometry())
+    panel.window().showMaximized()
+    panel.session.open(*map(Path, sys.argv[1:]))
     napari.run()
 
 

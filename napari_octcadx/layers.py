@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from napari.layers import Image
 from napari.utils import Colormap
 from qtpy.QtCore import QObject, QTimer
 
@@ -38,21 +39,19 @@ class Layers(QObject):
         result.cam_changed.connect(self._draw_cam)
         viewer.dims.events.point.connect(self._follow_frame)
         viewer.layers.events.removed.connect(self._follow_removal)
+        viewer.layers.events.inserted.connect(self._follow_insertion)
         viewer.mouse_drag_callbacks.append(self._follow_click)
 
     def close(self) -> None:
         self._viewer.dims.events.point.disconnect(self._follow_frame)
         self._viewer.layers.events.removed.disconnect(self._follow_removal)
+        self._viewer.layers.events.inserted.disconnect(self._follow_insertion)
         if self._follow_click in self._viewer.mouse_drag_callbacks:
             self._viewer.mouse_drag_callbacks.remove(self._follow_click)
 
     def _draw_volume(self) -> None:
         shown = self._session.shown
-        geometry = shown and (
-            shown.volume.frames.shape[1:],
-            shown.volume.pixel_size,
-            shown.grid.width,
-        )
+        geometry = shown and (shown.volume.frames.shape, shown.volume.pixel_size, shown.grid.width)
         self._rebuilding = True
         try:
             for layer in [x for x in self._viewer.layers if STAND_IN in x.metadata]:
@@ -174,6 +173,14 @@ class Layers(QObject):
     def _follow_frame(self) -> None:
         if self._session.shown and not self._rebuilding and self._viewer.dims.ndim >= 3:
             self._session.select(round(self._viewer.dims.point[-3]), self._session.cell[1])
+
+    def _follow_insertion(self, event: Any) -> None:
+        layer = event.value
+        foreign = not self._rebuilding and STAND_IN not in layer.metadata
+        if self._session.shown and foreign and isinstance(layer, Image):
+            self._session.told.emit(
+                f"The verdict and labels are the OCT layer's, not {layer.name}'s."
+            )
 
     def _follow_removal(self, event: Any) -> None:
         # Not `is`: napari hands plugins proxies of its layers.

@@ -9,7 +9,7 @@ import napari
 import octcadx
 
 if TYPE_CHECKING:
-    from napari_octcadx.session import Session
+    from napari_octcadx.widgets.panel import Panel
 
 LayerData = list[tuple[Any, ...]]
 STAND_IN = "octcadx_stand_in"
@@ -32,7 +32,7 @@ def read(path: str) -> LayerData:
     if viewer is None:
         return plain_layer(Path(path))
     # The panel reads in the background and makes the layers itself, so napari gets none.
-    session_of(viewer).open(Path(path))
+    panel_of(viewer).session.open(Path(path))
     return [(None,)]
 
 
@@ -45,9 +45,15 @@ def plain_layer(path: Path) -> LayerData:
     return [(volume.frames, options, "image")]
 
 
-def session_of(viewer: "napari.Viewer") -> "Session":
-    """The session of the viewer's panel, which is opened if need be."""
-    dock, panel = viewer.window.add_plugin_dock_widget("napari-octcadx", "Read")
-    dock.show()
-    session: Session = panel.session
-    return session
+def panel_of(viewer: "napari.Viewer") -> "Panel":
+    """The viewer's panel, which is opened if need be."""
+    from napari_octcadx.widgets.panel import Panel
+
+    docked = (widget for widget in viewer.window.dock_widgets.values() if isinstance(widget, Panel))
+    if (panel := next(docked, None)) is None:
+        panel = Panel(viewer)
+        # The name that the Plugins menu looks for, so that it makes no second panel.
+        viewer.window.add_dock_widget(panel, name="Read (OCT CADx)", area="right")
+    elif dock := panel.parentWidget():
+        dock.show()
+    return panel

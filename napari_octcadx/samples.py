@@ -5,7 +5,7 @@ from functools import partial
 import napari
 from platformdirs import user_cache_path
 
-from napari_octcadx.reader import LayerData, plain_layer, session_of
+from napari_octcadx.reader import LayerData, panel_of, plain_layer
 
 
 def _sample(tissue: str) -> LayerData:
@@ -13,7 +13,7 @@ def _sample(tissue: str) -> LayerData:
 
     path = write_sample(user_cache_path("octcadx", appauthor=False) / "samples", tissue)
     if viewer := napari.current_viewer():
-        session_of(viewer).show(path)  # not imported: it must not slip into the open study
+        panel_of(viewer).session.show(path)  # not imported: it must not slip into the open study
     return plain_layer(path)  # napari insists on a layer from a sample
 
 

@@ -1,6 +1,7 @@
 """What the window shows, and what its user can ask for. Widgets and layers only draw this."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from napari_octcadx.loading import (
     load_volume,
 )
 from octcadx.imaging.grid import Window
+from octcadx.progress import Step
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study, study_folder
@@ -47,11 +49,19 @@ class Session(QObject):
         """Open a study, or add scans to the open one, or with none open just show a scan."""
         if paths and study_folder(paths[0]):
             self._files.run(partial(Study, paths[0]), partial(self._enter, paths[1:]))
-        elif paths and self.study:
-            work = partial(import_paths, self.study, paths, self.importing.emit)
-            self._files.run(work, partial(self._imported, self.study))
+        elif self.study:
+            self.add(*paths)
         elif paths:
             self.show(paths[0])
+
+    def add(self, *paths: Path) -> None:
+        def report(step: Step) -> None:
+            with suppress(RuntimeError):  # the window has closed, and the import must still finish
+                self.importing.emit(step)
+
+        if paths and self.study:
+            work = partial(import_paths, self.study, paths, report)
+            self._files.run(work, partial(self._imported, self.study))
 
     def create_study(self, folder: Path, settings: Settings) -> None:
         """The new study takes in a scan that is on show and in no other."""
@@ -102,6 +112,9 @@ class Session(QObject):
         if not (self.study and self.shown and self.shown.scan):
             self.told.emit("That label was not stored: add the scan to a study first.")
             return
+        if self._files.pending:  # she may mean the scan that is on its way
+            self.told.emit("That label was not stored: another scan was being opened.")
+            return
         window = self.shown.grid.window(*self.cell)
         self._edits.run(
             partial(self.study.labels.give, self.shown.scan.id, [window], answer),
@@ -126,7 +139,7 @@ class Session(QObject):
         if self.study:
             self._edits.run(partial(self.study.models.activate, model), lambda _: self.refresh())
 
-    def refresh(self, then: Callable[[], None] = lambda: None) -> None:
+    def refresh(self) -> None:
         """Read the study's scans and models again."""
         if (study := self.study) is None:
             return
@@ -134,12 +147,16 @@ class Session(QObject):
         def take(contents: Contents) -> None:
             if self.study is study:
                 self.contents = contents
-                if self.shown and self.shown.scan:
-                    self.shown.scan = {s.id: s for s in contents.scans}[self.shown.scan.id]
+                if self.shown and (scan := self.shown.scan):
+                    self.shown.scan = {s.id: s for s in contents.scans}.get(scan.id, scan)
                 self.contents_changed.emit()
-                then()
 
-        self._files.run(partial(load_contents, study), take)
+        self._edits.run(partial(load_contents, study), take)
+
+    def close(self) -> None:
+        self.study, self._wanted = None, None
+        self.close_scan()
+        self.study_changed.emit()
 
     def _enter(self, paths: tuple[Path, ...], study: Study) -> None:
         loose = self.shown.path if self.shown and not self.shown.scan else None
@@ -148,15 +165,23 @@ class Session(QObject):
         self.close_scan()
         self.study_changed.emit()
         self.contents_changed.emit()
+        self.refresh()
         if paths:
-            self.refresh(partial(self.open, *paths))
+            self.add(*paths)
+        elif loose:
+            self.show(loose)
         else:
-            self.refresh(partial(self.show, loose) if loose else partial(self.show_neighbour, 0))
+            self._files.run(study.scans.all, partial(self._show_first, study))
+
+    def _show_first(self, study: Study, scans: list[Scan]) -> None:
+        if self.study is study and scans and self._wanted is None:
+            self.show(scans[0])
 
     def _imported(self, study: Study, outcome: tuple[Scan | None, list[str]]) -> None:
         first, messages = outcome
         if self.study is study and first:
-            self.refresh(partial(self.show, first))
+            self.refresh()
+            self.show(first)
         if messages:
             self.told.emit("\n".join(messages))
 

@@ -27,6 +27,7 @@ class Training(QObject):
         self.step: Step | None = None
         self.losses: list[float] = []
         self.counts = Counter[str]()
+        self.left_out = ""
         self.worker: TrainingWorker | None = None
         self._session = session
         self._lane = Lane(self, self._fail)
@@ -41,7 +42,8 @@ class Training(QObject):
 
     @property
     def lacking(self) -> str | None:
-        return lacking_labels(self._session.settings, self.counts)
+        reason = lacking_labels(self._session.settings, self.counts)
+        return reason and (self.left_out or reason)
 
     def start(self, config: FinetuneConfig) -> None:
         if (study := self._session.study) and not self.busy:
@@ -56,14 +58,17 @@ class Training(QObject):
 
     def _rejoin(self) -> None:
         """Pick up a run that went on while the window was closed."""
-        self.counts = Counter()
+        self.counts, self.left_out = Counter(), ""
         self._reset(busy=False)
         if study := self._session.study:
-            self._lane.run(study.runs.running, partial(self._watch_latest, study))
+            self._lane.run(study.runs.latest, partial(self._take_latest, study))
 
-    def _watch_latest(self, study: Study, runs: list[Run]) -> None:
-        if runs:
-            self._watch(study, TrainingWorker(study, runs[-1]))
+    def _take_latest(self, study: Study, run: Run | None) -> None:
+        if run and not run.ended:
+            self._watch(study, TrainingWorker(study, run))
+        elif study is self._session.study:
+            self.run = run
+            self.changed.emit()
 
     def _watch(self, study: Study, worker: TrainingWorker) -> None:
         if study is self._session.study:
@@ -96,13 +101,14 @@ class Training(QObject):
         if (study := self._session.study) is None:
             return
 
-        def take(counts: Counter[str]) -> None:
+        def take(found: tuple[Counter[str], str]) -> None:
             if study is self._session.study:
-                self.counts = counts
+                self.counts, self.left_out = found
                 self.changed.emit()
 
-        def count() -> Counter[str]:
-            return class_counts(training_set(study).labelled.values())
+        def count() -> tuple[Counter[str], str]:
+            chosen = training_set(study)
+            return class_counts(chosen.labelled.values()), chosen.left_out
 
         self._lane.run(count, take, self._session.told.emit)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import napari
 from qtpy.QtWidgets import QApplication
 
+from napari_octcadx.reader import panel_of
 from octcadx.jobs.demo import prepare_demo
 from octcadx.progress import silent
 
@@ -25,7 +26,7 @@ if __name__ == "__main__":
     viewer = napari.Viewer()
     viewer.theme = "dark"
     viewer.window.set_geometry(0, 0, 1366, 705)
-    panel = viewer.window.add_plugin_dock_widget("napari-octcadx", "Read")[1]
+    panel = panel_of(viewer)
     panel.session.open(folder, scan)
     wait(lambda: panel.result.vote, 60)
     if not panel.result.vote:

@@ -38,6 +38,7 @@ def test_each_recipe_learns(stripes, recipe, device):
     assert losses[-1] < losses[0] / 2
     assert octcadx.evaluate(stripes)["patch"]["accuracy"] == 1
     assert (model.card.classes, model.card.crop_first) == (("MI", "CC"), True)
+    assert "It cannot recognise EP, CY, HSIL." in model.card.summary
     assert "Patient-" not in (model.folder / "card.json").read_text()
 
 
@@ -88,7 +89,7 @@ def test_another_process_can_tell_a_live_run_from_a_killed_one(stripes):
     try:
         while worker.poll().state == "waiting":
             time.sleep(0.1)
-        assert [run.id for run in stripes.runs.running()] == [1]
+        assert stripes.runs.latest().state == "running"
     finally:
         worker.process.kill()
         worker.process.wait()

@@ -103,9 +103,10 @@ def test_numbered_images_are_one_volume_and_other_files_are_scans(study, tmp_pat
     for number in range(3):
         write_scan(tmp_path / "all" / "frames" / f"f{number}.png", 10 + number)
         write_scan(tmp_path / "all" / "stacks" / f"s{number}.tif", 20 + number)
-        write_scan(tmp_path / "all" / "singles" / f"{'xyz'[number]}.png", 30 + number)
+        write_scan(tmp_path / "all" / "singles" / f"patient{number}.png", 30 + number)
+    write_scan(tmp_path / "all" / "frames" / "preview.png", 40, (1, 9, 9))
     import_scans(study, [tmp_path / "all"])
-    assert [scan.frames for scan in study.scans.all()] == [3, 1, 1, 1, 2, 2, 2]
+    assert [scan.frames for scan in study.scans.all()] == [3, 1, 1, 1, 1, 2, 2, 2]
 
 
 def test_a_ready_cut_patch_takes_its_folders_class_but_not_over_a_correction(patch_study, tmp_path):

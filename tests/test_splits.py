@@ -5,14 +5,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from octcadx import Settings, Study, UserError, import_table
+from octcadx import Settings, Study, UserError, import_scans, import_table
+from octcadx.imaging.grid import Window
 from octcadx.study.training_set import (
     class_counts,
     settled_training_set,
     training_set,
     validation_scans,
 )
-from support import write_scan, write_table
+from support import device_name, write_scan, write_table
 
 patches = st.tuples(st.integers(0, 20), st.sampled_from("pP"), st.sampled_from(["MI", "CY", "CC"]))
 
@@ -66,7 +67,23 @@ def test_a_scan_with_no_patient_is_not_trained_on_beside_test_patients(patch_stu
     assert len(training_set(patch_study).labelled) == 2
     add(patch_study, [("b", "CC", "test")])
     chosen = training_set(patch_study)
-    assert ([scan.patient for scan in chosen.labelled], chosen.unidentified) == (["a"], 1)
+    assert ([scan.patient for scan in chosen.labelled], chosen.doubtful) == (["a"], 1)
+
+
+def test_a_scan_named_like_a_test_patients_is_not_trained_on_under_another_id(study, tmp_path):
+    first, second = (write_scan(tmp_path / device_name("M1_P456", n), n) for n in (3, 4))
+    import_table(study, write_table(tmp_path, "path,patient,split", f"{first.name},P456,test"))
+    (scan,) = import_scans(study, str(second)).scans
+    study.labels.give(scan, [Window(0, 0, 0, 24, 32)], "CC")
+    assert (training_set(study).labelled, training_set(study).doubtful) == ({}, 1)
+    study.scans.correct(scan, "someone else", 4)
+    assert len(training_set(study).labelled) == 1
+
+
+def test_a_scan_taken_from_a_test_patient_is_never_trained_on(patch_study):
+    add(patch_study, [("a", "CC", "train"), ("b", "MI", "test")])
+    assert patch_study.scans.correct(2, "a", None).split == "train"
+    assert [scan.id for scan in training_set(patch_study).labelled] == [1]
 
 
 def test_validation_takes_whole_patients_and_leaves_every_class_to_fit(patch_study):

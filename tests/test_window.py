@@ -4,6 +4,8 @@ import time
 
 import numpy as np
 import pytest
+from napari._app_model import get_app_model
+from napari.plugins._npe2 import _safe_register_qt_actions
 from npe2 import PluginManifest
 from qtpy.QtCore import QPoint, Qt, QTimer
 from qtpy.QtGui import QKeySequence
@@ -12,6 +14,7 @@ from qtpy.QtWidgets import QApplication, QDialog
 
 import octcadx
 from napari_octcadx import palette
+from napari_octcadx.reader import panel_of
 from support import document, write_scan
 
 
@@ -21,7 +24,7 @@ class Window:
     def __init__(self, viewer, qtbot):
         self.viewer, self.qtbot = viewer, qtbot
         viewer.window.set_geometry(0, 0, 1366, 705)  # a laptop, less its title bar and task bar
-        self.dock, self.panel = viewer.window.add_plugin_dock_widget("napari-octcadx", "Read")
+        self.panel = panel_of(viewer)
         self.session, self.result = self.panel.session, self.panel.result
         self.canvas = viewer.window._qt_viewer.canvas.native
         self.activate()
@@ -108,10 +111,10 @@ def test_open_label_fine_tune_and_rescore(window, scans_of, tmp_path):
     assert np.diff(ticks).max() < (ticks[-1] - ticks[0]) / 3  # it kept answering meanwhile
     assert "High-risk" in window.headline
     assert "synthetic" in panel.banner.detail.text()
+    assert "cannot recognise EP, CY, HSIL" in panel.banner.detail.text()
     assert window.viewer.layers["CAM"].data.max() > 0.9
     first = window.result.risk
 
-    window.click(panel.messages.dismiss)
     train.form.fields["recipe"].value, train.form.fields["epochs"].value = "default", 3
     window.click(train.start)
     window.wait(lambda: train.models.count() == 2)
@@ -123,7 +126,6 @@ def test_open_label_fine_tune_and_rescore(window, scans_of, tmp_path):
     assert np.array_equal(
         window.result.risk, document("score", session.study.folder, lesion)[0]["risk"]
     )
-    window.click(panel.messages.dismiss)
     window.assert_fits()
 
 
@@ -258,3 +260,45 @@ def test_after_the_scoring_worker_dies_she_can_try_again(window, trained):
     window.click(window.panel.banner.retry)
     window.wait(lambda: window.result.vote)
     assert window.result.risk.shape == (3, 7)
+
+
+def test_a_key_pressed_while_the_next_scan_opens_labels_neither(window, study, scans_of):
+    octcadx.import_scans(study, scans_of("MI")[:2])
+    window.drop(study.folder)
+    window.wait(lambda: window.session.contents.scans)
+    window.session.show_neighbour(1)
+    window.session.label("CC")
+    window.wait(lambda: window.session.shown.path == scans_of("MI")[1])
+    assert "not stored" in window.message
+    assert study.labels.all() == []
+
+
+def test_closing_the_panel_takes_its_layers_and_worker_and_the_menu_brings_one_back(
+    window, trained
+):
+    viewer = window.viewer
+    window.drop(trained.folder)
+    window.wait(lambda: window.result.worker.process)
+    process = window.result.worker.process
+    window.panel.parentWidget().destroyOnClose()
+    window.wait(lambda: process.poll() is not None)
+    assert len(viewer.layers) == 0
+    _safe_register_qt_actions(PluginManifest.from_distribution("napari-octcadx"))
+    get_app_model().commands.execute_command("napari-octcadx:Read").result()
+    assert list(viewer.window.dock_widgets.values()) == [panel_of(viewer)]
+
+
+def test_the_slider_has_the_frames_of_the_scan_on_show(window, tmp_path):
+    for frames in (20, 5):
+        window.drop(write_scan(tmp_path / f"{frames}.tif", 0, (frames, 24, 32)))
+        assert window.viewer.dims.nsteps[0] == frames
+
+
+def test_the_settings_form_starts_from_the_defaults_and_names_a_bad_value(window):
+    form = window.panel.train_tab.form
+    assert form.config() == octcadx.FinetuneConfig()
+    form.fields["epochs"].value = "many"
+    window.panel.train_tab._start()
+    assert window.message.startswith("epochs: ")
+    window.click(window.panel.messages.dismiss)
+    assert not window.panel.messages.isVisible()

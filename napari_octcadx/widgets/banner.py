@@ -53,6 +53,7 @@ class Banner(QFrame):
             detail += f" Model: {contents.active.name}"
             detail += ", trained on synthetic scans" * card.synthetic
             detail += ", not calibrated" * (card.temperature is None) + "."
+            detail = f"{detail} {card.blind_spot}".strip()
         return _HEADLINES[vote.verdict], detail
 
     def _next_step(self) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QWidget
 from octcadx.study.config import FinetuneConfig
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "epochs": {"max": 10_000},
+    "epochs": {"widget_type": "LineEdit"},
     "seed": {"max": 2**31 - 1},
     "weights": {"mode": "d"},
 }
@@ -24,7 +24,7 @@ class ConfigForm:
             if field.default is not None:
                 widget.value = field.default
             self.fields[name] = widget
-        self.fields["epochs"].native.setSpecialValueText("automatic")
+        self.fields["epochs"].native.setPlaceholderText("automatic")
 
     def widget(self, names: list[str]) -> QWidget:
         container: Any = Container(widgets=[self.fields[name] for name in names])
@@ -34,4 +34,4 @@ class ConfigForm:
 
     def config(self) -> FinetuneConfig:
         values = {name: widget.value for name, widget in self.fields.items()}
-        return FinetuneConfig.model_validate(values | {"epochs": values["epochs"] or None})
+        return FinetuneConfig.model_validate(values | {"epochs": values["epochs"].strip() or None})

@@ -66,10 +66,12 @@ class LabelTab(QWidget):
         self._answers.setEnabled(bool(session.shown and session.shown.scan))
         self.caption.setText(self._caption())
         self._answers.setUpdatesEnabled(False)  # or each bar would repaint the window at once
-        for index, bar in enumerate(self.bars.values()):
+        card = session.contents.active_card
+        for index, (name, bar) in enumerate(self.bars.items()):
             share = prediction.probabilities[session.cell][index] if prediction else math.nan
             bar.setValue(0 if math.isnan(share) else round(100 * share))
-            bar.setFormat("–" if math.isnan(share) else "%p%")
+            words = "–" if math.isnan(share) else "%p%"
+            bar.setFormat("not learnt" if card and name in card.unlearnt else words)
         self._answers.setUpdatesEnabled(True)
 
     def _caption(self) -> str:

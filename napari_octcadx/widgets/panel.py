@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget, QWidget
 
 from napari_octcadx.keys import bind_keys
@@ -28,14 +28,9 @@ class Panel(QScrollArea):
         # The result comes first, so that nothing draws a new scan with the last one's verdict.
         self.result = result = Result(session)
         self.training = training = Training(session)
-        layers = Layers(napari_viewer, session, result)
+        self._layers = Layers(napari_viewer, session, result)
         bind_keys(self, session)
-
-        def close() -> None:
-            layers.close()
-            result.close()
-
-        self.destroyed.connect(close)
+        self.destroyed.connect(lambda: result.close())
 
         self.study_bar = StudyBar(session)
         self.messages = Messages(session)
@@ -64,6 +59,13 @@ class Panel(QScrollArea):
         session.study_changed.connect(self._show_what_applies)
         session.shown_changed.connect(self._show_what_applies)
         self._show_what_applies()
+
+    def changeEvent(self, event: QEvent) -> None:
+        # napari closes a panel by taking it out of its dock, and does not destroy it.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.session.close()
+            self._layers.close()
+        super().changeEvent(event)
 
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 2000)  # napari holds a dock to its hint, and this one fills the side

@@ -9,6 +9,7 @@ from napari_octcadx.widgets.dialogs import IdentityDialog, NewStudyDialog
 from napari_octcadx.widgets.parts import button, chooser, column, row, text
 from octcadx.progress import Step
 from octcadx.scans.reading import READERS
+from octcadx.study.scans import Scan
 from octcadx.study.study import STUDY_FILE
 
 
@@ -47,7 +48,7 @@ class StudyBar(QWidget):
 
     def _list_scans(self) -> None:
         self.scans.clear()
-        self.scans.addItems([scan.path.name for scan in self._session.contents.scans])
+        self.scans.addItems([_title(scan) for scan in self._session.contents.scans])
         self._draw()
 
     def _draw(self) -> None:
@@ -81,22 +82,28 @@ class StudyBar(QWidget):
 
     def _adopt(self) -> None:
         if self._session.shown:
-            self._session.open(self._session.shown.path)
+            self._session.add(self._session.shown.path)
 
     def _choose_study(self) -> None:
-        self._open(
-            QFileDialog.getOpenFileName(self, "Open a study", "", f"Study ({STUDY_FILE})")[0]
-        )
+        if path := QFileDialog.getOpenFileName(self, "Open a study", "", f"Study ({STUDY_FILE})")[
+            0
+        ]:
+            self._session.open(Path(path))
 
     def _choose_scans(self) -> None:
         kinds = " ".join(f"*{suffix}" for suffix in READERS)
-        self._open(*QFileDialog.getOpenFileNames(self, "Add scans", "", f"Scans ({kinds})")[0])
+        self._add(*QFileDialog.getOpenFileNames(self, "Add scans", "", f"Scans ({kinds})")[0])
 
     def _choose_folder(self) -> None:
-        self._open(QFileDialog.getExistingDirectory(self, "Add a folder of scans or of frames"))
+        self._add(QFileDialog.getExistingDirectory(self, "Add a folder of scans or of frames"))
 
     def _choose_table(self) -> None:
-        self._open(QFileDialog.getOpenFileName(self, "Add a table", "", "Tables (*.csv *.tsv)")[0])
+        self._add(QFileDialog.getOpenFileName(self, "Add a table", "", "Tables (*.csv *.tsv)")[0])
 
-    def _open(self, *paths: str) -> None:
-        self._session.open(*(Path(path) for path in paths if path))
+    def _add(self, *paths: str) -> None:
+        self._session.add(*(Path(path) for path in paths if path))
+
+
+def _title(scan: Scan) -> str:
+    # The clock comes first, since a device's long name is cut off before it.
+    return f"C{scan.clock:02} · {scan.path.name}" if scan.clock else scan.path.name

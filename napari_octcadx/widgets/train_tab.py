@@ -71,8 +71,10 @@ class TrainTab(QWidget):
         self.progress.setFormat(f"{step.stage}: %v of %m" if step else "Starting…")
         counts = training.counts
         listed = ", ".join(f"{name} {counts[name]}" for name in self._session.settings.classes)
-        ended = f"Last run: {training.run.state}. " if training.run else ""
-        self.status.setText(training.lacking or f"{ended}Training labels: {listed}.")
+        lines = [training.lacking or f"Training labels: {listed}. {training.left_out}"]
+        if run := training.run:
+            lines.append(f"Last run: {run.state}. {run.message if run.state == 'failed' else ''}")
+        self.status.setText("\n".join(lines))
         if training.losses or self.curve:
             self.curve = self.curve or self._add_plot()
             self.curve.setData(range(1, len(training.losses) + 1), training.losses)

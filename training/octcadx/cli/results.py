@@ -41,6 +41,8 @@ def score(
     else:
         for result in scores:
             mark = " (synthetic)" * result.synthetic
+            if result.risk is not None and result.path.is_dir():
+                mark += f" (read as one volume of {len(result.risk)} frames)"
             say(f"{result.verdict or 'not read':<11}{result.path}{mark}")
         say(f"Model '{chosen.name}'. {chosen.card.summary} {_NOTICE}")
     exit_on([result.error for result in scores if result.error])

@@ -12,6 +12,7 @@ from octcadx.jobs.scoring import Scoring, UnreadableScan
 from octcadx.progress import Progress, silent, tracked
 from octcadx.study.models import Model
 from octcadx.study.study import Study
+from octcadx.study.training_set import doubtful_scans
 
 
 def evaluate(study: Study, model: str | None = None, progress: Progress = silent) -> dict[str, Any]:
@@ -62,14 +63,16 @@ def evaluate(study: Study, model: str | None = None, progress: Progress = silent
 
 
 def _refuse_leaks(study: Study, model: Model) -> None:
-    for scan in study.scans.all():
-        if scan.split != "train" and model.card.seen.includes(scan):
-            whose = (
-                f"is test patient {scan.patient}'s. Train a new model"
-                if scan.patient
-                else "has no patient, and may be a test patient's. Give it its patient"
-            )
-            raise UserError(f"{scan.path}: '{model.name}' has seen this scan, which {whose}.")
+    scans = study.scans.all()
+    doubtful = doubtful_scans(study.settings, scans)
+    for scan in scans:
+        if scan.split == "test" and model.card.seen.includes(scan):
+            whose = f"is test patient {scan.patient}'s. Train a new model"
+        elif scan in doubtful and model.card.seen.has_pixels(scan):
+            whose = "may be a test patient's. Say whose it is, or train a new model"
+        else:
+            continue
+        raise UserError(f"{scan.path}: '{model.name}' has seen this scan, which {whose}.")
 
 
 def _volume_figures(volumes: list[tuple[bool, Verdict]]) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Scoring a study's scans, or other files. A stored result needs no torch."""
 
-import os
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +12,7 @@ from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import UserError
 from octcadx.progress import Progress, silent, tracked
-from octcadx.scans.finding import find_scans
+from octcadx.scans.finding import Paths, as_paths, find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study.models import Model
@@ -70,14 +68,14 @@ class Scoring:
 
 def score(
     study: Study,
-    paths: Iterable[str | os.PathLike[str]] | None = None,
+    paths: Paths | None = None,
     model: str | None = None,
     progress: Progress = silent,
 ) -> list[Score]:
     """Score these files and folders in the order given, or else all the study's scans."""
     scoring, settings = Scoring(study, study.models.get(model)), study.settings
     sources: list[Scan | Path] = [*study.scans.all()] if paths is None else []
-    for given in map(Path, paths or ()):
+    for given in as_paths(paths or ()):
         sources += list(find_scans(given, settings.name_patterns, settings.ready_cut)) or [given]
     scores = []
     for source in tracked(sources, "Scoring", progress):

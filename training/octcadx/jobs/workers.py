@@ -15,7 +15,7 @@ from octcadx.study.config import FinetuneConfig
 from octcadx.study.models import Model
 from octcadx.study.runs import Run
 from octcadx.study.study import Study
-from octcadx.study.training_set import class_counts, require_both_risks, training_set
+from octcadx.study.training_set import require_both_risks, training_set
 
 
 def _start(*arguments: object, **streams: Any) -> "subprocess.Popen[bytes]":
@@ -75,7 +75,7 @@ class TrainingWorker:
 
     @classmethod
     def start(cls, study: Study, config: FinetuneConfig) -> "TrainingWorker":
-        require_both_risks(study.settings, class_counts(training_set(study).labelled.values()))
+        require_both_risks(study.settings, training_set(study))
         run = study.runs.create(config)
         with (run.folder / "worker.log").open("wb") as log:
             process = _start(

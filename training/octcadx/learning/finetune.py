@@ -5,9 +5,10 @@ from tempfile import TemporaryFile
 from typing import Any
 
 import torch
+from pydantic import ValidationError
 from safetensors.torch import save
 
-from octcadx.errors import UserError
+from octcadx.errors import UserError, describe
 from octcadx.learning import recipes
 from octcadx.learning.calibration import fit_temperature
 from octcadx.learning.examples import Example, Examples, TileFile
@@ -25,7 +26,7 @@ from octcadx.study.study import Study
 from octcadx.study.training_set import (
     Labelled,
     class_counts,
-    require_both_risks,
+    lacking_labels,
     settled_training_set,
     validation_scans,
 )
@@ -33,7 +34,11 @@ from octcadx.study.training_set import (
 
 def finetune(study: Study, progress: Progress = silent, **options: Any) -> Model:
     """Train a model on the training patients' labels. `options` are FinetuneConfig's fields."""
-    return perform(study, study.runs.create(FinetuneConfig(**options)), progress)
+    try:
+        config = FinetuneConfig(**options)
+    except ValidationError as error:
+        raise UserError(describe(error)) from error
+    return perform(study, study.runs.create(config), progress)
 
 
 def perform(study: Study, run: Run, progress: Progress = silent) -> Model:
@@ -73,6 +78,7 @@ def perform(study: Study, run: Run, progress: Progress = silent) -> Model:
         card = Card(
             classes=tuple(classes),
             high_risk=tuple(filter(settings.is_high_risk, classes)),
+            unlearnt=tuple(name for name in settings.classes if name not in classes),
             backbone=recipes.BACKBONE,
             input_size=size,
             crop_first=settings.ready_cut,
@@ -88,10 +94,7 @@ def perform(study: Study, run: Run, progress: Progress = silent) -> Model:
             temperature=temperature,
             seen=Seen.of(labelled),
         )
-        if chosen.unidentified:
-            notes.append(f"Left out {chosen.unidentified} labels whose scans have no patient.")
-        if unseen := [name for name in settings.classes if name not in classes]:
-            notes.append(f"It cannot recognise {', '.join(unseen)}: there were no such labels.")
+        notes += [chosen.left_out] if chosen.doubtful else []
         weights = save({k: v.cpu().contiguous() for k, v in network.state_dict().items()})
         return study.models.add(run, card, weights, "\n".join(notes))
 
@@ -106,10 +109,8 @@ def _cut(
             tiles[scan] = file.add(study.scans.read(scan), labelled[scan])
         except UserError as error:
             faults.append(f"Left out {error}")
-    try:
-        require_both_risks(study.settings, class_counts(labelled[scan] for scan in tiles))
-    except UserError as error:
-        raise UserError("\n".join([*faults, "Too few labels remain to train on."])) from error
+    if lacking_labels(study.settings, class_counts(labelled[scan] for scan in tiles)):
+        raise UserError("\n".join([*faults, "Too few labels remain to train on."]))
     return tiles, faults
 
 

@@ -1,14 +1,25 @@
 """Which scans lie under a path."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from octcadx.errors import UserError
 from octcadx.scans.names import identify
-from octcadx.scans.reading import image_files, read_volume, visible_entries
+from octcadx.scans.reading import frame_files, image_files, read_volume, visible_entries
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+_COUNTS_SCANS = re.compile(
+    r"(?<![a-z])(patient|pat|pt|case|subject|id|exam|volume|vol|患者)[ _-]*#"
+)
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    """One path is not a list of its letters."""
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
 def find_scans(path: Path, patterns: tuple[str, ...], ready_cut: bool) -> Iterator[Path]:
@@ -16,11 +27,11 @@ def find_scans(path: Path, patterns: tuple[str, ...], ready_cut: bool) -> Iterat
     if not path.is_dir():
         yield path
         return
-    files = image_files(path)
-    if not ready_cut and _are_frames(files, patterns):
+    frames = frame_files(path)
+    in_volume = set(frames) if not ready_cut and _are_frames(frames, patterns) else set()
+    if in_volume:
         yield path
-    else:
-        yield from files
+    yield from (file for file in image_files(path) if file not in in_volume)
     for entry in visible_entries(path):
         if entry.is_dir() and not entry.is_symlink():
             yield from find_scans(entry, patterns, ready_cut)
@@ -30,6 +41,8 @@ def _are_frames(files: list[Path], patterns: tuple[str, ...]) -> bool:
     """Single images of one size, whose names differ only in their last number."""
     series = {re.sub(r"\d+(?=\D*$)", "#", file.stem.casefold()) for file in files}
     if len(files) < 2 or len(series) > 1 or len({identify(f, patterns) for f in files}) > 1:
+        return False
+    if _COUNTS_SCANS.search(series.pop()):
         return False
     shapes = list(islice(_shapes(files), 2))
     return len(set(shapes)) == 1 and shapes[0][0] == 1

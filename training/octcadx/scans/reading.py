@@ -38,6 +38,13 @@ def image_files(folder: Path) -> list[Path]:
     return [e for e in visible_entries(folder) if e.suffix.lower() in READERS and e.is_file()]
 
 
+def frame_files(folder: Path) -> list[Path]:
+    """A folder's images; where some are numbered, without the others, such as a preview."""
+    files = image_files(folder)
+    numbered = [file for file in files if any(map(str.isdigit, file.stem))]
+    return numbered if len(numbered) > 1 else files
+
+
 def _read_file(path: Path) -> Volume:
     if not path.exists():
         raise UserError(f"{path}: there is no such file or folder.")
@@ -60,7 +67,7 @@ def _read_file(path: Path) -> Volume:
 
 
 def _read_folder(folder: Path) -> Volume:
-    files = image_files(folder)
+    files = frame_files(folder)
     if not files:
         raise UserError(f"{folder}: the folder holds no TIFF, PNG or JPEG frames.")
     first = _read_file(files[0])

@@ -27,10 +27,13 @@ class Seen(BaseModel):
             scans=frozenset(_hash(salt, scan.digest) for scan in scans),
         )
 
+    def has_pixels(self, scan: Scan) -> bool:
+        return _hash(self.salt, scan.digest) in self.scans
+
     def includes(self, scan: Scan) -> bool:
         """Whether the model has seen these pixels, or any of this patient's."""
         return (
-            _hash(self.salt, scan.digest) in self.scans
+            self.has_pixels(scan)
             or _hash(self.salt, patient_key(scan.patient or "")) in self.patients
         )
 
@@ -46,6 +49,8 @@ class Card(BaseModel):
     classes: tuple[str, ...]
     """The network's outputs: those of the study's classes that had labels."""
     high_risk: tuple[str, ...]
+    unlearnt: tuple[str, ...]
+    """The study's other classes, which it cannot recognise."""
     backbone: str
     input_kind: Literal["grey"] = "grey"
     input_size: int
@@ -67,6 +72,11 @@ class Card(BaseModel):
     @property
     def summary(self) -> str:
         labels = f"{sum(self.fitted_labels.values()):,} {'synthetic ' * self.synthetic}labels"
-        if self.validation_accuracy is None:
-            return f"Fitted to {labels}; too few patients to check or calibrate it."
-        return f"Fitted to {labels}; {self.validation_accuracy:.0%} right on held-back patients."
+        checked = "too few patients to check or calibrate it"
+        if self.validation_accuracy is not None:
+            checked = f"{self.validation_accuracy:.0%} right on held-back patients"
+        return f"Fitted to {labels}; {checked}. {self.blind_spot}".strip()
+
+    @property
+    def blind_spot(self) -> str:
+        return f"It cannot recognise {', '.join(self.unlearnt)}." if self.unlearnt else ""

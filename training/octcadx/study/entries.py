@@ -11,7 +11,7 @@ from octcadx.scans.names import identify
 from octcadx.study import patients
 from octcadx.study.labels import Answer, write_answers
 from octcadx.study.patients import Split, patient_key
-from octcadx.study.scans import keep_side_once_used
+from octcadx.study.scans import give_patient
 from octcadx.study.settings import NON_CLASSES
 from octcadx.study.study import Study
 from octcadx.study.tables import refusing
@@ -44,8 +44,6 @@ def write_entries(study: Study, entries: Sequence[Entry]) -> tuple[list[int], in
     with study.database.transaction() as sql:
         before = sql.execute("SELECT count(*) FROM scans").fetchone()[0]
         action = study.database.record(sql, "import", files=len(entries))
-        # Patients are added last, when all that could decide their sides is known.
-        sql.execute("PRAGMA defer_foreign_keys = ON")
         scans, strata = [], dict[str, int]()
         for entry in entries:
             if entry.claim.split:
@@ -105,11 +103,7 @@ def _write_scan(
             raise UserError(
                 f"the patient is {patient}, but the study has these pixels as {known}'s"
             )
-        keep_side_once_used(sql, scan, patient)
-        sql.execute(
-            "UPDATE scans SET patient = ?, patient_stated = ? WHERE id = ?",
-            (patient_key(patient), claim.patient is not None, scan),
-        )
+        give_patient(sql, scan, patient, stated=claim.patient is not None)
     sql.execute(
         "UPDATE scans SET clock = coalesce(?, clock, ?), site = coalesce(?, site), "
         "synthetic = max(synthetic, ?) WHERE id = ?",

@@ -1,14 +1,14 @@
 """Bringing scans, tables and patch labels into a study."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from octcadx.errors import UserError, describe
 from octcadx.progress import Progress, silent, tracked
-from octcadx.scans.finding import find_scans
+from octcadx.scans.finding import Paths, as_paths, find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.study import cells
 from octcadx.study.entries import Claim, Entry, write_entries
@@ -30,16 +30,12 @@ class Imported:
     notes: list[str] = field(default_factory=list)
 
 
-def import_scans(
-    study: Study, paths: Iterable[str | os.PathLike[str]], progress: Progress = silent
-) -> Imported:
+def import_scans(study: Study, paths: Paths, progress: Progress = silent) -> Imported:
     """Import scans, or folders of them. A ready-cut patch takes its class folder's label."""
     settings, result, claims = study.settings, Imported(), []
-    for path in paths:
+    for path in as_paths(paths):
         try:
-            found = list(
-                find_scans(Path(path).resolve(), settings.name_patterns, settings.ready_cut)
-            )
+            found = list(find_scans(path.resolve(), settings.name_patterns, settings.ready_cut))
         except OSError as error:
             result.failures.append(describe(error))
             continue

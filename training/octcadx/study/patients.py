@@ -34,13 +34,20 @@ def state_split(sql: sqlite3.Connection, name: str, split: Split) -> None:
     )
 
 
+def add_patient(sql: sqlite3.Connection, name: str) -> None:
+    """A new patient has no real side until `draw_splits`, later in the same transaction."""
+    sql.execute(
+        "INSERT OR IGNORE INTO patients VALUES (?, ?, 'train', 0, 0)", (patient_key(name), name)
+    )
+
+
 def draw_splits(sql: sqlite3.Connection, strata: Mapping[str, int]) -> None:
     """Give new patients a side: every fifth is a test patient, evenly over their strata."""
     drawn = sql.execute("SELECT count(*) FROM patients WHERE drawn").fetchone()[0]
+    query = "UPDATE patients SET split = ?, drawn = 1 WHERE key = ? AND NOT drawn AND NOT settled"
     for name in sorted(strata, key=lambda name: (strata[name], shuffled_place(name))):
         split = "train" if (drawn + 1) % _ONE_TEST_PATIENT_IN else "test"
-        query = "INSERT OR IGNORE INTO patients VALUES (?, ?, ?, 1, 0)"
-        drawn += sql.execute(query, (patient_key(name), name, split)).rowcount
+        drawn += sql.execute(query, (split, patient_key(name))).rowcount
 
 
 def forget_patients_without_scans(sql: sqlite3.Connection) -> None:

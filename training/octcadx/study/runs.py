@@ -69,9 +69,9 @@ class Runs:
         config = FinetuneConfig.model_validate_json(config)
         return Run(run_id, config, state, message, self._folder(run_id))
 
-    def running(self) -> list[Run]:
-        rows = self._database.rows("SELECT id FROM runs WHERE state = 'running'")
-        return [run for (run_id,) in rows if not (run := self.get(run_id)).ended]
+    def latest(self) -> Run | None:
+        ((run_id,),) = self._database.rows("SELECT max(id) FROM runs")
+        return None if run_id is None else self.get(run_id)
 
     def cancel(self, run_id: int) -> None:
         self._end(run_id, "cancelled", str(Cancelled()))

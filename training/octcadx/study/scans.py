@@ -14,7 +14,7 @@ from octcadx.study.database import Database
 _SELECT = """
     SELECT scans.id, digest,
         (SELECT path FROM locations WHERE scan = scans.id ORDER BY id DESC LIMIT 1),
-        frames, synthetic, name, split, clock, site, diagnosis
+        frames, synthetic, patient_stated, once_test, name, split, clock, site, diagnosis
     FROM scans LEFT JOIN patients ON patient = key LEFT JOIN pathology ON scan = scans.id
 """
 
@@ -26,6 +26,8 @@ class Scan:
     path: Path
     frames: int
     synthetic: bool
+    patient_stated: bool
+    once_test: bool
     patient: str | None
     split: patients.Split | None
     clock: int | None
@@ -73,12 +75,9 @@ class Scans:
                 "SELECT patient, clock FROM scans WHERE id = ?", (scan_id,)
             ).fetchone()
             self._database.record(sql, "correct", scan=scan_id, was=was, now=(name, clock))
-            keep_side_once_used(sql, scan_id, name)
+            give_patient(sql, scan_id, name, stated=True)
             patients.draw_splits(sql, {name: 0})
-            sql.execute(
-                "UPDATE scans SET patient = ?, patient_stated = 1, clock = ? WHERE id = ?",
-                (patients.patient_key(name), clock, scan_id),
-            )
+            sql.execute("UPDATE scans SET clock = ? WHERE id = ?", (clock, scan_id))
             patients.forget_patients_without_scans(sql)
         return self.get(scan_id)
 
@@ -88,16 +87,24 @@ class Scans:
         return (path.relative_to(self._folder) if inside else path).as_posix()
 
     def _scan(self, row: Any) -> Scan:
-        number, digest, path, frames, synthetic, *rest = row
-        return Scan(number, digest, self._folder / path, frames, bool(synthetic), *rest)
+        number, digest, path, frames, synthetic, stated, once_test, *rest = row
+        flags = bool(synthetic), bool(stated), bool(once_test)
+        return Scan(number, digest, self._folder / path, frames, *flags, *rest)
 
 
-def keep_side_once_used(sql: sqlite3.Connection, scan_id: int, name: str) -> None:
+def give_patient(sql: sqlite3.Connection, scan_id: int, name: str, stated: bool) -> None:
     """If a run may have used the scan and `name` is new, she takes the side that it was on."""
+    key = patients.patient_key(name)
+    was, side, used = sql.execute(
+        """SELECT key, coalesce(split, 'train'),
+            coalesce(settled, added < (SELECT max(action) FROM runs))
+        FROM scans LEFT JOIN patients ON patient = key WHERE scans.id = ?""",
+        (scan_id,),
+    ).fetchone()
+    if used:
+        sql.execute("INSERT OR IGNORE INTO patients VALUES (?, ?, ?, 0, 1)", (key, name, side))
+    patients.add_patient(sql, name)
     sql.execute(
-        """INSERT OR IGNORE INTO patients
-        SELECT ?, ?, coalesce(split, 'train'), 0, 1
-        FROM scans LEFT JOIN patients ON patient = key
-        WHERE scans.id = ? AND coalesce(settled, added < (SELECT max(action) FROM runs))""",
-        (patients.patient_key(name), name, scan_id),
+        "UPDATE scans SET patient = ?, patient_stated = ?, once_test = once_test OR ? WHERE id = ?",
+        (key, stated, bool(used and side == "test" and was != key), scan_id),
     )

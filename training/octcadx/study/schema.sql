@@ -26,6 +26,7 @@ CREATE TABLE scans (
     synthetic INTEGER NOT NULL,
     patient TEXT REFERENCES patients,
     patient_stated INTEGER NOT NULL DEFAULT 0,  -- by a person, not guessed from a name
+    once_test INTEGER NOT NULL DEFAULT 0,  -- it was taken from a settled test patient
     clock INTEGER CHECK (clock BETWEEN 1 AND 12),
     site TEXT,
     added INTEGER NOT NULL REFERENCES history

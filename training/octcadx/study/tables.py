@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from octcadx.errors import UserError
+from octcadx.errors import UserError, describe
 from octcadx.text import plain
 
 MAX_TABLE_BYTES = 200_000_000
@@ -46,10 +46,12 @@ def refusing(origin: str) -> Iterator[None]:
 
 def read_table(file: Path, required: tuple[str, ...]) -> list[Row]:
     """The rows under the first line that has the required columns, named in lower case."""
-    if file.stat().st_size > MAX_TABLE_BYTES:
-        raise UserError(f"{file}: a table may have at most {MAX_TABLE_BYTES:,} bytes.")
     try:
+        if file.stat().st_size > MAX_TABLE_BYTES:
+            raise UserError(f"{file}: a table may have at most {MAX_TABLE_BYTES:,} bytes.")
         text = file.read_text("utf-8-sig")
+    except OSError as error:
+        raise UserError(describe(error)) from error
     except UnicodeDecodeError as error:
         raise UserError(f"{file}: not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     separator, title_lines, header = _find_header(file, text, required)

@@ -1,12 +1,13 @@
 """The labels that a run may learn from, and the patients that it holds back to calibrate on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from octcadx.errors import UserError
+from octcadx.scans.names import identify
 from octcadx.study.labels import Label
-from octcadx.study.patients import shuffled_place
+from octcadx.study.patients import patient_key, shuffled_place
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study
@@ -21,33 +22,61 @@ Labelled = Mapping[Scan, list[Label]]
 @dataclass(frozen=True)
 class TrainingSet:
     labelled: Labelled
-    unidentified: int
-    """Labels left out since their scan has no patient, and so may be a test patient's."""
+    doubtful: int
+    """Labels left out since their scans may be a test patient's."""
+
+    @property
+    def left_out(self) -> str:
+        if not self.doubtful:
+            return ""
+        return (
+            f"{self.doubtful} labels are left out, as their scans may be a test patient's. "
+            "Say whose they are, with Edit or a table."
+        )
+
+
+def doubtful_scans(settings: Settings, scans: Sequence[Scan]) -> set[Scan]:
+    """Scans off the test side that may yet be a test patient's.
+
+    Such a scan has no patient; or was once a test patient's; or its file is named for the same
+    woman as a test scan's, and no person has said whose both are.
+    """
+    named = {scan: identify(scan.path, settings.name_patterns).patient for scan in scans}
+    tested = [scan for scan in scans if scan.split == "test"]
+    test_names = {(patient_key(name), s.patient_stated) for s in tested if (name := named[s])}
+
+    def shares_name(scan: Scan) -> bool:
+        name = patient_key(named[scan] or "")
+        return (name, False) in test_names or (
+            (name, True) in test_names and not scan.patient_stated
+        )
+
+    others = (scan for scan in scans if scan.split != "test")
+    return {s for s in others if s.once_test or shares_name(s) or (tested and s.patient is None)}
 
 
 def training_set(study: Study) -> TrainingSet:
+    labels = study.labels.all()
     scans = {scan.id: scan for scan in study.scans.all()}
-    tested = any(scan.split == "test" for scan in scans.values())
-    labelled, unidentified = defaultdict(list), 0
-    for label in study.labels.all():
-        scan = scans.get(label.scan)
-        if scan is None or scan.split == "test" or label.answer not in study.settings.classes:
+    doubted = doubtful_scans(study.settings, list(scans.values()))
+    labelled, doubtful = defaultdict(list), 0
+    for label in labels:
+        scan = scans[label.scan]
+        if scan.split == "test" or label.answer not in study.settings.classes:
             continue
-        if scan.patient is None and tested:
-            unidentified += 1
+        if scan in doubted:
+            doubtful += 1
         else:
             labelled[scan].append(label)
     # In an order that does not depend on how the scans were imported.
-    return TrainingSet(
-        dict(sorted(labelled.items(), key=lambda item: item[0].digest)), unidentified
-    )
+    return TrainingSet(dict(sorted(labelled.items(), key=lambda item: item[0].digest)), doubtful)
 
 
 def settled_training_set(study: Study) -> TrainingSet:
     """The set for a run. From here on, no patient changes sides."""
     with study.database.transaction() as sql:
         chosen = training_set(study)
-        require_both_risks(study.settings, class_counts(chosen.labelled.values()))
+        require_both_risks(study.settings, chosen)
         sql.execute("UPDATE patients SET settled = 1")
     return chosen
 
@@ -68,9 +97,9 @@ def lacking_labels(settings: Settings, counts: Counter[str]) -> str | None:
     return f"To train, label patches of {' and of '.join(lacking)} in training patients' scans."
 
 
-def require_both_risks(settings: Settings, counts: Counter[str]) -> None:
-    if reason := lacking_labels(settings, counts):
-        raise UserError(reason)
+def require_both_risks(settings: Settings, chosen: TrainingSet) -> None:
+    if reason := lacking_labels(settings, class_counts(chosen.labelled.values())):
+        raise UserError(f"{reason} {chosen.left_out}".strip())
 
 
 def validation_scans(settings: Settings, labelled: Labelled) -> set[Scan]:
