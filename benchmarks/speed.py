@@ -30,7 +30,7 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 
 def report(work: str, ours: float, baseline: float) -> None:
-    print(f"{work:<48}{ours:9.3f} s{baseline:9.3f} s{baseline / ours:7.1f}×", flush=True)
+    print(f"{work:<48}{ours:9.4f} s{baseline:9.4f} s{baseline / ours:7.1f}×", flush=True)
 
 
 def plain_patches(path: Path) -> torch.Tensor:

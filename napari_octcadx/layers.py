@@ -19,8 +19,8 @@ from napari_octcadx.session import Session
 _AXES = ("frame", "row", "column")
 _CLICK_PIXELS = 4
 _NO_PICTURE = np.zeros((1, 1, 1), np.uint8)
-# Clear where the classes are unlikely, so that benign tissue is seen as it is.
-_HEAT = [(0.5, 0, 0.5, 0), (0.8, 0.1, 0.3, 0.5), (1, 0.45, 0, 0.8), (1, 0.85, 0, 1)]
+# Clear up to even odds, which is what empty background gets, so that only evidence is coloured.
+_HEAT = {0: (0.8, 0, 0.2, 0), 0.6: (0.8, 0, 0.2, 0), 0.8: (1, 0.35, 0, 0.8), 1: (1, 0.85, 0, 1)}
 
 
 class Layers(QObject):
@@ -96,7 +96,7 @@ class Layers(QObject):
                 name="CAM",
                 scale=(1, *cam_size),
                 translate=(0, *(cam_size - size) / 2),
-                colormap=Colormap(_HEAT, name="activation"),
+                colormap=Colormap(list(_HEAT.values()), controls=list(_HEAT), name="activation"),
                 contrast_limits=(0, 1),
                 interpolation2d="linear",
                 opacity=0.28,

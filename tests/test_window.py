@@ -5,7 +5,6 @@ import time
 import numpy as np
 import pytest
 from napari._app_model import get_app_model
-from napari.plugins._npe2 import _safe_register_qt_actions
 from npe2 import PluginManifest
 from qtpy.QtCore import QPoint, Qt, QTimer
 from qtpy.QtGui import QKeySequence
@@ -283,8 +282,9 @@ def test_closing_the_panel_takes_its_layers_and_worker_and_the_menu_brings_one_b
     window.panel.parentWidget().destroyOnClose()
     window.wait(lambda: process.poll() is not None)
     assert len(viewer.layers) == 0
-    _safe_register_qt_actions(PluginManifest.from_distribution("napari-octcadx"))
-    get_app_model().commands.execute_command("napari-octcadx:Read").result()
+    commands = get_app_model().commands
+    (entry,) = [name for name, command in commands if command.title == "Read (OCT CADx)"]
+    commands.execute_command(entry).result()
     assert list(viewer.window.dock_widgets.values()) == [panel_of(viewer)]
 
 
