@@ -47,12 +47,18 @@ class Session(QObject):
 
     def open(self, *paths: Path) -> None:
         """Open a study, or add scans to the open one, or with none open just show a scan."""
-        if paths and study_folder(paths[0]):
-            self._files.run(partial(Study, paths[0]), partial(self._enter, paths[1:]))
-        elif self.study:
-            self.add(*paths)
-        elif paths:
-            self.show(paths[0])
+
+        def route(study: Study | None) -> None:
+            if study:
+                self._enter(paths[1:], study)
+            elif self.study:
+                self.add(*paths)
+            else:
+                self.show(paths[0])
+
+        # Decided in the lane, so that a scan dropped together with a study goes into it.
+        if paths:
+            self._files.run(lambda: Study(paths[0]) if study_folder(paths[0]) else None, route)
 
     def add(self, *paths: Path) -> None:
         def report(step: Step) -> None:
