@@ -109,6 +109,13 @@ def test_numbered_images_are_one_volume_and_other_files_are_scans(study, tmp_pat
     assert [scan.frames for scan in study.scans.all()] == [3, 1, 1, 1, 1, 2, 2, 2]
 
 
+def test_two_formats_under_one_name_are_not_frames_of_one_volume(study, tmp_path):
+    write_scan(tmp_path / "pair" / "scan.png", 1)
+    write_scan(tmp_path / "pair" / "scan.tif", 2, (1, 24, 32))
+    import_scans(study, tmp_path / "pair")
+    assert [scan.frames for scan in study.scans.all()] == [1, 1]
+
+
 def test_a_ready_cut_patch_takes_its_folders_class_but_not_over_a_correction(patch_study, tmp_path):
     for number, folder in enumerate(["cc", "cc", "other"]):
         write_scan(tmp_path / "cut" / folder / f"{number}.png", number)

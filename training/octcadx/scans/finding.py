@@ -39,7 +39,7 @@ def find_scans(path: Path, patterns: tuple[str, ...], ready_cut: bool) -> Iterat
 
 def _are_frames(files: list[Path], patterns: tuple[str, ...]) -> bool:
     """Single images of one size, whose names differ only in their last number."""
-    series = {re.sub(r"\d+(?=\D*$)", "#", file.stem.casefold()) for file in files}
+    series = {re.sub(r"\d+(?=\D*$)", "#", file.name.casefold()) for file in files}
     if len(files) < 2 or len(series) > 1 or len({identify(f, patterns) for f in files}) > 1:
         return False
     if _COUNTS_SCANS.search(series.pop()):
