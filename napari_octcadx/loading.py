@@ -76,7 +76,7 @@ def load_volume(study: Study | None, source: Scan | Path) -> Shown:
 
 
 def _worst_cell(study: Study, volume: Volume) -> Cell:
-    active = Contents(models=study.models.all()).active
+    active = study.models.active()
     prediction = study.models.prediction(active, volume.digest) if active else None
     if prediction is None:
         return 0, 0

@@ -1,5 +1,3 @@
-import csv
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +6,7 @@ from sklearn import metrics
 
 import octcadx
 from octcadx.evaluation.figures import patch_figures, proportions, two_way_counts
+from support import rows_of
 
 
 def test_the_papers_table_v_comes_out_to_the_digit():
@@ -48,12 +47,11 @@ def test_an_undefined_figure_is_none():
 def test_evaluate_counts_the_test_patients_patches_and_no_others(trained, cohort):
     tested = [scan.path for scan in trained.scans.all() if scan.split == "test"]
     risks = {result.path.name: result.risk for result in octcadx.score(trained, tested)}
-    with (cohort / "patches.csv").open(encoding="utf-8") as table:
-        cells = [
-            (row["label"] in ("HSIL", "CC"), risks[name][int(row["frame"]), int(row["patch"])])
-            for row in csv.DictReader(table)
-            if (name := row["path"].split("/")[-1]) in risks and not row["label"].startswith("un")
-        ]
+    cells = [
+        (row["label"] in ("HSIL", "CC"), risks[name][int(row["frame"]), int(row["patch"])])
+        for row in rows_of(cohort / "patches.csv")
+        if (name := row["path"].split("/")[-1]) in risks and not row["label"].startswith("un")
+    ]
     report = octcadx.evaluate(trained)
     assert report["patch"]["count"] + report["patch"]["unreadable"] == len(cells)
     found = [risk >= 0.5 for high, risk in cells if high and not np.isnan(risk)]

@@ -1,4 +1,3 @@
-import csv
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,7 @@ from PIL import Image, ImageOps
 
 from octcadx import UserError, read_volume
 from octcadx.scans.names import identify
-from support import noise, write_scan
+from support import noise, rows_of, write_scan
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -109,8 +108,8 @@ def test_public_tiff_and_png_files_read_as_two_other_readers_read_them(shared):
         "4D-series.ome.tif": "time",
         "shapes_multi_size.tif": "size",
     }
-    with (shared / "formats/expected.csv").open(encoding="utf-8") as table:
-        rows = [row for row in csv.DictReader(table) if not row["path"].startswith("dicom")]
+    expected = rows_of(shared / "formats/expected.csv")
+    rows = [row for row in expected if not row["path"].startswith("dicom")]
     assert len(rows) == 36
     for row in rows:
         path = shared / "formats" / row["path"]

@@ -8,7 +8,7 @@ import numpy as np
 from octcadx.diagnosis.vote import VERDICTS, Verdict
 from octcadx.errors import UserError
 from octcadx.evaluation.figures import patch_figures, proportions, two_way_counts
-from octcadx.jobs.scoring import Scoring, UnreadableScan
+from octcadx.jobs.scoring import Scoring
 from octcadx.progress import Progress, silent, tracked
 from octcadx.study.models import Model
 from octcadx.study.study import Study
@@ -34,7 +34,7 @@ def evaluate(study: Study, model: str | None = None, progress: Progress = silent
     for scan in tracked(scans, "Scoring", progress):
         try:
             volume = scoring.read(scan)
-        except UnreadableScan as error:
+        except UserError as error:
             failures.append(str(error))
             continue
         prediction, grid = scoring.predict(volume), settings.grid(volume)

@@ -23,10 +23,6 @@ if TYPE_CHECKING:
     from octcadx.learning.scorer import Scorer
 
 
-class UnreadableScan(UserError):
-    """A fault of one scan, after which the others can still be scored."""
-
-
 @dataclass(frozen=True, eq=False)
 class Score:
     path: Path
@@ -45,12 +41,7 @@ class Scoring:
         self.study, self.model = study, model
 
     def read(self, source: Scan | Path) -> Volume:
-        try:
-            return (
-                read_volume(source) if isinstance(source, Path) else self.study.scans.read(source)
-            )
-        except UserError as error:
-            raise UnreadableScan(str(error)) from error
+        return read_volume(source) if isinstance(source, Path) else self.study.scans.read(source)
 
     def predict(self, volume: Volume) -> Prediction:
         prediction = self.study.models.prediction(self.model, volume.digest)
@@ -82,7 +73,7 @@ def score(
         path = source if isinstance(source, Path) else source.path
         try:
             volume = scoring.read(source)
-        except UnreadableScan as error:
+        except UserError as error:
             scores.append(Score(path, error=str(error)))
             continue
         prediction = scoring.predict(volume)

@@ -15,6 +15,7 @@ from octcadx.study.scans import give_patient
 from octcadx.study.settings import NON_CLASSES
 from octcadx.study.study import Study
 from octcadx.study.tables import refusing
+from octcadx.text import plain
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _refuse_contradictions(entries: Sequence[Entry]) -> None:
                 continue
             earlier = first.setdefault((entry.digest, field), entry.claim)
             with refusing(entry.claim.origin):
-                if patient_key(str(other := getattr(earlier, field))) != patient_key(str(value)):
+                if plain(str(other := getattr(earlier, field))) != plain(str(value)):
                     raise UserError(
                         f"the {field} is {value}, but the same pixels have the {field} {other} "
                         f"in {earlier.origin}"

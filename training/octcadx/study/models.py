@@ -45,6 +45,9 @@ class Models:
         rows = self._database.rows("SELECT id, name, active FROM models ORDER BY id")
         return [Model(key, name, bool(active), self._folder(key)) for key, name, active in rows]
 
+    def active(self) -> Model | None:
+        return next((model for model in self.all() if model.active), None)
+
     def get(self, name: str | None = None) -> Model:
         """The model of that name, or else the active one."""
         models = self.all()
