@@ -46,7 +46,11 @@ def retina(folder: Path, table: str) -> None:
         seconds = octcadx("finetune", folder, "--recipe", recipe, "--seed", seed, "--name", name)[1]
         patch = document("evaluate", folder, "--model", name)["patch"]
         keys = ("count", "accuracy", "sensitivity", "specificity", "auc")
-        print(f"retinal, {name}: {seconds:.0f} s,", *(f"{k} {patch[k]:.4g}" for k in keys))
+        figures = (f"{key} {patch[key]:.4g}" for key in keys)
+        print(f"retinal, {name}: {seconds:.0f} s,", *figures, flush=True)
+    plain = [sys.executable, str(Path(__file__).with_name("plain_script.py")), table, "0"]
+    seconds, accuracy = map(float, subprocess.check_output(plain).split())
+    print(f"retinal, the plain script: {seconds:.0f} s of training alone, accuracy {accuracy:.4g}")
 
 
 if __name__ == "__main__":

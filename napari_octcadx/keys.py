@@ -36,14 +36,16 @@ def bind_keys(panel: QWidget, session: Session) -> None:
             shortcuts.pop().deleteLater()
         if session.shown is None:
             return
-        for answer, key in answer_keys(session.settings).items():
-            bind(key, partial(session.label, answer))
-        bind(CLEAR, partial(session.label, None))
-        bind(UNDO, session.undo)
-        bind(REDO, session.redo)
+        if not session.painting:
+            for answer, key in answer_keys(session.settings).items():
+                bind(key, partial(session.label, answer))
+            bind(CLEAR, partial(session.label, None))
+            bind(UNDO, session.undo)
+            bind(REDO, session.redo)
         for key, step in _MOVES.items():
             bind(key, partial(session.move, *step), repeat=True)
         bind("PgUp", partial(session.show_neighbour, -1))
         bind("PgDown", partial(session.show_neighbour, 1))
 
     session.shown_changed.connect(rebind)
+    session.painting_changed.connect(rebind)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from napari.layers import Image
+from napari.layers import Image, Labels
 from napari.utils import Colormap
 from qtpy.QtCore import QObject, QTimer
 
@@ -16,6 +16,8 @@ from napari_octcadx.reader import STAND_IN
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
 
+OURS = "octcadx"
+"""In the metadata of the Labels layers that the plugin makes."""
 _AXES = ("frame", "row", "column")
 _CLICK_PIXELS = 4
 _NO_PICTURE = np.zeros((1, 1, 1), np.uint8)
@@ -82,9 +84,8 @@ class Layers(QObject):
         viewer.canvas.overlays.scale_bar.visible = bool(shown and shown.volume.pixel_size)
         if shown is None:
             return
-        frames, size = shown.volume.frames, np.array(shown.volume.pixel_size or (1, 1), float)
-        units = ("um" if shown.volume.pixel_size else "pixel",) * 2
-        placed = {"scale": (1, *size), "units": ("pixel", *units), "axis_labels": _AXES}
+        frames, placed = shown.volume.frames, placement(shown)
+        size = np.array(placed["scale"][1:], float)
         cam_shape = pictures.cam_shape(*frames.shape[1:])
         cam_size = size * frames.shape[1:] / cam_shape
         add_image = partial(viewer.add_image, rgb=False, **placed)
@@ -181,6 +182,8 @@ class Layers(QObject):
             self._session.told.emit(
                 f"The verdict and labels are the OCT layer's, not {layer.name}'s."
             )
+        elif self._session.shown and isinstance(layer, Labels) and OURS not in layer.metadata:
+            self._session.told.emit(f"{layer.name} is not stored. Paint masks in the Paint tab.")
 
     def _follow_removal(self, event: Any) -> None:
         # Not `is`: napari hands plugins proxies of its layers.
@@ -200,6 +203,13 @@ class Layers(QObject):
 
     def _is_listed(self, layer: Any) -> bool:
         return layer in self._viewer.layers
+
+
+def placement(shown: Shown) -> dict[str, Any]:
+    """What lays a layer over the volume's pixels."""
+    size = shown.volume.pixel_size
+    units = ("pixel", *("um" if size else "pixel",) * 2)
+    return {"scale": (1, *(size or (1, 1))), "units": units, "axis_labels": _AXES}
 
 
 def _blank(shape: tuple[int, ...]) -> np.ndarray:

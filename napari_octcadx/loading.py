@@ -12,7 +12,7 @@ from octcadx.progress import Progress
 from octcadx.scans.finding import find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
-from octcadx.study.card import Card
+from octcadx.study.card import Card, Role
 from octcadx.study.importing import import_scans, import_table
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
@@ -46,7 +46,10 @@ class Contents:
 
     @property
     def active(self) -> Model | None:
-        return next((model for model in self.models if model.active), None)
+        return self.active_as("verdict")
+
+    def active_as(self, role: Role) -> Model | None:
+        return next((model for model in self.models if model.active and model.role == role), None)
 
 
 def load_contents(study: Study) -> Contents:
@@ -54,7 +57,7 @@ def load_contents(study: Study) -> Contents:
     for model in models:
         try:
             summaries[model.name] = model.card.summary
-            active_card = model.card if model.active else active_card
+            active_card = model.card if model.active and model.role == "verdict" else active_card
         except UserError as error:  # one damaged model must not close the study
             summaries[model.name] = str(error)
     return Contents(study.scans.all(), models, summaries, active_card)

@@ -14,6 +14,7 @@ NEUTRAL = "#59616c"
 CROSS = "#ff3b1f"
 SELECTED = "#ffffff"
 GRID = "#56b4e9"
+HELD_BACK = "#e69f00"
 
 
 def answer_colour(settings: Settings, answer: str) -> str:

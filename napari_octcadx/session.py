@@ -19,6 +19,8 @@ from napari_octcadx.loading import (
 )
 from octcadx.imaging.grid import Window
 from octcadx.progress import Step
+from octcadx.study.importing import Imported
+from octcadx.study.mask_importing import import_masks
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study, study_folder
@@ -30,6 +32,7 @@ class Session(QObject):
     shown_changed = Signal()
     labels_changed = Signal()
     cell_changed = Signal()
+    painting_changed = Signal()
     told = Signal(str)
     importing = Signal(object)
 
@@ -41,6 +44,8 @@ class Session(QObject):
         self.shown: Shown | None = None
         self.labels: dict[Cell, str] = {}
         self.cell: Cell = (0, 0)
+        self.painting = False
+        """While she paints, the digits and undo are the Mask layer's."""
         # Labels have a lane of their own, so that they never wait for a file.
         self._files, self._edits = Lane(self, self.told.emit), Lane(self, self.told.emit)
         self._wanted: Scan | Path | None = None
@@ -61,13 +66,20 @@ class Session(QObject):
             self._files.run(lambda: Study(paths[0]) if study_folder(paths[0]) else None, route)
 
     def add(self, *paths: Path) -> None:
-        def report(step: Step) -> None:
-            with suppress(RuntimeError):  # the window has closed, and the import must still finish
-                self.importing.emit(step)
-
         if paths and self.study:
-            work = partial(import_paths, self.study, paths, report)
+            work = partial(import_paths, self.study, paths, self._report)
             self._files.run(work, partial(self._imported, self.study))
+
+    def add_masks(self, folder: Path, blank_is_background: bool) -> None:
+        def tell(result: Imported) -> None:
+            added = f"{result.labels} frames of {len(result.scans)} scans were given a mask."
+            self.told.emit("\n".join([added, *result.notes, *result.failures]))
+            self.painting_changed.emit()  # the Mask layer is read again
+            self.refresh()
+
+        if study := self.study:
+            work = partial(import_masks, study, folder, self._report, blank_is_background)
+            self._files.run(work, tell)
 
     def create_study(self, folder: Path, settings: Settings) -> None:
         """The new study takes in a scan that is on show and in no other."""
@@ -128,6 +140,11 @@ class Session(QObject):
             lambda message: self.told.emit(f"That label was not stored. {message}"),
         )
 
+    def set_painting(self, painting: bool) -> None:
+        if painting != self.painting:
+            self.painting = painting
+            self.painting_changed.emit()
+
     def undo(self) -> None:
         if self.study:
             self._step_history(self.study, self.study.labels.undo, "undo")
@@ -163,6 +180,10 @@ class Session(QObject):
         self.study, self._wanted = None, None
         self.close_scan()
         self.study_changed.emit()
+
+    def _report(self, step: Step) -> None:
+        with suppress(RuntimeError):  # the window has closed, and the import must still finish
+            self.importing.emit(step)
 
     def _enter(self, paths: tuple[Path, ...], study: Study) -> None:
         loose = self.shown.path if self.shown and not self.shown.scan else None

@@ -1,6 +1,8 @@
-"""The fine-tune in hand, watched through its files, and the labels that the next would use."""
+"""The study's runs, watched through their files, and the labels that the next would use."""
 
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 
 from qtpy.QtCore import QObject, QTimer, Signal
@@ -9,12 +11,44 @@ from napari_octcadx.background import Lane
 from napari_octcadx.session import Session
 from octcadx.jobs.workers import TrainingWorker
 from octcadx.progress import Step
-from octcadx.study.config import FinetuneConfig
+from octcadx.study.config import RunConfig
 from octcadx.study.runs import Run
 from octcadx.study.study import Study
-from octcadx.study.training_set import class_counts, lacking_labels, training_set
+from octcadx.study.training_set import Work, class_counts, training_set
+from octcadx.study.work import queue_run
 
-_POLL_MS = 250
+_BUSY_POLL_MS, _IDLE_POLL_MS = 250, 2000
+
+
+@dataclass
+class Trace:
+    """What has been read of one run's progress."""
+
+    run_id: int = 0
+    position: int = 0
+    step: Step | None = None
+    # By step, so that a resumed run writes over the steps that it does again.
+    losses: dict[int, float] = field(default_factory=dict)
+    validation_losses: dict[int, float] = field(default_factory=dict)
+    preview: bytes = b""
+
+    def add(self, steps: list[Step]) -> None:
+        for step in steps:
+            self.step = step
+            if step.loss is not None:
+                self.losses[step.done] = step.loss
+            if step.validation_loss is not None:
+                self.validation_losses[step.done] = step.validation_loss
+
+
+@dataclass(frozen=True)
+class Stock:
+    """What there is to learn from, for one kind of work."""
+
+    work: Work = "patches"
+    counts: Counter[str] = field(default_factory=Counter)
+    lacking: str | None = "Counting labels…"
+    left_out: str = ""
 
 
 class Training(QObject):
@@ -22,100 +56,140 @@ class Training(QObject):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.busy = False
-        self.run: Run | None = None
-        self.step: Step | None = None
-        self.losses: list[float] = []
-        self.counts = Counter[str]()
-        self.left_out = ""
-        self.worker: TrainingWorker | None = None
+        self.runs: list[Run] = []
+        self.trace = Trace()
+        self.stock = Stock()
+        self.workers: dict[int, TrainingWorker] = {}
+        """Those that this window started. Only the lane changes it."""
         self._session = session
-        self._lane = Lane(self, self._fail)
+        self._work: Work = "patches"
+        self._chosen: int | None = None
+        self._lane = Lane(self, session.told.emit)
+        self._poll_soon, self._recount_soon = self._timer(self._poll), self._timer(self._recount)
         # Counting reads every label, so it waits for a pause in the labelling.
-        self._recount_soon = QTimer(self)
-        self._recount_soon.setSingleShot(True)
-        self._recount_soon.setInterval(_POLL_MS)
-        self._recount_soon.timeout.connect(self._recount)
-        session.labels_changed.connect(self._recount_soon.start)
+        session.labels_changed.connect(lambda: self._recount_soon.start(_BUSY_POLL_MS))
         session.contents_changed.connect(self._recount)
         session.study_changed.connect(self._rejoin)
 
     @property
-    def lacking(self) -> str | None:
-        reason = lacking_labels(self._session.settings, self.counts)
-        return reason and (self.left_out or reason)
+    def busy(self) -> bool:
+        return any(not run.ended for run in self.runs)
 
-    def start(self, config: FinetuneConfig) -> None:
-        if (study := self._session.study) and not self.busy:
-            self._reset(busy=True)
-            self._lane.run(
-                partial(TrainingWorker.start, study, config), partial(self._watch, study)
-            )
+    @property
+    def run(self) -> Run | None:
+        """The run on show."""
+        return next((run for run in self.runs if run.id == self.trace.run_id), None)
+
+    def prepare_for(self, work: Work) -> None:
+        self._work = work
+        self._recount()
+
+    def choose(self, run_id: int | None) -> None:
+        """Show this run; with None, whichever is at the front of the queue."""
+        self._chosen = run_id
+        self._poll_soon.start(0)
+
+    def start(self, config: RunConfig) -> None:
+        self._launch(lambda study: queue_run(study, config))
+
+    def resume(self) -> None:
+        if run := self.run:
+            self._launch(lambda study: study.runs.requeue(run))
 
     def cancel(self) -> None:
-        if self.worker:
-            self._lane.run(self.worker.cancel, lambda _: None)
+        if (run := self.run) and (study := self._session.study):
+            worker = self.workers.get(run.id)
+            work = worker.cancel if worker else partial(study.runs.cancel, run.id)
+            self._lane.run(work, lambda _: self.choose(None))
+
+    def _launch(self, queue: Callable[[Study], Run]) -> None:
+        if study := self._session.study:
+            workers = self.workers
+
+            def launch() -> None:
+                run = queue(study)
+                workers[run.id] = TrainingWorker(study, run)
+
+            self._lane.run(launch, lambda _: self.choose(None))
 
     def _rejoin(self) -> None:
-        """Pick up a run that went on while the window was closed."""
-        self.counts, self.left_out = Counter(), ""
-        self._reset(busy=False)
-        if study := self._session.study:
-            self._lane.run(study.runs.latest, partial(self._take_latest, study))
+        """Pick up the runs that went on while the window was closed."""
+        self.runs, self.trace, self.stock, self.workers = [], Trace(), Stock(), {}
+        self.changed.emit()
+        self.choose(None)
 
-    def _take_latest(self, study: Study, run: Run | None) -> None:
-        if run and not run.ended:
-            self._watch(study, TrainingWorker(study, run))
-        elif study is self._session.study:
-            self.run = run
-            self.changed.emit()
+    def _poll(self) -> None:
+        if (study := self._session.study) is None:
+            return
+        trace, chosen, workers, position = (
+            self.trace,
+            self._chosen,
+            self.workers,
+            self.trace.position,
+        )
 
-    def _watch(self, study: Study, worker: TrainingWorker) -> None:
-        if study is self._session.study:
-            self.busy, self.worker = True, worker
-            self._poll(worker, 0)
+        def look() -> tuple[list[Run], Trace, list[Step], int, bytes]:
+            for number in [number for number, one in workers.items() if one.poll().ended]:
+                del workers[number]
+            runs = study.runs.all()
+            if not (run := _to_show(runs, chosen, trace.run_id)):
+                return runs, trace, [], 0, b""
+            same = run.id == trace.run_id
+            preview = run.preview.read_bytes() if run.preview.exists() else b""
+            return runs, trace if same else Trace(run.id), *run.steps(position * same), preview
 
-    def _poll(self, worker: TrainingWorker, start: int) -> None:
-        def look() -> tuple[Run, list[Step], int]:
-            run = worker.poll()
-            return run, *run.steps(start)
+        def take(news: tuple[list[Run], Trace, list[Step], int, bytes]) -> None:
+            if study is self._session.study:
+                before = self.runs
+                self.runs, self.trace, steps, self.trace.position, self.trace.preview = news
+                self.trace.add(steps)
+                if steps or self.runs != before or self.trace is not trace:
+                    self.changed.emit()
+                self._tell_of_ended(before)
+                self._poll_soon.start(_BUSY_POLL_MS if self.busy else _IDLE_POLL_MS)
 
-        def take(news: tuple[Run, list[Step], int]) -> None:
-            if worker is not self.worker:
-                return
-            self.run, steps, position = news
-            self.step = steps[-1] if steps else self.step
-            self.losses += [step.loss for step in steps if step.loss is not None]
-            self.busy = not self.run.ended
-            self.changed.emit()
-            if self.busy:
-                QTimer.singleShot(_POLL_MS, self, partial(self._poll, worker, position))
-                return
-            if self.run.message and self.run.state != "cancelled":
-                self._session.told.emit(self.run.message)
-            self._session.refresh()
+        def fail(message: str) -> None:
+            self._session.told.emit(message)
+            self._poll_soon.start(10 * _IDLE_POLL_MS)
 
-        self._lane.run(look, take)
+        self._lane.run(look, take, fail)
+
+    def _tell_of_ended(self, before: list[Run]) -> None:
+        were_live = {run.id for run in before if not run.ended}
+        for run in self.runs:
+            if run.ended and run.id in were_live:
+                if run.message and run.state != "cancelled":
+                    self._session.told.emit(run.message)
+                self._session.refresh()
 
     def _recount(self) -> None:
         if (study := self._session.study) is None:
             return
+        work = self._work
 
-        def take(found: tuple[Counter[str], str]) -> None:
+        def count() -> Stock:
+            chosen = training_set(study, work)
+            lacking = chosen.lacking(study.settings)
+            counts = class_counts(chosen.labelled.values())
+            return Stock(work, counts, lacking and (chosen.left_out or lacking), chosen.left_out)
+
+        def take(stock: Stock) -> None:
             if study is self._session.study:
-                self.counts, self.left_out = found
+                self.stock = stock
                 self.changed.emit()
 
-        def count() -> tuple[Counter[str], str]:
-            chosen = training_set(study)
-            return class_counts(chosen.labelled.values()), chosen.left_out
+        self._lane.run(count, take)
 
-        self._lane.run(count, take, self._session.told.emit)
+    def _timer(self, action: Callable[[], None]) -> QTimer:
+        timer = QTimer(self)
+        timer.setSingleShot(True)
+        timer.timeout.connect(action)
+        return timer
 
-    def _fail(self, message: str) -> None:
-        self._reset(busy=False)
-        self._session.told.emit(message)
 
-    def _reset(self, busy: bool) -> None:
-        self.busy, self.worker, self.run, self.step, self.losses = busy, None, None, None, []
-        self.changed.emit()
+def _to_show(runs: list[Run], chosen: int | None, last_shown: int) -> Run | None:
+    def claim(run: Run) -> tuple[bool, ...]:
+        return run.id == chosen, run.state == "running", not run.ended, run.id == last_shown
+
+    live_first = [run for run in runs if not run.ended] + runs[::-1]
+    return max(live_first, key=claim, default=None)

@@ -5,7 +5,7 @@ from hypothesis import settings
 
 import octcadx
 from sample_data import simulate
-from support import SHARED, command, rows_of
+from support import SHARED, add_stripes, command, rows_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
@@ -26,6 +26,13 @@ def study(tmp_path):
 @pytest.fixture
 def patch_study(tmp_path):
     return octcadx.Study.create(tmp_path / "study", octcadx.Settings(ready_cut=True))
+
+
+@pytest.fixture
+def stripes(patch_study, tmp_path):
+    """5 patches to train on, and 4 to test."""
+    labels = [("CC" if n % 2 else "MI", "train" if n < 5 else "test") for n in range(9)]
+    return add_stripes(patch_study, tmp_path, labels)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,8 @@ import numpy as np
 import tifffile
 from PIL import Image
 
+import octcadx
+
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -18,12 +20,13 @@ def noise(seed, shape=(2, 24, 32)):
     return np.random.default_rng(seed).integers(0, 256, shape, dtype=np.uint8)
 
 
-def write_scan(path, seed, shape=(2, 24, 32)):
+def write_scan(path, seed=0, shape=(2, 24, 32), pixels=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".png":
         Image.fromarray(noise(seed, shape[1:])).save(path)
     else:
-        tifffile.imwrite(path, noise(seed, shape), photometric="minisblack")
+        pixels = noise(seed, shape) if pixels is None else pixels
+        tifffile.imwrite(path, pixels, photometric="minisblack")
     return path
 
 
@@ -57,3 +60,16 @@ def command(*arguments, status=0, **variables):
 
 def document(*arguments, status=0):
     return json.loads(command(*arguments, "--json", status=status).stdout)
+
+
+def add_stripes(study, folder, labels_and_splits):
+    """Ready-cut patches, a patient to each: MI has stripes across and CC has stripes down."""
+    first, lines = len(study.scans.all()), ["path,patient,label,split"]
+    for n, (label, split) in enumerate(labels_and_splits, first):
+        rng = np.random.default_rng(n)
+        wave = 128 + 80 * np.sin(np.arange(96) / rng.uniform(4.5, 6)) + rng.normal(0, 9, (96, 96))
+        picture = wave if label == "CC" else wave.T
+        Image.fromarray(picture.astype(np.uint8)).save(folder / f"{n}.png")
+        lines.append(f"{n}.png,Patient-{n},{label},{split}")
+    octcadx.import_table(study, write_table(folder, *lines))
+    return study

@@ -1,39 +1,20 @@
 import socket
-import time
 
-import numpy as np
 import pytest
-import torch
-from PIL import Image
 
 import octcadx
-from octcadx import FinetuneConfig, UserError, finetune
-from octcadx.jobs.workers import TrainingWorker
-from octcadx.study.runs import Cancelled
-from support import command, write_table
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-
-
-@pytest.fixture
-def stripes(patch_study, tmp_path):
-    """Ready-cut patches: MI has stripes across and CC has stripes down. 5 to train, 4 to test."""
-    lines, rng = ["path,patient,label,split"], np.random.default_rng(0)
-    for n in range(9):
-        wave = 128 + 80 * np.sin(np.arange(96) / rng.uniform(3, 5)) + rng.normal(0, 9, (96, 96))
-        Image.fromarray((wave if n % 2 else wave.T).astype(np.uint8)).save(tmp_path / f"{n}.png")
-        lines.append(
-            f"{n}.png,Patient-{n},{'CC' if n % 2 else 'MI'},{'train' if n < 5 else 'test'}"
-        )
-    octcadx.import_table(patch_study, write_table(tmp_path, *lines))
-    return patch_study
+from devices import DEVICES
+from octcadx import UserError, finetune
+from octcadx.learning.recipes import default, paper
+from octcadx.learning.schedule import Schedule
+from support import add_stripes, command
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("recipe", ["quick", "default"])
 def test_each_recipe_learns(stripes, recipe, device):
     steps = []
-    model = finetune(stripes, steps.append, recipe=recipe, epochs=20, device=device)
+    model = finetune(stripes, steps.append, recipe=recipe, epochs=20, size=96, device=device)
     losses = [step.loss for step in steps if step.loss is not None]
     assert losses[-1] < losses[0] / 2
     assert octcadx.evaluate(stripes)["patch"]["accuracy"] == 1
@@ -42,9 +23,9 @@ def test_each_recipe_learns(stripes, recipe, device):
     assert "Patient-" not in (model.folder / "card.json").read_text()
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+@pytest.mark.parametrize("device", DEVICES)
 def test_the_seed_fixes_the_weights_and_only_the_first_model_is_active(stripes, device):
-    models = [finetune(stripes, epochs=2, seed=seed, device=device) for seed in (1, 1, 2)]
+    models = [finetune(stripes, epochs=2, size=64, seed=seed, device=device) for seed in (1, 1, 2)]
     first, same, other = (model.weights.read_bytes() for model in models)
     assert first == same
     assert first != other
@@ -74,26 +55,75 @@ def test_a_models_name_is_text_and_is_its_own(stripes):
         finetune(stripes, name=name)
 
 
-def test_a_cancelled_run_leaves_no_model(stripes):
-    def cancel_once_training(step):
-        if step.loss is not None:
-            stripes.runs.cancel(1)
-
-    with pytest.raises(Cancelled):
-        finetune(stripes, cancel_once_training)
-    assert (stripes.runs.get(1).state, stripes.models.all()) == ("cancelled", [])
+def test_a_rare_class_is_learnt(patch_study, tmp_path):
+    add_stripes(patch_study, tmp_path, [("MI", "train")] * 38 + [("CC", "train")] * 2)
+    add_stripes(patch_study, tmp_path, [("MI", "test"), ("CC", "test")] * 4)
+    finetune(patch_study, size=64, epochs=8)
+    assert octcadx.evaluate(patch_study)["patch"]["confusion"][4] == [0, 0, 0, 0, 4]
 
 
-def test_another_process_can_tell_a_live_run_from_a_killed_one(stripes):
-    worker = TrainingWorker.start(stripes, FinetuneConfig(epochs=5000))
-    try:
-        while worker.poll().state == "waiting":
-            time.sleep(0.1)
-        assert stripes.runs.latest().state == "running"
-    finally:
-        worker.process.kill()
-        worker.process.wait()
-    assert (stripes.runs.get(1).state, stripes.models.all()) == ("failed", [])
+@pytest.mark.parametrize(("learnable", "cycles"), [(True, 1), (False, 4)])
+def test_the_default_recipe_goes_on_only_while_held_back_patients_are_called_wrongly(
+    learnable, cycles
+):
+    schedule = Schedule.of(default.PATCHES, tiles=420)
+    first = schedule.end
+    figures = {"loss": 0.1, "accuracy": 0.98 if learnable else 0.85, "count": 57}
+    assert schedule.review(first, figures)
+    assert schedule.end == cycles * first
+    assert not schedule.review(schedule.end, figures | {"loss": 0.2})
+    assert (schedule.end, schedule.best) == (cycles * first, figures)
+
+
+def test_a_plateau_lowers_the_rate_and_then_stops_the_run():
+    schedule, rates = Schedule.of(paper.OUTPAINTING, tiles=100), []
+    while len(rates) < schedule.end:
+        rates.append(schedule.rate(len(rates)))
+        schedule.review(len(rates), {"loss": max(4 - len(rates), 1)})
+    assert rates == [1] * 8 + [0.5] * 5 + [0.25] * 5
+
+
+def test_an_early_stop_keeps_the_best_weights(patch_study, tmp_path):
+    add_stripes(patch_study, tmp_path, [("MI", "train")] * 9)
+    steps, settings = [], {"recipe": "paper", "size": 64, "backbone": "resnet10t_short"}
+    model = octcadx.pretrain(patch_study, "rotation", steps.append, **settings)
+    checked = [step.validation_loss for step in steps if step.validation_loss is not None]
+    best = checked.index(min(checked)) + 1
+    assert model.card.epochs == len(checked) == best + 15
+    stopped_there = octcadx.pretrain(patch_study, "rotation", epochs=best, **settings)
+    assert model.weights.read_bytes() == stopped_there.weights.read_bytes()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_mixed_precision_starts_from_the_loss_of_full_precision(stripes, device):
+    def losses(precision):
+        steps, settings = [], {"size": 64, "epochs": 2, "device": device}
+        octcadx.pretrain(stripes, "ctl", steps.append, precision=precision, **settings)
+        return [step.loss for step in steps if step.loss is not None]
+
+    mixed, full = losses("mixed"), losses("full")
+    assert mixed != full
+    assert mixed[0] == pytest.approx(full[0], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"backbone": "resnet19"}, "'resnet19' is not one of timm's"),
+        ({"backbone": "hf-hub:someone/something"}, "is not one of timm's"),
+        ({"start": "nobody"}, "no model is named 'nobody'"),
+        ({"task": "volumes"}, "pathology of a low-risk class"),
+        ({"task": "segmentation"}, "paint or import"),
+        ({"task": "patches", "dimensions": 3}, "classifies volumes, not patches"),
+        ({"size": 100}, "multiple of 32"),
+        ({"name": "random"}, "cannot name a run"),
+        ({"learning_rate": 1e30, "size": 64}, "diverged"),
+    ],
+)
+def test_what_cannot_be_trained_is_refused_with_its_cause(stripes, options, cause):
+    with pytest.raises(UserError, match=cause):
+        finetune(stripes, **options)
+    assert stripes.models.all() == []
 
 
 def test_with_no_network_and_no_weights_there_is_one_plain_message(stripes, tmp_path):

@@ -4,18 +4,25 @@ import numpy as np
 import pytest
 import timm
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 from octcadx import UserError
-from octcadx.learning.augmentation import augment
+from octcadx.imaging.tiles import Input
 from octcadx.learning.calibration import fit_temperature
 from octcadx.learning.examples import Batch
 from octcadx.learning.hardware import seeded
-from octcadx.learning.network import Classifier, pool_windows
-from octcadx.learning.recipes import BACKBONE
-from octcadx.learning.weights import find_weights, load_published
+from octcadx.learning.networks.backbones import known_backbone, make_encoder
+from octcadx.learning.networks.classifier import Classifier, pool_windows
+from octcadx.learning.networks.network import Network, UNet
+from octcadx.learning.networks.weights import find_weights, published_encoder
+from octcadx.learning.recipes.default import PATCHES
+from octcadx.learning.share import Share
+from octcadx.learning.views import view
+
+BACKBONE = "resnet18.a1_in1k"
+SMALL = Input(64, crop_first=True)
 
 
 @given(st.integers(0, 59), st.integers(1, 60))
@@ -27,13 +34,14 @@ def test_pooling_is_the_mean_over_the_windows_columns(left, width):
     assert pooled[0].numpy() == pytest.approx(expected, abs=1e-4)
 
 
-def test_published_weights_give_the_colour_networks_features_of_a_grey_image():
-    network = Classifier(BACKBONE, 2).eval()
-    load_published(network.encoder, BACKBONE, find_weights(BACKBONE, None))
+@pytest.mark.parametrize("kind", ["grey", "grey+lbp"])
+def test_published_weights_give_the_colour_networks_features_of_a_grey_image(kind):
+    form, file = SMALL._replace(kind=kind), find_weights(BACKBONE, None)
+    network = Network(published_encoder(BACKBONE, form, file), form)
     colour = timm.create_model(BACKBONE).eval()
-    colour.load_state_dict(load_file(find_weights(BACKBONE, None)))
-    tiles = torch.randn(1, 64, 96, generator=torch.Generator().manual_seed(0))
-    expected = colour.forward_features(tiles[:, None].expand(-1, 3, -1, -1))
+    colour.load_state_dict(load_file(file))
+    tiles = torch.randn(1, len(form.channels), 64, 96, generator=torch.Generator().manual_seed(0))
+    expected = colour.forward_features(tiles[:, :1].expand(-1, 3, -1, -1))
     assert torch.allclose(network.features(tiles), expected, atol=1e-3)
 
 
@@ -42,18 +50,58 @@ def test_weights_that_lack_one_tensor_are_refused(tmp_path):
     del tensors["layer3.1.conv2.weight"]
     save_file(tensors, tmp_path / "model.safetensors")
     with pytest.raises(UserError, match="not the weights"):
-        load_published(Classifier(BACKBONE, 2).encoder, BACKBONE, find_weights(BACKBONE, tmp_path))
+        published_encoder(BACKBONE, SMALL, find_weights(BACKBONE, tmp_path))
 
 
-def test_augmentation_moves_a_window_with_its_pixels():
-    tiles = torch.zeros(32, 192, 384)
+@pytest.mark.parametrize(
+    ("typed", "width", "cells"),
+    [
+        ("ResNet-50", 2048, 2),
+        ("resnet101", 2048, 2),
+        ("vgg19_bn", 512, 2),
+        ("EfficientNet-B7", 2560, 2),
+        ("resnet18_short", 256, 4),
+        ("convnext_atto", 320, 2),
+        ("mobilenetv3_small_050", 288, 2),
+        ("vit_tiny_patch16_224", 192, 4),
+        ("swin_tiny_patch4_window7_224", 768, 2),
+    ],
+)
+def test_each_family_of_backbone_has_a_map_and_a_u_net_with_no_idle_weights(typed, width, cells):
+    network = UNet(make_encoder(known_backbone(typed), SMALL), SMALL, 3).train()
+    assert (network.width, network.cells) == (width, cells)
+    painted = network(torch.ones(2, 1, 64, 64))
+    assert painted.shape == (2, 3, 64, 64)
+    painted.sum().backward()
+    assert [name for name, weights in network.named_parameters() if weights.grad is None] == []
+
+
+def test_an_attention_models_cam_has_each_token_in_its_place():
+    network = Classifier(make_encoder("vit_tiny_patch16_224", SMALL), SMALL, 2)
+    torch.nn.init.normal_(network.head.weight)
+    tile = torch.randn(1, 1, 64, 64, generator=torch.Generator().manual_seed(0))
+    (timms,) = network.encoder.forward_intermediates(tile, 1, norm=True, intermediates_only=True)
+    expected = torch.einsum("kc,ncyx->nkyx", network.head.weight, timms)
+    assert torch.allclose(network.cam(tile), expected, atol=1e-3)
+
+
+@given(st.integers(1, 33))
+@settings(max_examples=8)
+def test_the_3d_u_net_takes_any_depth(frames):
+    network = UNet(make_encoder("unet3d_small", SMALL), SMALL, 2)
+    assert network(torch.ones(1, 1, frames, 16, 32)).shape == (1, 2, frames, 16, 32)
+
+
+def test_a_view_moves_a_window_and_a_mask_with_their_pixels():
+    tiles = torch.zeros(32, 1, 192, 384)
     tiles[..., 64:128] = 10
     spans = torch.tensor([[64, 128]]).expand(32, 2) / 384
-    with seeded(0):
-        views = augment(Batch(tiles, torch.arange(32), spans, torch.zeros(32)))
-    for view, span in zip(views.tiles, views.spans, strict=True):
-        bright = np.flatnonzero(view[96] > 5)
+    batch = Batch(tiles, torch.arange(32), spans, torch.zeros(32), (tiles[:, 0] > 0).long())
+    views = view(batch, PATCHES, Share(0, 32))
+    for tile, span in zip(views.tiles, views.spans, strict=True):
+        bright = np.flatnonzero(tile[0, 96] > 5)
         assert (span * 384).tolist() == pytest.approx([bright.min(), bright.max() + 1], abs=2)
+    assert ((views.tiles[:, 0] > 5) != views.masks).float().mean() < 0.002
     assert 8 < (views.spans[:, 0] > 0.5).sum() < 24
 
 

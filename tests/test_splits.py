@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from octcadx import Settings, Study, UserError, import_scans, import_table
+from octcadx import FinetuneConfig, Settings, Study, UserError, import_scans, import_table
 from octcadx.imaging.grid import Window
 from octcadx.study.training_set import (
     class_counts,
@@ -56,7 +56,7 @@ def test_each_class_gets_its_share_of_test_patients(patch_study):
 def test_a_drawn_side_is_settled_by_the_first_run(patch_study):
     add(patch_study, [("a", "MI", ""), ("b", "CC", ""), ("c", "CC", "")])
     add(patch_study, [("c", "CC", "test")])
-    settled_training_set(patch_study)
+    settled_training_set(patch_study, patch_study.runs.create(FinetuneConfig()), "patches")
     with pytest.raises(UserError, match="already a train patient"):
         add(patch_study, [("B", "CC", "test")])
     assert sides(patch_study) == {("a", "train"), ("b", "train"), ("c", "test")}

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from octcadx import Settings, Study, UserError, import_scans
 from octcadx.imaging.grid import Window
+from octcadx.study.database import FORMAT
 from support import write_scan
 
 WINDOWS = [Window(frame, 0, 0, 24, 32) for frame in range(2)]
@@ -91,7 +92,7 @@ def test_a_study_is_never_made_over_another(study):
 
 def test_a_later_or_damaged_study_is_refused_untouched(study):
     file = study.database.file
-    study.database.rows("PRAGMA user_version = 2")
+    study.database.rows(f"PRAGMA user_version = {FORMAT + 1}")
     for content, cause in ((file.read_bytes(), "later version"), (b"x" * 999, "not a database")):
         file.write_bytes(content)
         with pytest.raises(UserError, match=cause):

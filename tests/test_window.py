@@ -75,7 +75,8 @@ def window(make_napari_viewer, qtbot, npe2pm):
     opened = Window(make_napari_viewer(show=True), qtbot)
     yield opened
     opened.result.close()
-    opened.panel.training.cancel()
+    for worker in list(opened.panel.training.workers.values()):
+        worker.cancel()
 
 
 def test_open_label_fine_tune_and_rescore(window, scans_of, tmp_path):
@@ -102,9 +103,9 @@ def test_open_label_fine_tune_and_rescore(window, scans_of, tmp_path):
     ticks, clock = [time.perf_counter()], QTimer(interval=20)
     clock.timeout.connect(lambda: ticks.append(time.perf_counter()))
     clock.start()
-    panel.tabs.setCurrentWidget(train)
-    train.form.fields["recipe"].value = "quick"
-    window.click(train.start)
+    panel.tabs.turn_to(train)
+    train.run_form.recipe.setCurrentText("quick")
+    window.click(train.run_form.start)
     window.wait(lambda: window.result.vote)
     clock.stop()
     assert np.diff(ticks).max() < (ticks[-1] - ticks[0]) / 3  # it kept answering meanwhile
@@ -114,10 +115,11 @@ def test_open_label_fine_tune_and_rescore(window, scans_of, tmp_path):
     assert window.viewer.layers["CAM"].data.max() > 0.9
     first = window.result.risk
 
-    train.form.fields["recipe"].value, train.form.fields["epochs"].value = "default", 3
-    window.click(train.start)
+    train.run_form.recipe.setCurrentText("default")
+    train.run_form.form.fields["epochs"].value = 3
+    window.click(train.run_form.start)
     window.wait(lambda: train.models.count() == 2)
-    assert len(train.curve.getData()[1]) == 3
+    assert len(train.run_view.curves[0].getData()[1]) == 3
     assert window.result.risk is first
     window.click(train.activate)
     window.wait(lambda: window.result.risk is not None and window.result.risk is not first)
@@ -128,19 +130,72 @@ def test_open_label_fine_tune_and_rescore(window, scans_of, tmp_path):
     window.assert_fits()
 
 
-def test_the_loss_is_live_and_a_run_can_be_cancelled(window, trained):
-    train, training = window.panel.train_tab, window.panel.training
+def test_runs_queue_show_what_they_see_and_can_be_cancelled_and_resumed(window, trained):
+    training, form = window.panel.training, window.panel.train_tab.run_form
+    view = window.panel.train_tab.run_view
     window.drop(trained.folder)
-    window.panel.tabs.setCurrentWidget(train)
-    window.wait(train.start.isEnabled)
-    window.click(train.start)
-    window.wait(lambda: len(training.losses) >= 2)
-    assert list(train.curve.getData()[1]) == training.losses
+    window.panel.tabs.turn_to(window.panel.train_tab)
+    form.what.setCurrentText("Pre-train: outpainting")
+    form.form.fields["size"].value, form.form.fields["epochs"].value = 64, 500
+    window.wait(lambda: form.start.isEnabled() and "Runs use " in form.status.text())
+    window.click(form.start)
+    window.wait(lambda: " left" in view.progress.text())
+    assert view.preview.captions == ["masked", "restored", "original"]
+    assert list(view.curves[0].getData()[1]) == list(training.trace.losses.values())
+
+    form.what.setCurrentText("Pre-train: ctl")
+    window.click(form.start)
+    window.wait(lambda: [run.state for run in training.runs[1:]] == ["running", "waiting"])
     window.assert_fits()
-    window.click(train.cancel)
-    window.wait(lambda: "cancelled" in train.status.text())
-    assert training.worker.process.poll() is not None
+    process = training.workers[2].process
+    window.click(view.cancel)
+    window.wait(lambda: view.preview.captions[:2] == ["view 1", "view 2"])
+    assert process.poll() is not None
+    window.click(view.cancel)
+    window.wait(view.resume.isVisible)
+    window.click(view.resume)
+    window.wait(lambda: [run.state for run in training.runs[1:]] == ["cancelled", "running"])
     assert len(trained.models.all()) == 1
+
+
+def test_paint_train_and_see_the_segmentation(window, study, scans_of):
+    panel, viewer, painting = window.panel, window.viewer, window.panel.painting
+    octcadx.import_scans(study, scans_of("CY")[:2])
+    window.drop(study.folder)
+    panel.tabs.turn_to(panel.paint_tab)
+    window.wait(lambda: painting.layer is not None)
+    window.canvas.setFocus()
+    window.click(window.canvas)
+    window.wait(lambda: painting.known)
+    assert list(study.masks.of(1)) == [0]
+    assert np.array_equal(study.masks.of(1)[0], viewer.layers["Mask"].data[0])
+    window.press("Ctrl+Z")
+    window.wait(lambda: not study.masks.of(1))
+    window.press("2")  # napari's key for the brush, and no patch label
+    window.click(window.canvas)
+    window.press("Down")
+    window.click(panel.paint_tab.clear)
+    window.wait(lambda: panel.paint_tab.status.text().startswith("Frame 1 is clear. 2 of 3"))
+    window.assert_fits()
+
+    window.press("Down")
+    painting.layer.paint((2, 300, 300), 7)
+    window.press("PgDown")  # at once
+    window.wait(lambda: window.session.shown.scan.id == 2 and painting.layer is not None)
+    assert not painting.layer.data.any()
+    assert [int(mask.max()) for mask in study.masks.of(1).values()] == [1, 0, 7]
+    assert (list(study.masks.index()), study.labels.all(), window.message) == ([1], [], "")
+
+    form = panel.train_tab.run_form
+    panel.tabs.turn_to(panel.train_tab)
+    form.what.setCurrentText("Segment")
+    form.form.fields["size"].value, form.form.fields["epochs"].value = 64, 2
+    window.wait(lambda: "with a mask: 3" in form.status.text())
+    window.click(form.start)
+    window.wait(lambda: "Segmentation" in viewer.layers)
+    stored = study.models.segmentation(study.models.all()[0], window.session.shown.volume.digest)
+    assert np.array_equal(viewer.layers["Segmentation"].data, stored.regions)
+    assert (window.headline, "Mask" in viewer.layers) == ("No model yet", False)
 
 
 def test_the_matrix_the_frames_and_the_image_follow_each_other(window, trained, scans_of):
@@ -295,10 +350,10 @@ def test_the_slider_has_the_frames_of_the_scan_on_show(window, tmp_path):
 
 
 def test_the_settings_form_starts_from_the_defaults_and_names_a_bad_value(window):
-    form = window.panel.train_tab.form
-    assert form.config() == octcadx.FinetuneConfig()
-    form.fields["epochs"].value = "many"
-    window.panel.train_tab._start()
+    form = window.panel.train_tab.run_form
+    assert form.config() == octcadx.FinetuneConfig(task="patches")
+    form.form.fields["epochs"].value = "many"
+    form._start()
     assert window.message.startswith("epochs: ")
     window.click(window.panel.messages.dismiss)
     assert not window.panel.messages.isVisible()

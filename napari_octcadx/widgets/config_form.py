@@ -1,37 +1,53 @@
-"""The fine-tune form, made from the run configuration's fields."""
+"""A run's further settings, as a form made from its configuration's fields."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
 
-from magicgui.widgets import Container, create_widget
-from qtpy.QtWidgets import QWidget
+from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit
+from pydantic.fields import FieldInfo
+from qtpy.QtWidgets import QDialog, QWidget
 
-from octcadx.study.config import FinetuneConfig
+from napari_octcadx.widgets.parts import button, column
+from octcadx.study.config import RunConfig
 
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "epochs": {"widget_type": "LineEdit"},
-    "seed": {"max": 2**31 - 1},
-    "weights": {"mode": "d"},
-}
+_AUTOMATIC = "automatic"
+_IN_THE_TAB = ("method", "task", "recipe", "start")
 
 
-class ConfigForm:
-    def __init__(self) -> None:
+class ConfigForm(QDialog):
+    def __init__(self, parent: QWidget, title: str, kind: type[RunConfig]) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self._kind = kind
         self.fields: dict[str, Any] = {}
-        for name, field in FinetuneConfig.model_fields.items():
-            options = {"tooltip": field.description, **_OPTIONS.get(name, {})}
-            widget: Any = create_widget(annotation=field.annotation, name=name, options=options)
-            widget.label = name.capitalize()
-            if field.default is not None:
-                widget.value = field.default
-            self.fields[name] = widget
-        self.fields["epochs"].native.setPlaceholderText("automatic")
+        for name, field in kind.model_fields.items():
+            if name not in _IN_THE_TAB:
+                self.fields[name] = widget = _widget(field)
+                widget.label = name.replace("_", " ").capitalize()
+                widget.tooltip = field.description
+        form: Any = Container(widgets=list(self.fields.values()))
+        form.margins = (0, 0, 0, 0)
+        form.native.layout().setSpacing(2)
+        column(self, form.native, button("Done", "", self.accept), margin=10)
 
-    def widget(self, names: list[str]) -> QWidget:
-        container: Any = Container(widgets=[self.fields[name] for name in names])
-        container.margins = (0, 0, 0, 0)
-        native: QWidget = container.native
-        return native
+    def config(self, **chosen: object) -> RunConfig:
+        """What was typed is parsed by the configuration, as the command line's options are."""
+        typed = {name: widget.value for name, widget in self.fields.items()}
+        given = {k: v for k, v in typed.items() if v is not None and str(v).strip()}
+        return self._kind.model_validate(given | chosen)
 
-    def config(self) -> FinetuneConfig:
-        values = {name: widget.value for name, widget in self.fields.items()}
-        return FinetuneConfig.model_validate(values | {"epochs": values["epochs"].strip() or None})
+
+def _widget(field: FieldInfo) -> Any:
+    kinds = [field.annotation, *get_args(field.annotation)]
+    if choices := [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]:
+        automatic = [(_AUTOMATIC, None)] if field.default is None else []
+        return ComboBox(choices=[*automatic, *((c, c) for c in choices)], value=field.default)
+    if bool in kinds:
+        return CheckBox(value=field.default)
+    if Path in kinds:
+        return FileEdit(mode="d", nullable=True)  # type: ignore[arg-type]
+    line = LineEdit()
+    line.native.setPlaceholderText(
+        _AUTOMATIC if field.default in (None, "") else str(field.default)
+    )
+    return line

@@ -1,4 +1,4 @@
-"""The two small forms: a new study, and a scan's patient."""
+"""The small forms: a new study, a folder of masks, and a scan's patient."""
 
 from pathlib import Path
 
@@ -74,6 +74,22 @@ class NewStudyDialog(FormDialog):
         if not folder.is_absolute():
             raise UserError("Choose a folder for the study.")
         self._session.create_study(folder, settings)
+
+
+class MasksDialog(FormDialog):
+    def __init__(self, parent: QWidget, session: Session) -> None:
+        folder = FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY)
+        checked = QCheckBox("Blank frames were checked, and are background")
+        super().__init__(
+            parent, "Masks, named as their scans", {"Folder": folder.native, "": checked}
+        )
+        self.folder, self.checked, self._session = folder, checked, session
+
+    def _submit(self) -> None:
+        folder = Path(self.folder.line_edit.value).expanduser()
+        if not folder.is_absolute():
+            raise UserError("Choose the folder with the masks.")
+        self._session.add_masks(folder, self.checked.isChecked())
 
 
 class IdentityDialog(FormDialog):

@@ -3,19 +3,24 @@
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget, QWidget
+from qtpy.QtGui import QHideEvent
+from qtpy.QtWidgets import QScrollArea, QSizePolicy, QWidget
 
 from napari_octcadx.keys import bind_keys
 from napari_octcadx.layers import Layers
+from napari_octcadx.painting import Painting
 from napari_octcadx.result import Result
+from napari_octcadx.segmentation_layer import SegmentationLayer
 from napari_octcadx.session import Session
 from napari_octcadx.training import Training
 from napari_octcadx.widgets.banner import Banner
 from napari_octcadx.widgets.heat_matrix import HeatMatrix
 from napari_octcadx.widgets.label_tab import LabelTab
 from napari_octcadx.widgets.messages import Messages
+from napari_octcadx.widgets.paint_tab import PaintTab
 from napari_octcadx.widgets.parts import column, text
 from napari_octcadx.widgets.study_bar import StudyBar
+from napari_octcadx.widgets.tabs import Tabs
 from napari_octcadx.widgets.train_tab import TrainTab
 
 _WIDTH = 370
@@ -28,6 +33,9 @@ class Panel(QScrollArea):
         # The result comes first, so that nothing draws a new scan with the last one's verdict.
         self.result = result = Result(session)
         self.training = training = Training(session)
+        # Before the volume's layers, so that the last scan's masks are gone when those are drawn.
+        self.painting = painting = Painting(napari_viewer, session)
+        SegmentationLayer(napari_viewer, session, result)
         self._layers = Layers(napari_viewer, session, result)
         bind_keys(self, session)
         self.destroyed.connect(lambda: result.close())
@@ -37,10 +45,12 @@ class Panel(QScrollArea):
         self.banner = Banner(session, result, training)
         self.matrix = HeatMatrix(session, result)
         self.label_tab = LabelTab(session, result)
-        self.train_tab = TrainTab(session, training)
-        self.tabs = QTabWidget()
-        self.tabs.addTab(self.label_tab, "Label")
-        self.tabs.addTab(self.train_tab, "Train")
+        self.paint_tab = PaintTab(session, painting)
+        self.train_tab = TrainTab(session, training, result)
+        self.tabs = Tabs(
+            {"Label": self.label_tab, "Paint": self.paint_tab, "Train": self.train_tab}
+        )
+        self.tabs.changed.connect(self._show_what_applies)
         self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         notice = text("For research use only. Not validated for clinical decisions.")
         notice.setStyleSheet("font-size: 8pt")
@@ -67,9 +77,16 @@ class Panel(QScrollArea):
             self._layers.close()
         super().changeEvent(event)
 
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.painting.store()  # the window may be closing
+        super().hideEvent(event)
+
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 2000)  # napari holds a dock to its hint, and this one fills the side
 
     def _show_what_applies(self) -> None:
-        self.matrix.setVisible(self.session.shown is not None)
-        self.tabs.setVisible(self.session.study is not None)
+        session = self.session
+        page = self.tabs.current if session.study else None
+        self.matrix.setVisible(session.shown is not None and page is not self.train_tab)
+        self.tabs.setVisible(session.study is not None)
+        session.set_painting(page is self.paint_tab)

@@ -1,6 +1,6 @@
 """Small pieces that keep the panel's widgets alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
@@ -41,6 +41,16 @@ def chooser(tip: str) -> QComboBox:
     # With the focus, it would take the label keys as a search among its items.
     made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     return made
+
+
+def offer(box: QComboBox, choices: Mapping[str, object], choose: object = None) -> None:
+    """Keeps the chosen one. An unchanged list is left alone, since it may be open."""
+    chosen = box.currentData() if choose is None else choose
+    if [(box.itemText(n), box.itemData(n)) for n in range(box.count())] != list(choices.items()):
+        box.clear()
+        for words, value in choices.items():
+            box.addItem(words, value)
+    box.setCurrentIndex(max(box.findData(chosen), 0))
 
 
 def row(*widgets: QWidget, stretch: QWidget | None = None) -> QHBoxLayout:

@@ -5,7 +5,7 @@ from pathlib import Path
 from qtpy.QtWidgets import QFileDialog, QMenu, QProgressBar, QPushButton, QWidget
 
 from napari_octcadx.session import Session
-from napari_octcadx.widgets.dialogs import IdentityDialog, NewStudyDialog
+from napari_octcadx.widgets.dialogs import IdentityDialog, MasksDialog, NewStudyDialog
 from napari_octcadx.widgets.parts import button, chooser, column, row, text
 from octcadx.progress import Step
 from octcadx.scans.reading import READERS
@@ -26,6 +26,7 @@ class StudyBar(QWidget):
         menu.addAction("Scans…", self._choose_scans)
         menu.addAction("A folder…", self._choose_folder)
         menu.addAction("A table of scans…", self._choose_table)
+        menu.addAction("A folder of masks…", lambda: MasksDialog(self, session).open())
         self.add.setMenu(menu)
         self.scans = chooser("The study's scans (Page Up, Page Down)")
         self.scans.activated.connect(lambda index: session.show(session.contents.scans[index]))

@@ -3,11 +3,16 @@ from .errors import UserError as UserError
 from .evaluation.evaluate import evaluate as evaluate
 from .imaging.texture import lbp as lbp
 from .jobs.scoring import score as score
-from .learning.finetune import finetune as finetune
+from .jobs.segmenting import segment as segment
+from .jobs.training import finetune as finetune
+from .jobs.training import pretrain as pretrain
+from .jobs.training import resume as resume
 from .scans.reading import read_volume as read_volume
 from .study.config import FinetuneConfig as FinetuneConfig
+from .study.config import PretrainConfig as PretrainConfig
 from .study.importing import import_patch_labels as import_patch_labels
 from .study.importing import import_scans as import_scans
 from .study.importing import import_table as import_table
+from .study.mask_importing import import_masks as import_masks
 from .study.settings import Settings as Settings
 from .study.study import Study as Study

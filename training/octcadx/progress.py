@@ -11,6 +11,8 @@ class Step(NamedTuple):
     done: int
     total: int
     loss: float | None = None
+    validation_loss: float | None = None
+    seconds_left: float | None = None
 
 
 Progress = Callable[[Step], None]
@@ -25,3 +27,11 @@ def tracked(items: Collection[T], stage: str, progress: Progress) -> Iterator[T]
         progress(Step(stage, done, len(items)))
         yield item
     progress(Step(stage, len(items), len(items)))
+
+
+def duration(seconds: float) -> str:
+    """As a person would say it: '40 seconds', '3 hours'."""
+    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 1.5 * length:
+            return f"{round(seconds / length):,} {unit}"
+    return f"{max(round(seconds), 2)} seconds"

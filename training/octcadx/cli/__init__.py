@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from octcadx.cli import demo, models, results, studies
+from octcadx.cli import demo, models, results, studies, training
 from octcadx.cli.output import complain
 from octcadx.errors import MENDABLE, describe
 
@@ -22,9 +22,12 @@ app.command()(demo.simulate)
 app.command()(studies.init)
 app.command("import")(studies.import_)
 app.command()(studies.view)
-app.command()(models.finetune)
+app.command()(training.pretrain)
+app.command()(training.finetune)
+app.command()(training.runs)
 app.command()(models.models)
 app.command()(results.score)
+app.command()(results.segment)
 app.command()(results.evaluate)
 
 

@@ -1,58 +1,14 @@
-"""Commands that train and choose models."""
+"""The command that lists and chooses models."""
 
-import inspect
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import octcadx
-from octcadx.cli.output import (
-    JsonOption,
-    StudyArgument,
-    complain,
-    percent,
-    progress_bars,
-    say,
-    say_json,
-    say_table,
-)
-from octcadx.study.config import FinetuneConfig
+from octcadx.cli.output import JsonOption, StudyArgument, percent, say_json, say_table
 
 if TYPE_CHECKING:
     from octcadx.study.models import Model
-
-
-def finetune(study: StudyArgument, json: JsonOption = False, **options: Any) -> None:
-    """Train a model on the training patients' patch labels."""
-    opened = octcadx.Study(study)
-    with progress_bars() as progress:
-        model = octcadx.finetune(opened, progress, **options)
-    if notes := opened.runs.get(model.id).message:
-        complain(notes)
-    if json:
-        say_json(_summary(model))
-    elif model.active:
-        say(f"Trained '{model.name}', the active model. {model.card.summary}")
-    else:
-        say(f"Trained '{model.name}'. {model.card.summary}")
-        say("It is not active: choose it in the window, or with `octcadx models --activate`.")
-
-
-# The options are the run configuration's fields, so the form and the command cannot drift apart.
-finetune.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-    [
-        *list(inspect.signature(finetune).parameters.values())[:-1],
-        *(
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=typer.Option(field.default, help=field.description),
-                annotation=field.annotation,
-            )
-            for name, field in FinetuneConfig.model_fields.items()
-        ),
-    ]
-)
 
 
 def models(
@@ -65,23 +21,28 @@ def models(
     if activate is not None:
         store.activate(activate)
     if json:
-        say_json([_summary(model) for model in store.all()])
+        say_json([summary(model) for model in store.all()])
         return
-    say_table(
-        ("model", "recipe", "labels", "validation accuracy", ""),
-        (
-            (
-                model.name,
-                model.card.recipe,
-                sum(model.card.fitted_labels.values()),
-                percent(model.card.validation_accuracy) + " (synthetic)" * model.card.synthetic,
-                "active" * model.active,
-            )
-            for model in store.all()
-        ),
-    )
+    header = ("model", "task", "recipe", "from", "labels", "validation", "")
+    say_table(header, map(_row, store.all()))
 
 
-def _summary(model: "Model") -> dict[str, Any]:
+def summary(model: "Model") -> dict[str, Any]:
     card = model.card.model_dump(mode="json", exclude={"seen"})
     return {"name": model.name, "active": model.active, **card}
+
+
+def _row(model: "Model") -> tuple[object, ...]:
+    card = model.card
+    figure = "" if card.role == "pretrained" else percent(card.validation_accuracy)
+    if "iou" in card.validation:
+        figure = f"IoU {card.validation['iou']:.2f}"
+    return (
+        model.name,
+        card.task,
+        card.recipe,
+        card.parent or ("published" if card.published else "random"),
+        sum(card.fitted_labels.values()),
+        f"{figure}{' (synthetic)' * card.synthetic}".strip(),
+        "active" * model.active,
+    )

@@ -66,7 +66,7 @@ def progress_bars() -> Iterator[Progress]:
     def show(step: Step) -> None:
         if step.stage not in tasks:
             display.start()
-            tasks[step.stage] = display.add_task(step.stage, total=step.total)
+            tasks[step.stage] = display.add_task(step.stage, total=step.total, completed=step.done)
         text = step.stage if step.loss is None else f"{step.stage}, loss {step.loss:.3f}"
         display.update(tasks[step.stage], completed=step.done, total=step.total, description=text)
 

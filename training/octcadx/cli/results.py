@@ -56,6 +56,23 @@ def _document(result: "Score", synthetic_model: bool) -> dict[str, Any]:
     return document | {"risk": risk, "synthetic": result.synthetic or synthetic_model}
 
 
+def segment(
+    study: StudyArgument,
+    out: Annotated[Path, typer.Option(help="The folder to write the masks into.")],
+    files: Annotated[list[Path] | None, typer.Argument(help="Default: the study's scans.")] = None,
+    model: ModelOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Write each volume's regions as a TIFF mask."""
+    with progress_bars() as progress:
+        results = octcadx.segment(octcadx.Study(study), out, files or None, model, progress)
+    if json:
+        say_json([{k: v and str(v) for k, v in vars(result).items()} for result in results])
+    else:
+        say(f"Wrote {sum(bool(result.mask) for result in results)} masks into {out}. {_NOTICE}")
+    exit_on([result.error for result in results if result.error])
+
+
 def evaluate(study: StudyArgument, model: ModelOption = None, json: JsonOption = False) -> None:
     """Measure a model on the study's test patients."""
     with progress_bars() as progress:
@@ -68,9 +85,17 @@ def evaluate(study: StudyArgument, model: ModelOption = None, json: JsonOption =
 
 
 def _say_report(report: dict[str, Any]) -> None:
-    patch, volume, classes = report["patch"], report["volume"], report["classes"]
     data = "synthetic " * report["synthetic"]
     say(f"Model '{report['model']}' on {report['patients']} {data}test patients. {_NOTICE}")
+    if figures := report.get("segmentation"):
+        say(f"\nFrames with a mask: {figures['frames']}")
+        rows = [*figures["iou_by_region"].items(), ("mean", figures["iou"])]
+        say_table(("region", "IoU"), ((region, percent(iou)) for region, iou in rows))
+    else:
+        _say_verdict_figures(report["patch"], report["volume"], report["classes"])
+
+
+def _say_verdict_figures(patch: dict[str, Any], volume: dict[str, Any], classes: list[str]) -> None:
     say(f"\nPatches: {patch['count']} scored, and {patch['unreadable']} unreadable")
     if patch["count"]:
         auc = "undefined" if patch["auc"] is None else f"{patch['auc']:.4f}"

@@ -69,23 +69,32 @@ def import_(
     patch_labels: Annotated[
         Path | None, typer.Option(help="Columns: path, frame, patch, label.")
     ] = None,
+    masks: Annotated[
+        Path | None, typer.Option(help="A folder of masks, each named as its scan is.")
+    ] = None,
+    blank_is_background: Annotated[
+        bool, typer.Option("--blank-is-background", help="A mask's blank frames were checked.")
+    ] = False,
     json: JsonOption = False,
 ) -> None:
-    """Add scans, a table of scans, or patch labels to a study."""
-    if [bool(paths), bool(table), bool(patch_labels)].count(True) != 1:
-        raise UserError("Name one thing to import: scans, a --table, or --patch-labels.")
+    """Add scans, a table of scans, patch labels or masks to a study."""
+    if [bool(paths), bool(table), bool(patch_labels), bool(masks)].count(True) != 1:
+        raise UserError("Name one thing to import: scans, a --table, --patch-labels or --masks.")
     opened = octcadx.Study(study)
     with progress_bars() as progress:
         if table:
             result = octcadx.import_table(opened, table, progress)
         elif patch_labels:
             result = octcadx.import_patch_labels(opened, patch_labels, progress)
+        elif masks:
+            result = octcadx.import_masks(opened, masks, progress, blank_is_background)
         else:
             result = octcadx.import_scans(opened, paths or (), progress)
     if json:
         say_json(asdict(result))
     else:
-        say(f"Scans: {len(result.scans)} ({result.added} new). Labels: {result.labels}.")
+        what = "Frames with a mask" if masks else "Labels"
+        say(f"Scans: {len(result.scans)} ({result.added} new). {what}: {result.labels}.")
     for note in result.notes:
         complain(note)
     exit_on(result.failures)

@@ -8,28 +8,49 @@ import numpy as np
 from octcadx.diagnosis.vote import VERDICTS, Verdict
 from octcadx.errors import UserError
 from octcadx.evaluation.figures import patch_figures, proportions, two_way_counts
+from octcadx.evaluation.overlap import segmentation_figures
 from octcadx.jobs.scoring import Scoring
 from octcadx.progress import Progress, silent, tracked
-from octcadx.study.models import Model
+from octcadx.study.labels import Label
+from octcadx.study.leaks import refuse_leaks
+from octcadx.study.scans import Scan
 from octcadx.study.study import Study
-from octcadx.study.training_set import doubtful_scans
 
 
 def evaluate(study: Study, model: str | None = None, progress: Progress = silent) -> dict[str, Any]:
-    """Patches against their labels, and volumes against their pathology. Ready for JSON."""
-    scoring, settings = Scoring(study, study.models.get(model)), study.settings
+    """Patches against their labels, volumes against their pathology, or masks. Ready for JSON."""
+    only_segments = study.models.active("segmentation") and not study.models.active()
+    chosen = study.models.get(model, "segmentation" if only_segments else "verdict")
+    scoring, segments = Scoring(study, chosen), chosen.role == "segmentation"
     labels = defaultdict(list)
-    for label in study.labels.all():
-        if label.answer in settings.classes:
-            labels[label.scan].append(label)
-    scans = [s for s in study.scans.all() if s.split == "test" and (s.id in labels or s.pathology)]
+    if not segments and study.models.working_as("verdict", model).card.task == "patches":
+        for label in study.labels.all():
+            if label.answer in study.settings.classes:
+                labels[label.scan].append(label)
+    known = study.masks.index() if segments else labels
+    tested = [scan for scan in study.scans.all() if scan.split == "test"]
+    scans = [scan for scan in tested if scan.id in known or (scan.pathology and not segments)]
     if not scans:
-        raise UserError(f"{study.folder}: no test patient has a label or pathology to evaluate on.")
-    _refuse_leaks(study, scoring.model)
+        truth = "a mask" if segments else "a label or pathology"
+        raise UserError(f"{study.folder}: no test patient has {truth} to evaluate on.")
+    refuse_leaks(study, chosen)
     with study.database.transaction() as sql:
-        study.database.record(sql, "evaluate", model=scoring.model.id)
+        study.database.record(sql, "evaluate", model=chosen.id)
         sql.execute("UPDATE patients SET settled = 1 WHERE split = 'test'")
+    report = {
+        "model": chosen.name,
+        "synthetic": chosen.card.synthetic or any(scan.synthetic for scan in scans),
+        "patients": len({scan.patient for scan in scans}),
+    }
+    if segments:
+        return report | segmentation_figures(scoring, scans, progress)
+    return report | _verdict_figures(scoring, scans, labels, progress)
 
+
+def _verdict_figures(
+    scoring: Scoring, scans: list[Scan], labels: dict[int, list[Label]], progress: Progress
+) -> dict[str, Any]:
+    settings = scoring.study.settings
     truth, rows, volumes, failures, unreadable = [], [], [], [], 0
     for scan in tracked(scans, "Scoring", progress):
         try:
@@ -52,27 +73,11 @@ def evaluate(study: Study, model: str | None = None, progress: Progress = silent
     probabilities = np.reshape(rows, (len(rows), len(settings.classes)))
     patch = patch_figures(truth, probabilities, settings.risk_indices)
     return {
-        "model": scoring.model.name,
-        "synthetic": scoring.model.card.synthetic or any(scan.synthetic for scan in scans),
         "classes": list(settings.classes),
-        "patients": len({scan.patient for scan in scans}),
         "patch": patch | {"unreadable": unreadable},
         "volume": _volume_figures(volumes),
         "failures": failures,
     }
-
-
-def _refuse_leaks(study: Study, model: Model) -> None:
-    scans = study.scans.all()
-    doubtful = doubtful_scans(study.settings, scans)
-    for scan in scans:
-        if scan.split == "test" and model.card.seen.includes(scan):
-            whose = f"is test patient {scan.patient}'s. Train a new model"
-        elif scan in doubtful and model.card.seen.has_pixels(scan):
-            whose = "may be a test patient's. Say whose it is, or train a new model"
-        else:
-            continue
-        raise UserError(f"{scan.path}: '{model.name}' has seen this scan, which {whose}.")
 
 
 def _volume_figures(volumes: list[tuple[bool, Verdict]]) -> dict[str, Any]:

@@ -4,38 +4,104 @@ Training and scoring both cut their input here, so that they cannot differ.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from octcadx.imaging.grid import Window
+from octcadx.imaging.texture import lbp
 from octcadx.scans.volume import Pixels
 
-FEATURE_STRIDE = 32
+InputKind = Literal["grey", "lbp", "grey+lbp"]
+Scaling = Literal["z-score", "min-max"]
+Planes = NDArray[np.float32]
+
+_FEATURE_STRIDE = 32
+STACK_FRAMES = 32
+"""The most frames that a 3D network sees at once."""
+
+
+class Input(NamedTuple):
+    size: int
+    """A window's side, once scaled."""
+    crop_first: bool
+    kind: InputKind = "grey"
+    scaling: Scaling = "z-score"
+    """Of the grey channel. Texture codes always run from 0 to 1."""
+
+    @property
+    def channels(self) -> list[str]:
+        return self.kind.split("+")
 
 
 class Tile(NamedTuple):
-    pixels: NDArray[np.float32]
-    """(rows, columns) z-scores."""
+    pixels: Planes
+    """(channels, rows, columns)"""
     spans: NDArray[np.float32]
     """(windows, 2): each window's left and right edge, as shares of the tile's width."""
     windows: Sequence[Window]
 
 
-def cut_tiles(frame: Pixels, windows: Sequence[Window], size: int, crop_first: bool) -> list[Tile]:
-    """Tiles for windows of one strip, each window scaled to `size` × `size`."""
-    if crop_first:
-        return [_tile(frame, [window], window.left, window.width, size) for window in windows]
-    return [_tile(frame, windows, 0, frame.shape[1], size)]
+def cut_tiles(frame: Pixels, windows: Sequence[Window], form: Input) -> list[Tile]:
+    """Tiles for windows of one strip."""
+    planes = _planes(frame, form)
+    if form.crop_first:
+        return [_tile(planes, [window], window.left, window.width, form) for window in windows]
+    return [_tile(planes, windows, 0, frame.shape[1], form)]
 
 
-def _tile(frame: Pixels, windows: Sequence[Window], left: int, width: int, size: int) -> Tile:
+def whole_frame(frame: Pixels, window: Window, form: Input) -> Planes:
+    """(channels, rows, columns): all of a frame, at the scale of one of its windows."""
+    return _scale(_planes(frame, form), whole_frame_shape(frame.shape, window, form), form)
+
+
+def whole_frame_shape(shape: Sequence[int], window: Window, form: Input) -> tuple[int, int]:
+    if form.crop_first:
+        return form.size, form.size
+    return _side(shape[0] / window.height, form), _side(shape[1] / window.width, form)
+
+
+def stack(frames: Pixels, window: Window, form: Input) -> Planes:
+    """(channels, frames, rows, columns). Past STACK_FRAMES, neighbours are averaged."""
+    groups = np.array_split(frames, min(len(frames), STACK_FRAMES))
+    means = [np.mean([whole_frame(frame, window, form) for frame in g], axis=0) for g in groups]
+    return np.stack(means, axis=1)
+
+
+def slabs(frames: int) -> list[range]:
+    """A volume's frames, in even runs that a 3D network can take."""
+    count = -(-frames // STACK_FRAMES)
+    return [range(frames * n // count, frames * (n + 1) // count) for n in range(count)]
+
+
+def _planes(frame: Pixels, form: Input) -> list[Pixels]:
+    return [lbp(frame) if channel == "lbp" else frame for channel in form.channels]
+
+
+def _tile(
+    planes: list[Pixels], windows: Sequence[Window], left: int, width: int, form: Input
+) -> Tile:
     first = windows[0]
-    region = frame[first.top : first.top + first.height, left : left + width].astype(np.float32)
-    columns = FEATURE_STRIDE * round(size * width / first.width / FEATURE_STRIDE)
-    scaled = np.asarray(Image.fromarray(region).resize((columns, size), Image.Resampling.BILINEAR))
-    pixels = (scaled - scaled.mean()) / (scaled.std() or 1)
+    regions = [plane[first.top : first.top + first.height, left : left + width] for plane in planes]
+    pixels = _scale(regions, (form.size, _side(width / first.width, form)), form)
     edges = np.array([(window.left, window.left + window.width) for window in windows])
     return Tile(pixels, ((edges - left) / width).astype(np.float32), windows)
+
+
+def _side(windows: float, form: Input) -> int:
+    return _FEATURE_STRIDE * round(form.size * windows / _FEATURE_STRIDE)
+
+
+def _scale(regions: list[Pixels], shape: tuple[int, int], form: Input) -> Planes:
+    channels = []
+    for name, region in zip(form.channels, regions, strict=True):
+        picture = Image.fromarray(region.astype(np.float32))
+        scaled = np.asarray(picture.resize(shape[::-1], Image.Resampling.BILINEAR))
+        if name == "grey" and form.scaling == "z-score":
+            origin, unit = float(scaled.mean()), float(scaled.std())
+        else:
+            origin, unit = float(region.min()), float(region.max()) - float(region.min())
+        channels.append((scaled - origin) / (unit or 1))
+    return np.stack(channels)

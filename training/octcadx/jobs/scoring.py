@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octcadx.diagnosis.prediction import Prediction
+from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import UserError
 from octcadx.progress import Progress, silent, tracked
@@ -20,7 +21,7 @@ from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
 if TYPE_CHECKING:
-    from octcadx.learning.scorer import Scorer
+    from octcadx.learning.scorer import Scorer, Segmenter
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +48,36 @@ class Scoring:
         prediction = self.study.models.prediction(self.model, volume.digest)
         if prediction is None:
             prediction = self._scorer.predict(volume, self.study.settings.grid(volume))
-            self.study.models.store_prediction(self.model, volume.digest, prediction)
+            self.study.models.store(self.model, volume.digest, prediction)
         return prediction
+
+    def segment(self, volume: Volume) -> Segmentation:
+        found = self.study.models.segmentation(self.model, volume.digest)
+        if found is None:
+            found = self._segmenter.segment(volume, self.study.settings.grid(volume))
+            self.study.models.store(self.model, volume.digest, found)
+        return found
+
+    @cached_property
+    def _segmenter(self) -> "Segmenter":
+        from octcadx.learning.scorer import Segmenter
+
+        return Segmenter(self.model)
 
     @cached_property
     def _scorer(self) -> "Scorer":
         from octcadx.learning.scorer import Scorer
 
         return Scorer(self.model, self.study.settings.classes)
+
+
+def sources_of(study: Study, paths: Paths | None) -> list[Scan | Path]:
+    """The scans in these files and folders, in the order given; or else all the study's."""
+    settings = study.settings
+    sources: list[Scan | Path] = [*study.scans.all()] if paths is None else []
+    for given in as_paths(paths or ()):
+        sources += list(find_scans(given, settings.name_patterns, settings.ready_cut)) or [given]
+    return sources
 
 
 def score(
@@ -64,12 +87,9 @@ def score(
     progress: Progress = silent,
 ) -> list[Score]:
     """Score these files and folders in the order given, or else all the study's scans."""
-    scoring, settings = Scoring(study, study.models.get(model)), study.settings
-    sources: list[Scan | Path] = [*study.scans.all()] if paths is None else []
-    for given in as_paths(paths or ()):
-        sources += list(find_scans(given, settings.name_patterns, settings.ready_cut)) or [given]
+    scoring, settings = Scoring(study, study.models.working_as("verdict", model)), study.settings
     scores = []
-    for source in tracked(sources, "Scoring", progress):
+    for source in tracked(sources_of(study, paths), "Scoring", progress):
         path = source if isinstance(source, Path) else source.path
         try:
             volume = scoring.read(source)

@@ -1,101 +1,109 @@
-"""Labelled tiles, cut once and kept on disk, so that memory does not grow with the study."""
+"""Tiles, cut once and kept on disk, so that memory does not grow with the study."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import IO, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from octcadx.imaging.tiles import cut_tiles
-from octcadx.learning import recipes
-from octcadx.scans.volume import Volume
-from octcadx.study.labels import Label
+from octcadx.imaging.tiles import Planes
+
+UNKNOWN = -1
+"""In a mask, a pixel that nobody has painted or checked."""
+WHOLE_WIDTH = np.array([[0, 1]], np.float32)
 
 
-class Batch(NamedTuple):
-    tiles: Tensor  # (tiles, rows, columns)
-    owners: Tensor  # (windows,): the tile that each lies in
-    spans: Tensor  # (windows, 2)
-    targets: Tensor  # (windows,)
+class Cut(NamedTuple):
+    pixels: Planes
+    spans: NDArray[np.float32] = WHOLE_WIDTH
+    answers: Sequence[str] = ()
+    """One for each span."""
+    mask: NDArray[np.int16] | None = None
 
 
 class Example(NamedTuple):
     offset: int
     shape: tuple[int, ...]
-    spans: Tensor
-    answers: list[str]
+    spans: NDArray[np.float32]
+    answers: Sequence[str]
+    regions: dict[int, int]
+    """The mask's count of pixels for each region number."""
+
+
+class Batch(NamedTuple):
+    tiles: Tensor  # (tiles, channels, rows, columns); in 3D, frames come before rows
+    owners: Tensor  # (windows,): the tile that each lies in
+    spans: Tensor  # (windows, 2)
+    targets: Tensor  # (windows,) class indices
+    masks: Tensor | None = None  # as tiles, without the channels
 
 
 class TileFile:
-    def __init__(self, file: IO[bytes], size: int, crop_first: bool) -> None:
-        self._file, self._size, self._crop_first = file, size, crop_first
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
 
-    def add(self, volume: Volume, labels: Sequence[Label]) -> list[Example]:
-        strips = defaultdict(list)
-        for label in labels:
-            strips[label.window._replace(left=0)].append(label.window)
-        answers = {label.window: label.answer for label in labels}
-        examples = []
-        for strip, windows in strips.items():
-            for tile in cut_tiles(
-                volume.frames[strip.frame], windows, self._size, self._crop_first
-            ):
-                spans, named = torch.from_numpy(tile.spans), [answers[w] for w in tile.windows]
-                examples.append(Example(self._file.seek(0, 2), tile.pixels.shape, spans, named))
-                self._file.write(tile.pixels.astype(np.float16).tobytes())
-        return examples
+    def add(self, cut: Cut) -> Example:
+        offset, regions = self._file.seek(0, 2), {}
+        self._file.write(cut.pixels.astype(np.float16).tobytes())
+        if cut.mask is not None:
+            self._file.write(cut.mask.tobytes())
+            counts = np.bincount(cut.mask[cut.mask != UNKNOWN]).tolist()
+            regions = {number: count for number, count in enumerate(counts) if count}
+        return Example(offset, cut.pixels.shape, cut.spans, cut.answers, regions)
 
-    def pixels(self, example: Example) -> Tensor:
+    def read(self, example: Example) -> tuple[Tensor, Tensor | None]:
         self._file.seek(example.offset)
-        stored = np.frombuffer(self._file.read(2 * math.prod(example.shape)), np.float16)
-        return torch.from_numpy(stored.astype(np.float32).reshape(example.shape))
+        pixels = self._next(example.shape, torch.float16)
+        return pixels, self._next(example.shape[1:], torch.int16) if example.regions else None
+
+    def _next(self, shape: tuple[int, ...], kind: torch.dtype) -> Tensor:
+        stored = bytearray(self._file.read(kind.itemsize * math.prod(shape)))
+        return torch.frombuffer(stored, dtype=kind).view(shape)
 
 
 class Examples:
     """Tiles in batches of one shape each."""
 
-    def __init__(self, file: TileFile, examples: Sequence[Example], classes: Sequence[str]) -> None:
-        self._file, self.classes, self.tiles = file, classes, len(examples)
+    def __init__(
+        self, file: TileFile, examples: Sequence[Example], classes: Sequence[str], batch: int
+    ) -> None:
+        self._file, self.all, self.classes, self._batch = file, examples, classes, batch
         self._by_shape = defaultdict(list)
         for example in examples:
             self._by_shape[example.shape].append(example)
-        self.targets = self._targets([e for same in self._by_shape.values() for e in same])
-        """In the order of unshuffled batches."""
+        self.steps = sum(map(self._batch_count, self._by_shape.values()))
 
-    def __len__(self) -> int:
-        return sum(map(_batch_count, self._by_shape.values()))
-
-    def batches(self, shuffle: bool) -> Iterator[Batch]:
-        order = torch.randperm if shuffle else torch.arange
-        # Batches are of even size: a last one of a single tile would upset batch norm.
-        plan = [
-            [same[index] for index in part.tolist()]
+    def plan(self, seed: int) -> list[list[Example]]:
+        """One epoch's batches. They are of even size: a last one of one would upset batch norm."""
+        order = np.random.default_rng(seed).permutation
+        batches = [
+            [same[index] for index in part]
             for same in self._by_shape.values()
-            for part in order(len(same)).tensor_split(_batch_count(same))
+            for part in np.array_split(order(len(same)), self._batch_count(same))
         ]
-        for index in order(len(plan)).tolist():
-            chosen = plan[index]
-            yield Batch(
-                torch.stack([self._file.pixels(example) for example in chosen]),
-                torch.repeat_interleave(torch.tensor([len(e.answers) for e in chosen])),
-                torch.cat([example.spans for example in chosen]),
-                self._targets(chosen),
-            )
+        return [batches[index] for index in order(len(batches))]
 
-    def class_weights(self) -> Tensor:
-        """Halfway to equal classes, so that a rare one is learnt but not over-called."""
-        counts = torch.bincount(self.targets, minlength=len(self.classes))
-        weights = counts.float().rsqrt()
-        return weights / weights[self.targets].mean()
+    def load(self, chosen: Sequence[Example], device: torch.device | str) -> Batch:
+        pixels, masks = zip(*map(self._file.read, chosen), strict=True)
+        return Batch(
+            torch.stack(pixels).to(device).float(),
+            torch.repeat_interleave(torch.tensor([len(e.spans) for e in chosen])).to(device),
+            torch.from_numpy(np.concatenate([example.spans for example in chosen])).to(device),
+            self.targets(chosen).to(device),
+            None if masks[0] is None else torch.stack(masks).to(device).long(),
+        )
 
-    def _targets(self, examples: Sequence[Example]) -> Tensor:
+    def targets(self, examples: Sequence[Example]) -> Tensor:
         indices = [self.classes.index(name) for example in examples for name in example.answers]
         return torch.tensor(indices, dtype=torch.long)
 
-
-def _batch_count(same: Sequence[Example]) -> int:
-    rows, columns = same[0].shape
-    return math.ceil(len(same) / max(recipes.BATCH_SQUARES * rows // columns, 1))
+    def _batch_count(self, same: Sequence[Example]) -> int:
+        first = same[0]
+        strip = len(first.shape) == 3 and not first.regions
+        tiles = max(self._batch * first.shape[-2] // first.shape[-1], 1) if strip else self._batch
+        count = math.ceil(len(same) / tiles)
+        return max(min(count, len(same) // 2), 1) if tiles > 1 else count

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
+import psutil
 import torch
 
 from octcadx.errors import UserError
+
+Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
 
 
 def choose_device(wanted: str = "auto") -> torch.device:
@@ -21,8 +25,37 @@ def choose_device(wanted: str = "auto") -> torch.device:
     return torch.device(wanted)
 
 
-def has_fast_bfloat16(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return "Apple's GPU" if device.type == "mps" else f"the CPU ({torch.get_num_threads()} threads)"
+
+
+def choose_precision(device: torch.device, wanted: str = "auto") -> Precision:
+    """Mixed only where the hardware has units for it: emulated, it is far slower."""
+    if wanted == "full" or device.type == "mps":
+        return "32-true"
+    if device.type == "cuda":
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            return "bf16-mixed"
+        has_tensor_cores = torch.cuda.get_device_capability(device)[0] >= 7
+        return "16-mixed" if has_tensor_cores or wanted == "mixed" else "32-true"
+    native = torch.cpu._is_avx512_bf16_supported()
+    return "bf16-mixed" if native or wanted == "mixed" else "32-true"
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    if device.type == "mps":
+        return int(torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory())
+    return int(psutil.virtual_memory().available)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # Only CUDA's allocator has an error class of its own.
+    words = ("out of memory", "can't allocate memory", "not enough memory")
+    return isinstance(error, MemoryError) or any(some in str(error) for some in words)
 
 
 @contextmanager
@@ -32,6 +65,5 @@ def seeded(seed: int) -> Iterator[None]:
         torch.random.fork_rng(devices=[]),
         torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True),
     ):
-        # All draws are made on the CPU, so that a seed means the same on every device.
         torch.default_generator.manual_seed(seed)
         yield

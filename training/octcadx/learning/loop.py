@@ -1,45 +1,119 @@
-"""The one training loop. A method is its batches and its loss."""
+"""The one training loop. Each step follows from the seed and its number, so it can be resumed."""
 
-import math
-from collections.abc import Callable, Iterable
+import time
+from dataclasses import asdict
 from typing import Any
 
 import torch
-from lightning_fabric import Fabric
-from lightning_fabric.plugins.environments import LightningEnvironment
-from torch import Tensor, nn
+from torch import nn
 
-from octcadx.errors import UserError
-from octcadx.learning.hardware import has_fast_bfloat16
-from octcadx.progress import Progress, Step
+from octcadx.learning.checkpoint import Checkpoint, Tensors, on_cpu
+from octcadx.learning.examples import Examples
+from octcadx.learning.schedule import Schedule
+from octcadx.learning.share import Share, derived_seed
+from octcadx.learning.stepping import Stepper
+from octcadx.learning.task import Figures, Task
+from octcadx.learning.team import Team
+from octcadx.learning.watching import Watcher
+
+_FEWEST_SECONDS_BETWEEN_SAVES = 2
+_TRAINING_FOR_EACH_SAVE = 60
+"""Times as long as a save takes."""
+_BATCHES_FOR_NORM = 8
 
 
-def train(
-    network: nn.Module,
-    optimiser: torch.optim.Optimizer,
-    schedule: torch.optim.lr_scheduler.LRScheduler,
-    loss_of: Callable[[nn.Module, Any], Tensor],
-    batches: Iterable[Any],
-    steps: int,
-    device: torch.device,
-    progress: Progress,
-) -> None:
-    fabric = Fabric(
-        accelerator=device.type,
-        devices=1,
-        precision="bf16-mixed" if has_fast_bfloat16(device) else "32-true",
-        # One process, even inside a cluster's job, whose variables Fabric would otherwise obey.
-        plugins=[LightningEnvironment()],
+class Loop:
+    def __init__(
+        self,
+        task: Task[Any],
+        fitting: Examples,
+        validation: Examples,
+        team: Team,
+        gigabytes: float | None = None,
+    ) -> None:
+        self._task, self._fitting, self._validation, self._team = task, fitting, validation, team
+        self._stepper = Stepper(task, fitting, team, gigabytes)
+        self.schedule = Schedule.of(task.recipe, len(fitting.all))
+        self._done, self._epoch_loss = 0, 0.0
+        self._best: Tensors = {}
+
+    def run(self, seed: int, checkpoint: Checkpoint, watcher: Watcher) -> Figures:
+        """Train the task in place, and return the kept weights' figures on held-back patients."""
+        if stored := checkpoint.read():
+            self._restore(*stored)
+        steps, next_save = self._fitting.steps, time.monotonic() + _FEWEST_SECONDS_BETWEEN_SAVES
+        while self._done < self.schedule.end * steps:
+            epoch, start = divmod(self._done, steps)
+            for batch in self._fitting.plan(derived_seed(seed, 1, epoch))[start:]:
+                rate = self.schedule.rate((self._done + 0.5) / steps)
+                loss = self._stepper.step(batch, derived_seed(seed, 2, self._done), rate)
+                self._done, self._epoch_loss = self._done + 1, self._epoch_loss + loss / steps
+                checked = None if self._done % steps else self._end_epoch(epoch + 1)
+                if self._team.rank == 0 and (now := time.monotonic()) > next_save:
+                    checkpoint.write(*self._state())
+                    pause = _TRAINING_FOR_EACH_SAVE * (time.monotonic() - now)
+                    next_save = now + max(pause, _FEWEST_SECONDS_BETWEEN_SAVES)
+                watcher.stepped(self._done, self.schedule.end * steps, loss, checked, batch)
+        if self._best:
+            self._task.load_state_dict(self._best)
+        return self.schedule.best if self._validation.all else {}
+
+    def _end_epoch(self, epochs: int) -> float | None:
+        """Returns the loss on held-back patients, if it was measured."""
+        # With no patient to spare, a plateau is judged by the training loss.
+        figures, self._epoch_loss = {"loss": self._epoch_loss}, 0
+        if not self.schedule.checks_after(epochs):
+            return None
+        if self._task.recipe.remeasures_norm and epochs == self.schedule.end:
+            _remeasure_norm(self._task, self._fitting, self._team.device)
+        if self._validation.all:
+            figures = check(self._task, self._validation, self._team.device)
+        figures = self._team.fabric.broadcast(figures)  # so that all stop together
+        if self.schedule.review(epochs, figures):
+            may_worsen = self.schedule.keeps_best and epochs < self.schedule.end
+            self._best = on_cpu(self._task.state_dict()) if may_worsen else {}
+        return figures["loss"] if self._validation.all else None
+
+    def _state(self) -> tuple[dict[str, Tensors], dict[str, Any]]:
+        groups = {"task": self._task.state_dict(), "best": self._best}
+        for index, moments in self._stepper.optimiser.state_dict()["state"].items():
+            groups[str(index)] = moments
+        return groups, {
+            "done": self._done,
+            "epoch_loss": self._epoch_loss,
+            "schedule": asdict(self.schedule),
+            "capacity": self._stepper.capacity,
+            "precision": self._team.fabric.strategy.precision.state_dict(),
+        }
+
+    def _restore(self, groups: dict[str, Tensors], numbers: dict[str, Any]) -> None:
+        self._task.load_state_dict(groups.pop("task"))
+        self._best = groups.pop("best", {})
+        self._stepper.restore({int(index): moments for index, moments in groups.items()})
+        self._done, self._epoch_loss = numbers["done"], numbers["epoch_loss"]
+        self.schedule = Schedule(**numbers["schedule"])
+        self._stepper.capacity = min(self._stepper.capacity, numbers["capacity"])
+        if numbers["precision"]:
+            self._team.fabric.strategy.precision.load_state_dict(numbers["precision"])
+
+
+@torch.no_grad()
+def check(task: Task[Any], examples: Examples, device: torch.device) -> Figures:
+    """With the same batches and views every time, so that two checks can be compared."""
+    plan = enumerate(examples.plan(0))
+    return task.eval().check(
+        (examples.load(batch, device), Share(seed, len(batch), device)) for seed, batch in plan
     )
-    running, stepper = fabric.setup(network, optimiser)
-    running.train()
-    for step, batch in enumerate(batches, 1):
-        loss = loss_of(running, fabric.to_device(batch))
-        if not math.isfinite(value := loss.item()):
-            raise UserError("Training diverged, and no model was made. Try another seed.")
-        stepper.zero_grad()
-        fabric.backward(loss)
-        stepper.step()
-        schedule.step()
-        progress(Step("Training", step, steps, value))
-    network.eval()
+
+
+@torch.no_grad()
+def _remeasure_norm(task: Task[Any], examples: Examples, device: torch.device) -> None:
+    norms = [m for m in task.eval().modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)]
+    momenta = [norm.momentum for norm in norms]
+    for norm in norms:
+        norm.train().reset_running_stats()
+        norm.momentum = None  # a plain mean of the batches
+    for batch in examples.plan(0)[: _BATCHES_FOR_NORM * bool(norms)]:
+        task.loss(examples.load(batch, device), Share(0, len(batch), device))
+    for norm, momentum in zip(norms, momenta, strict=True):
+        norm.eval().momentum = momentum

@@ -1,24 +1,28 @@
-"""A stored model, loaded to score volumes."""
+"""Stored models, loaded to score or to segment volumes."""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
-from torch.fx.experimental.optimization import fuse
+from torch import Tensor, nn
 from torch.nn.functional import interpolate
+from torch.nn.utils import fuse_conv_bn_eval
 
 from octcadx.diagnosis.prediction import Prediction
-from octcadx.errors import UserError
+from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.imaging.grid import Grid
-from octcadx.imaging.tiles import FEATURE_STRIDE, Tile, cut_tiles
+from octcadx.imaging.tiles import cut_tiles, slabs, stack
 from octcadx.learning.hardware import choose_device
-from octcadx.learning.network import Classifier, pool_windows
+from octcadx.learning.networks.backbones import make_encoder
+from octcadx.learning.networks.classifier import Classifier, pool_windows
+from octcadx.learning.networks.network import Network, UNet
+from octcadx.learning.networks.weights import load_stored
 from octcadx.scans.volume import Volume
 from octcadx.study.models import Model
 
+N = TypeVar("N", bound=Network)
 # The logit of a class that the model never learnt: a probability of 0 that float16 can hold.
 _NEVER = -1e4
 
@@ -26,46 +30,93 @@ _NEVER = -1e4
 class Scorer:
     def __init__(self, model: Model, classes: Sequence[str], device: str = "auto") -> None:
         """`classes` are the study's, which may be more than the model has learnt."""
-        self._card, self._classes = model.card, len(classes)
-        self._outputs = [classes.index(name) for name in self._card.classes]
+        card = self._card = model.card
+        self._classes, self._outputs = len(classes), [classes.index(n) for n in card.classes]
         self._device = choose_device(device)
-        network = Classifier(self._card.backbone, len(self._outputs))
-        try:
-            network.load_state_dict(load_file(model.weights))
-        except (SafetensorError, RuntimeError, OSError) as error:
-            raise UserError(
-                f"{model.weights}: missing or damaged. Choose another model."
-            ) from error
-        network.encoder = fuse(network.encoder.eval(), inplace=True)  # folds batch norm away
-        self._network = network.to(self._device)
+        network = Classifier(make_encoder(card.backbone, card.input), card.input, len(card.classes))
+        self._network = _loaded(network, model, self._device)
 
     @torch.inference_mode()
     def predict(self, volume: Volume, grid: Grid) -> Prediction:
-        frames, patches = grid.shape
-        cells = self._card.input_size // FEATURE_STRIDE
-        strip_cells = round(cells * grid.columns / grid.width)
-        probabilities = torch.full((frames, patches, self._classes), torch.nan)
-        cam = torch.full((frames, self._classes, cells, strip_cells), torch.nan)
-        for frame in np.flatnonzero(grid.readable.any(axis=1)).tolist():
-            windows = [grid.window(frame, patch) for patch in range(patches)]
-            tiles = cut_tiles(
-                volume.frames[frame], windows, self._card.input_size, self._card.crop_first
-            )
-            maps = self._maps(tiles)
-            owners = torch.repeat_interleave(torch.tensor([len(tile.spans) for tile in tiles]))
-            spans = torch.from_numpy(np.concatenate([tile.spans for tile in tiles]))
-            probabilities[frame] = pool_windows(maps, owners, spans).softmax(dim=1)
-            cam[frame] = maps[0] if len(tiles) == 1 else _mosaic(maps, grid, strip_cells)
+        cells = self._network.cells
+        strip = cells, round(cells * grid.columns / grid.width)
+        probabilities = torch.full((*grid.shape, self._classes), torch.nan)
+        cam = torch.full((grid.shape[0], self._classes, *strip), torch.nan)
+        frames = np.flatnonzero(grid.readable.any(axis=1)).tolist()
+        if self._card.task == "patches":
+            for frame in frames:
+                probabilities[frame], cam[frame] = self._patches(volume, grid, frame, strip)
+        elif frames:
+            probabilities[:], cam[:] = self._whole(volume, grid, strip)
         probabilities[~torch.from_numpy(grid.readable)] = torch.nan
         return Prediction(probabilities.numpy(), cam.half().numpy())
 
-    def _maps(self, tiles: Sequence[Tile]) -> Tensor:
-        """(tiles, the study's classes, rows, columns) calibrated logits."""
-        pixels = torch.from_numpy(np.stack([tile.pixels for tile in tiles])).to(self._device)
-        learnt = self._network.cam(pixels).cpu() / (self._card.temperature or 1)
-        maps = torch.full((len(tiles), self._classes, *learnt.shape[2:]), _NEVER)
-        maps[:, self._outputs] = learnt
+    def _patches(
+        self, volume: Volume, grid: Grid, frame: int, strip: tuple[int, int]
+    ) -> tuple[Tensor, Tensor]:
+        windows = [grid.window(frame, patch) for patch in range(grid.shape[1])]
+        tiles = cut_tiles(volume.frames[frame], windows, self._card.input)
+        maps = self._maps(np.stack([tile.pixels for tile in tiles]))
+        owners = torch.repeat_interleave(torch.tensor([len(tile.spans) for tile in tiles]))
+        spans = torch.from_numpy(np.concatenate([tile.spans for tile in tiles]))
+        cam = _mosaic(maps, grid, strip[1]) if len(tiles) > 1 else _resized(maps[0], strip)
+        return pool_windows(maps, owners, spans).softmax(dim=1), cam
+
+    def _whole(self, volume: Volume, grid: Grid, strip: tuple[int, int]) -> tuple[Tensor, Tensor]:
+        """One answer for the volume, and its 3D map laid over each frame's strip."""
+        frames, rows, _ = volume.frames.shape
+        maps = self._maps(stack(volume.frames, grid.window(0, 0), self._card.input)[None])
+        by_frame = interpolate(maps, (frames, rows, strip[1]), mode="trilinear")[0].unbind(1)
+        pairs = zip(by_frame, grid.tops, strict=True)
+        cam = torch.stack([_resized(one[:, top : top + grid.height], strip) for one, top in pairs])
+        return maps[0].flatten(1).mean(dim=1).softmax(dim=0), cam
+
+    def _maps(self, pixels: np.ndarray) -> Tensor:
+        """(tiles, the study's classes, ...) calibrated logits."""
+        learnt = self._network.cam(torch.from_numpy(pixels).to(self._device)).cpu()
+        maps = torch.full((len(pixels), self._classes, *learnt.shape[2:]), _NEVER)
+        maps[:, self._outputs] = learnt / (self._card.temperature or 1)
         return maps
+
+
+class Segmenter:
+    def __init__(self, model: Model, device: str = "auto") -> None:
+        card = self._card = model.card
+        self._device = choose_device(device)
+        network = UNet(make_encoder(card.backbone, card.input), card.input, len(card.regions))
+        self._network = _loaded(network, model, self._device)
+
+    @torch.inference_mode()
+    def segment(self, volume: Volume, grid: Grid) -> Segmentation:
+        regions = np.empty(volume.frames.shape, np.uint8)
+        for slab in slabs(len(regions)):
+            pixels = stack(volume.frames[slab], grid.window(0, 0), self._card.input)
+            given = torch.from_numpy(pixels).to(self._device)
+            if self._card.dimensions == 3:
+                logits = self._network(given[None])[0].unbind(1)
+            else:
+                logits = [self._network(one[None])[0] for one in given.unbind(1)]
+            for frame, one in zip(slab, logits, strict=True):
+                likeliest = _resized(one, regions.shape[1:]).movedim(0, -1).max(dim=-1).indices
+                regions[frame] = np.take(self._card.regions, likeliest.cpu().numpy())
+        return Segmentation.of(regions)
+
+
+def _loaded(network: N, model: Model, device: torch.device) -> N:
+    load_stored(network, model, ("encoder", "decoder", "head"))
+    network.eval()
+    # Folds batch norm away, in the families whose layers are listed in the order that they run.
+    if model.card.backbone.startswith(("resnet18", "resnet34", "resnet50", "resnet101", "vgg")):
+        for owner in list(network.encoder.modules()):
+            for (before, convolution), (after, norm) in pairwise(list(owner.named_children())):
+                if type(convolution) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                    setattr(owner, before, fuse_conv_bn_eval(convolution, norm))
+                    setattr(owner, after, nn.Identity())
+    return network.to(device)
+
+
+def _resized(maps: Tensor, shape: Sequence[int]) -> Tensor:
+    return interpolate(maps[None], list(shape), mode="bilinear")[0]
 
 
 def _mosaic(maps: Tensor, grid: Grid, cells: int) -> Tensor:

@@ -3,80 +3,131 @@
 import hashlib
 import secrets
 from collections.abc import Iterable
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from octcadx.imaging.tiles import Input, InputKind, Scaling
+from octcadx.study.config import Method, Task
 from octcadx.study.patients import patient_key
 from octcadx.study.scans import Scan
 
+Role = Literal["verdict", "segmentation", "pretrained"]
+
 
 class Seen(BaseModel):
-    """Salted hashes of the patients and scans that a model was fitted or calibrated on."""
+    """Salted hashes of the patients and scans that a model, or any it descends from, has seen."""
 
     salt: str
     patients: frozenset[str]
     scans: frozenset[str]
+    fitted: frozenset[str] | None = None
+    """The scans whose labels were fitted. None, in format 1, stands for all of them."""
 
     @classmethod
-    def of(cls, scans: Iterable[Scan]) -> Self:
-        salt, scans = secrets.token_hex(16), list(scans)
-        return cls(
-            salt=salt,
-            patients=frozenset(_hash(salt, patient_key(s.patient)) for s in scans if s.patient),
-            scans=frozenset(_hash(salt, scan.digest) for scan in scans),
+    def nothing(cls) -> Self:
+        return cls(salt=secrets.token_hex(16), patients=frozenset(), scans=frozenset())
+
+    def plus(self, scans: Iterable[Scan], fitted: Iterable[Scan]) -> "Seen":
+        scans = list(scans)
+        names = {self._hash(patient_key(scan.patient)) for scan in scans if scan.patient}
+        return Seen(
+            salt=self.salt,
+            patients=self.patients | names,
+            scans=self.scans | {self._hash(scan.digest) for scan in scans},
+            fitted=self._fitted | {self._hash(scan.digest) for scan in fitted},
         )
 
     def has_pixels(self, scan: Scan) -> bool:
-        return _hash(self.salt, scan.digest) in self.scans
+        return self._hash(scan.digest) in self.scans
+
+    def has_fitted(self, scan: Scan) -> bool:
+        return self._hash(scan.digest) in self._fitted
 
     def includes(self, scan: Scan) -> bool:
         """Whether the model has seen these pixels, or any of this patient's."""
-        return (
-            self.has_pixels(scan)
-            or _hash(self.salt, patient_key(scan.patient or "")) in self.patients
-        )
+        return self.has_pixels(scan) or self._hash(patient_key(scan.patient or "")) in self.patients
 
+    @property
+    def _fitted(self) -> frozenset[str]:
+        return self.scans if self.fitted is None else self.fitted
 
-def _hash(salt: str, text: str) -> str:
-    return hashlib.sha256(f"{salt}{text}".encode()).hexdigest()[:32]
+    def _hash(self, text: str) -> str:
+        return hashlib.sha256(f"{self.salt}{text}".encode()).hexdigest()[:32]
 
 
 class Card(BaseModel):
+    """The defaults are what a card of format 1 means by leaving a field out."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format: Literal[1] = 1
-    classes: tuple[str, ...]
+    format: Literal[1, 2] = 2
+    task: Task | Method = "patches"
+    classes: tuple[str, ...] = ()
     """The network's outputs: those of the study's classes that had labels."""
-    high_risk: tuple[str, ...]
-    unlearnt: tuple[str, ...]
+    high_risk: tuple[str, ...] = ()
+    unlearnt: tuple[str, ...] = ()
     """The study's other classes, which it cannot recognise."""
+    regions: tuple[int, ...] = ()
+    """A segmenter's outputs: the numbers in its masks, from 0 for background."""
     backbone: str
-    input_kind: Literal["grey"] = "grey"
+    dimensions: int = 2
+    has_decoder: bool = False
+    input_kind: InputKind = "grey"
+    scaling: Scaling = "z-score"
     input_size: int
     crop_first: bool
     """Each window is cut out before the network, instead of pooled from the whole strip."""
+    parent: str | None = None
+    published: bool = True
+    """It descends from published weights, not random ones."""
     recipe: str
+    settings: dict[str, Any] = {}
     epochs: int
     seed: int
     device: str
     versions: dict[str, str]
     synthetic: bool
-    fitted_labels: dict[str, int]
-    validation_labels: dict[str, int]
-    validation_accuracy: float | None
-    temperature: float | None
+    fitted_tiles: int = 0
+    fitted_labels: dict[str, int] = {}
+    validation_labels: dict[str, int] = {}
+    validation: dict[str, float] = {}
+    """The task's own figures, on held-back patients."""
+    validation_accuracy: float | None = None
+    temperature: float | None = None
     """Divides the logits. None if no patient could be spared to calibrate on."""
     seen: Seen
 
     @property
+    def role(self) -> Role:
+        if self.task in ("patches", "volumes"):
+            return "verdict"
+        return "segmentation" if self.task == "segmentation" else "pretrained"
+
+    @property
+    def input(self) -> Input:
+        return Input(self.input_size, self.crop_first, self.input_kind, self.scaling)
+
+    @property
     def summary(self) -> str:
-        labels = f"{sum(self.fitted_labels.values()):,} {'synthetic ' * self.synthetic}labels"
+        synthetic, count = "synthetic " * self.synthetic, sum(self.fitted_labels.values())
+        origin = f", from {self.parent}" if self.parent else ""
+        if self.role == "pretrained":
+            done = f"Pre-trained by {self.task} on {self.fitted_tiles:,} {synthetic}crops"
+            return f"{done}{origin}. It gives no verdict: fine-tune from it."
+        what = {"volumes": "volumes", "segmentation": "masks"}.get(self.task, "labels")
         checked = "too few patients to check or calibrate it"
         if self.validation_accuracy is not None:
             checked = f"{self.validation_accuracy:.0%} right on held-back patients"
-        return f"Fitted to {labels}; {checked}. {self.blind_spot}".strip()
+        elif "iou" in self.validation:
+            checked = f"IoU {self.validation['iou']:.2f} on held-back patients"
+        elif self.role == "segmentation":
+            checked = "too few patients to check it"
+        fitted = f"Fitted to {count:,} {synthetic}{what}{origin}"
+        return f"{fitted}; {checked}. {self.blind_spot}".strip()
 
     @property
     def blind_spot(self) -> str:
-        return f"It cannot recognise {', '.join(self.unlearnt)}." if self.unlearnt else ""
+        whole = "It judges a volume whole, so its patches share one risk."
+        unlearnt = f"It cannot recognise {', '.join(self.unlearnt)}."
+        return f"{whole * (self.task == 'volumes')} {unlearnt * bool(self.unlearnt)}".strip()

@@ -1,28 +1,133 @@
 """A run's configuration: the source of the form, the command's options and the saved run."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator, model_validator
+from pydantic.fields import FieldInfo
+
+from octcadx.imaging.tiles import InputKind
+
+Method = Literal[
+    "ctl",
+    "outpainting",
+    "simclr",
+    "simsiam",
+    "context-restoration",
+    "inpainting",
+    "autoencoder",
+    "rotation",
+]
+Task = Literal["patches", "volumes", "segmentation"]
+METHODS: tuple[Method, ...] = get_args(Method)
+NOT_RUNS = ("published", "random")
+"""What a network can start from, besides a run."""
+
+_MEANINGFUL_FOR: dict[str, tuple[Method, ...]] = {
+    "mask": ("outpainting", "inpainting"),
+    "hidden_share": ("outpainting", "inpainting"),
+    "temperature": ("ctl", "simclr"),
+}
+_METHODS_IN_3D = ("outpainting", "inpainting", "autoencoder")
 
 
-class FinetuneConfig(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+def _option(description: str, default: object = None, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
 
-    recipe: Literal["default", "quick"] = Field(
-        "default", description="'default' trains the network; 'quick' fits its last layer alone."
+
+class _Config(BaseModel):
+    """An option that is None takes the recipe's value."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", str_strip_whitespace=True, allow_inf_nan=False
     )
-    name: str = Field("", max_length=100, description="The new model's name; numbered if empty.")
-    epochs: int | None = Field(
-        None,
-        ge=1,
-        le=10_000,
-        description="Passes over the labels; by default, to suit their number.",
+
+    name: str = _option("The run's and its model's name; numbered if empty.", "", max_length=100)
+    start: str | None = _option("An earlier run's name, or 'published' or 'random' weights.")
+    backbone: str | None = _option(
+        "resnet18, resnet50, resnet101, vgg19_bn, efficientnet_b7, vit_small_patch16_224, or "
+        "another of timm's; in 3D, unet3d or unet3d_small."
     )
-    seed: int = Field(0, ge=0, lt=2**31, description="Fixes all that is random.")
-    device: Literal["auto", "cpu", "cuda", "mps"] = Field(
-        "auto", description="Where to train; 'auto' takes a GPU if there is one."
+    dimensions: int | None = _option("2 for frames, 3 for volumes.", ge=2, le=3)
+    input_kind: InputKind | None = _option("What the network is shown.")
+    size: int | None = _option(
+        "A patch's side in the network's input, in pixels.", ge=64, le=1024, multiple_of=32
     )
-    weights: Path | None = Field(
-        None, description="A folder with the published weights, for a computer with no network."
+    epochs: int | None = _option("Passes over the data.", ge=1, le=1_000_000)
+    batch: int | None = _option("Patches in a step, over all devices.", ge=2, le=65_536)
+    learning_rate: float | None = _option("The learning rate at its highest.", gt=0)
+    seed: int = _option("Fixes all that is random.", 0, ge=0, lt=2**31)
+    device: Literal["auto", "cpu", "cuda", "mps"] = _option(
+        "Where to train; 'auto' takes a GPU if there is one.", "auto"
     )
+    devices: int = _option("How many GPUs, or CPU processes, share each batch.", 1, ge=1, le=64)
+    precision: Literal["auto", "full", "mixed"] = _option(
+        "'auto' mixes in 16-bit numbers where the hardware is faster with them.", "auto"
+    )
+    memory: float | None = _option("The GB that a batch may take; by default, what is free.", gt=0)
+    weights: Path | None = _option(
+        "A folder with the published weights, for a computer with no network."
+    )
+    allow_long: bool = _option("Go ahead even if the run would take more than a day.", False)
+
+    @field_validator("name")
+    @classmethod
+    def _not_reserved(cls, name: str) -> str:
+        if name in NOT_RUNS:
+            raise ValueError(f"'{name}' stands for starting weights, so it cannot name a run")
+        return name
+
+    @classmethod
+    def fields_in_order(cls) -> dict[str, FieldInfo]:
+        """The kind of run's own settings first."""
+        return {name: cls.model_fields[name] for name in (*cls.__annotations__, *cls.model_fields)}
+
+    @property
+    def parent(self) -> str | None:
+        """The run that this one starts from."""
+        return None if self.start in NOT_RUNS else self.start or None
+
+
+class FinetuneConfig(_Config):
+    recipe: Literal["default", "quick", "paper"] = _option(
+        "'default' trains the network; 'quick' fits its last layer alone; 'paper' is as published.",
+        "default",
+    )
+    task: Task | None = _option(
+        "Learn from patch labels, volumes' pathology or masks. By default patches; volumes in 3D."
+    )
+
+    @property
+    def title(self) -> str:
+        return self.recipe if self.task in (None, "patches") else self.task or ""
+
+
+class PretrainConfig(_Config):
+    method: Method = _option("The task that needs no labels.", ...)
+    recipe: Literal["default", "paper"] = _option(
+        "'default' has the settings that measured best; 'paper' is as published.", "default"
+    )
+    mask: Literal["random", "central"] | None = _option("Up to ten boxes, or one.")
+    hidden_share: float | None = _option("The share of a crop that a mask hides.", gt=0, le=0.9)
+    temperature: float | None = _option("The contrastive loss's temperature.", gt=0)
+
+    @model_validator(mode="after")
+    def _fits_the_method(self) -> Self:
+        for option, methods in _MEANINGFUL_FOR.items():
+            if getattr(self, option) is not None and self.method not in methods:
+                raise ValueError(f"{option} is a setting of {' and '.join(methods)} only")
+        if self.dimensions == 3 and not self.works_in_3d:
+            raise ValueError(f"only {', '.join(_METHODS_IN_3D)} work in 3D")
+        return self
+
+    @property
+    def works_in_3d(self) -> bool:
+        return self.method in _METHODS_IN_3D
+
+    @property
+    def title(self) -> str:
+        return self.method
+
+
+RunConfig = FinetuneConfig | PretrainConfig
+RUN_CONFIG: TypeAdapter[RunConfig] = TypeAdapter(RunConfig)

@@ -11,7 +11,7 @@ from typing import Any
 
 from octcadx.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 _BUSY_SECONDS = 30
 
 
@@ -30,18 +30,21 @@ class Database:
         draft.unlink(missing_ok=True)
         draft.touch()
         with Database(draft, self.author)._connect() as sql:
-            schema = files("octcadx.study").joinpath("schema.sql").read_text("utf-8")
-            sql.executescript(f"BEGIN; {schema}; PRAGMA user_version = {FORMAT};")
+            sql.execute("BEGIN")
+            _migrate(sql)
             sql.execute("INSERT INTO settings VALUES (?)", (settings,))
             sql.commit()
         draft.replace(self.file)
 
-    def check_format(self) -> None:
+    def bring_up_to_date(self) -> None:
         found = self.rows("PRAGMA user_version")[0][0]
         if found > FORMAT:
             raise UserError(f"{self.file}: made by a later version of octcadx. Please upgrade.")
-        if found != FORMAT:
+        if found < 1:
             raise UserError(f"{self.file}: the file is empty or is not a study.")
+        if found < FORMAT:
+            with self.transaction() as sql:
+                _migrate(sql)
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self._connect() as sql:
@@ -72,3 +75,14 @@ class Database:
             raise  # our fault, not the user's
         except sqlite3.DatabaseError as error:
             raise UserError(f"{self.file}: {error}. Nothing was changed.") from error
+
+
+def _migrate(sql: sqlite3.Connection) -> None:
+    """Apply each later format's file, within the caller's transaction."""
+    (found,) = sql.execute("PRAGMA user_version").fetchone()
+    for number in range(found + 1, FORMAT + 1):
+        script = files("octcadx.study").joinpath("schema", f"{number}.sql").read_text("utf-8")
+        # One by one, since executescript would commit first, and let another process in.
+        for statement in script.split(";\n"):
+            sql.execute(statement)
+    sql.execute(f"PRAGMA user_version = {FORMAT}")

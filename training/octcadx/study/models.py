@@ -1,26 +1,38 @@
 """Trained models, and their stored predictions. A model is listed only once it is whole."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 from safetensors import numpy as safetensors
 
 from octcadx.diagnosis.prediction import Prediction
+from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.errors import UserError
-from octcadx.study.card import Card
+from octcadx.files import write_whole
+from octcadx.study.card import Card, Role
 from octcadx.study.database import Database
 from octcadx.study.runs import Cancelled, Run
 
 _CARD, _WEIGHTS = "card.json", "weights.safetensors"
+_NONE_YET = {
+    "verdict": "there is no model yet. Label some patches, and fine-tune.",
+    "segmentation": "there is no segmentation model yet. Paint or import masks, and fine-tune.",
+}
+_WHAT_IT_DOES = {
+    "verdict": "gives verdicts, and does not segment.",
+    "segmentation": "segments, and gives no verdict.",
+    "pretrained": "is only pre-trained. Fine-tune from it first.",
+}
 
 
 @dataclass(frozen=True)
 class Model:
     id: int
     name: str
+    role: Role
     active: bool
     folder: Path
 
@@ -42,63 +54,72 @@ class Models:
         self._database = database
 
     def all(self) -> list[Model]:
-        rows = self._database.rows("SELECT id, name, active FROM models ORDER BY id")
-        return [Model(key, name, bool(active), self._folder(key)) for key, name, active in rows]
+        rows = self._database.rows("SELECT id, name, role, active FROM models ORDER BY id")
+        return [Model(key, name, role, bool(on), self._folder(key)) for key, name, role, on in rows]
 
-    def active(self) -> Model | None:
-        return next((model for model in self.all() if model.active), None)
+    def active(self, role: Role = "verdict") -> Model | None:
+        return next((model for model in self.all() if model.active and model.role == role), None)
 
-    def get(self, name: str | None = None) -> Model:
-        """The model of that name, or else the active one."""
-        models = self.all()
+    def get(self, name: str | None = None, role: Role = "verdict") -> Model:
+        """The model of that name, or else the active one in that role."""
+        models, study = self.all(), self._database.file.parent
         for model in models:
-            if model.active if name is None else model.name == name:
+            if (model.active and model.role == role) if name is None else model.name == name:
                 return model
-        study = self._database.file.parent
-        if not models:
-            raise UserError(f"{study}: there is no model yet. Label some patches, and fine-tune.")
-        names = ", ".join(model.name for model in models)
+        if name is None:
+            raise UserError(f"{study}: {_NONE_YET[role]}")
+        names = ", ".join(model.name for model in models) or "none"
         raise UserError(f"{study}: no model is named '{name}'. It has: {names}.")
 
+    def working_as(self, role: Role, name: str | None = None) -> Model:
+        model = self.get(name, role)
+        if model.role != role:
+            raise UserError(f"'{model.name}' {_WHAT_IT_DOES[model.role]}")
+        return model
+
     def add(self, run: Run, card: Card, weights: bytes, message: str) -> Model:
-        """Finish a run. The study's first model becomes active; a later one waits to be chosen."""
+        """Finish a run. The first model in a role becomes active; a later one must be chosen."""
         folder = self._folder(run.id)
         folder.mkdir(parents=True, exist_ok=True)
-        for name, content in (
-            (_WEIGHTS, weights),
-            (_CARD, card.model_dump_json(indent=2).encode()),
-        ):
-            with (folder / name).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+        write_whole(folder / _WEIGHTS, weights)
+        write_whole(folder / _CARD, card.model_dump_json(indent=2).encode())
         with self._database.transaction() as sql:
             finish = "UPDATE runs SET state = 'finished', message = ? WHERE id = ? AND state = ?"
             if not sql.execute(finish, (message, run.id, "running")).rowcount:
                 raise Cancelled
-            taken = {name for (name,) in sql.execute("SELECT name FROM models")}
-            name = run.config.name or f"{run.config.recipe}-{run.id}"
-            while name in taken:
+            roles, name = dict(sql.execute("SELECT name, role FROM models")), run.name
+            while name in roles:
                 name += f"-{run.id}"
-            sql.execute("INSERT INTO models VALUES (?, ?, ?)", (run.id, name, not taken))
+            first = card.role not in ("pretrained", *roles.values())
+            sql.execute("INSERT INTO models VALUES (?, ?, ?, ?)", (run.id, name, first, card.role))
         return self.get(name)
 
     def activate(self, name: str) -> None:
         model = self.get(name)
+        if model.role == "pretrained":
+            raise UserError(f"'{name}' {_WHAT_IT_DOES[model.role]}")
         with self._database.transaction() as sql:
             self._database.record(sql, "activate", model=model.id)
-            sql.execute("UPDATE models SET active = 0")
+            sql.execute("UPDATE models SET active = 0 WHERE role = ?", (model.role,))
             sql.execute("UPDATE models SET active = 1 WHERE id = ?", (model.id,))
 
     def prediction(self, model: Model, digest: str) -> Prediction | None:
-        query = "SELECT arrays FROM predictions WHERE model = ? AND digest = ?"
-        rows = self._database.rows(query, model.id, digest)
-        return Prediction(**safetensors.load(rows[0][0])) if rows else None
+        arrays = self._arrays(model, digest)
+        return Prediction(**arrays) if arrays else None
 
-    def store_prediction(self, model: Model, digest: str, prediction: Prediction) -> None:
-        row = (model.id, digest, safetensors.save(vars(prediction)))
+    def segmentation(self, model: Model, digest: str) -> Segmentation | None:
+        arrays = self._arrays(model, digest)
+        return Segmentation(**arrays) if arrays else None
+
+    def store(self, model: Model, digest: str, result: Prediction | Segmentation) -> None:
+        row = (model.id, digest, safetensors.save(vars(result)))
         with self._database.transaction() as sql:
             sql.execute("INSERT OR IGNORE INTO predictions VALUES (?, ?, ?)", row)
+
+    def _arrays(self, model: Model, digest: str) -> dict[str, Any] | None:
+        query = "SELECT arrays FROM predictions WHERE model = ? AND digest = ?"
+        rows = self._database.rows(query, model.id, digest)
+        return safetensors.load(rows[0][0]) if rows else None
 
     def _folder(self, model_id: int) -> Path:
         # Numbered, since a name is the user's text and may be no valid file name.

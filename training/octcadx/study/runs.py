@@ -1,6 +1,7 @@
-"""Training runs. Their state and progress are on disk, so any process can watch or cancel one."""
+"""Training runs and their queue. All is on disk, so any process can watch, cancel or resume one."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,11 +12,14 @@ from filelock import FileLock, Timeout
 
 from octcadx.errors import UserError, describe
 from octcadx.progress import Progress, Step
-from octcadx.study.config import FinetuneConfig
+from octcadx.study.config import RUN_CONFIG, RunConfig
 from octcadx.study.database import Database
 
-State = Literal["waiting", "running", "finished", "cancelled", "failed"]
-_DIED = "Training stopped unexpectedly, perhaps for lack of memory. Your labels are safe."
+State = Literal["waiting", "running", "finished", "cancelled", "failed", "interrupted", "held"]
+_LIVE = "state IN ('waiting', 'running')"
+_DIED = "Training stopped unexpectedly, perhaps for lack of memory. It can be resumed."
+_START_UP_SECONDS = 60
+_QUEUE_POLL_SECONDS = 0.5
 
 
 class Cancelled(UserError):
@@ -23,21 +27,44 @@ class Cancelled(UserError):
         super().__init__("The run was cancelled.")
 
 
+class Held(UserError):
+    """The run goes no further until its user has read this, and resumed it."""
+
+
 @dataclass(frozen=True)
 class Run:
     id: int
-    config: FinetuneConfig
+    config: RunConfig
     state: State
     message: str
     folder: Path
 
     @property
+    def name(self) -> str:
+        return self.config.name or f"{self.config.title}-{self.id}"
+
+    @property
     def ended(self) -> bool:
         return self.state not in ("waiting", "running")
 
+    @property
+    def resumable(self) -> bool:
+        return self.ended and self.state != "finished"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "progress.jsonl"
+
+    @property
+    def preview(self) -> Path:
+        """A picture of what the task sees, with its panels' names in the PNG text `captions`."""
+        return self.folder / "preview.png"
+
     def steps(self, start: int = 0) -> tuple[list[Step], int]:
         """The progress from byte `start` on, and where to go on reading."""
-        with (self.folder / "progress.jsonl").open("rb") as log:
+        if not self.log.exists():
+            return [], 0
+        with self.log.open("rb") as log:
             log.seek(start)
             lines = [line for line in log if line.endswith(b"\n")]
         return [Step(*json.loads(line)) for line in lines], start + sum(map(len, lines))
@@ -47,44 +74,75 @@ class Runs:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def create(self, config: FinetuneConfig) -> Run:
+    def create(self, config: RunConfig) -> Run:
+        """Put a run at the end of the queue. Some process must then perform it."""
+        live = {run.name for run in self.all() if not run.ended}
         with self._database.transaction() as sql:
             if sql.execute("SELECT 1 FROM models WHERE name = ?", (config.name,)).fetchone():
                 raise UserError(f"There is already a model named '{config.name}'.")
-            action = self._database.record(sql, "finetune")
+            if config.name in live:
+                raise UserError(f"There is already a run named '{config.name}'.")
+            action = self._database.record(sql, "run")
             (run_id,) = sql.execute(
                 "INSERT INTO runs (action, config, state) VALUES (?, ?, 'waiting') RETURNING id",
                 (action, config.model_dump_json()),
             ).fetchall()[0]
-            self._folder(run_id).mkdir(parents=True, exist_ok=True)
-            (self._folder(run_id) / "progress.jsonl").write_bytes(b"")
-        return self.get(run_id)
+            run = Run(run_id, config, "waiting", "", self._folder(run_id))
+            run.folder.mkdir(parents=True, exist_ok=True)
+            run.log.write_bytes(b"")
+        return run
+
+    def all(self) -> list[Run]:
+        return self._select("ORDER BY id")
 
     def get(self, run_id: int) -> Run:
-        query = "SELECT config, state, message FROM runs WHERE id = ?"
-        config, state, message = self._database.rows(query, run_id)[0]
-        if state == "running" and not self._is_held(run_id):
-            self.abandon(run_id)
-            return self.get(run_id)
-        config = FinetuneConfig.model_validate_json(config)
-        return Run(run_id, config, state, message, self._folder(run_id))
+        return self._select("WHERE id = ?", run_id)[0]
 
-    def latest(self) -> Run | None:
-        ((run_id,),) = self._database.rows("SELECT max(id) FROM runs")
-        return None if run_id is None else self.get(run_id)
+    def named(self, name: str) -> Run:
+        """The latest run of that name."""
+        runs = self.all()
+        for run in reversed(runs):
+            if run.name == name:
+                return run
+        names = ", ".join(run.name for run in runs) or "none"
+        raise UserError(f"{self._database.file.parent}: no run is named '{name}'. It has: {names}.")
+
+    def interrupted_twin(self, config: RunConfig) -> Run | None:
+        """A killed run with these very settings, if the study's data has not changed since."""
+        changed = "SELECT max(id) FROM history WHERE kind NOT IN ('run', 'activate', 'evaluate')"
+        runs = self._select(f"WHERE action > ({changed}) ORDER BY id DESC")
+        return next((r for r in runs if r.state == "interrupted" and r.config == config), None)
+
+    def requeue(self, run: Run) -> Run:
+        """Queue a stopped run again. To resume a held one is to accept how long it takes."""
+        config = run.config.model_copy(update={"allow_long": True} if run.state == "held" else {})
+        run.folder.mkdir(parents=True, exist_ok=True)
+        run.log.touch()
+        with self._database.transaction() as sql:
+            if not sql.execute(
+                "UPDATE runs SET state = 'waiting', message = '', config = ? "
+                f"WHERE id = ? AND NOT {_LIVE} AND state != 'finished'",
+                (config.model_dump_json(), run.id),
+            ).rowcount:
+                raise UserError(f"'{run.name}' is {run.state}, so there is nothing to resume.")
+        return self.get(run.id)
 
     def cancel(self, run_id: int) -> None:
         self._end(run_id, "cancelled", str(Cancelled()))
 
+    def hold(self, run_id: int, reason: str) -> None:
+        self._end(run_id, "held", reason)
+
     def abandon(self, run_id: int) -> None:
-        """Mark as failed a run whose process is gone."""
-        self._end(run_id, "failed", _DIED)
+        """Mark a run whose process is gone."""
+        self._end(run_id, "interrupted", _DIED)
 
     @contextmanager
     def performing(self, run: Run, progress: Progress) -> Iterator[Progress]:
-        """Hold a run while it trains. The listener that this gives raises Cancelled."""
+        """Wait for a run's turn, and hold it while it trains. The listener raises Cancelled."""
         # The system frees the lock when a process dies, which is how others can tell.
-        with self._lock(run.id), (run.folder / "progress.jsonl").open("ab", buffering=0) as log:
+        with self._lock(run.id), run.log.open("ab", buffering=0) as log:
+            log.truncate(run.steps()[1])  # a line that a power cut left unfinished
 
             def report(step: Step) -> None:
                 query = "SELECT 1 FROM runs WHERE id = ? AND state = 'running'"
@@ -93,32 +151,58 @@ class Runs:
                 log.write(f"{json.dumps(step)}\n".encode())
                 progress(step)
 
-            with self._database.transaction() as sql:
-                query = "UPDATE runs SET state = 'running' WHERE id = ? AND state = 'waiting'"
-                sql.execute(query, (run.id,))
             try:
+                while not self._take_turn(run.id):
+                    progress(Step("Waiting for earlier runs", 0, 1))
+                    time.sleep(_QUEUE_POLL_SECONDS)
                 yield report
             except KeyboardInterrupt:
                 self.cancel(run.id)
                 raise
+            except Cancelled:
+                raise  # it may be queued again already
             except Exception as error:
-                self._end(run.id, "failed", describe(error))
+                self._end(run.id, "held" if isinstance(error, Held) else "failed", describe(error))
                 raise
+
+    def _take_turn(self, run_id: int) -> bool:
+        self._select(f"WHERE {_LIVE} AND id != ?", run_id)  # which clears away the dead
+        with self._database.transaction() as sql:
+            query = f"SELECT id FROM runs WHERE {_LIVE} ORDER BY state = 'running' DESC, id"
+            queue = [number for (number,) in sql.execute(query)]
+            if run_id not in queue:
+                raise Cancelled
+            if queue[0] == run_id:
+                sql.execute("UPDATE runs SET state = 'running' WHERE id = ?", (run_id,))
+        return bool(queue[0] == run_id)
+
+    def _select(self, clause: str, *values: object) -> list[Run]:
+        query = f"SELECT id, config, state, message FROM runs {clause}"
+        runs = [
+            Run(key, RUN_CONFIG.validate_json(config), state, message, self._folder(key))
+            for key, config, state, message in self._database.rows(query, *values)
+        ]
+        dead = [run for run in runs if self._is_dead(run)]
+        for run in dead:
+            self.abandon(run.id)
+        return self._select(clause, *values) if dead else runs
 
     def _end(self, run_id: int, state: State, message: str) -> None:
         with self._database.transaction() as sql:
-            sql.execute(
-                "UPDATE runs SET state = ?, message = ? "
-                "WHERE id = ? AND state IN ('waiting', 'running')",
-                (state, message, run_id),
-            )
+            query = f"UPDATE runs SET state = ?, message = ? WHERE id = ? AND {_LIVE}"
+            sql.execute(query, (state, message, run_id))
 
-    def _is_held(self, run_id: int) -> bool:
+    def _is_dead(self, run: Run) -> bool:
+        if run.ended:
+            return False
+        queued = run.log.stat().st_mtime if run.log.exists() else 0
+        if run.state == "waiting" and time.time() - queued < _START_UP_SECONDS:
+            return False  # its process may not have taken the lock yet
         try:
-            with self._lock(run_id).acquire(blocking=False):
-                return False
+            with self._lock(run.id).acquire(blocking=False):
+                return True
         except Timeout:
-            return True
+            return False
 
     def _lock(self, run_id: int) -> FileLock:
         return FileLock(self._folder(run_id) / "lock")

@@ -8,6 +8,7 @@ from typing import Self
 from octcadx.errors import UserError
 from octcadx.study.database import Database
 from octcadx.study.labels import Labels
+from octcadx.study.masks import Masks
 from octcadx.study.models import Models
 from octcadx.study.runs import Runs
 from octcadx.study.scans import Scans
@@ -31,11 +32,12 @@ class Study:
             raise UserError(f"{path}: not a study, as it has no {STUDY_FILE}.")
         self.folder = folder
         self.database = Database(folder / STUDY_FILE, author or getpass.getuser())
-        self.database.check_format()
+        self.database.bring_up_to_date()
         stored = self.database.rows("SELECT json FROM settings")[0][0]
         self.settings = Settings.model_validate_json(stored)
         self.scans = Scans(self.database)
         self.labels = Labels(self.database, self.settings)
+        self.masks = Masks(self.database)
         self.runs = Runs(self.database)
         self.models = Models(self.database)
 

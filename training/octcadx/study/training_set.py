@@ -1,13 +1,19 @@
-"""The labels that a run may learn from, and the patients that it holds back to calibrate on."""
+"""What a run may learn from, and the patients that it holds back to check itself on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from pydantic import TypeAdapter
 
 from octcadx.errors import UserError
-from octcadx.scans.names import identify
-from octcadx.study.labels import Label
-from octcadx.study.patients import patient_key, shuffled_place
+from octcadx.files import write_whole
+from octcadx.imaging.grid import Window
+from octcadx.study.config import Task
+from octcadx.study.leaks import doubtful_scans
+from octcadx.study.patients import shuffled_place
+from octcadx.study.runs import Run
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study
@@ -16,94 +22,124 @@ _VALIDATION_SHARE = 0.12
 _MOST_HELD_BACK = 0.35
 _FEWEST_VALIDATION_LABELS = 10
 
-Labelled = Mapping[Scan, list[Label]]
+Work = Task | Literal["pretraining"]
+
+
+class Target(NamedTuple):
+    """One thing to learn of a scan: a patch's class, its pathology, a frame's mask, or nothing."""
+
+    answer: str = ""
+    window: Window | None = None
+    mask: int | None = None
+
+
+Labelled = Mapping[Scan, list[Target]]
+_STORED = TypeAdapter(tuple[dict[int, list[Target]], int])
 
 
 @dataclass(frozen=True)
 class TrainingSet:
+    work: Work
     labelled: Labelled
     doubtful: int
-    """Labels left out since their scans may be a test patient's."""
+    """Targets left out since their scans may be a test patient's."""
 
     @property
     def left_out(self) -> str:
         if not self.doubtful:
             return ""
+        what = {"pretraining": "scans", "segmentation": "masks"}.get(self.work, "labels")
         return (
-            f"{self.doubtful} labels are left out, as their scans may be a test patient's. "
-            "Say whose they are, with Edit or a table."
+            f"{self.doubtful} {what} are left out, as they may be a test patient's. "
+            "Say whose the scans are, with Edit or a table."
         )
 
+    def lacking(self, settings: Settings) -> str | None:
+        """Why this cannot train a model; None if it can."""
+        if self.work == "pretraining":
+            return None if self.labelled else "To pre-train, add scans of training patients."
+        if self.work == "segmentation":
+            return None if self.labelled else "To train, paint or import training patients' masks."
+        risks = _lacking_risks(settings, class_counts(self.labelled.values()))
+        if risks and self.work == "volumes":
+            return f"To classify volumes, import training patients' pathology of {risks}."
+        return f"To train, label patches of {risks} in training patients' scans." if risks else None
 
-def doubtful_scans(settings: Settings, scans: Sequence[Scan]) -> set[Scan]:
-    """Scans off the test side that may yet be a test patient's.
-
-    Such a scan has no patient; or was once a test patient's; or its file is named for the same
-    woman as a test scan's, and no person has said whose both are.
-    """
-    named = {scan: identify(scan.path, settings.name_patterns).patient for scan in scans}
-    tested = [scan for scan in scans if scan.split == "test"]
-    test_names = {(patient_key(name), s.patient_stated) for s in tested if (name := named[s])}
-
-    def shares_name(scan: Scan) -> bool:
-        name = patient_key(named[scan] or "")
-        return (name, False) in test_names or (
-            (name, True) in test_names and not scan.patient_stated
-        )
-
-    others = (scan for scan in scans if scan.split != "test")
-    return {s for s in others if s.once_test or shares_name(s) or (tested and s.patient is None)}
+    def require(self, settings: Settings) -> None:
+        if reason := self.lacking(settings):
+            raise UserError(f"{reason} {self.left_out}".strip())
 
 
-def training_set(study: Study) -> TrainingSet:
-    labels = study.labels.all()
-    scans = {scan.id: scan for scan in study.scans.all()}
-    doubted = doubtful_scans(study.settings, list(scans.values()))
-    labelled, doubtful = defaultdict(list), 0
-    for label in labels:
-        scan = scans[label.scan]
-        if scan.split == "test" or label.answer not in study.settings.classes:
-            continue
-        if scan in doubted:
-            doubtful += 1
-        else:
-            labelled[scan].append(label)
-    # In an order that does not depend on how the scans were imported.
-    return TrainingSet(dict(sorted(labelled.items(), key=lambda item: item[0].digest)), doubtful)
+def training_set(study: Study, work: Work = "patches") -> TrainingSet:
+    targets = defaultdict(list)
+    if work == "patches":
+        for label in study.labels.all():
+            if label.answer in study.settings.classes:
+                targets[label.scan].append(Target(label.answer, label.window))
+    elif work == "segmentation":
+        for scan_id, frames in study.masks.index().items():
+            targets[scan_id] = [Target(mask=number) for number in frames.values()]
+    scans = study.scans.all()
+    for scan in scans:
+        if work == "pretraining":
+            targets[scan.id] = [Target()]
+        elif work == "volumes" and scan.pathology in study.settings.classes:
+            targets[scan.id] = [Target(scan.pathology or "")]
+    return _off_the_test_side(study, work, scans, targets)
 
 
-def settled_training_set(study: Study) -> TrainingSet:
-    """The set for a run. From here on, no patient changes sides."""
+def settled_training_set(study: Study, run: Run, work: Work) -> TrainingSet:
+    """A run's set, as it was when the run first began. From then on no patient changes sides."""
+    file = run.folder / "training-set.json"
+    if file.exists():
+        targets, doubtful = _STORED.validate_json(file.read_bytes())
+        return _off_the_test_side(study, work, study.scans.all(), targets, doubtful)
     with study.database.transaction() as sql:
-        chosen = training_set(study)
-        require_both_risks(study.settings, chosen)
+        chosen = training_set(study, work)
+        chosen.require(study.settings)
         sql.execute("UPDATE patients SET settled = 1")
+        began = study.database.record(sql, "run", run=run.id)
+        sql.execute("UPDATE runs SET action = ? WHERE id = ?", (began, run.id))
+    by_number = {scan.id: targets for scan, targets in chosen.labelled.items()}
+    write_whole(file, _STORED.dump_json((by_number, chosen.doubtful)))
     return chosen
 
 
-def class_counts(labels: Iterable[list[Label]]) -> Counter[str]:
-    return Counter(label.answer for some in labels for label in some)
+def _off_the_test_side(
+    study: Study,
+    work: Work,
+    scans: Sequence[Scan],
+    targets: Mapping[int, list[Target]],
+    doubtful: int = 0,
+) -> TrainingSet:
+    doubted = doubtful_scans(study.settings, scans)
+    # In an order that does not depend on how the scans were imported.
+    wanted = sorted((s for s in scans if s.id in targets), key=lambda scan: scan.digest)
+    labelled = {s: targets[s.id] for s in wanted if s.split != "test" and s not in doubted}
+    doubtful += sum(len(targets[scan.id]) for scan in wanted if scan in doubted)
+    return TrainingSet(work, labelled, doubtful)
 
 
-def lacking_labels(settings: Settings, counts: Counter[str]) -> str | None:
-    """Why these labels cannot train a model; None if they can."""
+def class_counts(targets: Iterable[list[Target]]) -> Counter[str]:
+    return Counter(target.answer for some in targets for target in some)
+
+
+def _lacking_risks(settings: Settings, counts: Counter[str]) -> str:
     lacking = []
     for risk, high in (("low-risk", False), ("high-risk", True)):
         names = [name for name in settings.classes if settings.is_high_risk(name) == high]
         if not any(counts[name] for name in names):
             lacking.append(f"a {risk} class ({', '.join(names)})")
-    if not lacking:
-        return None
-    return f"To train, label patches of {' and of '.join(lacking)} in training patients' scans."
+    return " and of ".join(lacking)
 
 
-def require_both_risks(settings: Settings, chosen: TrainingSet) -> None:
-    if reason := lacking_labels(settings, class_counts(chosen.labelled.values())):
-        raise UserError(f"{reason} {chosen.left_out}".strip())
+def validation_scans(
+    settings: Settings, labelled: Labelled, spent: Callable[[Scan], bool] = lambda scan: False
+) -> set[Scan]:
+    """Whole patients with about an eighth of each class's targets, where they can be spared.
 
-
-def validation_scans(settings: Settings, labelled: Labelled) -> set[Scan]:
-    """Whole patients with about an eighth of each class's labels, where they can be spared."""
+    A `spent` scan's labels were fitted by an earlier model, so its patient can check nothing.
+    """
     patients = defaultdict(list)
     for scan in labelled:
         patients[scan.patient or scan.digest].append(scan)
@@ -111,9 +147,10 @@ def validation_scans(settings: Settings, labelled: Labelled) -> set[Scan]:
     for patient in sorted(patients, key=shuffled_place):
         hers = class_counts(labelled[scan] for scan in patients[patient])
         wanted = any(held[name] < _VALIDATION_SHARE * total[name] for name in hers)
-        if wanted and all(held[n] + hers[n] <= _MOST_HELD_BACK * total[n] for n in hers):
+        spared = all(held[name] + hers[name] <= _MOST_HELD_BACK * total[name] for name in hers)
+        if wanted and spared and not any(map(spent, patients[patient])):
             held += hers
             chosen.update(patients[patient])
     # Too few to calibrate on are better used for fitting.
-    enough = held.total() >= _FEWEST_VALIDATION_LABELS and not lacking_labels(settings, held)
-    return chosen if enough else set()
+    too_few = held.total() < _FEWEST_VALIDATION_LABELS or _lacking_risks(settings, held)
+    return set() if too_few and any(total) else chosen

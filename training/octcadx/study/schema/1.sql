@@ -1,4 +1,4 @@
--- Format 1. A change here needs a new format number, and a migration from each earlier one.
+-- Format 1. A later format is a further file here, which migrates the one before it.
 
 CREATE TABLE settings (json TEXT NOT NULL);
 

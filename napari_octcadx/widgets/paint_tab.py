@@ -1,0 +1,50 @@
+"""Tools for the Mask layer, and which frames are known."""
+
+from functools import partial
+
+from qtpy.QtWidgets import QWidget
+
+from napari_octcadx.painting import Painting
+from napari_octcadx.session import Session
+from napari_octcadx.widgets.parts import button, column, row, text
+
+_HELP = (
+    "Paint a frame in full or not at all: what you leave in a painted frame is background. "
+    "napari's layer controls set the brush and the region's number."
+)
+
+
+class PaintTab(QWidget):
+    def __init__(self, session: Session, painting: Painting) -> None:
+        super().__init__()
+        self._session, self._painting = session, painting
+        self.status = text()
+        self.tools = [
+            button(words, tip, partial(painting.use, tool))
+            for words, tip, tool in (
+                ("Brush", "Paint the region", "paint"),
+                ("Fill", "Fill an outline", "fill"),
+                ("Erase", "A frame with nothing left is unknown again", "erase"),
+            )
+        ]
+        self.clear = button("Nothing here", "I checked this frame: no region", painting.mark_clear)
+        self.clear.setCheckable(True)
+        column(self, self.status, row(*self.tools, self.clear), text(_HELP), margin=4)
+        painting.changed.connect(self._draw)
+        session.cell_changed.connect(self._draw)
+        self._draw()
+
+    def _draw(self) -> None:
+        session, known = self._session, self._painting.known
+        ready, frame = self._painting.layer is not None, session.cell[0]
+        painted = frame in known and bool(known[frame].any())
+        for tool in self.tools:
+            tool.setEnabled(ready)
+        self.clear.setEnabled(ready and not painted)
+        self.clear.setChecked(frame in known and not painted)
+        if not (session.shown and session.shown.scan):
+            self.status.setText("Show one of the study's scans to paint it.")
+            return
+        state = "painted" if painted else "clear" if frame in known else "unknown"
+        frames = session.shown.grid.shape[0]
+        self.status.setText(f"Frame {frame} is {state}. {len(known)} of {frames} frames are known.")

@@ -1,0 +1,8 @@
+"""The devices that a test runs on."""
+
+import pytest
+import torch
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+needs_two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA GPUs")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]

@@ -1,0 +1,162 @@
+"""Each method's views and loss, against a slow and plain calculation."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.ndimage import label
+from scipy.special import log_softmax
+
+from octcadx.learning.examples import Batch
+from octcadx.learning.hardware import seeded
+from octcadx.learning.networks.backbones import make_encoder
+from octcadx.learning.pretext import PRETEXTS
+from octcadx.learning.pretext.contrast import nt_xent
+from octcadx.learning.pretext.crops import tissue_crops
+from octcadx.learning.pretext.painting import border_mask, hole_mask
+from octcadx.learning.pretext.simsiam import negative_cosine
+from octcadx.learning.recipes import paper
+from octcadx.learning.share import Share
+
+seeds = st.integers(0, 2**16)
+
+
+def normal(seed, *shape):
+    return torch.tensor(np.random.default_rng(seed).normal(size=shape))
+
+
+def cosine(a, b):
+    return float(np.dot(a, b) / np.linalg.norm(a) / np.linalg.norm(b))
+
+
+def batch_of(tiles):
+    count = len(tiles)
+    return Batch(tiles, torch.arange(count), torch.tensor([[0.0, 1]] * count), torch.zeros(0))
+
+
+def lesson_of(method, count=4, **changes):
+    """The paper's task on a small network, and its lesson for some random tiles."""
+    recipe = paper.pretraining(method, 2)
+    recipe = replace(recipe, input=recipe.input._replace(size=64), **changes)
+    with seeded(0):
+        task = PRETEXTS[method](make_encoder("resnet10t_short", recipe.input), recipe).eval()
+        tiles = torch.rand(count, 1, 64, 64) + 0.01
+    return task, tiles, task.prepare(batch_of(tiles), Share(0, count))
+
+
+@given(seeds, st.integers(2, 6), st.sampled_from([0.07, 0.5, 1]))
+def test_nt_xent_is_the_papers_sum_over_pairs(seed, count, temperature):
+    pairs = normal(seed, count, 2, 5)
+    views = {(n, v): pairs[n, v].numpy() for n in range(count) for v in (0, 1)}
+    terms = []
+    for (n, v), anchor in views.items():
+        liking = {k: math.exp(cosine(anchor, z) / temperature) for k, z in views.items()}
+        others = sum(value for key, value in liking.items() if key != (n, v))
+        terms.append(-math.log(liking[n, 1 - v] / others))
+    assert float(nt_xent(pairs, temperature, Share(0, count))) == pytest.approx(np.mean(terms))
+
+
+@given(seeds, st.integers(1, 5))
+def test_simsiams_loss_is_the_symmetric_negative_cosine_and_spares_its_targets(seed, count):
+    p, z = normal(seed, count, 2, 5), normal(seed + 1, count, 2, 5)
+    halves = [cosine(p[n, v].numpy(), z[n, 1 - v].numpy()) for n in range(count) for v in (0, 1)]
+    loss = negative_cosine(p.requires_grad_(), z.requires_grad_())
+    assert loss.item() == pytest.approx(-np.mean(halves), abs=1e-6)
+    loss.backward()
+    assert p.grad.any()
+    assert z.grad is None
+
+
+@pytest.mark.parametrize(
+    "method", ["outpainting", "inpainting", "autoencoder", "context-restoration"]
+)
+@torch.no_grad()
+def test_a_restoring_loss_is_the_squared_error_over_the_whole_crop(method):
+    task, _, lesson = lesson_of(method)
+    errors = [
+        (float(restored) - float(true)) ** 2
+        for shown, original in zip(lesson.shown, lesson.original, strict=True)
+        for restored, true in zip(
+            task.restore(shown[None]).flatten(), original.flatten(), strict=True
+        )
+    ]
+    assert float(task.loss(lesson, Share(0, 4))) == pytest.approx(np.mean(errors), rel=1e-4)
+    assert torch.equal(lesson.shown[~lesson.changed], lesson.original[~lesson.changed])
+    if "painting" in method:
+        assert float((lesson.shown == 0).float().mean()) == pytest.approx(0.25, abs=0.02)
+
+
+@torch.no_grad()
+def test_rotations_loss_is_the_cross_entropy_of_the_true_turn():
+    task, tiles, lesson = lesson_of("rotation", 16, views=None)
+    turns = [
+        next(k for k in range(4) if np.array_equal(np.rot90(tile[0], k), crop[0]))
+        for tile, crop in zip(tiles, lesson.crops, strict=True)
+    ]
+    logs = log_softmax(task.guesser(task.network.pooled(lesson.crops)).numpy(), axis=1)
+    assert set(turns) == {0, 1, 2, 3}
+    assert float(task.loss(lesson, Share(0, 16))) == pytest.approx(-logs[range(16), turns].mean())
+
+
+def test_context_restoration_moves_pixels_and_loses_none():
+    _, _, lesson = lesson_of("context-restoration", 16)
+    for shown, original in zip(lesson.shown, lesson.original, strict=True):
+        assert Counter(shown.flatten().tolist()) == Counter(original.flatten().tolist())
+        assert 10 * 6**2 < (shown != original).sum() <= 20 * 6**2
+
+
+@pytest.mark.parametrize("method", ["ctl", "simclr", "simsiam"])
+def test_the_two_views_of_a_pair_are_never_the_same_image(method):
+    _, _, pairs = lesson_of(method, 200)
+    assert (pairs[:, 0] - pairs[:, 1]).abs().mean(dim=(1, 2, 3)).min() > 0.01
+
+
+@given(
+    seeds,
+    st.lists(st.integers(1, 40), max_size=1),
+    st.tuples(st.integers(16, 130), st.integers(16, 130)),
+    st.sampled_from([0.1, 0.2, 0.25, 0.3, 0.5, 0.7]),
+    st.sampled_from(["random", "central"]),
+    st.sampled_from([border_mask, hole_mask]),
+)
+def test_a_mask_keeps_to_its_share_at_every_size_and_depth(seed, depth, plane, share, kind, make):
+    masks = make((*depth, *plane), share, kind, Share(seed, 4))
+    assert masks.shape == (4, *depth, *plane)
+    hidden = masks.flatten(1).double().mean(dim=1)
+    assert (hidden <= share).all()
+    assert (hidden >= share - 1.01 / min(plane)).all()  # short by at most one line of pixels
+
+
+def test_a_central_mask_keeps_one_box_and_a_random_one_keeps_other_shapes():
+    def is_box(kept):
+        return kept.sum() == kept.any(0).sum() * kept.any(1).sum()
+
+    central, random = (~border_mask((64, 64), 0.25, k, Share(0, 50)) for k in ("central", "random"))
+    assert all(is_box(kept) and kept[32, 32] for kept in central)
+    assert sum(map(is_box, random)) < 25
+    for hidden in ~central:
+        pieces, count = label(hidden.numpy())
+        edge = np.concatenate([pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]])
+        assert set(range(1, count + 1)) <= set(edge)
+
+
+def test_crops_skip_empty_background():
+    tiles = torch.zeros(100, 1, 256, 256)
+    tiles[..., 200:, :] = 1
+    recipe = replace(paper.OUTPAINTING, views=None, crop=64)
+    filled = tissue_crops(batch_of(tiles), recipe, Share(0, 100)).mean(dim=(1, 2, 3))
+    assert filled.min() >= 0.4
+    assert len(filled.unique()) > 1
+
+
+@pytest.mark.parametrize("method", list(PRETEXTS))
+def test_a_tiles_views_do_not_depend_on_which_process_makes_them(method):
+    task, tiles, whole = lesson_of(method, 5)
+    own = task.prepare(batch_of(tiles[2:]), Share(0, 5, part=slice(2, 5)))
+    first, second = (whole, own) if isinstance(own, torch.Tensor) else (whole[0], own[0])
+    assert torch.allclose(first[2:], second, atol=1e-5)

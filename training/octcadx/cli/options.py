@@ -1,0 +1,34 @@
+"""A command's options are its run configuration's fields, so it cannot drift from the form."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import typer
+
+from octcadx.study.config import RunConfig
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+_FLAGS = {"start": ["--from"], "input_kind": ["--input"], "allow_long": ["--allow-long"]}
+
+
+def options_of(config: type[RunConfig]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        options = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=typer.Option(
+                    ... if field.is_required() else field.default,
+                    *_FLAGS.get(name, []),
+                    help=field.description,
+                ),
+                annotation=field.annotation,
+            )
+            for name, field in config.fields_in_order().items()
+        ]
+        own = list(inspect.signature(command).parameters.values())[:-1]
+        command.__signature__ = inspect.Signature([*own, *options])  # type: ignore[attr-defined]
+        return command
+
+    return add

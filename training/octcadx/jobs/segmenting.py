@@ -1,0 +1,47 @@
+"""Segmenting a study's scans, or other files, into mask files."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import tifffile
+
+from octcadx.errors import UserError
+from octcadx.jobs.scoring import Scoring, sources_of
+from octcadx.progress import Progress, silent, tracked
+from octcadx.scans.finding import Paths
+from octcadx.scans.mask_files import mask_name
+from octcadx.study.study import Study
+
+
+@dataclass(frozen=True)
+class Segmented:
+    path: Path
+    mask: Path | None = None
+    """A TIFF of region numbers, shaped as the scan."""
+    error: str | None = None
+
+
+def segment(
+    study: Study,
+    folder: str | os.PathLike[str],
+    paths: Paths | None = None,
+    model: str | None = None,
+    progress: Progress = silent,
+) -> list[Segmented]:
+    """Write a mask into `folder` for each of these files, or else for all the study's scans."""
+    scoring, results = Scoring(study, study.models.working_as("segmentation", model)), []
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for source in tracked(sources_of(study, paths), "Segmenting", progress):
+        path = source if isinstance(source, Path) else source.path
+        file = Path(folder, f"{mask_name(path)}.tif")
+        try:
+            if file.exists():  # it may be a scan, or a mask that someone painted
+                raise UserError(f"{file}: exists already, so {path} was not segmented.")
+            regions = scoring.segment(scoring.read(source)).regions
+        except UserError as error:
+            results.append(Segmented(path, error=str(error)))
+            continue
+        tifffile.imwrite(file, regions, photometric="minisblack", compression="zlib")
+        results.append(Segmented(path, file))
+    return results

@@ -1,0 +1,46 @@
+"""A run's state on disk, from which it goes on as if unbroken. Nothing is pickled."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from octcadx.files import write_whole
+
+Tensors = dict[str, Tensor]
+
+
+def on_cpu(tensors: Tensors) -> Tensors:
+    """Copies that safetensors can store."""
+    return {name: one.detach().to("cpu", copy=True).contiguous() for name, one in tensors.items()}
+
+
+class Checkpoint:
+    def __init__(self, folder: Path, fingerprint: str) -> None:
+        """A checkpoint with another fingerprint is of other data or settings, and is not read."""
+        self._file, self._fingerprint = folder / "checkpoint.safetensors", fingerprint
+
+    def write(self, groups: dict[str, Tensors], numbers: dict[str, Any]) -> None:
+        flat = {f"{group}/{k}": v for group, some in groups.items() for k, v in some.items()}
+        metadata = {"fingerprint": self._fingerprint, "numbers": json.dumps(numbers)}
+        write_whole(self._file, save(on_cpu(flat), metadata))
+
+    def read(self) -> tuple[dict[str, Tensors], dict[str, Any]] | None:
+        """None if there is none to use. The run then starts over, to the same end."""
+        groups: dict[str, Tensors] = {}
+        try:
+            with safe_open(self._file, "pt") as stored:
+                if stored.metadata()["fingerprint"] != self._fingerprint:
+                    return None
+                for name in stored.offset_keys():
+                    group, _, key = name.partition("/")
+                    groups.setdefault(group, {})[key] = stored.get_tensor(name).clone()
+                return groups, json.loads(stored.metadata()["numbers"])
+        except (SafetensorError, OSError):
+            return None
+
+    def delete(self) -> None:
+        self._file.unlink(missing_ok=True)

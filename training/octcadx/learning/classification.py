@@ -1,0 +1,91 @@
+"""Learning the classes of patches, or of whole volumes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from octcadx.learning.calibration import fit_temperature
+from octcadx.learning.examples import Batch, Examples
+from octcadx.learning.networks.classifier import Classifier, pool_windows
+from octcadx.learning.recipes.default import QUICK_ITERATIONS, QUICK_PENALTY
+from octcadx.learning.recipes.recipe import Recipe
+from octcadx.learning.share import Share
+from octcadx.learning.task import Figures, Task
+from octcadx.learning.views import view
+from octcadx.progress import Progress, Step, tracked
+
+
+class Classification(Task[Batch]):
+    network: Classifier
+    class_weights: Tensor
+
+    def __init__(self, encoder: Any, recipe: Recipe, examples: Examples) -> None:
+        super().__init__(recipe)
+        self._classes = examples.classes
+        self.network = Classifier(encoder, recipe.input, len(examples.classes))
+        counts = torch.bincount(examples.targets(examples.all))
+        self.register_buffer("class_weights", class_weights(counts, recipe.balance))
+
+    def prepare(self, batch: Batch, share: Share) -> Batch:
+        return view(batch, self.recipe, share)
+
+    def loss(self, lesson: Batch, share: Share) -> Tensor:
+        logits = self.network(lesson.tiles, lesson.owners, lesson.spans)
+        return self._weighted_loss(logits, lesson.targets)
+
+    def pictures(self, lesson: Batch) -> dict[str, Tensor]:
+        names = dict.fromkeys(self._classes[n] for n in lesson.targets[lesson.owners == 0])
+        return {", ".join(names): lesson.tiles[0]}
+
+    def check(self, batches: Iterable[tuple[Batch, Share]]) -> Figures:
+        pairs = [(self.network(b.tiles, b.owners, b.spans), b.targets) for b, _ in batches]
+        logits, targets = (torch.cat(parts).cpu() for parts in zip(*pairs, strict=True))
+        temperature = fit_temperature(logits, targets)
+        return {
+            "loss": cross_entropy(logits / temperature, targets).item(),
+            "accuracy": (logits.argmax(dim=1) == targets).double().mean().item(),
+            "count": len(targets),
+            "temperature": temperature,
+        }
+
+    def fit_head(self, examples: Examples, progress: Progress) -> None:
+        """Logistic regression on the frozen encoder's standardised features."""
+        device, pairs = self.class_weights.device, []
+        with torch.no_grad():
+            for chosen in tracked(examples.plan(0), "Measuring patches", progress):
+                batch = examples.load(chosen, device)
+                maps = self.network.eval().features(batch.tiles)
+                pairs.append((pool_windows(maps, batch.owners, batch.spans), batch.targets))
+        features, targets = map(torch.cat, zip(*pairs, strict=True))
+        mean, spread = features.mean(dim=0), features.std(dim=0) + 1e-3
+        scores = (features - mean) / spread
+        layer = nn.Linear(features.shape[1], len(examples.classes)).to(device)
+        optimiser = torch.optim.LBFGS(layer.parameters(), max_iter=5, line_search_fn="strong_wolfe")
+
+        def loss_with_gradient() -> Tensor:
+            optimiser.zero_grad()
+            penalty = QUICK_PENALTY * layer.weight.square().sum() / (2 * len(scores))
+            loss: Tensor = self._weighted_loss(layer(scores), targets) + penalty
+            loss.backward()
+            return loss.detach()
+
+        rounds = QUICK_ITERATIONS // 5
+        for done in range(1, rounds + 1):
+            progress(Step("Training", done, rounds, float(optimiser.step(loss_with_gradient))))
+        with torch.no_grad():
+            self.network.head.weight.copy_(layer.weight / spread)
+            self.network.head.bias.copy_(layer.bias - layer.weight @ (mean / spread))
+
+    def _weighted_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        smoothing = self.recipe.label_smoothing
+        losses = cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)
+        return (losses * self.class_weights[targets]).mean()
+
+
+def class_weights(counts: Tensor, balance: float) -> Tensor:
+    """With a mean of 1 over the labels. A `balance` of 1 makes all classes count the same."""
+    weights = counts.clamp(min=1).float() ** -balance
+    return weights * counts.sum() / (weights * counts).sum()

@@ -1,0 +1,108 @@
+"""From a training set's scans to the tiles that each kind of work learns from."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from octcadx.errors import UserError
+from octcadx.imaging.grid import Window
+from octcadx.imaging.tiles import cut_tiles, slabs, stack, whole_frame, whole_frame_shape
+from octcadx.learning.examples import UNKNOWN, Cut, Example, TileFile
+from octcadx.learning.recipes.recipe import Recipe
+from octcadx.progress import Progress, Step
+from octcadx.scans.volume import Volume
+from octcadx.study.scans import Scan
+from octcadx.study.study import Study
+from octcadx.study.training_set import Target, TrainingSet
+
+_READERS = min(os.cpu_count() or 1, 8)
+
+
+@dataclass(frozen=True)
+class Cutter:
+    study: Study
+    chosen: TrainingSet
+    recipe: Recipe
+
+    def cut_all(
+        self, file: TileFile, progress: Progress
+    ) -> tuple[dict[Scan, list[Example]], list[str]]:
+        """The tiles of each scan that has any, and a message for each that cannot be read."""
+        scans, tiles, faults = list(self.chosen.labelled), {}, []
+        with ThreadPoolExecutor(_READERS) as readers:
+            # A few at a time, so that readers cannot fill the memory ahead of the writer.
+            for start in range(0, len(scans), _READERS):
+                progress(Step("Reading scans", start, len(scans)))
+                some = {s: readers.submit(self._cut, s) for s in scans[start : start + _READERS]}
+                for scan, cuts in some.items():
+                    try:
+                        if examples := [file.add(cut) for cut in cuts.result()]:
+                            tiles[scan] = examples
+                    except UserError as error:
+                        faults.append(f"Left out {error}")
+        progress(Step("Reading scans", len(scans), len(scans)))
+        return tiles, faults
+
+    def _cut(self, scan: Scan) -> list[Cut]:
+        cutter = {
+            "patches": self._patches,
+            "volumes": self._volume,
+            "segmentation": self._masked,
+            "pretraining": self._stacks if self.recipe.dimensions == 3 else self._readable,
+        }[self.chosen.work]
+        return list(cutter(self.study.scans.read(scan), self.chosen.labelled[scan]))
+
+    def _patches(self, volume: Volume, targets: list[Target]) -> Iterator[Cut]:
+        answers = {target.window: target.answer for target in targets if target.window}
+        strips = defaultdict(list)
+        for window in answers:
+            strips[window._replace(left=0)].append(window)
+        for strip, windows in strips.items():
+            for tile in cut_tiles(volume.frames[strip.frame], windows, self.recipe.input):
+                yield Cut(tile.pixels, tile.spans, [answers[window] for window in tile.windows])
+
+    def _readable(self, volume: Volume, _: list[Target]) -> Iterator[Cut]:
+        grid, form = self.study.settings.grid(volume), self.recipe.input._replace(crop_first=True)
+        for frame, readable in enumerate(grid.readable):
+            windows: list[Window] = []
+            for patch in np.flatnonzero(readable).tolist():
+                apart = not windows or grid.lefts[patch] >= windows[-1].left + grid.width
+                if apart or self.recipe.overlapping:
+                    windows.append(grid.window(frame, patch))
+            for tile in cut_tiles(volume.frames[frame], windows, form):
+                yield Cut(tile.pixels)
+
+    def _stacks(self, volume: Volume, _: list[Target]) -> Iterator[Cut]:
+        grid = self.study.settings.grid(volume)
+        for slab in slabs(len(volume.frames)):
+            if grid.readable[slab].any():
+                yield Cut(stack(volume.frames[slab], grid.window(0, 0), self.recipe.input))
+
+    def _volume(self, volume: Volume, targets: list[Target]) -> Iterator[Cut]:
+        grid = self.study.settings.grid(volume)
+        if grid.readable.any():
+            pixels = stack(volume.frames, grid.window(0, 0), self.recipe.input)
+            yield Cut(pixels, answers=[targets[0].answer])
+
+    def _masked(self, volume: Volume, targets: list[Target]) -> Iterator[Cut]:
+        frames, form = volume.frames, self.recipe.input
+        window = self.study.settings.grid(volume).window(0, 0)
+        shape = whole_frame_shape(frames.shape[1:], window, form)
+        masks, known = np.full((len(frames), *shape), UNKNOWN, np.int16), set()
+        for target in targets:
+            frame, mask = self.study.masks.read(target.mask or 0)
+            small = Image.fromarray(mask).resize(shape[::-1], Image.Resampling.NEAREST)
+            masks[frame] = np.asarray(small)
+            known.add(frame)
+        if self.recipe.dimensions == 2:
+            for frame in sorted(known):
+                yield Cut(whole_frame(frames[frame], window, form), mask=masks[frame])
+            return
+        for slab in slabs(len(frames)):
+            if known.intersection(slab):
+                yield Cut(stack(frames[slab], window, form), mask=masks[slab])

@@ -1,0 +1,1 @@
+"""Encoders, the decoder, and the networks made of them."""

@@ -1,0 +1,65 @@
+"""The U-Net's two halves. The decoder serves any encoder, in 2D and 3D."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_WIDTH_PER_STRIDE = 8
+
+
+def _two_convolutions(dimensions: int, given: int, middle: int, made: int) -> nn.Sequential:
+    flat = dimensions == 2
+    convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if flat else (nn.Conv3d, nn.BatchNorm3d)
+    layers: list[nn.Module] = []
+    for before, after in ((given, middle), (middle, made)):
+        layers += [convolution(before, after, 3, padding=1, bias=False), norm(after), nn.ReLU(True)]
+    return nn.Sequential(*layers)
+
+
+class Encoder3d(nn.Module):
+    """Four levels that each double their channels, after Çiçek and others (2016)."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        middles = [width * 2**level for level in range(4)]
+        self.levels = nn.ModuleList(
+            _two_convolutions(3, middle if level else channels, middle, 2 * middle)
+            for level, middle in enumerate(middles)
+        )
+        self.feature_info = [{"module": f"levels.{level}"} for level in range(4)]
+
+    def forward_features(self, stacks: Tensor) -> Tensor:
+        for level, layers in enumerate(self.levels):
+            if level:  # a shallow volume runs out of frames to halve
+                halves = [min(side, 2) for side in stacks.shape[2:]]
+                stacks = functional.max_pool3d(stacks, halves, ceil_mode=True)
+            stacks = layers(stacks)
+        return stacks
+
+
+class Decoder(nn.Module):
+    """Doubles the deepest map up to the input size, joining the encoder's map at each stride."""
+
+    def __init__(self, dimensions: int, channels: Mapping[int, int]) -> None:
+        """`channels` are those of the encoder's maps, by stride."""
+        super().__init__()
+        self._strides = [stride for stride in (16, 8, 4, 2, 1) if stride < max(channels)]
+        self.levels, self.width = nn.ModuleList(), channels[max(channels)]
+        for stride in self._strides:
+            made = channels[stride] if dimensions == 3 else _WIDTH_PER_STRIDE * stride
+            given = self.width + channels.get(stride, 0)
+            self.levels.append(_two_convolutions(dimensions, given, made, made))
+            self.width = made
+
+    def forward(self, maps: Mapping[int, Tensor]) -> Tensor:
+        decoded = maps[max(maps)]
+        for stride, layers in zip(self._strides, self.levels, strict=True):
+            if stride in maps:
+                enlarged = functional.interpolate(decoded, maps[stride].shape[2:])
+                decoded = layers(torch.cat([enlarged, maps[stride]], dim=1))
+            else:
+                size = [side // stride for side in maps[1].shape[2:]]
+                decoded = layers(functional.interpolate(decoded, size))
+        return decoded

@@ -1,0 +1,77 @@
+"""Starting weights: published ones, the one thing that is ever downloaded, or a stored model's."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from octcadx.errors import UserError
+from octcadx.imaging.tiles import Input
+from octcadx.learning.networks.backbones import make_encoder, published_config
+from octcadx.study.models import Model
+
+FOLDER_VARIABLE = "OCTCADX_WEIGHTS"
+_FILE = "model.safetensors"
+_PATIENCE_SECONDS = 60
+
+
+def find_weights(backbone: str, folder: Path | None) -> Path:
+    """From the user's folder if she names one, else from the hub's cache, else from the hub."""
+    repository = getattr(published_config(backbone), "hf_hub_id", None)
+    if not repository:
+        raise UserError(f"{backbone} has no published weights. Start from 'random' ones.")
+    address = f"https://huggingface.co/{repository}"
+    if named := folder or os.environ.get(FOLDER_VARIABLE):
+        for file in (Path(named), Path(named, Path(repository).name, _FILE), Path(named, _FILE)):
+            if file.is_file():
+                return file
+        raise UserError(f"{named}: holds no {_FILE}. Copy that file from {address}.")
+
+    # Without this, the hub's client also reports the torch version and its own usage.
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    with suppress(FileNotFoundError):
+        return Path(huggingface_hub.hf_hub_download(repository, _FILE, local_files_only=True))
+    try:
+        # Asked once first: the download would retry a missing network for half a minute.
+        url = huggingface_hub.hf_hub_url(repository, _FILE)
+        huggingface_hub.get_hf_file_metadata(url, token=False, timeout=_PATIENCE_SECONDS)
+        return Path(huggingface_hub.hf_hub_download(repository, _FILE, token=False))
+    except Exception as error:  # the hub's client and its HTTP library raise many kinds
+        raise UserError(
+            f"The published weights of {backbone} could not be downloaded; there may be no "
+            f"network. Connect once, or copy {_FILE} from {address} into a folder and give that "
+            "as the weights folder; or start from 'random' weights. Your labels are safe."
+        ) from error
+
+
+def published_encoder(backbone: str, form: Input, file: Path) -> Any:
+    """An encoder for grey input, with every tensor from a colour classifier's weights."""
+    try:
+        return make_encoder(backbone, form, load_file(file))
+    except (SafetensorError, KeyError, RuntimeError) as error:
+        raise UserError(f"{file}: damaged, or not the weights of {backbone}.") from error
+
+
+def load_stored(network: nn.Module, model: Model, parts: tuple[str, ...]) -> None:
+    """Fill these parts of a network from a model. A tensor left over on either side is a fault."""
+    try:
+        tensors = load_file(model.weights)
+    except (SafetensorError, OSError) as error:
+        raise UserError(f"{model.weights}: missing or damaged. Choose another model.") from error
+    stored, wanted = (
+        {name: tensor for name, tensor in state.items() if name.partition(".")[0] in parts}
+        for state in (tensors, network.state_dict())
+    )
+    shared = stored.keys() & wanted.keys()
+    fitting = {name for name in shared if stored[name].shape == wanted[name].shape}
+    if unfit := sorted((stored.keys() | wanted.keys()) - fitting):
+        raise UserError(
+            f"{model.weights}: {len(unfit)} of {len(wanted)} tensors are missing or do not fit "
+            f"the network, such as {unfit[0]}. Choose another model."
+        )
+    network.load_state_dict(network.state_dict() | stored)

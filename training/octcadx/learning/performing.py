@@ -1,0 +1,174 @@
+"""A run from end to end: from a study's data and starting weights to a stored model."""
+
+import hashlib
+from collections import Counter
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from tempfile import TemporaryFile
+from typing import Any
+
+from safetensors.torch import save
+
+from octcadx.errors import UserError
+from octcadx.learning.checkpoint import Checkpoint, on_cpu
+from octcadx.learning.classification import Classification
+from octcadx.learning.cutting import Cutter
+from octcadx.learning.examples import Examples, TileFile
+from octcadx.learning.hardware import seeded
+from octcadx.learning.loop import Loop, check
+from octcadx.learning.networks.backbones import make_encoder
+from octcadx.learning.networks.network import UNet
+from octcadx.learning.networks.weights import find_weights, load_stored, published_encoder
+from octcadx.learning.pretext import PRETEXTS
+from octcadx.learning.recipes.resolving import resolve, suited_to
+from octcadx.learning.segmentation import Segmenting
+from octcadx.learning.task import Figures, Task
+from octcadx.learning.team import Team
+from octcadx.learning.watching import Watcher
+from octcadx.progress import Progress, Step
+from octcadx.study.card import Card, Seen
+from octcadx.study.config import PretrainConfig
+from octcadx.study.runs import Run
+from octcadx.study.scans import Scan
+from octcadx.study.study import Study
+from octcadx.study.training_set import class_counts, settled_training_set, validation_scans
+from octcadx.study.work import parent_of, work_of
+
+
+def perform(study: Study, run: Run, progress: Progress, by_torchrun: bool = False) -> None:
+    """Each process of a run calls this, and the first of them stores the model."""
+    # Beside the run, since the system's temporary folder may be held in memory.
+    with TemporaryFile(dir=run.folder) as scratch, seeded(run.config.seed):
+        _Performance(study, run, progress, by_torchrun).carry_out(TileFile(scratch))
+
+
+class _Performance:
+    def __init__(self, study: Study, run: Run, progress: Progress, by_torchrun: bool) -> None:
+        self.study, self.run, self.config, self.progress = study, run, run.config, progress
+        self.parent = parent_of(study, run.config)
+        inherited = self.parent.card if self.parent else None
+        self.seen = inherited.seen if inherited else Seen.nothing()
+        self.work = work_of(run.config, inherited)
+        self.recipe = resolve(run.config, inherited, study.settings)
+        self.team = Team(run.config, by_torchrun)
+        with self.team.fabric.rank_zero_first():
+            self.chosen = settled_training_set(study, run, self.work)
+            self.encoder = self._starting_encoder()
+        self.recipe = suited_to(self.encoder, self.recipe, run.config, inherited)
+
+    def carry_out(self, file: TileFile) -> None:
+        settings = self.study.settings
+        tiles, notes = Cutter(self.study, self.chosen, self.recipe).cut_all(file, self.progress)
+        read = replace(self.chosen, labelled={scan: self.chosen.labelled[scan] for scan in tiles})
+        if read.lacking(settings):
+            raise UserError("\n".join([*notes, "Too little that is readable remains to train on."]))
+        held = validation_scans(settings, read.labelled, self.seen.has_fitted)
+        fitted = [scan for scan in tiles if scan not in held]
+        counts = class_counts(read.labelled[scan] for scan in fitted)
+        classes = [name for name in settings.classes if counts[name]]
+        fitting, validation = (
+            Examples(file, [e for scan in scans for e in tiles[scan]], classes, self.recipe.batch)
+            for scans in (fitted, [scan for scan in tiles if scan in held])
+        )
+
+        task = self._task(fitting)
+        identity = f"{self.recipe}{[(scan.digest, scan in held) for scan in tiles]}"
+        checkpoint = Checkpoint(self.run.folder, hashlib.sha256(identity.encode()).hexdigest())
+        epochs, figures = self._train(task, fitting, validation, checkpoint)
+        if self.team.rank:
+            return
+        card = self._card(task, fitted, held, counts, len(fitting.all), epochs, figures)
+        notes += [read.left_out] if read.doubtful else []
+        weights = save(on_cpu(task.network.state_dict()))
+        self.study.models.add(self.run, card, weights, "\n".join(notes))
+        checkpoint.delete()
+
+    def _starting_encoder(self) -> Any:
+        backbone, form = self.recipe.backbone, self.recipe.input
+        if self.parent or not self.recipe.published:
+            return make_encoder(backbone, form)
+        self.progress(Step("Fetching published weights", 0, 1))
+        file = find_weights(backbone, self.config.weights)
+        self.progress(Step("Fetching published weights", 1, 1))
+        return published_encoder(backbone, form, file)
+
+    def _task(self, fitting: Examples) -> Task[Any]:
+        task: Task[Any]
+        if isinstance(self.config, PretrainConfig):
+            task = PRETEXTS[self.config.method](self.encoder, self.recipe)
+        elif self.work == "segmentation":
+            task = Segmenting(self.encoder, self.recipe, fitting)
+        else:
+            task = Classification(self.encoder, self.recipe, fitting)
+        if len(fitting.all) < task.fewest_tiles:
+            raise UserError("This method compares patches, and there is only one. Add scans.")
+        if self.parent:
+            both = self.parent.card.has_decoder and isinstance(task.network, UNet)
+            load_stored(task.network, self.parent, ("encoder", "decoder") if both else ("encoder",))
+        return task
+
+    def _train(
+        self, task: Task[Any], fitting: Examples, validation: Examples, checkpoint: Checkpoint
+    ) -> tuple[int, Figures]:
+        """The epochs that it took, and its figures on held-back patients."""
+        if isinstance(task, Classification) and self.config.recipe == "quick":
+            task.to(self.team.device).fit_head(fitting, self.progress)
+            return 0, check(task, validation, self.team.device) if validation.all else {}
+        loop = Loop(task, fitting, validation, self.team, self.config.memory)
+        watcher = Watcher(self.run, task, fitting, self.team, self.progress)
+        figures = loop.run(self.config.seed, checkpoint, watcher)
+        return loop.schedule.end, figures
+
+    def _card(
+        self,
+        task: Task[Any],
+        fitted: list[Scan],
+        held: set[Scan],
+        counts: Counter[str],
+        tiles: int,
+        epochs: int,
+        figures: Figures,
+    ) -> Card:
+        settings, recipe, labelled = self.study.settings, self.recipe, self.chosen.labelled
+        outputs: dict[str, Any] = {}
+        if isinstance(task, Classification):
+            classes = [name for name in settings.classes if counts[name]]
+            outputs = {
+                "classes": classes,
+                "high_risk": list(filter(settings.is_high_risk, classes)),
+                "unlearnt": [name for name in settings.classes if name not in classes],
+                "fitted_labels": counts,
+                "validation_labels": class_counts(labelled[scan] for scan in held),
+            }
+        elif isinstance(task, Segmenting):
+            outputs = {"regions": task.regions, "fitted_labels": {"masks": counts.total()}}
+        scans = [*fitted, *held]
+        return Card(
+            task=getattr(self.config, "method", self.work),
+            backbone=recipe.backbone,
+            dimensions=recipe.dimensions,
+            has_decoder=isinstance(task.network, UNet),
+            input_kind=recipe.input.kind,
+            scaling=recipe.input.scaling,
+            input_size=recipe.input.size,
+            crop_first=recipe.input.crop_first,
+            parent=self.config.parent,
+            published=recipe.published,
+            recipe=self.config.recipe,
+            settings={} if self.config.recipe == "quick" else asdict(recipe),
+            epochs=epochs,
+            seed=self.config.seed,
+            device=self.team.device.type,
+            versions={name: version(name) for name in ("napari-octcadx", "torch", "timm")},
+            synthetic=any(one.synthetic for one in [*scans, *self._ancestry]),
+            fitted_tiles=tiles,
+            validation_accuracy=figures.pop("accuracy", None),
+            temperature=figures.pop("temperature", None),
+            validation=figures,
+            seen=self.seen.plus(scans, fitted if outputs else []),
+            **outputs,
+        )
+
+    @property
+    def _ancestry(self) -> list[Any]:
+        return [self.parent.card] if self.parent else []

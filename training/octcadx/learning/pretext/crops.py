@@ -1,0 +1,28 @@
+"""Random crops that show tissue: restoring empty background would teach nothing."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
+
+from octcadx.learning.examples import Batch
+from octcadx.learning.recipes.recipe import Recipe
+from octcadx.learning.share import Share
+from octcadx.learning.views import view
+
+_STEP = 8
+_ENOUGH = 0.5
+"""Of the bright pixels in a tile's fullest crop."""
+
+
+def tissue_crops(batch: Batch, recipe: Recipe, share: Share) -> Tensor:
+    tiles = view(batch, recipe, share).tiles
+    side = min(recipe.crop, *tiles.shape[-2:])
+    level = tiles[:, :1].flatten(1, -3).mean(dim=1, keepdim=True)
+    bright = level > level.mean(dim=(2, 3), keepdim=True)
+    filled = avg_pool2d(avg_pool2d(bright.float(), _STEP), side // _STEP, stride=1)[:, 0]
+    eligible = filled >= _ENOUGH * filled.amax(dim=(1, 2), keepdim=True)
+    picks = (share.uniform(*filled.shape[1:]) + eligible).flatten(1).argmax(dim=1).tolist()
+    corners = [[_STEP * place for place in divmod(pick, filled.shape[2])] for pick in picks]
+    return torch.stack(
+        [tile[..., y : y + side, x : x + side] for tile, (y, x) in zip(tiles, corners, strict=True)]
+    )

@@ -1,0 +1,102 @@
+"""The default settings. docs/training.md says how they were chosen."""
+
+from dataclasses import replace
+
+from octcadx.imaging.tiles import Input
+from octcadx.learning.recipes.recipe import Recipe, Views
+from octcadx.study.config import Method, Task
+
+QUICK_PENALTY = 10.0
+QUICK_ITERATIONS = 150
+
+# Never upside down, since decay with depth marks the classes.
+_GENTLE = Views(tilt=0.12, sides=(0.89, 1.13), shift=0.09, unmoved=0.25, gain=0.2)
+_BOLD = Views(tilt=0.2, sides=(0.4, 1), roams=True, gain=0.3, gamma=0.5, noise=0.5, scale=0.7)
+
+PATCHES = Recipe(
+    backbone="resnet18_short",
+    published=True,
+    # A 600-pixel window at 192 makes the stride of 100 a whole number of feature cells.
+    input=Input(192, crop_first=False),
+    views=_GENTLE,
+    optimiser="adamw",
+    learning_rate=7e-3,
+    momentum=0.8,
+    head_rate=2e-2,
+    weight_decay=0.01,
+    frozen=("conv1", "bn1", "layer1"),
+    batch=16,
+    schedule="cycles",
+    warm_up=0.2,
+    tiles_seen=2200,
+    fewest_epochs=4,
+    epochs=30,
+    remeasures_norm=True,
+    label_smoothing=0.05,
+    balance=0.5,
+)
+
+# With nothing learnt but the linear layer, the last stage's features are needed.
+QUICK = replace(PATCHES, backbone="resnet18")
+
+VOLUMES = replace(
+    PATCHES,
+    backbone="unet3d_small",
+    published=False,
+    input=Input(96, crop_first=False),
+    batch=4,
+    tiles_seen=1200,
+    epochs=40,
+)
+
+SEGMENTATION = replace(
+    PATCHES,
+    input=Input(128, crop_first=False),
+    head_rate=1e-2,
+    batch=4,
+    schedule="cosine",
+    tiles_seen=1200,
+    epochs=80,
+    balance=0.25,
+)
+SEGMENTATION_3D = replace(
+    SEGMENTATION, backbone=VOLUMES.backbone, published=False, input=VOLUMES.input, tiles_seen=600
+)
+
+CONTRAST = replace(
+    PATCHES,
+    views=_BOLD,
+    temperature=0.2,
+    head_rate=3e-3,
+    momentum=0.9,
+    batch=32,
+    schedule="cosine",
+    remeasures_norm=False,
+    tiles_seen=8000,
+    fewest_epochs=10,
+    epochs=40,
+)
+RESTORATION = replace(CONTRAST, views=_GENTLE, learning_rate=5e-4, batch=16, crop=128)
+RESTORATION_3D = replace(
+    RESTORATION, backbone=VOLUMES.backbone, published=False, input=VOLUMES.input, crop=64, batch=4
+)
+
+# The rates above suit ResNets' published weights, which are large. These suit other starts.
+LOWER_RATE = 1e-3
+RATE_WITHOUT_BATCH_NORM = 1e-4
+
+
+def pretraining(method: Method, dimensions: int) -> Recipe:
+    if method == "ctl":
+        return replace(CONTRAST, input=CONTRAST.input._replace(kind="grey+lbp"))
+    if method in ("simclr", "simsiam"):
+        return CONTRAST if method == "simclr" else replace(CONTRAST, projection=(128, 512))
+    if method == "rotation":
+        return replace(RESTORATION, learning_rate=CONTRAST.learning_rate)
+    return RESTORATION if dimensions == 2 else RESTORATION_3D
+
+
+def fine_tuning(task: Task, dimensions: int, quick: bool) -> Recipe:
+    if task == "segmentation":
+        return SEGMENTATION if dimensions == 2 else SEGMENTATION_3D
+    return VOLUMES if task == "volumes" else QUICK if quick else PATCHES

@@ -1,0 +1,88 @@
+"""A run's recipe: the named one, then what its parent fixes, then its user's options."""
+
+from dataclasses import replace
+from typing import Any
+
+from torch import nn
+
+from octcadx.errors import UserError
+from octcadx.learning.networks.backbones import WIDTHS_3D, fixed_size, known_backbone
+from octcadx.learning.recipes import default, paper
+from octcadx.learning.recipes.recipe import Recipe
+from octcadx.study.card import Card
+from octcadx.study.config import PretrainConfig, RunConfig
+from octcadx.study.settings import Settings
+from octcadx.study.work import dimensions_of, work_of
+
+_CONTRASTIVE = ("ctl", "simclr", "simsiam")
+_OPTIONS = ("batch", "learning_rate", "temperature", "mask", "hidden_share")
+
+
+def resolve(config: RunConfig, parent: Card | None, settings: Settings) -> Recipe:
+    recipe = _named(config, parent)
+    backbone = known_backbone(config.backbone or (parent or recipe).backbone)
+    if (backbone in WIDTHS_3D) != (recipe.dimensions == 3):
+        raise UserError(f"{backbone} is no backbone for work in {recipe.dimensions}D.")
+    form = recipe.input
+    if settings.ready_cut and recipe.dimensions == 2:
+        form = form._replace(crop_first=True)
+    if side := fixed_size(backbone):
+        form = form._replace(size=side, crop_first=True)
+    form = form._replace(size=config.size or form.size, kind=config.input_kind or form.kind)
+    published = config.start == "published" or (recipe.published and config.start != "random")
+    if parent:
+        _refuse_changes(config, backbone, parent)
+        form, published = parent.input._replace(crop_first=form.crop_first), parent.published
+    elif published and backbone in WIDTHS_3D:
+        raise UserError(f"{backbone} has no published weights. Start from 'random' ones.")
+
+    recipe = replace(recipe, backbone=backbone, input=form, published=published)
+    if side:  # views and crops keep the one size that it takes
+        views = recipe.views and replace(recipe.views, scale=1)
+        recipe = replace(recipe, crop=form.size, views=views)
+    given = {name: value for name in _OPTIONS if (value := getattr(config, name, None))}
+    if config.epochs:
+        schedule = "cosine" if recipe.schedule == "cycles" else recipe.schedule
+        given |= {"epochs": config.epochs, "tiles_seen": None, "schedule": schedule}
+    if config.batch and recipe.optimiser == "lars":  # SimCLR scales its rate to the batch
+        given.setdefault("learning_rate", recipe.learning_rate * config.batch / recipe.batch)
+    return replace(recipe, **given)
+
+
+def suited_to(encoder: Any, recipe: Recipe, config: RunConfig, parent: Card | None) -> Recipe:
+    """A default recipe's rate and frozen stages are those of a ResNet with published weights."""
+    if config.recipe == "paper":
+        return recipe
+    if recipe.published and recipe.backbone.startswith("resnet") and hasattr(encoder, "layer1"):
+        if recipe.input.kind != "grey" and not parent:  # its early stages know only grey images
+            return replace(recipe, frozen=())
+        if parent and parent.task in _CONTRASTIVE and not isinstance(config, PretrainConfig):
+            # The full rate would wipe out what pre-training has learnt.
+            return replace(recipe, learning_rate=config.learning_rate or default.LOWER_RATE)
+        return recipe
+    norms = nn.BatchNorm2d | nn.BatchNorm3d
+    has_batch_norm = any(isinstance(module, norms) for module in encoder.modules())
+    rate = default.LOWER_RATE if has_batch_norm else default.RATE_WITHOUT_BATCH_NORM
+    return replace(recipe, frozen=(), learning_rate=config.learning_rate or rate, head_rate=3e-3)
+
+
+def _named(config: RunConfig, parent: Card | None) -> Recipe:
+    dimensions, work = dimensions_of(config, parent), work_of(config, parent)
+    if isinstance(config, PretrainConfig):
+        source = paper if config.recipe == "paper" else default
+        recipe: Recipe = source.pretraining(config.method, dimensions)
+        return recipe
+    assert work != "pretraining"
+    if config.recipe == "paper":
+        return paper.fine_tuning(work, dimensions, parent.task if parent else None)
+    return default.fine_tuning(work, dimensions, config.recipe == "quick")
+
+
+def _refuse_changes(config: RunConfig, backbone: str, parent: Card) -> None:
+    for what, asked, fixed in (
+        ("backbone", backbone, parent.backbone),
+        ("input", config.input_kind, parent.input_kind),
+        ("size", config.size, parent.input_size),
+    ):
+        if asked not in (None, fixed):
+            raise UserError(f"'{config.parent}' has the {what} {fixed}, which cannot be changed.")

@@ -1,0 +1,41 @@
+"""What the loop trains. A method is a task: its views, its head and its loss."""
+
+from collections.abc import Iterable
+from typing import Generic, TypeVar
+
+from torch import Tensor, nn
+
+from octcadx.learning.examples import Batch
+from octcadx.learning.networks.network import Network
+from octcadx.learning.recipes.recipe import Recipe
+from octcadx.learning.share import Share
+
+Lesson = TypeVar("Lesson")
+Figures = dict[str, float]
+
+
+class Task(nn.Module, Generic[Lesson]):
+    network: Network
+    fewest_tiles = 1
+    """That a process needs in a step."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+
+    def prepare(self, batch: Batch, share: Share) -> Lesson:
+        """What the network is shown, and what it should answer. Always at full precision."""
+        raise NotImplementedError
+
+    def loss(self, lesson: Lesson, share: Share) -> Tensor:
+        """The mean over this process's windows."""
+        raise NotImplementedError
+
+    def pictures(self, lesson: Lesson) -> dict[str, Tensor]:
+        """What the task sees of the first tile, by caption: (channels, ...) each."""
+        raise NotImplementedError
+
+    def check(self, batches: Iterable[tuple[Batch, Share]]) -> Figures:
+        """Figures on held-back patients, with at least their `loss`."""
+        losses = [self.loss(self.prepare(batch, share), share).item() for batch, share in batches]
+        return {"loss": sum(losses) / len(losses)}

@@ -1,0 +1,78 @@
+"""What a run tells its user: the loss, the time left, and a picture of what the task sees."""
+
+import io
+import json
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import torch
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+from torch import Tensor
+
+from octcadx.files import write_whole
+from octcadx.learning.examples import Example, Examples
+from octcadx.learning.share import Share
+from octcadx.learning.task import Task
+from octcadx.learning.team import Team
+from octcadx.progress import Progress, Step, duration
+from octcadx.study.runs import Held, Run
+
+_DAY = 86_400
+_TRIAL_STEPS = 4
+_TIMED_STEPS = 200
+_PREVIEW_SECONDS = 10
+
+
+class Watcher:
+    def __init__(
+        self, run: Run, task: Task[Any], examples: Examples, team: Team, progress: Progress
+    ) -> None:
+        self._run, self._task, self._examples, self._team = run, task, examples, team
+        self._progress = progress
+        self._times = deque[float](maxlen=_TIMED_STEPS)
+        self._next_preview = 0.0
+
+    def stepped(
+        self, done: int, total: int, loss: float, checked: float | None, batch: Sequence[Example]
+    ) -> None:
+        if self._team.rank:
+            return
+        if done == total or time.monotonic() > self._next_preview:
+            self._write_preview(batch[:1], done)
+            self._next_preview = time.monotonic() + _PREVIEW_SECONDS
+        # Timed from the end of the first step, which is slow on a GPU.
+        self._times.append(time.monotonic())
+        timed, hardware = len(self._times) - 1, self._team.hardware
+        left = (self._times[-1] - self._times[0]) / timed * (total - done) if timed else None
+        self._progress(Step(f"Training on {hardware}", done, total, loss, checked, left))
+        if done == _TRIAL_STEPS and left and left > _DAY and not self._run.config.allow_long:
+            raise Held(
+                f"'{self._run.name}' could take {duration(left)} on {hardware}, so it is held. "
+                "Choose fewer epochs, a smaller backbone or a GPU; or resume it to go ahead."
+            )
+
+    @torch.no_grad()
+    def _write_preview(self, tiles: Sequence[Example], seed: int) -> None:
+        task, device = self._task.eval(), self._team.device
+        lesson = task.prepare(self._examples.load(tiles, device), Share(seed, len(tiles), device))
+        pictures, captions, panels = task.pictures(lesson), [], []
+        # Past the first, channels are shown only where there is room.
+        for channel, kind in enumerate(task.recipe.input.channels[: 1 + (len(pictures) < 3)]):
+            captions += [caption + " (LBP)" * (kind == "lbp") for caption in pictures]
+            panels += _grey_levels([picture[channel] for picture in pictures.values()])
+        png, text = io.BytesIO(), PngInfo()
+        text.add_text("captions", json.dumps(captions))
+        Image.fromarray(torch.cat(panels, dim=1).numpy()).save(png, "PNG", pnginfo=text)
+        with suppress(PermissionError):  # on Windows, while a window is reading the last one
+            write_whole(self._run.preview, png.getvalue())
+
+
+def _grey_levels(planes: list[Tensor]) -> list[Tensor]:
+    """On one scale, so that they can be compared. A stack shows its middle frame."""
+    flat = torch.stack([plane[len(plane) // 2] if plane.ndim == 3 else plane for plane in planes])
+    low, high = flat.min(), flat.max()
+    return list(((flat - low) / (high - low + 1e-9) * 255).byte().cpu())

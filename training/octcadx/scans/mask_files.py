@@ -1,0 +1,58 @@
+"""A mask's file to its region numbers. These are not grey levels, so a palette is left alone."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+from PIL import Image
+
+from octcadx.errors import UserError
+
+MASK_SUFFIXES = (".tif", ".tiff", ".png", ".npy", ".npz")
+
+
+def mask_name(scan: Path) -> str:
+    """A mask is named as its scan, but for the suffix."""
+    return scan.name if scan.is_dir() else scan.stem
+
+
+def read_mask(path: Path, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    """The mask of a scan of this (frames, rows, columns)."""
+    try:
+        return _numbers(_array(path), shape)
+    except Exception as error:  # each decoder has its own family of errors
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"{path}: cannot be read as a mask: {cause}.") from error
+
+
+def _array(path: Path) -> NDArray[Any]:
+    match path.suffix.lower():
+        case ".tif" | ".tiff":
+            return tifffile.imread(path)
+        case ".png":
+            with Image.open(path) as picture:
+                return np.asarray(picture)
+        case ".npy":
+            return np.asarray(np.load(path))
+        case ".npz":
+            with np.load(path) as arrays:
+                return np.asarray(arrays[arrays.files[0] if len(arrays) == 1 else "mask"])
+    raise ValueError("it is not a TIFF, PNG, .npy or .npz file")
+
+
+def _numbers(mask: NDArray[Any], shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    fitting = (shape, shape[1:]) if shape[0] == 1 else (shape,)
+    if mask.shape[:-1] in fitting and mask.shape[-1] in (3, 4):
+        if (mask[..., 1:3] != mask[..., :1]).any():
+            raise ValueError("it has colours, where region numbers are needed")
+        mask = mask[..., 0]
+    if mask.shape not in fitting:
+        raise ValueError(f"its shape is {mask.shape}, and its scan's is {shape}")
+    if mask.max() in (255, 65_535) and np.isin(mask, (0, mask.max())).all():
+        mask = mask > 0  # black and white: the same as 0 and 1
+    numbers: NDArray[np.uint8] = np.nan_to_num(mask).astype(np.uint8)
+    if (numbers != mask).any():
+        raise ValueError("its values are not whole numbers from 0 to 255")
+    return numbers.reshape(shape)

@@ -1,0 +1,65 @@
+"""Bringing masks from files into a study."""
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from octcadx.errors import UserError
+from octcadx.progress import Progress, silent, tracked
+from octcadx.scans.mask_files import MASK_SUFFIXES, mask_name, read_mask
+from octcadx.scans.reading import visible_entries
+from octcadx.study.importing import Imported
+from octcadx.study.masks import pack, write_masks
+from octcadx.study.scans import Scan
+from octcadx.study.study import Study
+from octcadx.text import plain
+
+
+def import_masks(
+    study: Study,
+    folder: str | os.PathLike[str],
+    progress: Progress = silent,
+    blank_is_background: bool = False,
+) -> Imported:
+    """Import a folder of masks, each named as its scan is. A blank frame stays unknown."""
+    scans, files = defaultdict(list), defaultdict(list)
+    for scan in study.scans.all():
+        scans[plain(mask_name(scan.path))].append(scan)
+    for file in visible_entries(Path(folder)):
+        if file.suffix.lower() in MASK_SUFFIXES:
+            files[plain(file.stem)].append(file)
+    if not files:
+        raise UserError(f"{folder}: the folder holds no TIFF, PNG, .npy or .npz masks.")
+
+    result, packed, blank = Imported(), {}, 0
+    for name in tracked(files, "Reading masks", progress):
+        try:
+            scan, file = _only_pair(scans[name], files[name])
+            frames = study.scans.read(scan).frames
+            mask = read_mask(file, frames.shape)
+            if (mask == frames).all():
+                raise UserError(f"{file}: this is the scan itself, not its mask.")
+        except UserError as error:
+            result.failures.append(str(error))
+            continue
+        known = {n: pack(one) for n, one in enumerate(mask) if blank_is_background or one.any()}
+        packed[scan.id], blank = known, blank + len(mask) - len(known)
+    with study.database.transaction() as sql:
+        action = study.database.record(sql, "import masks")
+        for scan_id, known in packed.items():
+            write_masks(sql, action, scan_id, known)
+    result.scans, result.labels = list(packed), sum(map(len, packed.values()))
+    if blank:
+        result.notes.append(
+            f"{blank} blank frames stay unknown. If they were checked and hold nothing, import "
+            "again with blank frames as background."
+        )
+    return result
+
+
+def _only_pair(scans: list[Scan], files: list[Path]) -> tuple[Scan, Path]:
+    if len(files) > 1:
+        raise UserError(f"{files[0]}: {files[1].name} is a mask of the same scan. Keep one.")
+    if len(scans) != 1:
+        raise UserError(f"{files[0]}: the study has {len(scans) or 'no'} scans of this name.")
+    return scans[0], files[0]

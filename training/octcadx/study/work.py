@@ -1,0 +1,53 @@
+"""What a run's configuration asks for, as far as can be told without torch."""
+
+from octcadx.errors import UserError
+from octcadx.study.card import Card
+from octcadx.study.config import PretrainConfig, RunConfig
+from octcadx.study.leaks import refuse_leaks
+from octcadx.study.models import Model
+from octcadx.study.runs import Run
+from octcadx.study.study import Study
+from octcadx.study.training_set import Work, training_set
+
+
+def dimensions_of(config: RunConfig, parent: Card | None) -> int:
+    if parent and config.dimensions not in (None, parent.dimensions):
+        raise UserError(
+            f"'{config.parent}' works in {parent.dimensions}D, which cannot be changed."
+        )
+    implied = "unet3d" in (config.backbone or "") or getattr(config, "task", None) == "volumes"
+    return parent.dimensions if parent else config.dimensions or (3 if implied else 2)
+
+
+def work_of(config: RunConfig, parent: Card | None) -> Work:
+    solid = dimensions_of(config, parent) == 3
+    if isinstance(config, PretrainConfig):
+        if solid and not config.works_in_3d:
+            raise UserError(f"{config.method} does not work in 3D.")
+        return "pretraining"
+    classifying: Work = "volumes" if solid else "patches"
+    work = config.task or ("segmentation" if parent and parent.regions else classifying)
+    if work not in (classifying, "segmentation"):
+        raise UserError(f"A network in {2 + solid}D classifies {classifying}, not {work}.")
+    if work == "segmentation" and config.recipe == "quick":
+        raise UserError("The 'quick' recipe only classifies. Segment with 'default' or 'paper'.")
+    return work
+
+
+def parent_of(study: Study, config: RunConfig) -> Model | None:
+    if config.parent is None:
+        return None
+    parent = study.models.get(config.parent)
+    refuse_leaks(study, parent)
+    return parent
+
+
+def queue_run(study: Study, config: RunConfig) -> Run:
+    """Refuse at once what could only fail later. The same run, if it was killed, goes on."""
+    parent_is_queued = any(run.name == config.parent and not run.ended for run in study.runs.all())
+    if not parent_is_queued:
+        parent = parent_of(study, config)
+        work = work_of(config, parent.card if parent else None)
+        training_set(study, work).require(study.settings)
+    twin = study.runs.interrupted_twin(config)
+    return study.runs.requeue(twin) if twin else study.runs.create(config)
