@@ -42,7 +42,9 @@ class Painting(QObject):
             self._follow()
         else:
             self._viewer.layers.selection.active = self.layer
-            self.layer.mode, self.layer.visible = tool, True
+            if not self.layer.visible:  # setting it to what it is would put the tool down
+                self.layer.visible = True
+            self.layer.mode = tool
 
     def mark_clear(self) -> None:
         """She has checked this frame, and it holds no region."""
@@ -83,6 +85,7 @@ class Painting(QObject):
         self.store()
         if self.layer is not None and self.layer in self._viewer.layers:
             self._viewer.layers.remove(self.layer)
+            self._viewer.layers.selection.active = next(iter(self._viewer.layers), None)
         self.layer, self._owner, self.known, self._sent = None, None, {}, {}
         self.changed.emit()
         study, shown = self._session.study, self._session.shown

@@ -157,10 +157,10 @@ class Training(QObject):
     def _tell_of_ended(self, before: list[Run]) -> None:
         were_live = {run.id for run in before if not run.ended}
         for run in self.runs:
-            if run.ended and run.id in were_live:
-                if run.message and run.state != "cancelled":
-                    self._session.told.emit(run.message)
-                self._session.refresh()
+            if run.ended and run.id in were_live and run.message and run.state != "cancelled":
+                self._session.told.emit(run.message)
+        if any(run.state == "finished" and run not in before for run in self.runs):
+            self._session.refresh()
 
     def _recount(self) -> None:
         if (study := self._session.study) is None:

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from octcadx import read_volume
 from octcadx.imaging.grid import single_patch_grid, strip_grid, window_lefts
-from octcadx.imaging.tiles import Input, cut_tiles
+from octcadx.imaging.inputs import Input
+from octcadx.imaging.tiles import cut_tiles
 from support import noise, rows_of
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 from octcadx import UserError
-from octcadx.imaging.tiles import Input
+from octcadx.imaging.inputs import Input
 from octcadx.learning.calibration import fit_temperature
 from octcadx.learning.examples import Batch
 from octcadx.learning.hardware import seeded

@@ -124,7 +124,7 @@ def test_two_processes_contrast_as_one_does_with_the_same_total_batch(stripes, t
     settings = {"recipe": "paper", "backbone": "resnet10t", "size": 64, "epochs": 3}
     settings |= {"device": device, "precision": "full"}
     one, two = (pretrain(stripes, "simclr", devices=n, **settings) for n in (1, 2))
-    assert "2 × " in stripes.runs.get(two.id).steps()[0][-1].stage
+    assert " × 2" in stripes.runs.get(two.id).steps()[0][-1].stage
     assert losses_of(stripes, two) == pytest.approx(losses_of(stripes, one), rel=1e-3)
     assert_close(one, two, 1e-4)
 

@@ -70,8 +70,8 @@ class Banner(QFrame):
         if session.contents.active:
             return "Scoring…", "You can look and label meanwhile."
         if self._training.busy:
-            return "No model yet", "Training is under way. A verdict will appear here."
+            return "No model yet", "Training is under way."
         stock = self._training.stock
         if stock.work != "patches":
-            return "No model yet", "For a verdict, train one that classifies, in the Train tab."
+            return "No model yet", "For a verdict, train one that classifies."
         return "No model yet", stock.lacking or "Press Fine-tune, in the Train tab."

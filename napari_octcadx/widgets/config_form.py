@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit
+from magicgui.widgets import CheckBox, ComboBox, FileEdit, LineEdit
 from pydantic.fields import FieldInfo
-from qtpy.QtWidgets import QDialog, QWidget
+from qtpy.QtWidgets import QDialog, QFormLayout, QWidget
 
 from napari_octcadx.widgets.parts import button, column
 from octcadx.study.config import RunConfig
@@ -20,15 +20,14 @@ class ConfigForm(QDialog):
         self.setWindowTitle(title)
         self._kind = kind
         self.fields: dict[str, Any] = {}
-        for name, field in kind.model_fields.items():
+        rows = QFormLayout()
+        rows.setVerticalSpacing(2)
+        for name, field in kind.fields_in_order().items():
             if name not in _IN_THE_TAB:
                 self.fields[name] = widget = _widget(field)
-                widget.label = name.replace("_", " ").capitalize()
                 widget.tooltip = field.description
-        form: Any = Container(widgets=list(self.fields.values()))
-        form.margins = (0, 0, 0, 0)
-        form.native.layout().setSpacing(2)
-        column(self, form.native, button("Done", "", self.accept), margin=10)
+                rows.addRow(name.replace("_", " ").capitalize(), widget.native)
+        column(self, rows, button("Done", "", self.accept), margin=10)
 
     def config(self, **chosen: object) -> RunConfig:
         """What was typed is parsed by the configuration, as the command line's options are."""

@@ -56,7 +56,7 @@ class Panel(QScrollArea):
         notice.setStyleSheet("font-size: 8pt")
 
         content = QWidget()
-        parts = (self.study_bar, self.messages, self.banner, self.matrix, self.tabs)
+        parts = (self.study_bar, self.messages, self.banner, self.tabs.bar, self.matrix, self.tabs)
         layout = column(content, *parts, margin=4)
         layout.setStretchFactor(self.matrix, 1)
         layout.addStretch()
@@ -88,5 +88,6 @@ class Panel(QScrollArea):
         session = self.session
         page = self.tabs.current if session.study else None
         self.matrix.setVisible(session.shown is not None and page is not self.train_tab)
-        self.tabs.setVisible(session.study is not None)
+        for part in (self.tabs.bar, self.tabs):
+            part.setVisible(session.study is not None)
         session.set_painting(page is self.paint_tab)

@@ -16,7 +16,7 @@ _TASKS = {
     "Segment": "segmentation",
 }
 _STARTS = {
-    "the recipe's weights": None,
+    "the usual start": None,
     "published weights": "published",
     "random weights": "random",
 }
@@ -30,14 +30,16 @@ class RunForm(QWidget):
         self._forms: dict[bool, ConfigForm] = {}
         self.what = chooser("Pre-training needs no labels, and gives a start for fine-tuning")
         offer(self.what, _TASKS | {f"Pre-train: {method}": method for method in METHODS})
-        self.recipe = chooser("'quick' fits the last layer alone; 'paper' is as published")
+        self.recipe = chooser(
+            "The recipe: 'quick' fits the last layer alone; 'paper' is as published"
+        )
         self.origin = chooser("The weights to start from")
         self.settings = button("Settings…", "Name, backbone, epochs and more", self._open_settings)
         self.start = button("Fine-tune", "Queue this run", self._start)
         self.status = text()
         column(
             self,
-            row(self.what, QLabel("Recipe"), self.recipe, stretch=self.what),
+            row(self.what, self.recipe, stretch=self.what),
             row(QLabel("From"), self.origin, self.settings, self.start, stretch=self.origin),
             self.status,
         )

@@ -12,8 +12,8 @@ from napari_octcadx.training import Training
 from napari_octcadx.widgets.parts import button, chooser, column, offer, row, text
 from octcadx.progress import duration
 
-_PLOT_HEIGHT = 80
-_PREVIEW_WIDTH, _PREVIEW_HEIGHT = 340, 84
+_PLOT_HEIGHT = 76
+_PREVIEW_WIDTH, _PREVIEW_HEIGHT = 340, 72
 
 
 class RunView(QWidget):

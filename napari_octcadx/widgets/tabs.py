@@ -13,11 +13,13 @@ class Tabs(QWidget):
         super().__init__()
         self._pages = list(pages.values())
         self.bar = QTabBar()
+        """For the owner to place, where it stays put as pages of different heights turn."""
         self.bar.setExpanding(False)
         self.bar.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         for title in pages:
             self.bar.addTab(title)
-        column(self, self.bar, *self._pages)
+        self.bar.setDrawBase(False)
+        column(self, *self._pages)
         self.bar.currentChanged.connect(self._turn)
         self._turn()
 

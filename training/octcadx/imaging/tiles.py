@@ -4,36 +4,21 @@ Training and scoring both cut their input here, so that they cannot differ.
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from octcadx.imaging.grid import Window
-from octcadx.imaging.texture import lbp
+from octcadx.imaging.inputs import Input
 from octcadx.scans.volume import Pixels
 
-InputKind = Literal["grey", "lbp", "grey+lbp"]
-Scaling = Literal["z-score", "min-max"]
 Planes = NDArray[np.float32]
 
 _FEATURE_STRIDE = 32
 STACK_FRAMES = 32
 """The most frames that a 3D network sees at once."""
-
-
-class Input(NamedTuple):
-    size: int
-    """A window's side, once scaled."""
-    crop_first: bool
-    kind: InputKind = "grey"
-    scaling: Scaling = "z-score"
-    """Of the grey channel. Texture codes always run from 0 to 1."""
-
-    @property
-    def channels(self) -> list[str]:
-        return self.kind.split("+")
 
 
 class Tile(NamedTuple):
@@ -77,6 +62,10 @@ def slabs(frames: int) -> list[range]:
 
 
 def _planes(frame: Pixels, form: Input) -> list[Pixels]:
+    if form.kind == "grey":
+        return [frame]
+    from octcadx.imaging.texture import lbp  # numba is slow to import
+
     return [lbp(frame) if channel == "lbp" else frame for channel in form.channels]
 
 

@@ -28,7 +28,7 @@ def choose_device(wanted: str = "auto") -> torch.device:
 def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return "Apple's GPU" if device.type == "mps" else f"the CPU ({torch.get_num_threads()} threads)"
+    return "Apple's GPU" if device.type == "mps" else "the CPU"
 
 
 def choose_precision(device: torch.device, wanted: str = "auto") -> Precision:

@@ -44,7 +44,7 @@ class Team:
 
     @property
     def hardware(self) -> str:
-        return f"{self.size} × " * (self.size > 1) + describe_device(self.device)
+        return describe_device(self.device) + f" × {self.size}" * (self.size > 1)
 
     def total(self, tensor: Tensor) -> Tensor:
         """The sum over all processes, with gradients that flow back to each."""

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from octcadx.imaging.tiles import Input, InputKind, Scaling
+from octcadx.imaging.inputs import Input, InputKind, Scaling
 from octcadx.study.config import Method, Task
 from octcadx.study.patients import patient_key
 from octcadx.study.scans import Scan

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 from pydantic.fields import FieldInfo
 
-from octcadx.imaging.tiles import InputKind
+from octcadx.imaging.inputs import InputKind
 
 Method = Literal[
     "ctl",

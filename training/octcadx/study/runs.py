@@ -99,11 +99,10 @@ class Runs:
         return self._select("WHERE id = ?", run_id)[0]
 
     def named(self, name: str) -> Run:
-        """The latest run of that name."""
+        """The latest run of that name, or else the run of that number."""
         runs = self.all()
-        for run in reversed(runs):
-            if run.name == name:
-                return run
+        if found := [r for r in runs if r.name == name] or [r for r in runs if str(r.id) == name]:
+            return found[-1]
         names = ", ".join(run.name for run in runs) or "none"
         raise UserError(f"{self._database.file.parent}: no run is named '{name}'. It has: {names}.")
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from octcadx.errors import UserError
-from octcadx.imaging.tiles import Input
+from octcadx.imaging.inputs import Input
 from octcadx.learning.networks.unet import Encoder3d
 
 WIDTHS_3D = {"unet3d": 32, "unet3d_small": 8}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from octcadx.errors import UserError
-from octcadx.imaging.tiles import Input
+from octcadx.imaging.inputs import Input
 from octcadx.learning.networks.backbones import outputs_of
 from octcadx.learning.networks.unet import Decoder, Encoder3d
 

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from octcadx.errors import UserError
-from octcadx.imaging.tiles import Input
+from octcadx.imaging.inputs import Input
 from octcadx.learning.networks.backbones import make_encoder, published_config
 from octcadx.study.models import Model
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from octcadx.imaging.tiles import Input
+from octcadx.imaging.inputs import Input
 from octcadx.learning.recipes.recipe import Recipe, Views
 from octcadx.study.config import Method, Task
 

@@ -6,7 +6,7 @@ CTL: Chen, Wang and Ma, arXiv 2108.05081. The thesis: Sodha, Arizona State Unive
 import math
 from dataclasses import replace
 
-from octcadx.imaging.tiles import Input
+from octcadx.imaging.inputs import Input
 from octcadx.learning.recipes.recipe import Recipe, Views
 from octcadx.study.config import Method, Task
 
@@ -110,4 +110,7 @@ def fine_tuning(task: Task, dimensions: int, parent: str | None) -> Recipe:
     if task == "patches" and parent not in ("outpainting", "inpainting", "autoencoder", "rotation"):
         return CTL_FINE_TUNING
     thesis = OUTPAINTING if dimensions == 2 else OUTPAINTING_3D
-    return replace(thesis, views=None, optimiser="adam", learning_rate=1e-3, momentum=0.9)
+    form = thesis.input._replace(crop_first=task == "patches")
+    return replace(
+        thesis, input=form, views=None, optimiser="adam", learning_rate=1e-3, momentum=0.9
+    )

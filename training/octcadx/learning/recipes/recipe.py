@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from octcadx.imaging.tiles import Input
+from octcadx.imaging.inputs import Input
 from octcadx.learning.networks.backbones import WIDTHS_3D
 
 
