@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -44,7 +45,9 @@ def plain_patches(path: Path) -> torch.Tensor:
 
 
 def plain_network() -> torch.nn.Module:
-    network = timm.create_model("resnet18", in_chans=1, num_classes=5)
+    """The default recipe's: ResNet-18 without its last stage."""
+    network = timm.create_model("resnet18", in_chans=1)
+    network.layer4, network.fc = torch.nn.Identity(), torch.nn.Linear(256, 5)
     return network.to(memory_format=torch.channels_last)
 
 
@@ -66,6 +69,33 @@ def plain_epoch(paths: list[Path], count: int) -> None:
         optimiser.step()
 
 
+def plain_ctl_epoch(paths: list[Path]) -> None:
+    """The paper's task on ResNet-18, with scikit-image in the loader."""
+    frames = np.concatenate([tifffile.imread(path) for path in paths])
+    patches = [frame[50:650, x : x + 600] for frame in frames for x in range(0, 601, 100)]
+    network = timm.create_model("resnet18", in_chans=1, num_classes=128)
+    optimiser = torch.optim.Adam(network.to(memory_format=torch.channels_last).parameters())
+    for start in range(0, len(patches), 32):
+        codes = [local_binary_pattern(one, 32, 4, "ror") for one in patches[start : start + 32]]
+        small = [Image.fromarray(np.float32(one / one.max())).resize((224, 224)) for one in codes]
+        maps = torch.tensor(np.array(small))[:, None]
+        embedded = torch.nn.functional.normalize(network(torch.cat([maps, maps.flip(3)])))
+        similarity = (embedded @ embedded.T / 0.5).fill_diagonal_(-1e4)
+        partners = torch.arange(len(embedded)).roll(len(maps))
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(similarity, partners).backward()
+        optimiser.step()
+
+
+def time_ctl(folder: Path, paths: list[Path]) -> None:
+    study = octcadx.Study.create(folder)
+    octcadx.import_scans(study, paths)
+    settings = {"recipe": "paper", "backbone": "resnet18", "epochs": 1, "device": "cpu"}
+    ours = seconds(lambda: octcadx.pretrain(study, "ctl", **settings))
+    count = study.models.all()[0].card.fitted_tiles
+    report(f"a CTL epoch of {count} patches, Python", ours, seconds(lambda: plain_ctl_epoch(paths)))
+
+
 def python(*arguments: object) -> str:
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
@@ -85,10 +115,12 @@ def main(folder: Path) -> None:
         theirs = seconds(lambda image=image: local_binary_pattern(image, 32, 4, "ror"), 3)
         report("LBP of {} × {} pixels".format(*image.shape), ours, theirs)
 
-    train = octcadx.finetune  # its imports are not timed, and nor are the baseline's
-    ours = seconds(lambda: train(study, epochs=1, device="cpu"))
+    import_module("octcadx.learning.performing")  # the baseline's imports are not timed either
+    ours = seconds(lambda: octcadx.finetune(study, epochs=1, device="cpu"))
     count = sum(study.models.get().card.fitted_labels.values())
     report(f"an epoch of {count} patches, Python", ours, seconds(lambda: plain_epoch(paths, count)))
+
+    time_ctl(folder / "ctl", paths[:2])
 
     fresh = iter(
         sorted((simulate(folder / "fresh", 22, 405, volumes=2).parent / "scans").iterdir())

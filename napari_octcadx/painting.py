@@ -14,6 +14,7 @@ from octcadx.study.masks import Mask
 from octcadx.study.study import Study
 
 _PAUSE_MS = 300
+_BRUSH = ("selected_label", "brush_size")
 
 
 class Painting(QObject):
@@ -27,6 +28,9 @@ class Painting(QObject):
         self._viewer, self._session = viewer, session
         self._owner: tuple[Study, int] | None = None
         self._sent: dict[int, Mask] = {}
+        self._clear: set[int] = set()
+        """Frames that she has said hold nothing, which a stroke that is undone leaves so."""
+        self._brush: dict[str, int] = {}
         self._lane = Lane(self, session.told.emit)
         # napari's undo and redo announce themselves only as a redraw, as a frame step does.
         self._store_soon = QTimer(self)
@@ -50,7 +54,8 @@ class Painting(QObject):
         """She has checked this frame, and it holds no region."""
         frame = self._session.cell[0]
         if self.layer is not None and not self.layer.data[frame].any():
-            self._send({frame: None if frame in self._sent else self.layer.data[frame].copy()})
+            self._clear ^= {frame}
+            self._send({frame: self.layer.data[frame].copy() if frame in self._clear else None})
 
     def store(self) -> None:
         if self.layer is None:
@@ -59,7 +64,7 @@ class Painting(QObject):
         for frame, mask in enumerate(self.layer.data):
             sent = self._sent.get(frame)
             if mask.any() if sent is None else not np.array_equal(mask, sent):
-                changes[frame] = mask.copy() if mask.any() else None
+                changes[frame] = mask.copy() if mask.any() or frame in self._clear else None
         self._send(changes)
 
     def _send(self, changes: dict[int, Mask | None]) -> None:
@@ -83,6 +88,8 @@ class Painting(QObject):
 
     def _follow(self) -> None:
         self.store()
+        if self.layer is not None:
+            self._brush = {name: getattr(self.layer, name) for name in _BRUSH}
         if self.layer is not None and self.layer in self._viewer.layers:
             self._viewer.layers.remove(self.layer)
             self._viewer.layers.selection.active = next(iter(self._viewer.layers), None)
@@ -100,10 +107,13 @@ class Painting(QObject):
         for frame, mask in known.items():
             masks[frame] = mask
         self.known = self._sent = known
+        self._clear = {frame for frame, mask in known.items() if not mask.any()}
         self.layer = self._viewer.add_labels(
             masks, name="Mask", metadata={OURS: True}, opacity=0.45, **placement(shown)
         )
         self.layer.brush_size = max(masks.shape[1:]) // 25 + 1
+        for name, value in self._brush.items():
+            setattr(self.layer, name, value)
         self.layer.events.paint.connect(self._after_stroke)
         self.layer.events.set_data.connect(self._after_redraw)
         self.use("paint")

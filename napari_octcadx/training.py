@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -135,7 +136,9 @@ class Training(QObject):
             if not (run := _to_show(runs, chosen, trace.run_id)):
                 return runs, trace, [], 0, b""
             same = run.id == trace.run_id
-            preview = run.preview.read_bytes() if run.preview.exists() else b""
+            preview = trace.preview * same
+            with suppress(OSError):  # there is none yet, or on Windows it is being replaced
+                preview = run.preview.read_bytes()
             return runs, trace if same else Trace(run.id), *run.steps(position * same), preview
 
         def take(news: tuple[list[Run], Trace, list[Step], int, bytes]) -> None:

@@ -115,6 +115,8 @@ def test_mixed_precision_starts_from_the_loss_of_full_precision(stripes, device)
         ({"task": "volumes"}, "pathology of a low-risk class"),
         ({"task": "segmentation"}, "paint or import"),
         ({"task": "patches", "dimensions": 3}, "classifies volumes, not patches"),
+        ({"backbone": "inception_v3", "start": "random", "size": 64}, "cannot take a size of 64"),
+        ({"recipe": "quick", "input_kind": "grey+lbp"}, "cannot use grey"),
         ({"size": 100}, "multiple of 32"),
         ({"name": "random"}, "cannot name a run"),
         ({"learning_rate": 1e30, "size": 64}, "diverged"),
@@ -124,6 +126,11 @@ def test_what_cannot_be_trained_is_refused_with_its_cause(stripes, options, caus
     with pytest.raises(UserError, match=cause):
         finetune(stripes, **options)
     assert stripes.models.all() == []
+
+
+def test_a_batch_of_one_tile_does_not_crash_batch_norm(stripes):
+    settings = {"backbone": "resnest14d", "start": "random", "size": 64, "epochs": 1}
+    assert finetune(stripes, memory=0.001, **settings).card.fitted_tiles == 5
 
 
 def test_with_no_network_and_no_weights_there_is_one_plain_message(stripes, tmp_path):

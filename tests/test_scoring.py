@@ -55,7 +55,7 @@ def test_a_ready_cut_model_crops_each_window_of_a_volume_first(patch_study, scan
     octcadx.import_scans(patch_study, [tmp_path / "cut"])
     model, volume = octcadx.finetune(patch_study, recipe="quick"), read_volume(scans_of("EP")[0])
     top = patch_study.settings.grid(volume).tops[0]
-    logits = plain_logits(model, volume.frames[0, top : top + 600, 200:800], 192).mean(dim=(1, 2))
+    logits = plain_logits(model, volume.frames[0, top : top + 600, 200:800], 224).mean(dim=(1, 2))
     mi, cc = logits.softmax(0).tolist()
     prediction = Scoring(patch_study, model).predict(volume)
     assert prediction.probabilities[0, 2] == pytest.approx([mi, 0, 0, 0, cc], abs=1e-4)

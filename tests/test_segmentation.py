@@ -79,9 +79,7 @@ def test_a_segmenter_learns_from_painted_frames_alone(cysts, tmp_path, dimension
 
 def test_segmentation_takes_over_a_pre_trained_decoder_too(cysts, tmp_path):
     parent = octcadx.pretrain(cysts, "outpainting", size=64, epochs=1)
-    child = finetune(
-        cysts, task="segmentation", start=parent.name, epochs=1, learning_rate=1e-9, recipe="paper"
-    )
+    child = finetune(cysts, task="segmentation", start=parent.name, epochs=1, learning_rate=1e-9)
     before, after = load_file(parent.weights), load_file(child.weights)
     names = [name for name in after if name.startswith("decoder.") and name.endswith("weight")]
     assert names
@@ -152,3 +150,36 @@ def test_a_blank_frame_erases_nothing_and_is_background_only_if_she_says_so(cyst
     done = document("import", cysts.folder, "--masks", tmp_path / "masks", "--blank-is-background")
     assert done["labels"] == 24
     assert [mask.max() for mask in cysts.masks.of(1).values()] == [3, 0, 0, 0]
+
+
+def test_white_keeps_its_number_among_masks_that_have_other_regions(study, tmp_path):
+    octcadx.import_scans(study, [write_scan(tmp_path / f"{n}.png", n) for n in (1, 2)])
+    white = 255 * np.tri(24, 32, dtype=np.uint8)[None]
+    write_scan(tmp_path / "first" / "1.tif", pixels=white)
+    write_scan(tmp_path / "first" / "2.tif", pixels=np.maximum(white, 128))
+    write_scan(tmp_path / "later" / "1.tif", pixels=white)
+    for folder in ("first", "later"):
+        import_masks(study, tmp_path / folder)
+        assert study.masks.of(1)[0].max() == 255
+
+
+def test_a_region_that_one_patient_alone_has_is_learnt_whoever_she_is(cysts):
+    for scan in (1, 2, 3, 4):
+        cysts.masks.give(scan, {0: np.full((64, 64), 10 + scan, np.uint8)})
+    assert finetune(cysts, task="segmentation", size=64, epochs=1).card.regions == (
+        0,
+        3,
+        11,
+        12,
+        13,
+        14,
+    )
+
+
+def test_a_run_that_failed_for_lack_of_regions_resumes_with_those_painted_since(cysts):
+    for scan in (1, 2, 3, 4):
+        cysts.masks.give(scan, {scan - 1: np.zeros((64, 64), np.uint8)})
+    with pytest.raises(UserError, match="only background"):
+        finetune(cysts, task="segmentation", size=64, epochs=1, name="a")
+    cysts.masks.give(1, {0: np.ones((64, 64), np.uint8)})
+    assert octcadx.resume(cysts, "a").card.regions == (0, 1)

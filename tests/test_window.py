@@ -177,12 +177,17 @@ def test_paint_train_and_see_the_segmentation(window, study, scans_of):
     window.click(panel.paint_tab.clear)
     window.wait(lambda: panel.paint_tab.status.text().startswith("Frame 1 is clear. 2 of 3"))
     window.assert_fits()
+    painting.layer.paint((1, 300, 300), 1)
+    window.wait(lambda: study.masks.of(1)[1].any())
+    window.press("Ctrl+Z")
+    window.wait(lambda: not study.masks.of(1)[1].any())
 
     window.press("Down")
+    painting.layer.selected_label = 7
     painting.layer.paint((2, 300, 300), 7)
     window.press("PgDown")  # at once
     window.wait(lambda: window.session.shown.scan.id == 2 and painting.layer is not None)
-    assert not painting.layer.data.any()
+    assert (painting.layer.data.any(), painting.layer.selected_label) == (False, 7)
     assert [int(mask.max()) for mask in study.masks.of(1).values()] == [1, 0, 7]
     assert (list(study.masks.index()), study.labels.all(), window.message) == ([1], [], "")
 
@@ -192,7 +197,10 @@ def test_paint_train_and_see_the_segmentation(window, study, scans_of):
     form.form.fields["size"].value, form.form.fields["epochs"].value = 64, 2
     window.wait(lambda: "with a mask: 3" in form.status.text())
     window.click(form.start)
+    window.wait(lambda: form.origin.count() == 4)
+    form.origin.setCurrentIndex(3)
     window.wait(lambda: "Segmentation" in viewer.layers)
+    assert form.config().start == "segmentation-1"
     stored = study.models.segmentation(study.models.all()[0], window.session.shown.volume.digest)
     assert np.array_equal(viewer.layers["Segmentation"].data, stored.regions)
     assert (window.headline, "Mask" in viewer.layers) == ("No model yet", False)

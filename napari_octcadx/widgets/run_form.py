@@ -88,7 +88,9 @@ class RunForm(QWidget):
     def _draw(self) -> None:
         session, training, stock = self._session, self._training, self._training.stock
         queued = [run.name for run in training.runs if not run.ended]
-        names = [model.name for model in session.contents.models] + queued
+        # A run that has just finished is not yet among the models, and must stay chosen.
+        coming = [run.name for run in training.runs if not run.resumable]
+        names = [model.name for model in session.contents.models] + coming
         offer(self.origin, _STARTS | {f"run {name}": name for name in names})
         self.start.setText("Queue" if queued else "Pre-train" if self._pretrains else "Fine-tune")
         self.start.setEnabled(stock.lacking is None)

@@ -19,9 +19,9 @@ def on_cpu(tensors: Tensors) -> Tensors:
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, fingerprint: str) -> None:
+    def __init__(self, file: Path, fingerprint: str) -> None:
         """A checkpoint with another fingerprint is of other data or settings, and is not read."""
-        self._file, self._fingerprint = folder / "checkpoint.safetensors", fingerprint
+        self._file, self._fingerprint = file, fingerprint
 
     def write(self, groups: dict[str, Tensors], numbers: dict[str, Any]) -> None:
         flat = {f"{group}/{k}": v for group, some in groups.items() for k, v in some.items()}

@@ -10,6 +10,7 @@ import torch
 from octcadx.errors import UserError
 
 Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
+NO_ROOM = "Even the smallest batch does not fit in memory. Choose a smaller backbone or size."
 
 
 def choose_device(wanted: str = "auto") -> torch.device:

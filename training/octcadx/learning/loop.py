@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 from octcadx.learning.checkpoint import Checkpoint, Tensors, on_cpu
-from octcadx.learning.examples import Examples
+from octcadx.learning.examples import Example, Examples
 from octcadx.learning.schedule import Schedule
 from octcadx.learning.share import Share, derived_seed
-from octcadx.learning.stepping import Stepper
+from octcadx.learning.stepping import Stepper, at_least_two
 from octcadx.learning.task import Figures, Task
 from octcadx.learning.team import Team
 from octcadx.learning.watching import Watcher
@@ -65,9 +65,11 @@ class Loop:
         if not self.schedule.checks_after(epochs):
             return None
         if self._task.recipe.remeasures_norm and epochs == self.schedule.end:
-            _remeasure_norm(self._task, self._fitting, self._team.device)
+            plan = self._stepper.fitted_to_memory(self._fitting.plan(0)[:_BATCHES_FOR_NORM])
+            _remeasure_norm(self._task, self._fitting, plan, self._team.device)
         if self._validation.all:
-            figures = check(self._task, self._validation, self._team.device)
+            plan = self._stepper.fitted_to_memory(self._validation.plan(0))
+            figures = check(self._task, self._validation, plan, self._team.device)
         figures = self._team.fabric.broadcast(figures)  # so that all stop together
         if self.schedule.review(epochs, figures):
             may_worsen = self.schedule.keeps_best and epochs < self.schedule.end
@@ -98,22 +100,26 @@ class Loop:
 
 
 @torch.no_grad()
-def check(task: Task[Any], examples: Examples, device: torch.device) -> Figures:
+def check(
+    task: Task[Any], examples: Examples, plan: list[list[Example]], device: torch.device
+) -> Figures:
     """With the same batches and views every time, so that two checks can be compared."""
-    plan = enumerate(examples.plan(0))
     return task.eval().check(
-        (examples.load(batch, device), Share(seed, len(batch), device)) for seed, batch in plan
+        (examples.load(batch, device), Share(seed, len(batch), device))
+        for seed, batch in enumerate(plan)
     )
 
 
 @torch.no_grad()
-def _remeasure_norm(task: Task[Any], examples: Examples, device: torch.device) -> None:
+def _remeasure_norm(
+    task: Task[Any], examples: Examples, plan: list[list[Example]], device: torch.device
+) -> None:
     norms = [m for m in task.eval().modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)]
     momenta = [norm.momentum for norm in norms]
     for norm in norms:
         norm.train().reset_running_stats()
         norm.momentum = None  # a plain mean of the batches
-    for batch in examples.plan(0)[: _BATCHES_FOR_NORM * bool(norms)]:
+    for batch in map(at_least_two, plan if norms else []):
         task.loss(examples.load(batch, device), Share(0, len(batch), device))
     for norm, momentum in zip(norms, momenta, strict=True):
         norm.eval().momentum = momentum

@@ -14,7 +14,7 @@ from octcadx.learning.checkpoint import Checkpoint, on_cpu
 from octcadx.learning.classification import Classification
 from octcadx.learning.cutting import Cutter
 from octcadx.learning.examples import Examples, TileFile
-from octcadx.learning.hardware import seeded
+from octcadx.learning.hardware import NO_ROOM, is_out_of_memory, seeded
 from octcadx.learning.loop import Loop, check
 from octcadx.learning.networks.backbones import make_encoder
 from octcadx.learning.networks.network import UNet
@@ -31,7 +31,7 @@ from octcadx.study.config import PretrainConfig
 from octcadx.study.runs import Run
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
-from octcadx.study.training_set import class_counts, settled_training_set, validation_scans
+from octcadx.study.training_set import Target, class_counts, settled_training_set, validation_scans
 from octcadx.study.work import parent_of, work_of
 
 
@@ -39,7 +39,12 @@ def perform(study: Study, run: Run, progress: Progress, by_torchrun: bool = Fals
     """Each process of a run calls this, and the first of them stores the model."""
     # Beside the run, since the system's temporary folder may be held in memory.
     with TemporaryFile(dir=run.folder) as scratch, seeded(run.config.seed):
-        _Performance(study, run, progress, by_torchrun).carry_out(TileFile(scratch))
+        try:
+            _Performance(study, run, progress, by_torchrun).carry_out(TileFile(scratch))
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise UserError(NO_ROOM) from error
+            raise
 
 
 class _Performance:
@@ -62,7 +67,13 @@ class _Performance:
         read = replace(self.chosen, labelled={scan: self.chosen.labelled[scan] for scan in tiles})
         if read.lacking(settings):
             raise UserError("\n".join([*notes, "Too little that is readable remains to train on."]))
-        held = validation_scans(settings, read.labelled, self.seen.has_fitted)
+        strata = read.labelled
+        if self.work == "segmentation":  # a rare region must stay among those fitted
+            strata = {
+                scan: [Target(f"region {n}") for example in examples for n in example.regions]
+                for scan, examples in tiles.items()
+            }
+        held = validation_scans(settings, strata, self.seen.has_fitted)
         fitted = [scan for scan in tiles if scan not in held]
         counts = class_counts(read.labelled[scan] for scan in fitted)
         classes = [name for name in settings.classes if counts[name]]
@@ -73,7 +84,7 @@ class _Performance:
 
         task = self._task(fitting)
         identity = f"{self.recipe}{[(scan.digest, scan in held) for scan in tiles]}"
-        checkpoint = Checkpoint(self.run.folder, hashlib.sha256(identity.encode()).hexdigest())
+        checkpoint = Checkpoint(self.run.checkpoint, hashlib.sha256(identity.encode()).hexdigest())
         epochs, figures = self._train(task, fitting, validation, checkpoint)
         if self.team.rank:
             return
@@ -113,7 +124,9 @@ class _Performance:
         """The epochs that it took, and its figures on held-back patients."""
         if isinstance(task, Classification) and self.config.recipe == "quick":
             task.to(self.team.device).fit_head(fitting, self.progress)
-            return 0, check(task, validation, self.team.device) if validation.all else {}
+            return 0, check(
+                task, validation, validation.plan(0), self.team.device
+            ) if validation.all else {}
         loop = Loop(task, fitting, validation, self.team, self.config.memory)
         watcher = Watcher(self.run, task, fitting, self.team, self.progress)
         figures = loop.run(self.config.seed, checkpoint, watcher)

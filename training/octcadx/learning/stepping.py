@@ -12,14 +12,13 @@ from torch import Tensor, nn
 
 from octcadx.errors import UserError
 from octcadx.learning.examples import Example, Examples
-from octcadx.learning.hardware import free_bytes, is_out_of_memory
+from octcadx.learning.hardware import NO_ROOM, free_bytes, is_out_of_memory
 from octcadx.learning.share import Share, derived_seed
 from octcadx.learning.task import Task
 from octcadx.learning.team import Team
 
 # Of the free memory, for what the forward pass keeps. The backward pass needs room too.
 _USABLE = 0.5
-_NO_ROOM = "Even the smallest batch does not fit in memory. Choose a smaller backbone or size."
 
 
 class _Running(nn.Module):
@@ -61,7 +60,7 @@ class Stepper:
             if self._team.size > 1:  # the others cannot be called back from their step
                 raise UserError("A batch did not fit in memory. Limit it with the memory option.")
             if self.capacity == 0 or len(pieces) == len(self._pieces(batch, capacity=1)):
-                raise UserError(_NO_ROOM)
+                raise UserError(NO_ROOM)
         if not math.isfinite(loss):
             raise UserError("Training diverged, and no model was made. Lower the learning rate.")
         self._stepping.step()
@@ -76,6 +75,10 @@ class Stepper:
                     some[name] = torch.empty_like(weights[index]).copy_(moment)
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
 
+    def fitted_to_memory(self, plan: list[list[Example]]) -> list[list[Example]]:
+        """For passes that each process makes alone."""
+        return [batch[piece] for batch in plan for piece in self._pieces(batch)]
+
     def _pieces(self, batch: Sequence[Example], capacity: int | None = None) -> list[slice]:
         needed = math.ceil(_values(batch) / ((capacity or self.capacity) * self._team.size))
         most = max(len(batch) // (self._task.fewest_tiles * self._team.size), 1)
@@ -86,7 +89,7 @@ class Stepper:
         self.optimiser.zero_grad()
         total = torch.zeros((), device=team.device)
         for number, piece in enumerate(pieces):
-            tiles = batch[piece]
+            tiles = at_least_two(batch[piece])
             # Too few tiles to share are done by every process alike.
             shared = team.size > 1 and len(tiles) >= task.fewest_tiles * team.size
             part = _even_parts(len(tiles), team.size)[team.rank] if shared else slice(0, len(tiles))
@@ -95,7 +98,8 @@ class Stepper:
             )
             torch.manual_seed(derived_seed(seed, number, team.rank + 1))  # for dropout
             lesson = task.prepare(self._examples.load(tiles[part], team.device), share)
-            weight = _windows(tiles[part]) / _windows(batch) * (team.size if shared else 1)
+            weight = _windows(tiles[part]) / _windows(tiles) * (team.size if shared else 1)
+            weight *= _windows(batch[piece]) / _windows(batch)
             with team.fabric.no_backward_sync(self._running, enabled=piece is not pieces[-1]):
                 with team.sharing_batch_norm(shared):
                     loss = self._running(partial(task.loss, lesson, share)) * weight
@@ -129,6 +133,11 @@ class Stepper:
         )
         capacity = max(int(_USABLE * free / sum(kept.values()) * _values(trial)), 1)
         return int(team.fabric.all_gather(torch.tensor(capacity)).min())  # type: ignore[union-attr]
+
+
+def at_least_two(tiles: Sequence[Example]) -> Sequence[Example]:
+    """Some 2D backbones have batch norm on a pooled map, which one tile alone would crash."""
+    return [*tiles, *tiles] if len(tiles) == 1 and len(tiles[0].shape) == 3 else tiles
 
 
 def _optimiser(task: Task[Any]) -> torch.optim.Optimizer:

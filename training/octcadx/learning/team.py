@@ -28,7 +28,11 @@ class Team:
         if self.local_size > present:
             raise UserError(f"{self.local_size} GPUs were asked for, and there are {present}.")
         self.size = self.local_size * machines
-        several = DDPStrategy(broadcast_buffers=False, find_unused_parameters=True)
+        several = DDPStrategy(
+            broadcast_buffers=False,
+            find_unused_parameters=True,
+            process_group_backend="gloo" if os.name == "nt" else None,  # Windows has no NCCL
+        )
         self.fabric = Fabric(
             accelerator=device.type,
             devices=self.local_size,

@@ -34,7 +34,7 @@ class Watcher:
         self._run, self._task, self._examples, self._team = run, task, examples, team
         self._progress = progress
         self._times = deque[float](maxlen=_TIMED_STEPS)
-        self._next_preview = 0.0
+        self._next_preview, self._warned = 0.0, run.warned.exists()
 
     def stepped(
         self, done: int, total: int, loss: float, checked: float | None, batch: Sequence[Example]
@@ -49,7 +49,9 @@ class Watcher:
         timed, hardware = len(self._times) - 1, self._team.hardware
         left = (self._times[-1] - self._times[0]) / timed * (total - done) if timed else None
         self._progress(Step(f"Training on {hardware}", done, total, loss, checked, left))
-        if done == _TRIAL_STEPS and left and left > _DAY and not self._run.config.allow_long:
+        allowed = self._run.config.allow_long or self._warned
+        if timed == _TRIAL_STEPS - 1 and left and left > _DAY and not allowed:
+            self._run.warned.touch()
             raise Held(
                 f"'{self._run.name}' could take {duration(left)} on {hardware}, so it is held. "
                 "Choose fewer epochs, a smaller backbone or a GPU; or resume it to go ahead."

@@ -50,8 +50,8 @@ def _numbers(mask: NDArray[Any], shape: tuple[int, ...]) -> NDArray[np.uint8]:
         mask = mask[..., 0]
     if mask.shape not in fitting:
         raise ValueError(f"its shape is {mask.shape}, and its scan's is {shape}")
-    if mask.max() in (255, 65_535) and np.isin(mask, (0, mask.max())).all():
-        mask = mask > 0  # black and white: the same as 0 and 1
+    if mask.max() == 65_535 and np.isin(mask, (0, 65_535)).all():
+        mask = mask // 257  # white, as 8 bits have it
     numbers: NDArray[np.uint8] = np.nan_to_num(mask).astype(np.uint8)
     if (numbers != mask).any():
         raise ValueError("its values are not whole numbers from 0 to 255")

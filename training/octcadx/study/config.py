@@ -55,7 +55,9 @@ class _Config(BaseModel):
     )
     epochs: int | None = _option("Passes over the data.", ge=1, le=1_000_000)
     batch: int | None = _option("Patches in a step, over all devices.", ge=2, le=65_536)
-    learning_rate: float | None = _option("The learning rate at its highest.", gt=0)
+    learning_rate: float | None = _option(
+        "The encoder's highest rate; the other layers' follows it.", gt=0
+    )
     seed: int = _option("Fixes all that is random.", 0, ge=0, lt=2**31)
     device: Literal["auto", "cpu", "cuda", "mps"] = _option(
         "Where to train; 'auto' takes a GPU if there is one.", "auto"

@@ -4,15 +4,19 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+
 from octcadx.errors import UserError
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.mask_files import MASK_SUFFIXES, mask_name, read_mask
 from octcadx.scans.reading import visible_entries
 from octcadx.study.importing import Imported
-from octcadx.study.masks import pack, write_masks
+from octcadx.study.masks import pack, unpack, write_masks
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 from octcadx.text import plain
+
+_WHITE = 255
 
 
 def import_masks(
@@ -32,6 +36,7 @@ def import_masks(
         raise UserError(f"{folder}: the folder holds no TIFF, PNG, .npy or .npz masks.")
 
     result, packed, blank = Imported(), {}, 0
+    regions: set[int] = set()
     for name in tracked(files, "Reading masks", progress):
         try:
             scan, file = _only_pair(scans[name], files[name])
@@ -42,8 +47,12 @@ def import_masks(
         except UserError as error:
             result.failures.append(str(error))
             continue
+        regions.update(np.flatnonzero(np.bincount(mask.ravel())).tolist())
         known = {n: pack(one) for n, one in enumerate(mask) if blank_is_background or one.any()}
         packed[scan.id], blank = known, blank + len(mask) - len(known)
+    if regions - {0} == {_WHITE} and not _has_region(study, _WHITE):  # black and white is 0 and 1
+        for known in packed.values():
+            known.update({frame: pack(unpack(png).clip(max=1)) for frame, png in known.items()})
     with study.database.transaction() as sql:
         action = study.database.record(sql, "import masks")
         for scan_id, known in packed.items():
@@ -55,6 +64,12 @@ def import_masks(
             "again with blank frames as background."
         )
     return result
+
+
+def _has_region(study: Study, number: int) -> bool:
+    return any(
+        number in mask for scan in study.masks.index() for mask in study.masks.of(scan).values()
+    )
 
 
 def _only_pair(scans: list[Scan], files: list[Path]) -> tuple[Scan, Path]:

@@ -36,7 +36,7 @@ class Masks:
     def read(self, number: int) -> tuple[int, Mask]:
         """A mask's frame and pixels, whether or not it is still in force."""
         ((frame, png),) = self._database.rows("SELECT frame, pixels FROM masks WHERE id=?", number)
-        return frame, np.asarray(Image.open(io.BytesIO(png)))
+        return frame, unpack(png)
 
     def give(self, scan: int, frames: Mapping[int, Mask | None]) -> None:
         """Store frames' masks. None makes a frame unknown again."""
@@ -49,6 +49,10 @@ def pack(mask: Mask) -> bytes:
     png = io.BytesIO()
     Image.fromarray(mask).save(png, "PNG")
     return png.getvalue()
+
+
+def unpack(png: bytes) -> Mask:
+    return np.asarray(Image.open(io.BytesIO(png)))
 
 
 def write_masks(

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -60,6 +60,24 @@ class Run:
         """A picture of what the task sees, with its panels' names in the PNG text `captions`."""
         return self.folder / "preview.png"
 
+    @property
+    def training_set(self) -> Path:
+        return self.folder / "training-set.json"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoint.safetensors"
+
+    @property
+    def warned(self) -> Path:
+        """Exists once its user has been told that it could take days."""
+        return self.folder / "warned"
+
+    @property
+    def starting(self) -> Path:
+        """Exists from its being queued until a process holds it."""
+        return self.folder / "starting"
+
     def steps(self, start: int = 0) -> tuple[list[Step], int]:
         """The progress from byte `start` on, and where to go on reading."""
         if not self.log.exists():
@@ -90,6 +108,7 @@ class Runs:
             run = Run(run_id, config, "waiting", "", self._folder(run_id))
             run.folder.mkdir(parents=True, exist_ok=True)
             run.log.write_bytes(b"")
+            run.starting.touch()
         return run
 
     def all(self) -> list[Run]:
@@ -110,20 +129,22 @@ class Runs:
         """A killed run with these very settings, if the study's data has not changed since."""
         changed = "SELECT max(id) FROM history WHERE kind NOT IN ('run', 'activate', 'evaluate')"
         runs = self._select(f"WHERE action > ({changed}) ORDER BY id DESC")
-        return next((r for r in runs if r.state == "interrupted" and r.config == config), None)
+        asked = config.model_dump(exclude={"allow_long"})
+        killed = (run for run in runs if run.state == "interrupted")
+        return next(
+            (r for r in killed if r.config.model_dump(exclude={"allow_long"}) == asked), None
+        )
 
     def requeue(self, run: Run) -> Run:
-        """Queue a stopped run again. To resume a held one is to accept how long it takes."""
-        config = run.config.model_copy(update={"allow_long": True} if run.state == "held" else {})
-        run.folder.mkdir(parents=True, exist_ok=True)
-        run.log.touch()
+        """Queue a stopped run again."""
         with self._database.transaction() as sql:
-            if not sql.execute(
-                "UPDATE runs SET state = 'waiting', message = '', config = ? "
-                f"WHERE id = ? AND NOT {_LIVE} AND state != 'finished'",
-                (config.model_dump_json(), run.id),
-            ).rowcount:
+            query = f"UPDATE runs SET state = 'waiting', message = '' WHERE id = ? AND NOT {_LIVE}"
+            if not sql.execute(f"{query} AND state != 'finished'", (run.id,)).rowcount:
                 raise UserError(f"'{run.name}' is {run.state}, so there is nothing to resume.")
+            run.folder.mkdir(parents=True, exist_ok=True)
+            run.starting.touch()
+            if not run.checkpoint.exists():  # it starts over, so it may as well have today's labels
+                run.training_set.unlink(missing_ok=True)
         return self.get(run.id)
 
     def cancel(self, run_id: int) -> None:
@@ -141,6 +162,7 @@ class Runs:
         """Wait for a run's turn, and hold it while it trains. The listener raises Cancelled."""
         # The system frees the lock when a process dies, which is how others can tell.
         with self._lock(run.id), run.log.open("ab", buffering=0) as log:
+            run.starting.unlink(missing_ok=True)
             log.truncate(run.steps()[1])  # a line that a power cut left unfinished
 
             def report(step: Step) -> None:
@@ -194,9 +216,9 @@ class Runs:
     def _is_dead(self, run: Run) -> bool:
         if run.ended:
             return False
-        queued = run.log.stat().st_mtime if run.log.exists() else 0
-        if run.state == "waiting" and time.time() - queued < _START_UP_SECONDS:
-            return False  # its process may not have taken the lock yet
+        with suppress(FileNotFoundError):
+            if time.time() - run.starting.stat().st_mtime < _START_UP_SECONDS:
+                return False
         try:
             with self._lock(run.id).acquire(blocking=False):
                 return True

@@ -90,7 +90,7 @@ def training_set(study: Study, work: Work = "patches") -> TrainingSet:
 
 def settled_training_set(study: Study, run: Run, work: Work) -> TrainingSet:
     """A run's set, as it was when the run first began. From then on no patient changes sides."""
-    file = run.folder / "training-set.json"
+    file = run.training_set
     if file.exists():
         targets, doubtful = _STORED.validate_json(file.read_bytes())
         return _off_the_test_side(study, work, study.scans.all(), targets, doubtful)
@@ -153,4 +153,5 @@ def validation_scans(
             chosen.update(patients[patient])
     # Too few to calibrate on are better used for fitting.
     too_few = held.total() < _FEWEST_VALIDATION_LABELS or _lacking_risks(settings, held)
-    return set() if too_few and any(total) else chosen
+    classifies = total.keys() <= set(settings.classes)
+    return set() if too_few and classifies else chosen

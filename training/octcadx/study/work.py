@@ -31,6 +31,8 @@ def work_of(config: RunConfig, parent: Card | None) -> Work:
         raise UserError(f"A network in {2 + solid}D classifies {classifying}, not {work}.")
     if work == "segmentation" and config.recipe == "quick":
         raise UserError("The 'quick' recipe only classifies. Segment with 'default' or 'paper'.")
+    if config.recipe == "quick" and config.learning_rate:
+        raise UserError("The 'quick' recipe solves for its one layer, and has no learning rate.")
     return work
 
 

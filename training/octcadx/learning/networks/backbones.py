@@ -28,7 +28,7 @@ def known_backbone(typed: str) -> str:
         return name
     full = _ALIASES.get(name, name.replace(_SHORT, ""))
     try:
-        if not timm.is_model(full) or (_SHORT in name and not name.startswith("resnet")):
+        if not timm.is_model(full) or (_SHORT in name and not re.match(r"resnet\d", name)):
             raise RuntimeError
         tag = published_config(full).tag
     except RuntimeError:
@@ -95,7 +95,10 @@ def _drop_classifier(encoder: Any, form: Input) -> None:
     usual = re.compile(r"head|classifier|^fc|pre_logits|attn_pool")
     suspects = {name: part for name, part in encoder.named_children() if usual.search(name)}
     with outputs_of([inner for part in suspects.values() for inner in part.modules()]) as used:
-        encoder.eval().forward_features(torch.zeros(1, len(form.channels), form.size, form.size))
+        try:
+            encoder.eval().forward_features(torch.zeros(1, len(form.channels), *[form.size] * 2))
+        except (RuntimeError, AssertionError) as error:
+            raise UserError(f"This backbone cannot take a size of {form.size}: {error}") from error
     for name, part in suspects.items():
         if not any(inner in used for inner in part.modules()):
             setattr(encoder, name, nn.Identity())

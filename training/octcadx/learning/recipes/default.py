@@ -8,6 +8,8 @@ from octcadx.study.config import Method, Task
 
 QUICK_PENALTY = 10.0
 QUICK_ITERATIONS = 150
+QUICK_READY_CUT_SIZE = 224
+"""That of the published weights' own training, which a frozen network cannot leave."""
 
 # Never upside down, since decay with depth marks the classes.
 _GENTLE = Views(tilt=0.12, sides=(0.89, 1.13), shift=0.09, unmoved=0.25, gain=0.2)
@@ -28,7 +30,7 @@ PATCHES = Recipe(
     batch=16,
     schedule="cycles",
     warm_up=0.2,
-    tiles_seen=2200,
+    tiles_seen=2400,
     fewest_epochs=4,
     epochs=30,
     remeasures_norm=True,

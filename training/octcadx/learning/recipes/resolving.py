@@ -15,7 +15,7 @@ from octcadx.study.settings import Settings
 from octcadx.study.work import dimensions_of, work_of
 
 _CONTRASTIVE = ("ctl", "simclr", "simsiam")
-_OPTIONS = ("batch", "learning_rate", "temperature", "mask", "hidden_share")
+_OPTIONS = ("batch", "temperature", "mask", "hidden_share")
 
 
 def resolve(config: RunConfig, parent: Card | None, settings: Settings) -> Recipe:
@@ -25,7 +25,8 @@ def resolve(config: RunConfig, parent: Card | None, settings: Settings) -> Recip
         raise UserError(f"{backbone} is no backbone for work in {recipe.dimensions}D.")
     form = recipe.input
     if settings.ready_cut and recipe.dimensions == 2:
-        form = form._replace(crop_first=True)
+        size = default.QUICK_READY_CUT_SIZE if config.recipe == "quick" else form.size
+        form = form._replace(size=size, crop_first=True)
     if side := fixed_size(backbone):
         form = form._replace(size=side, crop_first=True)
     form = form._replace(size=config.size or form.size, kind=config.input_kind or form.kind)
@@ -36,6 +37,9 @@ def resolve(config: RunConfig, parent: Card | None, settings: Settings) -> Recip
     elif published and backbone in WIDTHS_3D:
         raise UserError(f"{backbone} has no published weights. Start from 'random' ones.")
 
+    if config.recipe == "quick" and published and not parent and form.kind == "grey+lbp":
+        raise UserError("Frozen published weights cannot use grey+lbp. Choose another recipe.")
+
     recipe = replace(recipe, backbone=backbone, input=form, published=published)
     if side:  # views and crops keep the one size that it takes
         views = recipe.views and replace(recipe.views, scale=1)
@@ -45,25 +49,33 @@ def resolve(config: RunConfig, parent: Card | None, settings: Settings) -> Recip
         schedule = "cosine" if recipe.schedule == "cycles" else recipe.schedule
         given |= {"epochs": config.epochs, "tiles_seen": None, "schedule": schedule}
     if config.batch and recipe.optimiser == "lars":  # SimCLR scales its rate to the batch
-        given.setdefault("learning_rate", recipe.learning_rate * config.batch / recipe.batch)
+        given["learning_rate"] = recipe.learning_rate * config.batch / recipe.batch
     return replace(recipe, **given)
 
 
 def suited_to(encoder: Any, recipe: Recipe, config: RunConfig, parent: Card | None) -> Recipe:
-    """A default recipe's rate and frozen stages are those of a ResNet with published weights."""
-    if config.recipe == "paper":
+    """Settle the learning rates, which depend on what the encoder is made of."""
+    if config.recipe != "paper":
+        recipe = _default_rates(encoder, recipe, config, parent)
+    if config.learning_rate is None:
         return recipe
+    head_rate = recipe.head_rate and recipe.head_rate * config.learning_rate / recipe.learning_rate
+    return replace(recipe, learning_rate=config.learning_rate, head_rate=head_rate)
+
+
+def _default_rates(encoder: Any, recipe: Recipe, config: RunConfig, parent: Card | None) -> Recipe:
+    """A default recipe's rate and frozen stages are those of a ResNet with published weights."""
     if recipe.published and recipe.backbone.startswith("resnet") and hasattr(encoder, "layer1"):
         if recipe.input.kind != "grey" and not parent:  # its early stages know only grey images
             return replace(recipe, frozen=())
         if parent and parent.task in _CONTRASTIVE and not isinstance(config, PretrainConfig):
             # The full rate would wipe out what pre-training has learnt.
-            return replace(recipe, learning_rate=config.learning_rate or default.LOWER_RATE)
+            return replace(recipe, learning_rate=default.LOWER_RATE)
         return recipe
     norms = nn.BatchNorm2d | nn.BatchNorm3d
     has_batch_norm = any(isinstance(module, norms) for module in encoder.modules())
     rate = default.LOWER_RATE if has_batch_norm else default.RATE_WITHOUT_BATCH_NORM
-    return replace(recipe, frozen=(), learning_rate=config.learning_rate or rate, head_rate=3e-3)
+    return replace(recipe, frozen=(), learning_rate=rate, head_rate=3e-3)
 
 
 def _named(config: RunConfig, parent: Card | None) -> Recipe:
