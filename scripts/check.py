@@ -25,5 +25,12 @@ if __name__ == "__main__":
     screen = ("xvfb-run", "-a", "-s", "-screen 0 1366x768x24") if sys.platform == "linux" else ()
     # Two files at a time, with half the cores each. One file has all the windows, and the focus.
     os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // 2, 1)))
-    pytest = (BIN / "python", "-m", "pytest", "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder")
+    pytest = (
+        BIN / "python",
+        "-m",
+        "pytest",
+        "--numprocesses=2",
+        "--dist=loadfile",
+        "--no-loadscope-reorder",
+    )
     run(*screen, *pytest, *sys.argv[1:])
