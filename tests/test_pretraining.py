@@ -19,12 +19,12 @@ TINY = {"size": 64, "epochs": 1}
 
 @pytest.fixture(scope="module")
 def retina(tmp_path_factory):
-    """80 real scans of training patients, with no labels."""
+    """240 real scans of training patients, with no labels."""
     if not SHARED.is_dir():
         pytest.skip("the shared data is absent")
     folder = tmp_path_factory.mktemp("retina")
     rows = [row for row in rows_of(SHARED / "retina" / "table.csv") if row["split"] == "train"]
-    lines = [f"{SHARED / 'retina' / row['path']},{row['patient']},train" for row in rows[::6]]
+    lines = [f"{SHARED / 'retina' / row['path']},{row['patient']},train" for row in rows[::2]]
     study = octcadx.Study.create(folder / "study", octcadx.Settings(ready_cut=True))
     octcadx.import_table(study, write_table(folder, "path,patient,split", *lines))
     return study
@@ -34,11 +34,11 @@ def retina(tmp_path_factory):
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_learns_on_real_scans(retina, method, device):
     steps = []
-    settings = {"size": 64, "epochs": 8, "batch": 12, "device": device}
+    settings = {"size": 64, "epochs": 3, "batch": 12, "device": device}
     model = pretrain(retina, method, steps.append, **settings)
     losses = [step.loss for step in steps if step.loss is not None]
     checked = [step.validation_loss for step in steps if step.validation_loss is not None]
-    first, last = np.mean(losses[:4]), np.mean(losses[-4:])
+    first, last = np.mean(losses[:6]), np.mean(losses[-6:])
     assert last < first - 0.1 * abs(first)
     assert checked[-1] < checked[0]
     if method == "outpainting":  # on patients that it has not seen
