@@ -1,4 +1,4 @@
-"""Accuracy, through the command line: `accuracy.py demo`, or `accuracy.py retina TABLE`."""
+"""Accuracy, through the command line: `accuracy.py demo|segmentation|volumes|retina TABLE`."""
 
 import json
 import subprocess
@@ -37,6 +37,18 @@ def demo(folder: Path) -> None:
         print(f"{verdicts.total()} {name} synthetic volumes: {dict(verdicts)}")
 
 
+def synthetic_task(folder: Path, task: str) -> None:
+    """A default segmenter or volume classifier, on synthetic test patients."""
+    study, data = folder / "study", folder / "data"
+    octcadx("simulate", data, "--patients", 100, "--volumes", 1, "--frames", 4, "--seed", 5)
+    octcadx("init", study)
+    octcadx("import", study, "--table", data / "table.csv")
+    if task == "segmentation":
+        octcadx("import", study, "--masks", data / "masks", "--blank-is-background")
+    seconds = octcadx("finetune", study, "--task", task)[1]
+    print(f"synthetic, {task}: {seconds:.0f} s", octcadx("evaluate", study)[0], sep="\n")
+
+
 def retina(folder: Path, table: str) -> None:
     classes = ("--classes", "CNV,DME,DRUSEN,NORMAL", "--high-risk", "CNV,DME")
     octcadx("init", folder, *classes, "--ready-cut")
@@ -57,6 +69,8 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         if sys.argv[1:] == ["demo"]:
             demo(Path(scratch))
+        elif sys.argv[1:] in (["segmentation"], ["volumes"]):
+            synthetic_task(Path(scratch), sys.argv[1])
         elif len(sys.argv) == 3 and sys.argv[1] == "retina":
             retina(Path(scratch), sys.argv[2])
         else:

@@ -77,7 +77,7 @@ def plain_ctl_epoch(paths: list[Path]) -> None:
     optimiser = torch.optim.Adam(network.to(memory_format=torch.channels_last).parameters())
     for start in range(0, len(patches), 32):
         codes = [local_binary_pattern(one, 32, 4, "ror") for one in patches[start : start + 32]]
-        small = [Image.fromarray(np.float32(one / one.max())).resize((224, 224)) for one in codes]
+        small = [Image.fromarray(np.float32(one / 2**32)).resize((224, 224)) for one in codes]
         maps = torch.tensor(np.array(small))[:, None]
         embedded = torch.nn.functional.normalize(network(torch.cat([maps, maps.flip(3)])))
         similarity = (embedded @ embedded.T / 0.5).fill_diagonal_(-1e4)

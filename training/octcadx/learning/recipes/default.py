@@ -53,16 +53,17 @@ VOLUMES = replace(
 
 SEGMENTATION = replace(
     PATCHES,
-    input=Input(128, crop_first=False),
-    head_rate=1e-2,
-    batch=4,
+    input=Input(96, crop_first=False),
+    learning_rate=3e-3,
+    head_rate=3e-3,
+    momentum=0.9,
+    batch=8,
     schedule="cosine",
-    tiles_seen=1200,
-    epochs=80,
-    balance=0.25,
+    tiles_seen=2000,
+    epochs=120,
 )
 SEGMENTATION_3D = replace(
-    SEGMENTATION, backbone=VOLUMES.backbone, published=False, input=VOLUMES.input, tiles_seen=600
+    SEGMENTATION, backbone=VOLUMES.backbone, published=False, batch=4, tiles_seen=600
 )
 
 CONTRAST = replace(
