@@ -88,7 +88,7 @@ class _Performance:
         epochs, figures = self._train(task, fitting, validation, checkpoint)
         if self.team.rank:
             return
-        card = self._card(task, fitted, held, counts, len(fitting.all), epochs, figures)
+        card = self._card(task, fitted, held, counts, fitting, epochs, figures)
         notes += [read.left_out] if read.doubtful else []
         weights = save(on_cpu(task.network.state_dict()))
         self.study.models.add(self.run, card, weights, "\n".join(notes))
@@ -124,9 +124,9 @@ class _Performance:
         """The epochs that it took, and its figures on held-back patients."""
         if isinstance(task, Classification) and self.config.recipe == "quick":
             task.to(self.team.device).fit_head(fitting, self.progress)
-            return 0, check(
-                task, validation, validation.plan(0), self.team.device
-            ) if validation.all else {}
+            if not validation.all:
+                return 0, {}
+            return 0, check(task, validation, validation.plan(0), self.team.device)
         loop = Loop(task, fitting, validation, self.team, self.config.memory)
         watcher = Watcher(self.run, task, fitting, self.team, self.progress)
         figures = loop.run(self.config.seed, checkpoint, watcher)
@@ -138,14 +138,14 @@ class _Performance:
         fitted: list[Scan],
         held: set[Scan],
         counts: Counter[str],
-        tiles: int,
+        fitting: Examples,
         epochs: int,
         figures: Figures,
     ) -> Card:
         settings, recipe, labelled = self.study.settings, self.recipe, self.chosen.labelled
         outputs: dict[str, Any] = {}
         if isinstance(task, Classification):
-            classes = [name for name in settings.classes if counts[name]]
+            classes = fitting.classes
             outputs = {
                 "classes": classes,
                 "high_risk": list(filter(settings.is_high_risk, classes)),
@@ -156,6 +156,7 @@ class _Performance:
         elif isinstance(task, Segmenting):
             outputs = {"regions": task.regions, "fitted_labels": {"masks": counts.total()}}
         scans = [*fitted, *held]
+        synthetic_parent = self.parent is not None and self.parent.card.synthetic
         return Card(
             task=getattr(self.config, "method", self.work),
             backbone=recipe.backbone,
@@ -173,15 +174,11 @@ class _Performance:
             seed=self.config.seed,
             device=self.team.device.type,
             versions={name: version(name) for name in ("napari-octcadx", "torch", "timm")},
-            synthetic=any(one.synthetic for one in [*scans, *self._ancestry]),
-            fitted_tiles=tiles,
+            synthetic=synthetic_parent or any(scan.synthetic for scan in scans),
+            fitted_tiles=len(fitting.all),
             validation_accuracy=figures.pop("accuracy", None),
             temperature=figures.pop("temperature", None),
             validation=figures,
             seen=self.seen.plus(scans, fitted if outputs else []),
             **outputs,
         )
-
-    @property
-    def _ancestry(self) -> list[Any]:
-        return [self.parent.card] if self.parent else []
