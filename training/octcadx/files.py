@@ -3,11 +3,24 @@
 import os
 from pathlib import Path
 
+from octcadx.errors import UserError
+
 
 def write_whole(file: Path, content: bytes) -> None:
-    draft = file.with_name(f"{file.name}.draft")
-    with draft.open("wb") as stream:
-        stream.write(content)
-        stream.flush()
-        os.fsync(stream.fileno())
-    draft.replace(file)
+    draft = file.with_name(f"{file.name}.{os.getpid()}.draft")  # two may write one file
+    try:
+        with draft.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_new(file: Path, content: bytes) -> None:
+    """For an export, whose path a user typed: it may be her only copy of something else."""
+    if file.exists():
+        raise UserError(f"{file}: exists already. Choose another name.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(file, content)

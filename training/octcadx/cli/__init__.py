@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from octcadx.cli import demo, models, results, studies, training
+from octcadx.cli import demo, labels, models, results, studies, training
 from octcadx.cli.output import complain
 from octcadx.errors import MENDABLE, describe
 
@@ -22,6 +22,9 @@ app.command()(demo.simulate)
 app.command()(studies.init)
 app.command("import")(studies.import_)
 app.command()(studies.view)
+app.command()(labels.suggest)
+app.command()(labels.labels)
+app.command()(studies.export)
 app.command()(training.pretrain)
 app.command()(training.finetune)
 app.command()(training.runs)

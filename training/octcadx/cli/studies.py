@@ -1,4 +1,4 @@
-"""Commands that make, fill and open a study."""
+"""Commands that make, fill, export from and open a study."""
 
 import subprocess
 import sys
@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 import octcadx
+from octcadx.cli.models import summary
 from octcadx.cli.output import (
     JsonOption,
     StudyArgument,
@@ -75,12 +76,22 @@ def import_(
     blank_is_background: Annotated[
         bool, typer.Option("--blank-is-background", help="A mask's blank frames were checked.")
     ] = False,
+    model: Annotated[Path | None, typer.Option(help="A model that a study exported.")] = None,
     json: JsonOption = False,
 ) -> None:
-    """Add scans, a table of scans, patch labels or masks to a study."""
-    if [bool(paths), bool(table), bool(patch_labels), bool(masks)].count(True) != 1:
-        raise UserError("Name one thing to import: scans, a --table, --patch-labels or --masks.")
+    """Add scans, a table of scans, patch labels, masks or a model to a study."""
+    if sum(map(bool, (paths, table, patch_labels, masks, model))) != 1:
+        raise UserError(
+            "Name one thing to import: scans, a --table, --patch-labels, --masks or a --model."
+        )
     opened = octcadx.Study(study)
+    if model:
+        added = octcadx.import_model(opened, model)
+        if json:
+            say_json(summary(added))
+        else:
+            say(f"Added '{added.name}'. It is not active: see `octcadx models --help`.")
+        return
     with progress_bars() as progress:
         if table:
             result = octcadx.import_table(opened, table, progress)
@@ -98,6 +109,32 @@ def import_(
     for note in result.notes:
         complain(note)
     exit_on(result.failures)
+
+
+def export(
+    study: StudyArgument,
+    labels: Annotated[Path | None, typer.Option(help="A CSV file for all the labels.")] = None,
+    patches: Annotated[
+        Path | None, typer.Option(help="A new folder for labelled patches, in class folders.")
+    ] = None,
+    model: Annotated[Path | None, typer.Option(help="A file for one model.")] = None,
+    name: Annotated[str | None, typer.Option(help="That model. Default: the active one.")] = None,
+) -> None:
+    """Write a study's labels, labelled patches or a model, for another study to import."""
+    if sum(map(bool, (labels, patches, model))) != 1:
+        raise UserError("Name one thing to export: --labels, --patches or a --model.")
+    opened = octcadx.Study(study)
+    if labels:
+        say(f"Wrote {octcadx.export_labels(opened, labels):,} labels to {labels}.")
+    elif model:
+        say(f"Wrote '{octcadx.export_model(opened, model, name).name}' to {model}.")
+    elif patches:
+        with progress_bars() as progress:
+            result = octcadx.export_patches(opened, patches, progress)
+        say(f"Wrote {result.patches:,} patches to {patches}.")
+        for note in result.notes:
+            complain(note)
+        exit_on(result.failures)
 
 
 def view(

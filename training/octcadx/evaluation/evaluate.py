@@ -1,18 +1,22 @@
-"""A model's figures on a study's test patients."""
+"""A model's figures on a study's test patients, and its models' on validation patients."""
 
 from collections import defaultdict
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.vote import VERDICTS, Verdict
 from octcadx.errors import UserError
+from octcadx.evaluation.comparing import Comparison, compare_with
 from octcadx.evaluation.figures import patch_figures, proportions, two_way_counts
 from octcadx.evaluation.overlap import segmentation_figures
 from octcadx.jobs.scoring import Scoring
 from octcadx.progress import Progress, silent, tracked
 from octcadx.study.labels import Label
 from octcadx.study.leaks import refuse_leaks
+from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
@@ -45,6 +49,20 @@ def evaluate(study: Study, model: str | None = None, progress: Progress = silent
     if segments:
         return report | segmentation_figures(scoring, scans, progress)
     return report | _verdict_figures(scoring, scans, labels, progress)
+
+
+def compare_models(study: Study, progress: Progress = silent) -> Comparison:
+    """The models that classify patches, on the same validation patients."""
+
+    @lru_cache(1)
+    def loaded(model: Model) -> Scoring:
+        return Scoring(study, model)
+
+    def predict(model: Model, scan: Scan) -> Prediction:
+        stored = study.models.prediction(model, scan.digest)
+        return stored or loaded(model).predict(study.scans.read(scan))
+
+    return compare_with(study, predict, progress)
 
 
 def _verdict_figures(

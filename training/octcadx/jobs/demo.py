@@ -9,7 +9,8 @@ from octcadx.diagnosis.vote import VERDICTS
 from octcadx.errors import UserError
 from octcadx.jobs.scoring import Score, score
 from octcadx.progress import Progress, Step
-from octcadx.study.importing import import_patch_labels, import_table
+from octcadx.study.importing import import_table
+from octcadx.study.label_tables import import_patch_labels
 from octcadx.study.study import Study, study_folder
 
 _SCANS = "simulated"

@@ -1,6 +1,7 @@
-"""The worker process, where torch lives apart from the window. `workers.py` starts it.
+"""The worker process, where torch and the live model live apart from the window.
 
-`score STUDY` answers each JSON line on its input with one on its output.
+`score`, `measure` or `guide STUDY` answers each JSON line on its input, a method's name and its
+arguments, with one on its output.
 `train STUDY RUN` performs a run, whose progress and outcome are in the study. torchrun may start
 it, on several machines.
 """
@@ -9,40 +10,56 @@ import json
 import os
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
+from pydantic import validate_call
+from pydantic_core import to_jsonable_python
+
 from octcadx.errors import UserError, describe
+from octcadx.jobs.measuring import Measuring
 from octcadx.jobs.scoring import Scoring
 from octcadx.jobs.workers import kill_children
+from octcadx.labelling.guide import Guide
 from octcadx.progress import silent
 from octcadx.study.study import Study
 
 _SECONDS_FOR_THE_LEADER_TO_REPORT = 20
 
 
-def serve_scores(study: Study) -> None:
+class _Results:
+    """Keeps a model of each role loaded."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._loaded = study, dict[str, Scoring]()
+
+    def hardware(self) -> str:
+        from octcadx.learning.hardware import choose_device, describe_device
+
+        return describe_device(choose_device())
+
+    def store(self, name: str, path: Path, digest: str) -> None:
+        model, loaded = self._study.models.get(name), self._loaded
+        if model.role not in loaded or loaded[model.role].model.id != model.id:
+            loaded[model.role] = Scoring(self._study, model)
+        scoring = loaded[model.role]
+        volume = scoring.read(self._study.scans.with_digest(digest) or path)
+        (scoring.segment if model.role == "segmentation" else scoring.predict)(volume)
+
+
+_SERVICES = {"score": _Results, "measure": Measuring, "guide": Guide}
+
+
+def serve(service: object) -> None:
     replies, sys.stdout = sys.stdout, sys.stderr  # so that no library's print reaches the window
-    loaded: dict[str, Scoring] = {}
+    method = cache(lambda name: validate_call(getattr(service, name)))
     for line in sys.stdin:
         try:
-            reply = _answer(study, json.loads(line), loaded)
+            name, *arguments = json.loads(line)
+            reply = {"result": to_jsonable_python(method(name)(*arguments))}
         except Exception as error:  # whatever it is, the window must hear of it
             reply = {"error": describe(error)}
         print(json.dumps(reply), file=replies, flush=True)
-
-
-def _answer(study: Study, request: dict[str, str], loaded: dict[str, Scoring]) -> dict[str, str]:
-    if "model" not in request:
-        from octcadx.learning.hardware import choose_device, describe_device
-
-        return {"hardware": describe_device(choose_device())}
-    model = study.models.get(request["model"])
-    if model.role not in loaded or loaded[model.role].model.id != model.id:
-        loaded[model.role] = Scoring(study, model)
-    scoring = loaded[model.role]
-    volume = scoring.read(study.scans.with_digest(request["digest"]) or Path(request["path"]))
-    (scoring.segment if model.role == "segmentation" else scoring.predict)(volume)
-    return {}
 
 
 def lead_run(study: Study, run_id: int, by_torchrun: bool) -> None:
@@ -71,8 +88,8 @@ def join_run(study: Study, run_id: int, by_torchrun: bool) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "score":
-        serve_scores(Study(sys.argv[2]))
+    if sys.argv[1] in _SERVICES:
+        serve(_SERVICES[sys.argv[1]](Study(sys.argv[2])))
     else:
         # torchrun sets both variables; Fabric gives the copies that it starts the second.
         rank = int(os.environ.get("RANK") or os.environ.get("LOCAL_RANK") or 0)

@@ -6,33 +6,45 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
 
 import psutil
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.errors import UserError
+from octcadx.labelling.guide import Guide
 from octcadx.study.models import Model
 from octcadx.study.runs import Run
 from octcadx.study.study import Study
 
 T = TypeVar("T")
+P = ParamSpec("P")
 _OTHER_LAUNCHERS_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK", "MASTER_ADDR")
+_LOW = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5)
+_IDLE = getattr(psutil, "IDLE_PRIORITY_CLASS", 19)
 
 
-def _start(*arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
+def _start(
+    *arguments: object, priority: int = _LOW, spare_cores: int = 0, **options: Any
+) -> "subprocess.Popen[bytes]":
     command = [sys.executable, "-m", "octcadx.jobs.worker", *map(str, arguments)]
     variables = {k: v for k, v in os.environ.items() if k not in _OTHER_LAUNCHERS_VARIABLES}
+    if spare_cores:
+        threads = str(max((psutil.cpu_count(logical=False) or 1) - spare_cores, 1))
+        variables = {"OMP_NUM_THREADS": threads} | variables
     # A file in the current folder must not stand in for a library.
     options["env"] = variables | {"PYTHONSAFEPATH": "1"}
     # Apart from the terminal, so that closing it ends no run, and with no console on Windows.
     flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
     process = subprocess.Popen(command, start_new_session=True, creationflags=flags, **options)
     with suppress(psutil.Error):  # the window comes first
-        psutil.Process(process.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5))
+        psutil.Process(process.pid).nice(priority)
     return process
 
 
@@ -43,14 +55,47 @@ def kill_children(pid: int) -> None:
                 child.kill()
 
 
-class ScoringWorker:
-    """A warm process that scores a study's scans. Its calls block, and take turns."""
+class _Service:
+    """A warm process, started by the first question. Its calls block, and take turns."""
 
-    def __init__(self, study: Study) -> None:
-        self._study = study
+    def __init__(self, study: Study, kind: str, title: str, **options: Any) -> None:
+        self._study, self._kind, self._title, self._options = study, kind, title, options
         self._closed = False
         self._turn = Lock()
         self.process: subprocess.Popen[bytes] | None = None
+
+    def close(self) -> None:
+        self._closed = True
+        if self.process:
+            self.process.kill()
+
+    def _ask(self, method: str, *arguments: object) -> Any:
+        with self._turn:
+            if self._closed:
+                raise UserError("The study is closed.")
+            if self.process is None or self.process.poll() is not None:
+                pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+                self.process = _start(self._kind, self._study.folder, **pipes, **self._options)
+            assert self.process.stdin and self.process.stdout
+            try:
+                question = json.dumps(to_jsonable_python([method, *arguments]))
+                self.process.stdin.write(f"{question}\n".encode())
+                self.process.stdin.flush()
+                reply = json.loads(self.process.stdout.readline())
+            except (OSError, ValueError):
+                self.process.kill()
+                self.process.wait()
+                reply = {
+                    "error": f"{self._title} stopped unexpectedly, perhaps for lack of memory."
+                }
+        if "error" in reply:
+            raise UserError(reply["error"])
+        return reply["result"]
+
+
+class ScoringWorker(_Service):
+    def __init__(self, study: Study) -> None:
+        super().__init__(study, "score", "Scoring")
 
     def predict(self, model: Model, path: Path, digest: str) -> Prediction:
         return self._result(self._study.models.prediction, model, path, digest)
@@ -60,40 +105,43 @@ class ScoringWorker:
 
     def hardware(self) -> str:
         """What a run would train on, in words."""
-        return self._ask({})["hardware"]
-
-    def close(self) -> None:
-        self._closed = True
-        if self.process:
-            self.process.kill()
+        return str(self._ask("hardware"))
 
     def _result(
         self, stored: Callable[[Model, str], T | None], model: Model, path: Path, digest: str
     ) -> T:
         if not (result := stored(model, digest)):
-            self._ask({"model": model.name, "path": str(path), "digest": digest})
+            self._ask("store", model.name, path, digest)
         if result := result or stored(model, digest):
             return result
         raise UserError(f"{path}: it has changed since it was opened.")
 
-    def _ask(self, request: dict[str, str]) -> dict[str, str]:
-        with self._turn:
-            if self._closed:
-                raise UserError("The study is closed.")
-            if self.process is None or self.process.poll() is not None:
-                pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-                self.process = _start("score", self._study.folder, **pipes)
-            assert self.process.stdin and self.process.stdout
-            try:
-                self.process.stdin.write(f"{json.dumps(request)}\n".encode())
-                reply: dict[str, str] = json.loads(self.process.stdout.readline())
-            except (OSError, ValueError):
-                self.process.kill()
-                self.process.wait()
-                reply = {"error": "Scoring stopped unexpectedly, perhaps for lack of memory."}
-        if "error" in reply:
-            raise UserError(reply["error"])
-        return reply
+
+class MeasuringWorker(_Service):
+    def __init__(self, study: Study) -> None:
+        super().__init__(study, "measure", "Measuring", priority=_IDLE, spare_cores=1)
+
+    def stint(self, first: int | None) -> tuple[int, list[str]]:
+        """As `Measuring.stint`."""
+        remaining, faults = self._ask("stint", first)
+        return remaining, faults
+
+
+class GuideWorker(_Service):
+    def __init__(self, study: Study) -> None:
+        super().__init__(study, "guide", "The live model", spare_cores=1)
+
+    def ask(
+        self, method: Callable[Concatenate[Guide, P], T], *arguments: P.args, **_: P.kwargs
+    ) -> T:
+        """What a method of `Guide` answers."""
+        answer: T = _reader(method).validate_python(self._ask(method.__name__, *arguments))
+        return answer
+
+
+@cache
+def _reader(method: Callable[..., Any]) -> TypeAdapter[Any]:
+    return TypeAdapter(get_type_hints(method)["return"])
 
 
 class TrainingWorker:

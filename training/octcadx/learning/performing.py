@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from tempfile import TemporaryFile
@@ -73,7 +74,10 @@ class _Performance:
                 scan: [Target(f"region {n}") for example in examples for n in example.regions]
                 for scan, examples in tiles.items()
             }
-        held = validation_scans(settings, strata, self.seen.has_fitted)
+        rivals = self._earlier_models()
+        held = validation_scans(
+            settings, strata, self.seen.has_fitted, lambda s: sum(r.has_fitted(s) for r in rivals)
+        )
         fitted = [scan for scan in tiles if scan not in held]
         counts = class_counts(read.labelled[scan] for scan in fitted)
         classes = [name for name in settings.classes if counts[name]]
@@ -93,6 +97,15 @@ class _Performance:
         weights = save(on_cpu(task.network.state_dict()))
         self.study.models.add(self.run, card, weights, "\n".join(notes))
         checkpoint.delete()
+
+    def _earlier_models(self) -> list[Seen]:
+        """What the models that this one will be compared with have seen."""
+        seen = []
+        for model in self.study.models.all():
+            with suppress(UserError):  # a damaged one is compared with nothing
+                if model.id < self.run.id and model.card.task == self.work:
+                    seen.append(model.card.seen)
+        return seen
 
     def _starting_encoder(self) -> Any:
         backbone, form = self.recipe.backbone, self.recipe.input

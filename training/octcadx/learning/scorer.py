@@ -1,21 +1,19 @@
 """Stored models, loaded to score or to segment volumes."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import interpolate
-from torch.nn.utils import fuse_conv_bn_eval
 
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.imaging.grid import Grid
 from octcadx.imaging.tiles import cut_tiles, slabs, stack
 from octcadx.learning.hardware import choose_device
-from octcadx.learning.networks.backbones import make_encoder
+from octcadx.learning.networks.backbones import fold_batch_norm, make_encoder
 from octcadx.learning.networks.classifier import Classifier, pool_windows
 from octcadx.learning.networks.network import Network, UNet
 from octcadx.learning.networks.weights import load_stored
@@ -105,13 +103,9 @@ class Segmenter:
 def _loaded(network: N, model: Model, device: torch.device) -> N:
     load_stored(network, model, ("encoder", "decoder", "head"))
     network.eval()
-    # Folds batch norm away, in the families whose layers are listed in the order that they run.
+    # The families whose layers are listed in the order that they run.
     if model.card.backbone.startswith(("resnet18", "resnet34", "resnet50", "resnet101", "vgg")):
-        for owner in list(network.encoder.modules()):
-            for (before, convolution), (after, norm) in pairwise(list(owner.named_children())):
-                if type(convolution) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
-                    setattr(owner, before, fuse_conv_bn_eval(convolution, norm))
-                    setattr(owner, after, nn.Identity())
+        fold_batch_norm(network.encoder)
     return network.to(device)
 
 

@@ -109,6 +109,10 @@ class Card(BaseModel):
         return Input(self.input_size, self.crop_first, self.input_kind, self.scaling)
 
     @property
+    def origin(self) -> str:
+        return self.parent or ("published" if self.published else "random")
+
+    @property
     def summary(self) -> str:
         synthetic, count = "synthetic " * self.synthetic, sum(self.fitted_labels.values())
         origin = f", from {self.parent}" if self.parent else ""

@@ -1,9 +1,15 @@
 """What a table's cells mean, as people and spreadsheets write them."""
 
 import re
+from contextlib import suppress
+from datetime import datetime
+
+from dateutil import parser
 
 from octcadx.errors import UserError
+from octcadx.study.database import timestamp
 from octcadx.study.patients import Split
+from octcadx.study.settings import Settings
 from octcadx.text import plain
 
 # R, pandas and Excel write these for no value. As an id, one would merge many patients.
@@ -31,6 +37,33 @@ def split(cell: str) -> Split | None:
     if optional(cell) and plain(cell) not in _SPLITS:
         raise UserError(f"the split '{cell}' is neither train nor test")
     return _SPLITS.get(plain(cell))
+
+
+def label(cell: str, settings: Settings) -> str | None:
+    try:
+        return settings.answer_named(cell)  # first, since a class may be named 'none'
+    except UserError:
+        if optional(cell):
+            raise
+        return None
+
+
+def time(cell: str) -> str | None:
+    """In any spelling that has one meaning. With no zone, it is this computer's."""
+    if not optional(cell):
+        return None
+    with suppress(ValueError):
+        return timestamp(datetime.fromisoformat(cell))
+    orders = (False,) if re.match(r"\d{4}\D", cell) else (False, True)
+    try:
+        # Two defaults, which differ wherever the cell leaves out a part of the date.
+        days = datetime(2000, 1, 1), datetime(2004, 3, 3)
+        readings = {parser.parse(cell, default=day, dayfirst=one) for one in orders for day in days}
+        if len(readings) == 1:
+            return timestamp(readings.pop())
+    except (ValueError, OverflowError, OSError):
+        pass
+    raise UserError(f"the time '{cell}' is not one clear date. Write it as 2027-01-31 14:30")
 
 
 def patient(cell: str) -> str | None:

@@ -58,9 +58,10 @@ class Database:
 
     def record(self, sql: sqlite3.Connection, kind: str, **detail: object) -> int:
         """Add an action to the history, and return its number."""
-        now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        query = "INSERT INTO history (time, author, kind, detail) VALUES (?, ?, ?, ?)"
-        return sql.execute(query, (now, self.author, kind, json.dumps(detail))).lastrowid or 0
+        return record_as(sql, self.author, timestamp(datetime.now(UTC)), kind, **detail)
+
+    def last_action(self) -> int:
+        return int(self.rows("SELECT coalesce(max(id), 0) FROM history")[0][0])
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
@@ -75,6 +76,16 @@ class Database:
             raise  # our fault, not the user's
         except sqlite3.DatabaseError as error:
             raise UserError(f"{self.file}: {error}. Nothing was changed.") from error
+
+
+def timestamp(time: datetime) -> str:
+    """As the history has it: text that sorts as time does."""
+    return time.astimezone(UTC).isoformat(timespec="milliseconds")
+
+
+def record_as(sql: sqlite3.Connection, author: str, time: str, kind: str, **detail: object) -> int:
+    query = "INSERT INTO history (time, author, kind, detail) VALUES (?, ?, ?, ?)"
+    return sql.execute(query, (time, author, kind, json.dumps(detail))).lastrowid or 0
 
 
 def _migrate(sql: sqlite3.Connection) -> None:

@@ -1,4 +1,4 @@
-"""Bringing scans, tables and patch labels into a study."""
+"""Bringing scans, and tables of them, into a study."""
 
 import os
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from octcadx.scans.finding import Paths, as_paths, find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.study import cells
 from octcadx.study.entries import Claim, Entry, write_entries
-from octcadx.study.labels import Answer, write_answers
 from octcadx.study.study import Study
 from octcadx.study.tables import Row, read_table, refusing
 
@@ -68,57 +67,13 @@ def import_table(
     return _write(study, _read(claims, result, progress), result)
 
 
-def import_patch_labels(
-    study: Study, table: str | os.PathLike[str], progress: Progress = silent
-) -> Imported:
-    """Label patches of the study's scans from a table: path, frame, patch and label."""
-    by_path: dict[Path, list[Row]] = {}
-    for row in read_table(Path(table), ("path", "frame", "patch", "label")):
-        with refusing(row.origin):
-            by_path.setdefault(row.path, []).append(row)
-    result, answers = Imported(), dict[tuple[int, int, int], Answer]()
-    for path in tracked(by_path, "Reading scans", progress):
-        try:
-            volume = read_volume(path)
-            if (scan := study.scans.with_digest(volume.digest)) is None:
-                raise UserError(f"{path}: not in the study. Import the scan before its labels.")
-        except UserError as error:
-            result.failures.append(str(error))
-            continue
-        result.scans.append(scan.id)
-        grid = study.settings.grid(volume)
-        for row in by_path[path]:
-            with refusing(row.origin):
-                if (label := _label(study, row)) is None:
-                    continue
-                frame = cells.whole_number(row["frame"], range(grid.shape[0]), "frame")
-                patch = cells.whole_number(row["patch"], range(grid.shape[1]), "patch")
-                answer = Answer(scan.id, grid.window(frame, patch), label)
-                if answers.setdefault((scan.id, frame, patch), answer) != answer:
-                    raise UserError("an earlier row gives this patch another label")
-    with study.database.transaction() as sql:
-        action = study.database.record(sql, "import labels")
-        write_answers(sql, action, answers.values())
-    result.labels = len(answers)
-    return result
-
-
-def _label(study: Study, row: Row) -> str | None:
-    try:
-        return study.settings.answer_named(row["label"])
-    except UserError:
-        if cells.optional(row["label"]):
-            raise
-        return None
-
-
 def _claim(study: Study, row: Row) -> Claim:
     with refusing(row.origin):
         return Claim(
             row.path,
             row.origin,
             cells.patient(row["patient"]),
-            _label(study, row),
+            cells.label(row["label"], study.settings),
             cells.clock(row["clock"]),
             cells.optional(row["site"]),
             cells.split(row["split"]),

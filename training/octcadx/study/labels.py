@@ -1,18 +1,23 @@
 """People's patch labels, with their history, undo and redo. Predictions never come here."""
 
 import sqlite3
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from octcadx.imaging.grid import Window
 from octcadx.study.database import Database
 from octcadx.study.settings import Settings
 
+How = Literal["given", "accepted", "confirmed"]
+"""Given outright, accepted as a suggestion or in a gallery, or given again at a second look."""
+
 _PLACE = "scan = ? AND frame = ? AND x = ? AND width = ?"
-_SELECT = """
-    SELECT a.scan, a.frame, a.y, a.x, a.height, a.width, a.answer, author, time
-    FROM labels JOIN answers a ON a.id = labels.answer JOIN history ON history.id = action
-    WHERE a.answer IS NOT NULL
+_IN_FORCE = "labels JOIN answers a ON a.id = labels.answer AND a.answer IS NOT NULL"
+_SELECT = f"""
+    SELECT a.scan, a.frame, a.y, a.x, a.height, a.width, a.answer, author, time,
+        CASE WHEN kind IN ('accepted', 'confirmed') THEN kind ELSE 'given' END, a.id
+    FROM {_IN_FORCE} JOIN history ON history.id = action
 """
 
 
@@ -22,6 +27,9 @@ class Label(NamedTuple):
     answer: str
     author: str
     time: str
+    how: How
+    number: int
+    """Higher for a later answer."""
 
 
 class Answer(NamedTuple):
@@ -39,17 +47,39 @@ class Labels:
         return self._select(f"{_SELECT} ORDER BY labels.scan, labels.frame, labels.x")
 
     def of(self, scan: int) -> list[Label]:
-        return self._select(f"{_SELECT} AND labels.scan = ?", scan)
+        return self._select(f"{_SELECT} WHERE labels.scan = ?", scan)
+
+    def counts(self) -> dict[int, Counter[str]]:
+        """Each labelled scan's answers, counted without reading them one by one."""
+        query = f"SELECT labels.scan, a.answer, count(*) FROM {_IN_FORCE} GROUP BY 1, 2"
+        counts: dict[int, Counter[str]] = defaultdict(Counter)
+        for scan, answer, count in self._database.rows(query):
+            counts[scan][answer] = count
+        return dict(counts)
+
+    def scans_changed_since(self, action: int) -> list[int]:
+        query = """SELECT DISTINCT scan FROM answers WHERE action IN (
+            SELECT coalesce(json_extract(detail, '$.action'), id) FROM history WHERE id > ?)"""
+        return [scan for (scan,) in self._database.rows(query, action)]
 
     def give(self, scan: int, windows: Sequence[Window], answer: str | None) -> None:
         """Label windows, or clear them with None, as one gesture that one undo takes back."""
-        answer = None if answer is None else self._settings.answer_named(answer)
+        self.give_many([Answer(scan, window, answer) for window in windows])
+
+    def give_many(self, answers: Sequence[Answer], how: How = "given") -> int:
+        """One gesture over any scans. Returns how many labels it changed."""
+        typed = {one.answer for one in answers}
+        spelt = {
+            name: None if name is None else self._settings.answer_named(name) for name in typed
+        }
+        answers = [one._replace(answer=spelt[one.answer]) for one in answers]
         author = self._database.author
         with self._database.transaction() as sql:
-            action = self._database.record(sql, "label")
-            if write_answers(sql, action, (Answer(scan, window, answer) for window in windows)):
+            action = self._database.record(sql, history_kind(how))
+            if changed := write_answers(sql, action, answers, how):
                 sql.execute("DELETE FROM undo_stack WHERE author = ? AND undone = 1", (author,))
                 sql.execute("INSERT INTO undo_stack VALUES (?, ?, 0)", (action, author))
+        return changed
 
     def undo(self) -> tuple[int, Window] | None:
         """Take back this author's last gesture. Returns its scan and first window."""
@@ -87,8 +117,22 @@ class Labels:
         return [Label(row[0], Window(*row[1:6]), *row[6:]) for row in rows]
 
 
-def write_answers(sql: sqlite3.Connection, action: int, answers: Iterable[Answer]) -> int:
-    """Put answers in force, and return how many labels that changed."""
+def history_kind(how: How) -> str:
+    return "label" if how == "given" else how
+
+
+def last_answer(sql: sqlite3.Connection, scan: int, window: Window) -> tuple[str | None, str]:
+    """The answer in force and its time, which is empty if the patch never had one."""
+    query = f"""SELECT answer, time FROM answers JOIN history ON history.id = action
+        WHERE answers.id = (SELECT answer FROM labels WHERE {_PLACE})"""
+    place = (scan, window.frame, window.left, window.width)
+    return sql.execute(query, place).fetchone() or (None, "")
+
+
+def write_answers(
+    sql: sqlite3.Connection, action: int, answers: Iterable[Answer], how: How = "given"
+) -> int:
+    """Put answers in force, and return how many that was. An accepted one replaces no label."""
     changed = 0
     for scan, window, answer in answers:
         place = (scan, window.frame, window.left, window.width)
@@ -96,7 +140,7 @@ def write_answers(sql: sqlite3.Connection, action: int, answers: Iterable[Answer
             f"SELECT id, answer FROM answers WHERE id = (SELECT answer FROM labels WHERE {_PLACE})",
             place,
         ).fetchone() or (None, None)
-        if answer != was:
+        if {"given": answer != was, "accepted": was is None, "confirmed": True}[how]:
             given = sql.execute(
                 "INSERT INTO answers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (action, scan, *window, answer, replaced),

@@ -31,6 +31,12 @@ def doubtful_scans(settings: Settings, scans: Sequence[Scan]) -> set[Scan]:
     return {s for s in others if s.once_test or shares_name(s) or (tested and s.patient is None)}
 
 
+def training_scans(settings: Settings, scans: Sequence[Scan]) -> list[Scan]:
+    """Those that are surely no test patient's."""
+    doubtful = doubtful_scans(settings, scans)
+    return [scan for scan in scans if scan.split != "test" and scan not in doubtful]
+
+
 def refuse_leaks(study: Study, model: Model) -> None:
     scans = study.scans.all()
     doubtful = doubtful_scans(study.settings, scans)

@@ -1,5 +1,6 @@
 """Trained models, and their stored predictions. A model is listed only once it is whole."""
 
+import sqlite3
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.errors import UserError
 from octcadx.files import write_whole
 from octcadx.study.card import Card, Role
+from octcadx.study.config import RunConfig
 from octcadx.study.database import Database
 from octcadx.study.runs import Cancelled, Run
 
@@ -66,6 +68,8 @@ class Models:
         for model in models:
             if (model.active and model.role == role) if name is None else model.name == name:
                 return model
+        if name is None and (idle := [model.name for model in models if model.role == role]):
+            raise UserError(f"{study}: no model is active. Make '{idle[-1]}' active, or name it.")
         if name is None:
             raise UserError(f"{study}: {_NONE_YET[role]}")
         names = ", ".join(model.name for model in models) or "none"
@@ -78,20 +82,24 @@ class Models:
         return model
 
     def add(self, run: Run, card: Card, weights: bytes, message: str) -> Model:
-        """Finish a run. The first model in a role becomes active; a later one must be chosen."""
-        folder = self._folder(run.id)
-        folder.mkdir(parents=True, exist_ok=True)
-        write_whole(folder / _WEIGHTS, weights)
-        write_whole(folder / _CARD, card.model_dump_json(indent=2).encode())
+        """Finish a run. Its model becomes active only if no other in its role is."""
+        self._write(run.id, card, weights)
         with self._database.transaction() as sql:
             finish = "UPDATE runs SET state = 'finished', message = ? WHERE id = ? AND state = ?"
             if not sql.execute(finish, (message, run.id, "running")).rowcount:
                 raise Cancelled
-            roles, name = dict(sql.execute("SELECT name, role FROM models")), run.name
-            while name in roles:
-                name += f"-{run.id}"
-            first = card.role not in ("pretrained", *roles.values())
-            sql.execute("INSERT INTO models VALUES (?, ?, ?, ?)", (run.id, name, first, card.role))
+            filled = [role for (role,) in sql.execute("SELECT role FROM models WHERE active")]
+            name = _list(sql, run.id, run.name, card.role not in ("pretrained", *filled), card.role)
+        return self.get(name)
+
+    def adopt(self, config: RunConfig, card: Card, weights: bytes) -> Model:
+        """Take in another study's model, as a run that has finished. It is not made active."""
+        with self._database.transaction() as sql:
+            action = self._database.record(sql, "import model")
+            query = "INSERT INTO runs VALUES (NULL, ?, ?, 'finished', '')"
+            number = sql.execute(query, (action, config.model_dump_json())).lastrowid or 0
+            self._write(number, card, weights)
+            name = _list(sql, number, config.name, False, card.role)
         return self.get(name)
 
     def activate(self, name: str) -> None:
@@ -121,6 +129,20 @@ class Models:
         rows = self._database.rows(query, model.id, digest)
         return safetensors.load(rows[0][0]) if rows else None
 
+    def _write(self, model_id: int, card: Card, weights: bytes) -> None:
+        folder = self._folder(model_id)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(folder / _WEIGHTS, weights)
+        write_whole(folder / _CARD, card.model_dump_json(indent=2).encode())
+
     def _folder(self, model_id: int) -> Path:
         # Numbered, since a name is the user's text and may be no valid file name.
         return self._database.file.parent / "models" / str(model_id)
+
+
+def _list(sql: sqlite3.Connection, number: int, name: str, active: bool, role: Role) -> str:
+    """Returns the name, made unique."""
+    while sql.execute("SELECT 1 FROM models WHERE name = ?", (name,)).fetchone():
+        name += f"-{number}"
+    sql.execute("INSERT INTO models VALUES (?, ?, ?, ?)", (number, name, active, role))
+    return name

@@ -34,6 +34,11 @@ class Scan:
     site: str | None
     pathology: str | None
 
+    @property
+    def owner(self) -> str:
+        """What scans are grouped by: one with no patient stands alone."""
+        return self.patient or self.digest
+
 
 class Scans:
     def __init__(self, database: Database) -> None:

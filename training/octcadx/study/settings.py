@@ -1,5 +1,6 @@
 """A study's class scheme, patch grid and vote."""
 
+import math
 import re
 from typing import Self
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.vote import Vote, cross_vote
 from octcadx.errors import UserError
-from octcadx.imaging.grid import Grid, single_patch_grid, strip_grid
+from octcadx.imaging.grid import Grid, Window, single_patch_grid, strip_grid
 from octcadx.scans.names import DEVICE_NAMES
 from octcadx.scans.volume import Volume
 from octcadx.text import plain
@@ -83,6 +84,10 @@ class Settings(BaseModel):
         if self.is_patch(len(volume.frames)):
             return single_patch_grid(volume.frames[0])
         return strip_grid(volume.frames, self.window, self.stride)
+
+    def cell_of(self, window: Window) -> tuple[int, int]:
+        """A window's (frame, patch), without reading its scan. The last may be off the stride."""
+        return window.frame, math.ceil(window.left / self.stride)
 
     def vote(self, prediction: Prediction) -> Vote:
         risk = prediction.share(self.risk_indices)

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,9 @@ from octcadx.text import plain
 MAX_TABLE_BYTES = 200_000_000
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 30
+# A spreadsheet would run text that begins like this, unless an apostrophe comes first.
+_LIKE_A_FORMULA = re.compile(r"^(?='*\s*[-+=@])")
+_GUARDED = re.compile(r"^'(?='*\s*[-+=@])")
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ def read_table(file: Path, required: tuple[str, ...]) -> list[Row]:
     rows, line = [], title_lines + 1
     try:
         for raw in reader:
-            cells = [cell.strip() for cell in raw]
+            cells = [_GUARDED.sub("", cell.strip()) for cell in raw]
             row = Row(file, line, dict(zip(header, cells, strict=False)))
             line = title_lines + reader.line_num + 1
             if any(cells[len(header) :]):
@@ -77,6 +81,14 @@ def read_table(file: Path, required: tuple[str, ...]) -> list[Row]:
     if not rows:
         raise UserError(f"{file}: there are no rows under the header.")
     return rows
+
+
+def table_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """CSV that Excel reads as UTF-8, and in which text stays text."""
+    text = io.StringIO()
+    guarded = ([_LIKE_A_FORMULA.sub("'", str(cell)) for cell in row] for row in rows)
+    csv.writer(text).writerows([header, *guarded])
+    return text.getvalue().encode("utf-8-sig")
 
 
 def _holds_rows(cell: str, separator: str, columns: int) -> bool:

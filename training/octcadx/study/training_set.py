@@ -70,9 +70,14 @@ class TrainingSet:
             raise UserError(f"{reason} {self.left_out}".strip())
 
 
-def training_set(study: Study, work: Work = "patches") -> TrainingSet:
-    targets = defaultdict(list)
-    if work == "patches":
+def training_set(study: Study, work: Work = "patches", only_counts: bool = False) -> TrainingSet:
+    """With `only_counts`, patches' targets have no windows, which is far quicker."""
+    targets: dict[int, list[Target]] = defaultdict(list)
+    if work == "patches" and only_counts:
+        for scan_id, counts in study.labels.counts().items():
+            for name in counts.keys() & set(study.settings.classes):
+                targets[scan_id] += [Target(name)] * counts[name]
+    elif work == "patches":
         for label in study.labels.all():
             if label.answer in study.settings.classes:
                 targets[label.scan].append(Target(label.answer, label.window))
@@ -134,17 +139,23 @@ def _lacking_risks(settings: Settings, counts: Counter[str]) -> str:
 
 
 def validation_scans(
-    settings: Settings, labelled: Labelled, spent: Callable[[Scan], bool] = lambda scan: False
+    settings: Settings,
+    labelled: Labelled,
+    spent: Callable[[Scan], bool] = lambda scan: False,
+    fitted_by: Callable[[Scan], int] = lambda scan: 0,
 ) -> set[Scan]:
     """Whole patients with about an eighth of each class's targets, where they can be spared.
 
-    A `spent` scan's labels were fitted by an earlier model, so its patient can check nothing.
+    A `spent` scan's labels were fitted by a parent model, so its patient can check nothing.
+    Patients who were `fitted_by` the fewest other models come first, so that all can be compared.
     """
     patients = defaultdict(list)
     for scan in labelled:
-        patients[scan.patient or scan.digest].append(scan)
+        patients[scan.owner].append(scan)
     total, held, chosen = class_counts(labelled.values()), Counter[str](), set()
-    for patient in sorted(patients, key=shuffled_place):
+    for patient in sorted(
+        patients, key=lambda p: (max(map(fitted_by, patients[p])), shuffled_place(p))
+    ):
         hers = class_counts(labelled[scan] for scan in patients[patient])
         wanted = any(held[name] < _VALIDATION_SHARE * total[name] for name in hers)
         spared = all(held[name] + hers[name] <= _MOST_HELD_BACK * total[name] for name in hers)

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import timm
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from octcadx.errors import UserError
 from octcadx.imaging.inputs import Input
@@ -81,6 +83,15 @@ def outputs_of(modules: list[nn.Module]) -> Iterator[dict[nn.Module, Any]]:
     finally:
         for hook in hooks:
             hook.remove()
+
+
+def fold_batch_norm(encoder: nn.Module) -> None:
+    """Merge each into the convolution that is listed before it, which is quicker to run."""
+    for owner in list(encoder.modules()):
+        for (before, convolution), (after, norm) in pairwise(list(owner.named_children())):
+            if type(convolution) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                setattr(owner, before, fuse_conv_bn_eval(convolution, norm))
+                setattr(owner, after, nn.Identity())
 
 
 def _add_silent_channel(first: Any) -> None:

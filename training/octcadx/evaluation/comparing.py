@@ -1,0 +1,99 @@
+"""A study's models side by side, on validation patients whom none of them has fitted."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from octcadx.diagnosis.prediction import Prediction
+from octcadx.errors import UserError
+from octcadx.evaluation.figures import patch_figures
+from octcadx.progress import Progress, silent, tracked
+from octcadx.study.card import Seen
+from octcadx.study.models import Model
+from octcadx.study.scans import Scan
+from octcadx.study.study import Study
+from octcadx.study.training_set import Labelled, training_set
+
+
+@dataclass(frozen=True)
+class Comparison:
+    patients: int
+    labels: int
+    synthetic: bool
+    figures: dict[str, dict[str, Any]]
+    """By model, as `evaluate` gives them for patches."""
+    left_out: dict[str, str]
+    """By model, why it has none."""
+    failures: list[str]
+
+    @property
+    def summary(self) -> str:
+        if not self.figures:
+            return "No model has validation patients. Label more patients, and fine-tune."
+        labels = f"{self.labels:,} {'synthetic ' * self.synthetic}labels"
+        return f"On the same {labels}, of {self.patients:,} patients whom none of them has fitted."
+
+
+def compare_with(
+    study: Study, predict: Callable[[Model, Scan], Prediction], progress: Progress = silent
+) -> Comparison:
+    """The active model is always in; then the newest first, while some patient remains."""
+    labelled, scans = training_set(study).labelled, study.scans.all()
+    shared, models, left_out = list(labelled), list[Model](), {}
+    for model in sorted(study.models.all(), key=lambda model: (not model.active, -model.id)):
+        try:
+            if model.card.task != "patches":
+                continue
+        except UserError as error:
+            left_out[model.name] = str(error)
+            continue
+        spent = _patients_fitted(model.card.seen, scans)
+        if remaining := [scan for scan in shared if scan.owner not in spent]:
+            shared, models = remaining, [*models, model]
+        else:
+            whom = "the others are compared on" if models else "have labels"
+            left_out[model.name] = f"It has fitted all the patients who {whom}."
+
+    predictions, faults = dict[tuple[int, int], np.ndarray](), dict[int, str]()
+    for model, scan in tracked([(m, s) for m in models for s in shared], "Scoring", progress):
+        try:
+            predictions[model.id, scan.id] = predict(model, scan).probabilities
+        except UserError as error:
+            faults[model.id] = str(error)
+    for model in models:  # one that cannot be loaded must not cost the others their patients
+        if not any((model.id, scan.id) in predictions for scan in shared):
+            left_out[model.name] = faults.pop(model.id)
+    models = [model for model in models if model.name not in left_out]
+    scored = [s for s in shared if models and all((m.id, s.id) in predictions for m in models)]
+    figures = {
+        model.name: _figures(study, labelled, {s: predictions[model.id, s.id] for s in scored})
+        for model in models
+    }
+    return Comparison(
+        len({scan.owner for scan in scored}),
+        max((one["count"] for one in figures.values()), default=0),
+        any(scan.synthetic for scan in scored),
+        figures,
+        left_out,
+        list(dict.fromkeys(faults.values())),
+    )
+
+
+def _patients_fitted(seen: Seen, scans: Sequence[Scan]) -> set[str]:
+    """Also those whom it met in another study, in scans that are not here to tell by."""
+    met = {scan.owner for scan in scans if seen.includes(scan)}
+    known = {scan.owner for scan in scans if seen.has_pixels(scan)}
+    return {scan.owner for scan in scans if seen.has_fitted(scan)} | (met - known)
+
+
+def _figures(study: Study, labelled: Labelled, scored: dict[Scan, np.ndarray]) -> dict[str, Any]:
+    settings, truth, rows = study.settings, [], []
+    for scan, probabilities in scored.items():
+        for answer, window, _ in labelled[scan]:
+            if window and not np.isnan(row := probabilities[settings.cell_of(window)]).any():
+                truth.append(settings.classes.index(answer))
+                rows.append(row)
+    shaped = np.reshape(rows, (len(rows), len(settings.classes)))
+    return patch_figures(truth, shaped, settings.risk_indices)

@@ -1,0 +1,67 @@
+"""Filling the feature cache, the scans that matter most first."""
+
+import time
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from more_itertools import roundrobin
+
+from octcadx.errors import UserError
+from octcadx.labelling.cache import FeatureCache
+from octcadx.labelling.sampling import by_patient
+from octcadx.study.leaks import training_scans
+from octcadx.study.scans import Scan
+from octcadx.study.study import Study
+
+if TYPE_CHECKING:
+    from octcadx.learning.features import Measurer
+
+_SCANS_WITH_DRIFTS = 600
+_STINT_SECONDS = 2
+
+
+class Measuring:
+    def __init__(self, study: Study, weights: Path | None = None) -> None:
+        self._study, self._cache, self._weights = study, FeatureCache(study), weights
+        self._measured = 0
+        self.faults: dict[int, str] = {}
+        """By scan, why it could not be read."""
+
+    def waiting(self) -> list[Scan]:
+        """Training patients' scans: the labelled ones, then a scan of each patient in turn."""
+        cached, labelled = self._cache.digests(), self._study.labels.counts()
+        self._measured = len(cached)
+        scans = training_scans(self._study.settings, self._study.scans.all())
+        done = Counter(scan.id for scan in scans if scan.digest in cached)
+        # Each patient's measured scans first, so that they take up her first turns.
+        ordered = roundrobin(*(hers[::-1] for hers in by_patient(scans, done)))
+        waiting = [scan for scan in ordered if not done[scan.id] and scan.id not in self.faults]
+        return sorted(waiting, key=lambda scan: scan.id not in labelled)
+
+    def measure(self, scan: Scan) -> None:
+        measurer = self._measurer
+        try:
+            volume = self._study.scans.read(scan)
+        except UserError as error:
+            self.faults[scan.id] = str(error)
+            return
+        grid = self._study.settings.grid(volume)
+        measured = measurer.measure(volume, grid, self._measured < _SCANS_WITH_DRIFTS)
+        self._cache.store(scan.digest, measured, volume.frames, grid)
+        self._measured += 1
+
+    def stint(self, first: int | None) -> tuple[int, list[str]]:
+        """Measure for a moment. Returns how many scans remain, and all that could not be read."""
+        waiting = sorted(self.waiting(), key=lambda scan: scan.id == first, reverse=True)
+        end = time.monotonic() + _STINT_SECONDS
+        while waiting and time.monotonic() < end:
+            self.measure(waiting.pop(0))
+        return len(waiting), list(self.faults.values())
+
+    @cached_property
+    def _measurer(self) -> "Measurer":
+        from octcadx.learning.features import Measurer
+
+        return Measurer(self._weights)

@@ -1,0 +1,1 @@
+"""Labelling that learns as it goes: cached features, the live model, and what to label next."""

@@ -1,0 +1,85 @@
+"""Patches' features and thumbnails: a file to a scan, by its pixels. It may be deleted at will."""
+
+import io
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from octcadx.files import write_whole
+from octcadx.imaging.grid import Grid, Window
+from octcadx.scans.volume import Pixels
+from octcadx.study.study import Study
+
+ENCODER = "resnet18_short.a1_in1k"
+THUMBNAIL_SIDE = 160
+_VERSION = 1
+"""Raised whenever features, tiles or readability change."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    windows: NDArray[np.int32]
+    """(patches, 5): the readable ones."""
+    features: NDArray[np.float16]
+    """(patches, features)"""
+    drifts: NDArray[np.float16]
+    """(views, features): how features move when a patch is only moved or relit. May be empty."""
+
+
+class FeatureCache:
+    def __init__(self, study: Study) -> None:
+        settings = study.settings
+        name = f"{ENCODER}-v{_VERSION}-{settings.window}-{settings.stride}-{settings.ready_cut:d}"
+        self.folder = study.folder / "cache" / name
+
+    def digests(self) -> set[str]:
+        return {file.stem for file in self.folder.glob("*.safetensors")}
+
+    def store(self, digest: str, measured: Measured, frames: Pixels, grid: Grid) -> None:
+        strips = {f"strip {n}": _strip(frames, grid, n) for n in set(measured.windows[:, 0])}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_whole(self._file(digest), save(vars(measured) | strips))
+
+    def read(self, digest: str) -> Measured | None:
+        arrays = self._arrays(digest, "windows", "features", "drifts")
+        return Measured(*arrays) if arrays else None
+
+    def thumbnail(self, digest: str, window: Window) -> NDArray[np.uint8] | None:
+        with suppress(OSError):
+            for jpeg in self._arrays(digest, f"strip {window.frame}"):
+                left = round(window.left * THUMBNAIL_SIDE / window.width)
+                box = left, 0, left + THUMBNAIL_SIDE, THUMBNAIL_SIDE
+                return np.array(Image.open(io.BytesIO(jpeg.tobytes())).crop(box))
+        return None
+
+    def _arrays(self, digest: str, *names: str) -> list[np.ndarray]:
+        """None at all if the file is absent or damaged. A damaged one goes, to be made again."""
+        try:
+            with safe_open(self._file(digest), "numpy") as file:
+                return [file.get_tensor(name) for name in names if name in set(file.keys())]
+        except SafetensorError:
+            with suppress(OSError):
+                self._file(digest).unlink()
+        except OSError:
+            pass
+        return []
+
+    def _file(self, digest: str) -> Path:
+        return self.folder / f"{digest}.safetensors"
+
+
+def _strip(frames: Pixels, grid: Grid, frame: int) -> NDArray[np.uint8]:
+    """A JPEG in which each window is a square."""
+    pixels = frames[frame, grid.tops[frame] :][: grid.height].astype(np.float32)
+    size = round(grid.columns * THUMBNAIL_SIDE / grid.width), THUMBNAIL_SIDE
+    small = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BOX))
+    grey = (small - pixels.min()) * (255 / (float(np.ptp(pixels)) or 1))
+    jpeg = io.BytesIO()
+    Image.fromarray(grey.round().clip(0, 255).astype(np.uint8)).save(jpeg, "JPEG", quality=85)
+    return np.frombuffer(jpeg.getvalue(), np.uint8)

@@ -1,0 +1,63 @@
+"""Which patches would teach the live model the most."""
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from octcadx.labelling.live import NOISE, LiveModel, margins, thinned
+from octcadx.labelling.space import Vectors, likeness
+from octcadx.labelling.table import UNLABELLED, PatchTable
+from octcadx.labelling.turns import Rows, in_turns
+
+_VARIED_FIRST = 12
+"""Labels before the model's doubts are worth following."""
+_DOUBT_SCALE = 0.3
+_ONE_AT_RANDOM_IN = 8
+"""Else it would never be asked about the patches on which it is sure and wrong."""
+_LOOKED_AT, _MOST_DOUBTED, _OTHERS = 8000, 700, 500
+
+
+def most_useful(
+    table: PatchTable, model: LiveModel, count: int, passed: Rows, seed: int
+) -> list[int]:
+    """Unlabelled rows, best first. `passed` ones are treated as asked already.
+
+    Each removes the most uncertainty about the patches that are in doubt, given those before it.
+    A patient comes a second time only when all have come once.
+    """
+    answered = np.flatnonzero(table.marks["answer"] != UNLABELLED)
+    rng = np.random.default_rng([seed, len(answered)])
+    unasked = np.setdiff1d(np.flatnonzero(table.marks["answer"] == UNLABELLED), passed)
+    rows = in_turns(rng.permutation(unasked), table.patient)[:_LOOKED_AT]
+    doubt = np.ones(len(rows), np.float32)
+    if model.knows_enough and len(model.rows) >= _VARIED_FIRST:
+        doubt = np.exp(-margins(model.scores(rows)) / _DOUBT_SCALE)
+    doubted = np.argsort(-doubt, kind="stable")[:_MOST_DOUBTED]
+    kept = np.union1d(np.arange(min(max(_OTHERS, count), len(rows))), doubted)
+    rows, doubt = rows[kept], doubt[kept]
+
+    asked = np.concatenate([thinned(table, answered), passed])
+    unknown = _uncertainty(table.vectors[rows], table.vectors[asked])
+    patient, labels = (
+        table.patient[rows],
+        np.bincount(table.patient[answered], minlength=len(table)),
+    )
+    freshness, turns = 1 / np.sqrt(1 + labels[patient]), np.zeros(len(rows))
+    chosen: list[int] = []
+    for number in range(len(answered), len(answered) + min(count, len(rows))):
+        variance = unknown.diagonal() + NOISE
+        worth = freshness * doubt * (doubt @ np.square(unknown)) / variance
+        if number % _ONE_AT_RANDOM_IN == _ONE_AT_RANDOM_IN - 1:
+            worth = rng.random(len(rows))
+        best = int(np.where(turns == turns.min(), worth, -1).argmax())
+        chosen.append(int(rows[best]))
+        turns += patient == patient[best]
+        turns[best], doubt[best] = np.inf, 0
+        unknown -= np.outer(unknown[best], unknown[best] / variance[best])
+    return chosen
+
+
+def _uncertainty(open_: Vectors, asked: Vectors) -> Vectors:
+    """The Gaussian process's covariance among open patches, once others have been asked about."""
+    kernel = likeness(asked, asked) + NOISE * np.eye(len(asked), dtype="f")
+    explained = solve_triangular(cholesky(kernel, lower=True), likeness(asked, open_), lower=True)
+    return np.asarray(likeness(open_, open_) - explained.T @ explained)

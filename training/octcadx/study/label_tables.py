@@ -1,0 +1,145 @@
+"""Patch labels as a table, out and in. What goes out comes back whole, with who and when."""
+
+import os
+from collections import defaultdict
+from datetime import UTC, datetime
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple, cast, get_args
+
+from octcadx.errors import UserError
+from octcadx.files import write_new
+from octcadx.imaging.grid import Grid, Window
+from octcadx.progress import Progress, silent, tracked
+from octcadx.scans.reading import read_volume
+from octcadx.scans.volume import Volume
+from octcadx.study import cells
+from octcadx.study.database import record_as, timestamp
+from octcadx.study.importing import Imported
+from octcadx.study.labels import Answer, How, history_kind, last_answer, write_answers
+from octcadx.study.scans import Scan
+from octcadx.study.study import Study
+from octcadx.study.tables import Row, read_table, refusing, table_bytes
+from octcadx.text import plain
+
+_NEEDED = ("path", "frame", "patch", "label")
+_HEADER = (*_NEEDED, "author", "time", "how", "patient", *Window._fields[1:], "digest")
+
+
+class _Source(NamedTuple):
+    """None stands for whoever imports, and for now."""
+
+    author: str | None
+    time: str | None
+    how: How
+
+
+def export_labels(study: Study, table: str | os.PathLike[str]) -> int:
+    """Write every label, in the order that they were given. Returns how many there are."""
+    labels = sorted(study.labels.all(), key=lambda label: label.number)
+    if not labels:
+        raise UserError(f"{study.folder}: there are no labels to export.")
+    scans, folder = {scan.id: scan for scan in study.scans.all()}, Path(table).resolve().parent
+    paths = {number: _relative(scan.path, folder) for number, scan in scans.items()}
+    rows = (
+        (
+            *(paths[label.scan], *study.settings.cell_of(label.window), label.answer),
+            *(label.author, label.time, label.how, scans[label.scan].patient or ""),
+            *(*label.window[1:], scans[label.scan].digest),
+        )
+        for label in labels
+    )
+    write_new(Path(table), table_bytes(_HEADER, rows))
+    return len(labels)
+
+
+def import_patch_labels(
+    study: Study, table: str | os.PathLike[str], progress: Progress = silent
+) -> Imported:
+    """Label patches of the study's scans from a table: path, frame, patch and label."""
+    by_scan: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in read_table(Path(table), _NEEDED):
+        by_scan[row["path"], row["digest"].lower()].append(row)
+    result, found = Imported(), dict[tuple[int, Window], tuple[int, Answer, _Source]]()
+    for (_, digest), rows in tracked(by_scan.items(), "Reading scans", progress):
+        with refusing(rows[0].origin):
+            path = rows[0].path
+        try:
+            scan, volume = _find(study, path, cells.optional(digest))
+        except UserError as error:
+            result.failures.append(str(error))
+            continue
+        result.scans.append(scan.id)
+        grid = study.settings.grid(volume)
+        for row in rows:
+            with refusing(row.origin):
+                if label := cells.label(row["label"], study.settings):
+                    answer = Answer(scan.id, _window(row, grid), label)
+                    first = found.setdefault(answer[:2], (row.line, answer, _source(row)))
+                    if first[1] != answer:
+                        raise UserError("an earlier row gives this patch another label")
+    result.scans = list(dict.fromkeys(result.scans))
+    outdated = _write(study, [given[1:] for given in sorted(found.values())])
+    result.labels = len(found) - outdated
+    if outdated:
+        result.notes.append(f"{table}: {outdated} rows are older than the study's own, which stay.")
+    return result
+
+
+def _relative(path: Path, folder: Path) -> str:
+    same_drive = path.anchor == folder.anchor
+    return Path(os.path.relpath(path, folder) if same_drive else path).as_posix()
+
+
+def _find(study: Study, path: Path, digest: str | None) -> tuple[Scan, Volume]:
+    """By its digest where there is one, since the table may have moved."""
+    if digest and (scan := study.scans.with_digest(digest)):
+        return scan, study.scans.read(scan)
+    volume = read_volume(path)
+    if digest not in (None, volume.digest):
+        raise UserError(f"{path}: not the pixels that these labels were given to.")
+    if (scan := study.scans.with_digest(volume.digest)) is None:
+        raise UserError(f"{path}: not in the study. Import the scan before its labels.")
+    return scan, volume
+
+
+def _window(row: Row, grid: Grid) -> Window:
+    frame = cells.whole_number(row["frame"], range(grid.shape[0]), "frame")
+    window = grid.window(frame, cells.whole_number(row["patch"], range(grid.shape[1]), "patch"))
+    for column, here in (("left", window.left), ("width", window.width)):
+        stated = cells.optional(row[column])
+        if stated and cells.whole_number(stated, range(10**9), column) != here:
+            raise UserError(
+                f"the patch's {column} is {stated}, but {here} in this study, whose window or "
+                "stride may differ"
+            )
+    return window
+
+
+def _source(row: Row) -> _Source:
+    how = plain(cells.optional(row["how"]) or "given")
+    if how not in get_args(How):
+        raise UserError(f"'{row['how']}' is not one of {', '.join(get_args(How))}")
+    return _Source(row["author"] or None, cells.time(row["time"]), cast(How, how))
+
+
+def _write(study: Study, given: list[tuple[Answer, _Source]]) -> int:
+    """Returns how many were passed over, since an old export must not undo later corrections."""
+    database, now, outdated = study.database, timestamp(datetime.now(UTC)), 0
+    with database.transaction() as sql:
+        whole, news = database.record(sql, "import labels"), []
+        for answer, source in given:
+            was, then = last_answer(sql, answer.scan, answer.window)
+            if was == answer.answer:
+                continue
+            if source.time and source.time < then:
+                outdated += 1
+            else:  # with the time of the study's own label, it was edited in the table
+                news.append(
+                    (answer, _Source(None, None, "given") if source.time == then else source)
+                )
+        for (author, time, how), same in groupby(news, key=lambda pair: pair[1]):
+            who, when = author or database.author, time or now
+            action = record_as(sql, who, when, history_kind(how), imported=whole)
+            write_answers(sql, action, (answer for answer, _ in same))
+    return outdated

@@ -1,0 +1,76 @@
+"""Labelled patches as images in class folders, with a table that keeps their patients and sides."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import tifffile
+
+from octcadx.errors import UserError
+from octcadx.files import write_new
+from octcadx.progress import Progress, silent, tracked
+from octcadx.study.leaks import doubtful_scans
+from octcadx.study.study import Study
+from octcadx.study.tables import table_bytes
+
+_NO_FOLDER_NAME = re.compile(r'(?i)[\x00-\x1f<>:"/\\|?*]|^\.|\.$|^(con|prn|aux|nul|com\d|lpt\d)\b')
+
+
+@dataclass
+class Exported:
+    patches: int = 0
+    failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def export_patches(
+    study: Study, folder: str | os.PathLike[str], progress: Progress = silent
+) -> Exported:
+    """Write `train/CLASS/` and `test/CLASS/` under a new folder, and `table.csv`."""
+    folder, settings, labels = Path(folder), study.settings, defaultdict(list)
+    if folder.exists() and any(folder.iterdir()):  # patches of an earlier export may be outdated
+        raise UserError(f"{folder}: not empty. Choose a new folder.")
+    for label in study.labels.all():
+        if label.answer in settings.classes:
+            labels[label.scan].append(label)
+    if not labels:
+        raise UserError(f"{study.folder}: no patch is labelled with a class.")
+    scans, result, rows = study.scans.all(), Exported(), []
+    doubtful = doubtful_scans(settings, scans)
+    folders = {name: _folder_name(name, place) for place, name in enumerate(settings.classes)}
+    for scan in tracked([scan for scan in scans if scan.id in labels], "Cutting", progress):
+        if scan in doubtful:
+            result.notes.append(f"{scan.path}: left out, as it may be a test patient's.")
+            continue
+        try:
+            frames = study.scans.read(scan).frames
+        except UserError as error:
+            result.failures.append(str(error))
+            continue
+        for label in labels[scan.id]:
+            frame, top, left, height, width = label.window
+            name = "{}_frame{}_patch{}.tif".format(
+                scan.digest[:16], *settings.cell_of(label.window)
+            )
+            path = Path(scan.split or "train", folders[label.answer], name)
+            _write(folder / path, frames[frame, top:, left:][:height, :width], scan.synthetic)
+            about = scan.patient, label.answer, scan.split, scan.clock, scan.site
+            rows.append((path.as_posix(), *(cell or "" for cell in about)))
+    header = ("path", "patient", "label", "split", "clock", "site")
+    write_new(folder / "table.csv", table_bytes(header, rows))
+    result.patches = len(rows)
+    return result
+
+
+def _folder_name(name: str, place: int) -> str:
+    """A class's name, if every system allows it; else numbered, so that two cannot merge."""
+    safe = _NO_FOLDER_NAME.sub("_", name)[:60]
+    return name if safe == name else f"{safe} (class {place + 1})"
+
+
+def _write(file: Path, pixels: np.ndarray, synthetic: bool) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    tifffile.imwrite(file, pixels, photometric="minisblack", metadata={"synthetic": synthetic})

@@ -1,0 +1,63 @@
+"""Labels counted by class and by patient, and what is missing."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from octcadx.study.patients import Split
+from octcadx.study.study import Study
+
+_SIDES: dict[Split, str] = {"train": "training", "test": "test"}
+_ENOUGH_PATIENTS = 5
+"""Of a class. With fewer, a model may learn the women instead of the tissue."""
+
+
+@dataclass(frozen=True)
+class PatientCounts:
+    patient: str | None
+    split: Split
+    labels: Counter[str]
+
+
+@dataclass(frozen=True)
+class Tally:
+    patients: list[PatientCounts]
+    """Those with the fewest labels first. Scans with no patient are counted as one."""
+    labels: dict[Split, Counter[str]]
+    patients_with: dict[Split, Counter[str]]
+    missing: list[str]
+
+    @property
+    def totals(self) -> list[tuple[str, Counter[str]]]:
+        """Rows for a table, with their titles."""
+        return [
+            (f"{side} {what}", counts[split])
+            for split, side in _SIDES.items()
+            for what, counts in (("labels", self.labels), ("patients", self.patients_with))
+        ]
+
+
+def count_labels(study: Study) -> Tally:
+    by_scan, patients = study.labels.counts(), dict[str | None, PatientCounts]()
+    for scan in study.scans.all():
+        blank = PatientCounts(scan.patient, scan.split or "train", Counter())
+        patients.setdefault(scan.patient, blank).labels.update(by_scan.get(scan.id, ()))
+    labels: dict[Split, Counter[str]] = {"train": Counter(), "test": Counter()}
+    patients_with: dict[Split, Counter[str]] = {"train": Counter(), "test": Counter()}
+    for one in patients.values():
+        labels[one.split].update(one.labels)
+        patients_with[one.split].update(one.labels.keys())
+
+    classes, trained, missing = study.settings.classes, patients_with["train"], []
+    for words, names in (
+        ("No training labels of", [name for name in classes if not trained[name]]),
+        (
+            f"Fewer than {_ENOUGH_PATIENTS} training patients with",
+            [name for name in classes if 0 < trained[name] < _ENOUGH_PATIENTS],
+        ),
+        ("No test labels of", [name for name in classes if not labels["test"][name]]),
+    ):
+        missing += [f"{words} {', '.join(names)}."] if names else []
+    if bare := sum(not one.labels for one in patients.values()):
+        missing.append(f"Patients with no label: {bare:,} of {len(patients):,}.")
+    ordered = sorted(patients.values(), key=lambda one: (one.labels.total(), one.patient or ""))
+    return Tally(ordered, labels, patients_with, missing)
