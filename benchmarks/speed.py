@@ -135,11 +135,6 @@ def main(folder: Path) -> None:
         theirs = seconds(lambda some=some: python(__file__, *some))
         report(f"scoring {count} volumes, command line", ours, theirs)
 
-    times = python(Path(__file__).with_name("window_speed.py"), study.folder, paths[0])
-    for line in times.splitlines():
-        work, ours_text, theirs_text = line.split("\t")
-        report(work, float(ours_text), float(theirs_text))
-
 
 if __name__ == "__main__":
     if sys.argv[1:]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from qtpy.QtCore import QObject, Qt, Signal
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
 from octcadx.errors import MENDABLE, describe
 
@@ -50,3 +50,10 @@ class Lane(QObject):
             outcome()
         finally:
             self.pending -= 1
+
+
+def one_shot(parent: QObject, action: Callable[[], None]) -> QTimer:
+    timer = QTimer(parent)
+    timer.setSingleShot(True)
+    timer.timeout.connect(action)
+    return timer

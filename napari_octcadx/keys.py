@@ -3,14 +3,21 @@
 from collections.abc import Callable
 from functools import partial
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QObject, Qt
 from qtpy.QtGui import QKeySequence, QShortcut
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QApplication, QWidget
 
+from napari_octcadx.gallery import Gallery
+from napari_octcadx.labelling import Labelling
 from napari_octcadx.session import Session
 from octcadx.study.settings import Settings
 
 CLEAR, UNDO, REDO = "0", "Ctrl+Z", "Ctrl+Shift+Z"
+ACCEPT, FRAME, REST, QUEUE, GALLERY = "A", "F", "R", "Q", "G"
+LEGEND = (
+    f"Arrows: move · Drag or Shift: block · {FRAME}: frame · {REST}: all the rest\n"
+    f"{ACCEPT}: accept suggestions · {QUEUE}: next in the queue"
+)
 _MOVES = {"Up": (-1, 0), "Down": (1, 0), "Left": (0, -1), "Right": (0, 1)}
 
 
@@ -19,33 +26,64 @@ def answer_keys(settings: Settings) -> dict[str, str]:
     return dict(zip(settings.classes, "123456789", strict=False)) | {"unsure": "U", "unusable": "N"}
 
 
-def bind_keys(panel: QWidget, session: Session) -> None:
-    """The keys work anywhere in the window but a text field, while the panel shows a scan."""
-    shortcuts: list[QShortcut] = []
+class Keys(QObject):
+    """They work anywhere in the window but a text field, while the panel shows a scan."""
 
-    def bind(key: str, action: Callable[[], None], repeat: bool = False) -> None:
-        shortcut = QShortcut(QKeySequence(key), panel)
-        shortcut.setContext(Qt.ShortcutContext.WindowShortcut)
-        shortcut.setAutoRepeat(repeat)
-        shortcut.activated.connect(action)
-        shortcuts.append(shortcut)
+    def __init__(
+        self, panel: QWidget, session: Session, labelling: Labelling, gallery: Gallery
+    ) -> None:
+        super().__init__(panel)
+        self._panel, self._session, self._labelling, self._gallery = (
+            panel,
+            session,
+            labelling,
+            gallery,
+        )
+        self._shortcuts: list[QShortcut] = []
+        self._state: object = None
+        for signal in (
+            session.shown_changed,
+            session.painting_changed,
+            gallery.opened_changed,
+            labelling.route.changed,
+        ):
+            signal.connect(self._rebind)
+        application = QApplication.instance()
+        assert isinstance(application, QApplication)
+        application.focusChanged.connect(self._rebind)
 
-    def rebind() -> None:
-        while shortcuts:
-            shortcuts[-1].setEnabled(False)
-            shortcuts.pop().deleteLater()
-        if session.shown is None:
+    def _rebind(self) -> None:
+        session, labelling, focus = self._session, self._labelling, QApplication.focusWidget()
+        # A text field keeps its letters by itself, but not Enter.
+        typing = bool(focus and focus.testAttribute(Qt.WidgetAttribute.WA_InputMethodEnabled))
+        shown, enter = session.shown is not None, self._gallery.opened and not typing
+        queued = labelling.route.way != "scan"
+        if self._state == (state := (shown, session.painting, enter, queued, session.settings)):
             return
-        if not session.painting:
-            for answer, key in answer_keys(session.settings).items():
-                bind(key, partial(session.label, answer))
-            bind(CLEAR, partial(session.label, None))
-            bind(UNDO, session.undo)
-            bind(REDO, session.redo)
-        for key, step in _MOVES.items():
-            bind(key, partial(session.move, *step), repeat=True)
-        bind("PgUp", partial(session.show_neighbour, -1))
-        bind("PgDown", partial(session.show_neighbour, 1))
+        self._state = state
+        while self._shortcuts:
+            self._shortcuts[-1].setEnabled(False)
+            self._shortcuts.pop().deleteLater()
+        if enter:
+            self._bind(dict.fromkeys(("Return", "Enter"), self._gallery.accept))
+        if (shown or queued) and not session.painting:
+            answers = {key: answer for answer, key in answer_keys(session.settings).items()}
+            self._bind({key: partial(labelling.label, name) for key, name in answers.items()})
+            self._bind({CLEAR: partial(labelling.label, None), ACCEPT: labelling.accept})
+            self._bind({UNDO: labelling.undo, REDO: labelling.redo})
+            self._bind({FRAME: session.select_frame, REST: labelling.select_rest})
+            self._bind({QUEUE: labelling.route.skip, GALLERY: self._gallery.toggle})
+        if shown:
+            for key, step in _MOVES.items():
+                move = partial(session.move, *step)
+                self._bind({key: move, f"Shift+{key}": partial(move, extend=True)}, repeat=True)
+            turn = session.show_neighbour
+            self._bind({"PgUp": partial(turn, -1), "PgDown": partial(turn, 1)})
 
-    session.shown_changed.connect(rebind)
-    session.painting_changed.connect(rebind)
+    def _bind(self, actions: dict[str, Callable[[], None]], repeat: bool = False) -> None:
+        for key, action in actions.items():
+            shortcut = QShortcut(QKeySequence(key), self._panel)
+            shortcut.setContext(Qt.ShortcutContext.WindowShortcut)
+            shortcut.setAutoRepeat(repeat)
+            shortcut.activated.connect(action)
+            self._shortcuts.append(shortcut)

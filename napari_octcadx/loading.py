@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from octcadx.diagnosis.prediction import Prediction
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Grid
 from octcadx.progress import Progress
@@ -14,6 +16,8 @@ from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study.card import Card, Role
 from octcadx.study.importing import import_scans, import_table
+from octcadx.study.label_tables import import_patch_labels, is_label_table
+from octcadx.study.labels import Label
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
@@ -33,34 +37,54 @@ class Shown:
     grey_range: tuple[float, float]
     scan: Scan | None
     """None if the volume is not in the study."""
+    stored: dict[int, Prediction]
+    """By model: the active one's, if it had scored the volume before."""
     start: Cell
     """Its worst patch, if it has been scored before."""
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        """The readable ones, frame by frame."""
+        return [(frame, patch) for frame, patch in np.argwhere(self.grid.readable).tolist()]
 
 
 @dataclass(frozen=True)
 class Contents:
     scans: Sequence[Scan] = ()
     models: Sequence[Model] = ()
-    summaries: dict[str, str] = field(default_factory=dict)
-    active_card: Card | None = None
+    cards: dict[str, Card] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)
+    """By model, why it has no card."""
+
+    @cached_property
+    def by_id(self) -> dict[int, Scan]:
+        return {scan.id: scan for scan in self.scans}
+
+    @cached_property
+    def places(self) -> dict[int, int]:
+        """By a scan's id, its place in the list."""
+        return {scan.id: place for place, scan in enumerate(self.scans)}
 
     @property
     def active(self) -> Model | None:
         return self.active_as("verdict")
+
+    @property
+    def active_card(self) -> Card | None:
+        return self.cards.get(self.active.name) if self.active else None
 
     def active_as(self, role: Role) -> Model | None:
         return next((model for model in self.models if model.active and model.role == role), None)
 
 
 def load_contents(study: Study) -> Contents:
-    models, summaries, active_card = study.models.all(), {}, None
+    models, cards, faults = study.models.all(), {}, {}
     for model in models:
         try:
-            summaries[model.name] = model.card.summary
-            active_card = model.card if model.active and model.role == "verdict" else active_card
+            cards[model.name] = model.card
         except UserError as error:  # one damaged model must not close the study
-            summaries[model.name] = str(error)
-    return Contents(study.scans.all(), models, summaries, active_card)
+            faults[model.name] = str(error)
+    return Contents(study.scans.all(), models, cards, faults)
 
 
 def load_volume(study: Study | None, source: Scan | Path) -> Shown:
@@ -74,30 +98,33 @@ def load_volume(study: Study | None, source: Scan | Path) -> Shown:
     low, high = float(volume.frames.min()), float(volume.frames.max())
     scan = study.scans.with_digest(volume.digest) if study else None
     grey_range = (low, high if high > low else low + 1)
-    start = _worst_cell(study, volume) if study else (0, 0)
-    return Shown(path, volume, settings.grid(volume), grey_range, scan, start)
+    stored, start = {}, (0, 0)
+    active = study and study.models.active()
+    if study and active and (prediction := study.models.prediction(active, volume.digest)):
+        stored, start = {active.id: prediction}, _worst_cell(prediction, settings)
+    return Shown(path, volume, settings.grid(volume), grey_range, scan, stored, start)
 
 
-def _worst_cell(study: Study, volume: Volume) -> Cell:
-    active = study.models.active()
-    prediction = study.models.prediction(active, volume.digest) if active else None
-    if prediction is None:
-        return 0, 0
-    risk = np.nan_to_num(prediction.share(study.settings.risk_indices), nan=-1)
+def _worst_cell(prediction: Prediction, settings: Settings) -> Cell:
+    risk = np.nan_to_num(prediction.share(settings.risk_indices), nan=-1)
     frame, patch = np.unravel_index(risk.argmax(), risk.shape)
     return int(frame), int(patch)
 
 
-def load_labels(study: Study | None, shown: Shown) -> dict[Cell, str]:
+def load_labels(study: Study | None, shown: Shown) -> dict[Cell, Label]:
     labels = study.labels.of(shown.scan.id) if study and shown.scan else []
-    return {cell: label.answer for label in labels if (cell := shown.grid.cell(label.window))}
+    return {cell: label for label in labels if (cell := shown.grid.cell(label.window))}
 
 
 def import_paths(
     study: Study, paths: Sequence[Path], progress: Progress
 ) -> tuple[Scan | None, list[str]]:
     """Import scans or one table. Returns the scan to show, and what the user should be told."""
-    if len(paths) == 1 and paths[0].suffix.lower() in (".csv", ".tsv"):
+    table = len(paths) == 1 and paths[0].suffix.lower() in (".csv", ".tsv")
+    if table and is_label_table(paths[0]):
+        result = import_patch_labels(study, paths[0], progress)
+        result.notes.insert(0, f"Labels imported: {result.labels:,}.")
+    elif table:
         result = import_table(study, paths[0], progress)
     else:
         result = import_scans(study, paths, progress)

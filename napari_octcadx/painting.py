@@ -7,9 +7,10 @@ import numpy as np
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_octcadx.background import Lane
-from napari_octcadx.layers import OURS, placement
+from napari_octcadx.layers import OURS
 from napari_octcadx.loading import Shown
 from napari_octcadx.session import Session
+from napari_octcadx.volume_layers import placement
 from octcadx.study.masks import Mask
 from octcadx.study.study import Study
 

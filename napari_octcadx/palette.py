@@ -15,9 +15,17 @@ CROSS = "#ff3b1f"
 SELECTED = "#ffffff"
 GRID = "#56b4e9"
 HELD_BACK = "#e69f00"
+_DISTINCT = ("#56b4e9", "#009e73", "#f0e442", "#e69f00", "#d55e00", "#cc79a7", "#0072b2", "#ffffff")
 
 
 def answer_colour(settings: Settings, answer: str) -> str:
     if answer not in settings.classes:
         return NEUTRAL
     return VERDICT_COLOURS["high-risk" if settings.is_high_risk(answer) else "low-risk"]
+
+
+def map_colour(settings: Settings, answer: str | None) -> str:
+    """One for each class, where `answer_colour` has only one for each risk."""
+    if answer not in settings.classes:
+        return NEUTRAL
+    return _DISTINCT[settings.classes.index(answer) % len(_DISTINCT)]

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 import octcadx
 from napari_octcadx import palette
-from octcadx.imaging.grid import Grid
+from octcadx.imaging.grid import Grid, Window
+from octcadx.imaging.thumbnails import small_strip, window_of
 from octcadx.scans.volume import Pixels
 
 _CAM_PIXELS = 160
@@ -47,7 +48,15 @@ def grid_colours(grid: Grid) -> list[str]:
     return ([palette.GRID] * (len(grid.lefts) + 2) + [palette.SELECTED] * 4) * len(grid.tops)
 
 
-def label_place(grid: Grid, frame: int, patch: int) -> tuple[float, float, float]:
-    """At the foot of the window, where there is seldom tissue to hide."""
-    _, top, left, height, width = grid.window(frame, patch)
-    return frame, top + height * 0.9, left + width / 2
+def label_places(grid: Grid) -> NDArray[np.float64]:
+    """(frames × patches, 3): at the foot of each window, where there is seldom tissue to hide."""
+    windows = (grid.window(*cell) for cell in np.ndindex(grid.shape))
+    return np.array(
+        [(f, top + 0.9 * rows, left + wide / 2) for f, top, left, rows, wide in windows]
+    )
+
+
+def thumbnail(frames: Pixels, window: Window) -> NDArray[np.uint8]:
+    frame, top, left, height, width = window
+    strip = small_strip(frames[frame, top : top + height], width)
+    return window_of(strip, left, width)

@@ -34,6 +34,7 @@ class Result(QObject):
         session.study_changed.connect(self._change_worker)
         session.shown_changed.connect(self._follow)
         session.contents_changed.connect(self._follow)
+        session.blind_changed.connect(self._follow)
 
     @property
     def cam_classes(self) -> list[int]:
@@ -60,12 +61,13 @@ class Result(QObject):
 
     def _follow(self) -> None:
         shown, model, worker = self._session.shown, self._session.contents.active, self.worker
+        model = None if self._session.blind else model
         asked = (shown, model) if shown and model else None
         if asked and asked == self._asked:
             return
         self._asked = asked
-        self._take(asked, None)
-        if shown and model and worker:
+        self._take(asked, shown.stored.get(model.id) if shown and model else None)
+        if shown and model and worker and not self.prediction:
 
             def predict() -> Prediction | None:
                 wanted = self._asked is asked

@@ -6,10 +6,11 @@ from typing import Any
 from qtpy.QtCore import QObject
 
 from napari_octcadx.background import Lane
-from napari_octcadx.layers import OURS, placement
+from napari_octcadx.layers import OURS
 from napari_octcadx.loading import Shown
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
+from napari_octcadx.volume_layers import placement
 from octcadx.study.masks import Mask
 from octcadx.study.models import Model
 
@@ -26,10 +27,11 @@ class SegmentationLayer(QObject):
         self._lane = Lane(self, session.told.emit)
         session.shown_changed.connect(self._follow)
         session.contents_changed.connect(self._follow)
+        session.blind_changed.connect(self._follow)
 
     def _follow(self) -> None:
         shown, worker = self._session.shown, self._result.worker
-        model = self._session.contents.active_as("segmentation")
+        model = None if self._session.blind else self._session.contents.active_as("segmentation")
         asked = (shown, model) if shown and model else None
         if asked == self._asked:
             return

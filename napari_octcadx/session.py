@@ -1,9 +1,11 @@
 """What the window shows, and what its user can ask for. Widgets and layers only draw this."""
 
-from collections.abc import Callable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
@@ -20,6 +22,7 @@ from napari_octcadx.loading import (
 from octcadx.imaging.grid import Window
 from octcadx.progress import Step
 from octcadx.study.importing import Imported
+from octcadx.study.labels import Label
 from octcadx.study.mask_importing import import_masks
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
@@ -31,6 +34,10 @@ class Session(QObject):
     contents_changed = Signal()
     shown_changed = Signal()
     labels_changed = Signal()
+    """Those of the scan on show."""
+    labelled = Signal()
+    """Any of the study's."""
+    blind_changed = Signal()
     cell_changed = Signal()
     painting_changed = Signal()
     told = Signal(str)
@@ -42,13 +49,29 @@ class Session(QObject):
         self.settings = Settings()
         self.contents = Contents()
         self.shown: Shown | None = None
-        self.labels: dict[Cell, str] = {}
+        self.labels: dict[Cell, Label] = {}
         self.cell: Cell = (0, 0)
+        """The patch in hand."""
+        self.selection = frozenset([self.cell])
+        """What a key labels: that patch, and maybe others."""
+        self.blind = False
+        """No model's output is shown."""
         self.painting = False
         """While she paints, the digits and undo are the Mask layer's."""
         # Labels have a lane of their own, so that they never wait for a file.
-        self._files, self._edits = Lane(self, self.told.emit), Lane(self, self.told.emit)
+        self._files, self.edits = Lane(self, self.told.emit), Lane(self, self.told.emit)
+        self._ahead = Lane(self, self.told.emit)
         self._wanted: Scan | Path | None = None
+        self._prepared: dict[int, Shown | None] = {}
+        self._anchor = self.cell
+
+    @property
+    def scan_id(self) -> int | None:
+        return self.shown.scan.id if self.shown and self.shown.scan else None
+
+    @property
+    def opening(self) -> bool:
+        return bool(self._files.pending)
 
     def open(self, *paths: Path) -> None:
         """Open a study, or add scans to the open one, or with none open just show a scan."""
@@ -67,7 +90,7 @@ class Session(QObject):
 
     def add(self, *paths: Path) -> None:
         if paths and self.study:
-            work = partial(import_paths, self.study, paths, self._report)
+            work = partial(import_paths, self.study, paths, self.report)
             self._files.run(work, partial(self._imported, self.study))
 
     def add_masks(self, folder: Path, blank_is_background: bool) -> None:
@@ -78,7 +101,7 @@ class Session(QObject):
             self.refresh()
 
         if study := self.study:
-            work = partial(import_masks, study, folder, self._report, blank_is_background)
+            work = partial(import_masks, study, folder, self.report, blank_is_background)
             self._files.run(work, tell)
 
     def create_study(self, folder: Path, settings: Settings) -> None:
@@ -88,6 +111,9 @@ class Session(QObject):
 
     def show(self, source: Scan | Path, at: Window | None = None) -> None:
         study, self._wanted = self.study, source
+        if isinstance(source, Scan) and (ready := self._prepared.pop(source.id, None)):
+            self._display(ready, at)
+            return
 
         def load() -> Shown | None:
             return load_volume(study, source) if self._wanted is source else None
@@ -103,64 +129,84 @@ class Session(QObject):
 
         self._files.run(load, display, fail)
 
-    def show_neighbour(self, step: int) -> None:
+    def go_to(self, scan_id: int, window: Window) -> None:
+        if self.shown and self.scan_id == scan_id and not self.opening:
+            self.select(*self.shown.grid.cell(window) or self.cell)
+        elif scan := self.contents.by_id.get(scan_id):
+            self.show(scan, window)
+
+    def prepare(self, scan_ids: Iterable[int]) -> None:
+        """Read these scans ahead, in place of any others, so that they show at once."""
+        study, known = self.study, self.contents.by_id
+        wanted = [known[key] for key in scan_ids if key in known and key != self.scan_id]
+        had, self._prepared = self._prepared, {s.id: self._prepared.get(s.id) for s in wanted}
+
+        def load(scan: Scan) -> Shown | None:
+            return load_volume(study, scan) if scan.id in self._prepared else None
+
+        def keep(scan: Scan, shown: Shown | None) -> None:
+            if self.study is study and scan.id in self._prepared:
+                self._prepared[scan.id] = shown
+
+        for scan in wanted:
+            if scan.id not in had:  # a fault is told when the scan is shown
+                self._ahead.run(partial(load, scan), partial(keep, scan), lambda message: None)
+
+    def neighbour(self, step: int) -> Scan | None:
         scans = self.contents.scans
-        current = self._wanted if isinstance(self._wanted, Scan) else self.shown and self.shown.scan
-        ids = [scan.id for scan in scans]
-        place = ids.index(current.id) + step if current and current.id in ids else 0
-        if 0 <= place < len(scans):
-            self.show(scans[place])
+        current = self._wanted.id if isinstance(self._wanted, Scan) else self.scan_id
+        place = self.contents.places[current] + step if current in self.contents.places else 0
+        return scans[place] if 0 <= place < len(scans) else None
+
+    def show_neighbour(self, step: int) -> None:
+        if scan := self.neighbour(step):
+            self.show(scan)
 
     def close_scan(self) -> None:
         self._display(None)
 
-    def select(self, frame: int, patch: int) -> None:
+    def select(self, frame: int, patch: int, extend: bool = False) -> None:
+        """With `extend`, select the block from the last patch that was selected alone."""
         if self.shown:
             frames, patches = self.shown.grid.shape
             cell = (min(max(frame, 0), frames - 1), min(max(patch, 0), patches - 1))
-            if cell != self.cell:
-                self.cell = cell
-                self.cell_changed.emit()
+            self._anchor = self._anchor if extend else cell
+            sides = (
+                range(min(ends), max(ends) + 1) for ends in zip(self._anchor, cell, strict=True)
+            )
+            self._select(cell, product(*sides))
 
-    def move(self, frames: int, patches: int) -> None:
-        self.select(self.cell[0] + frames, self.cell[1] + patches)
+    def move(self, frames: int, patches: int, extend: bool = False) -> None:
+        self.select(self.cell[0] + frames, self.cell[1] + patches, extend)
 
-    def label(self, answer: str | None) -> None:
-        """Label the selected patch. It is drawn only once it is stored."""
-        if not (self.study and self.shown and self.shown.scan):
-            self.told.emit("That label was not stored: add the scan to a study first.")
-            return
-        if self._files.pending:  # she may mean the scan that is on its way
-            self.told.emit("That label was not stored: another scan was being opened.")
-            return
-        window = self.shown.grid.window(*self.cell)
-        self._edits.run(
-            partial(self.study.labels.give, self.shown.scan.id, [window], answer),
-            lambda _: self._reload_labels(),
-            lambda message: self.told.emit(f"That label was not stored. {message}"),
-        )
+    def select_frame(self) -> None:
+        if self.shown:
+            self._select(self.cell, product([self.cell[0]], range(self.shown.grid.shape[1])))
+
+    def select_unlabelled(self, counting: Collection[Cell] = ()) -> None:
+        """`counting` are cells whose labels are on their way to the store."""
+        cells = self.shown.cells if self.shown else []
+        if rest := [cell for cell in cells if cell not in self.labels and cell not in counting]:
+            self._select(self.cell if self.cell in rest else rest[0], rest)
+
+    def set_blind(self, blind: bool) -> None:
+        if blind != self.blind:
+            self.blind = blind
+            self.blind_changed.emit()
 
     def set_painting(self, painting: bool) -> None:
         if painting != self.painting:
             self.painting = painting
             self.painting_changed.emit()
 
-    def undo(self) -> None:
-        if self.study:
-            self._step_history(self.study, self.study.labels.undo, "undo")
-
-    def redo(self) -> None:
-        if self.study:
-            self._step_history(self.study, self.study.labels.redo, "redo")
-
     def correct(self, scan: Scan, patient: str, clock: int | None) -> None:
         if self.study:
             work = partial(self.study.scans.correct, scan.id, patient, clock)
-            self._edits.run(work, lambda _: self.refresh())
+            self.edits.run(work, lambda _: self.refresh())
 
     def activate(self, model: str) -> None:
         if self.study:
-            self._edits.run(partial(self.study.models.activate, model), lambda _: self.refresh())
+            self.edits.run(partial(self.study.models.activate, model), lambda _: self.refresh())
 
     def refresh(self) -> None:
         """Read the study's scans and models again."""
@@ -171,24 +217,36 @@ class Session(QObject):
             if self.study is study:
                 self.contents = contents
                 if self.shown and (scan := self.shown.scan):
-                    self.shown.scan = {s.id: s for s in contents.scans}.get(scan.id, scan)
+                    self.shown.scan = contents.by_id.get(scan.id, scan)
+                self._prepared = {}  # their patients may have changed
                 self.contents_changed.emit()
 
-        self._edits.run(partial(load_contents, study), take)
+        self.edits.run(partial(load_contents, study), take)
+
+    def reload_labels(self) -> None:
+        if (shown := self.shown) is None:
+            return
+
+        def take(labels: dict[Cell, Label]) -> None:
+            if self.shown is shown and labels != self.labels:
+                self.labels = labels
+                self.labels_changed.emit()
+
+        self.edits.run(partial(load_labels, self.study, shown), take)
 
     def close(self) -> None:
         self.study, self._wanted = None, None
         self.close_scan()
         self.study_changed.emit()
 
-    def _report(self, step: Step) -> None:
+    def report(self, step: Step) -> None:
         with suppress(RuntimeError):  # the window has closed, and the import must still finish
             self.importing.emit(step)
 
     def _enter(self, paths: tuple[Path, ...], study: Study) -> None:
         loose = self.shown.path if self.shown and not self.shown.scan else None
         self.study, self.settings, self.contents = study, study.settings, Contents()
-        self._wanted = None
+        self._wanted, self._prepared = None, {}
         self.close_scan()
         self.study_changed.emit()
         self.contents_changed.emit()
@@ -215,35 +273,11 @@ class Session(QObject):
     def _display(self, shown: Shown | None, at: Window | None = None) -> None:
         self.shown, self.labels = shown, {}
         self.cell = ((at and shown.grid.cell(at)) or shown.start) if shown else (0, 0)
+        self._anchor, self.selection = self.cell, frozenset([self.cell])
         self.shown_changed.emit()
-        self._reload_labels()
+        self.reload_labels()
 
-    def _reload_labels(self) -> None:
-        if (shown := self.shown) is None:
-            return
-
-        def take(labels: dict[Cell, str]) -> None:
-            if self.shown is shown:
-                self.labels = labels
-                self.labels_changed.emit()
-
-        self._edits.run(partial(load_labels, self.study, shown), take)
-
-    def _step_history(
-        self, study: Study, step: Callable[[], tuple[int, Window] | None], verb: str
-    ) -> None:
-        def work() -> tuple[Scan, Window] | None:
-            return (study.scans.get(place[0]), place[1]) if (place := step()) else None
-
-        def go_there(place: tuple[Scan, Window] | None) -> None:
-            if place is None:
-                self.told.emit(f"There is nothing to {verb}.")
-            elif self.study is study:
-                scan, window = place
-                if self.shown and self.shown.scan and self.shown.scan.id == scan.id:
-                    self.select(*self.shown.grid.cell(window) or self.cell)
-                    self._reload_labels()
-                else:
-                    self.show(scan, window)
-
-        self._edits.run(work, go_there)
+    def _select(self, cell: Cell, selection: Iterable[Any]) -> None:
+        if (cell, selection := frozenset(selection)) != (self.cell, self.selection):
+            self.cell, self.selection = cell, selection
+            self.cell_changed.emit()

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.background import Lane
+from napari_octcadx.background import Lane, one_shot
 from napari_octcadx.session import Session
 from octcadx.jobs.workers import TrainingWorker
 from octcadx.progress import Step
@@ -66,9 +66,12 @@ class Training(QObject):
         self._work: Work = "patches"
         self._chosen: int | None = None
         self._lane = Lane(self, session.told.emit)
-        self._poll_soon, self._recount_soon = self._timer(self._poll), self._timer(self._recount)
-        # Counting reads every label, so it waits for a pause in the labelling.
-        session.labels_changed.connect(lambda: self._recount_soon.start(_BUSY_POLL_MS))
+        self._poll_soon, self._recount_soon = (
+            one_shot(self, self._poll),
+            one_shot(self, self._recount),
+        )
+        # Counting waits for a pause in the labelling.
+        session.labelled.connect(lambda: self._recount_soon.start(_BUSY_POLL_MS))
         session.contents_changed.connect(self._recount)
         session.study_changed.connect(self._rejoin)
 
@@ -171,7 +174,7 @@ class Training(QObject):
         work = self._work
 
         def count() -> Stock:
-            chosen = training_set(study, work)
+            chosen = training_set(study, work, only_counts=True)
             lacking = chosen.lacking(study.settings)
             counts = class_counts(chosen.labelled.values())
             return Stock(work, counts, lacking and (chosen.left_out or lacking), chosen.left_out)
@@ -182,12 +185,6 @@ class Training(QObject):
                 self.changed.emit()
 
         self._lane.run(count, take)
-
-    def _timer(self, action: Callable[[], None]) -> QTimer:
-        timer = QTimer(self)
-        timer.setSingleShot(True)
-        timer.timeout.connect(action)
-        return timer
 
 
 def _to_show(runs: list[Run], chosen: int | None, last_shown: int) -> Run | None:

@@ -65,12 +65,16 @@ class Banner(QFrame):
             if session.contents.scans:
                 return "No scan is shown", "Choose one from the list above."
             return "No scans yet", "Press Add, or drop scans or a folder on the window."
+        if session.blind:
+            return "Test patient", "Models are hidden, so that they cannot sway you."
         if self._result.fault:
             return "Not scored", self._result.fault
         if session.contents.active:
             return "Scoring…", "You can look and label meanwhile."
         if self._training.busy:
             return "No model yet", "Training is under way."
+        if any(model.role == "verdict" for model in session.contents.models):
+            return "No model is active", "Choose one in the Models tab."
         stock = self._training.stock
         if stock.work != "patches":
             return "No model yet", "For a verdict, train one that classifies."

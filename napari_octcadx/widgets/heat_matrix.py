@@ -1,6 +1,7 @@
 """The heat matrix: frames down, patches across, with its colour bar and the cross outlined."""
 
 import math
+from collections.abc import Set
 
 import numpy as np
 from napari.utils.colormaps import AVAILABLE_COLORMAPS
@@ -9,9 +10,10 @@ from qtpy.QtGui import QBrush, QColor, QLinearGradient, QMouseEvent, QPainter, Q
 from qtpy.QtWidgets import QWidget
 
 from napari_octcadx import palette
+from napari_octcadx.guidance import Guidance
+from napari_octcadx.loading import Cell
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
-from octcadx.diagnosis.vote import Vote
 
 _LEFT, _TOP, _RIGHT, _BOTTOM = 40, 16, 52, 6
 _TALLEST_CELL, _TEXT_HEIGHT = 48, 11
@@ -20,16 +22,19 @@ _SHADES = [QColor.fromRgbF(*rgba) for rgba in AVAILABLE_COLORMAPS["viridis"].col
 
 
 class HeatMatrix(QWidget):
-    def __init__(self, session: Session, result: Result) -> None:
+    def __init__(self, session: Session, result: Result, guidance: Guidance) -> None:
         super().__init__()
-        self._session, self._result = session, result
+        self._session, self._result, self._guidance = session, result, guidance
+        self._by_frames = False
         self.setMinimumHeight(140)
         self.setToolTip(
-            "The risk of each patch. Click one, or use the arrow keys.\n"
+            "The risk of each patch. Click one, drag over a block, or click a frame's number.\n"
+            "Bold: a person's label. Slanted, with a question mark: a suggestion.\n"
             "Outlined in red: the cross. Hatched: unreadable. Plain grey: not scored."
         )
         for signal in (result.changed, session.cell_changed, session.labels_changed):
             signal.connect(self.update)
+        guidance.advised.connect(self.update)
 
     def cell_rect(self, frame: int, patch: int) -> QRectF:
         area, (frames, patches) = self._area(), self._shape()
@@ -38,10 +43,14 @@ class HeatMatrix(QWidget):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.setFocus()  # away from any text field, so that the keys label
-        if self._area().contains(event.position()):
-            first = self.cell_rect(0, 0)
-            place = event.position() - first.topLeft()
-            self._session.select(int(place.y() / first.height()), int(place.x() / first.width()))
+        self._by_frames = event.position().x() < _LEFT
+        frame, patch = self._cell_at(event)
+        extend = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
+        self._session.select(frame, self._shape()[1] if self._by_frames else patch, extend)
+        self.mouseMoveEvent(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        self._session.select(*self._cell_at(event), extend=True)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if (shown := self._session.shown) is None:
@@ -54,11 +63,19 @@ class HeatMatrix(QWidget):
             self._paint_colour_bar(painter)
             for frame, patch in np.ndindex(*self._shape()):
                 self._paint_cell(painter, frame, patch, bool(shown.grid.readable[frame, patch]))
-            if self._result.vote:
-                self._paint_cross(painter, self._result.vote)
+            if vote := self._result.vote:
+                painter.setPen(QPen(QColor(palette.CROSS), 3))
+                self._outline(painter, {(f, p) for f, p in np.argwhere(vote.in_cross).tolist()})
             for colour, width in (("black", 4), (palette.SELECTED, 2)):
                 painter.setPen(QPen(QColor(colour), width))
-                painter.drawRect(self.cell_rect(*self._session.cell))
+                self._outline(painter, self._session.selection)
+
+    def _cell_at(self, event: QMouseEvent) -> Cell:
+        first = self.cell_rect(0, 0)
+        place = event.position() - first.topLeft()
+        return int(place.y() / first.height()), 0 if self._by_frames else int(
+            place.x() / first.width()
+        )
 
     def _shape(self) -> tuple[int, int]:
         return self._session.shown.grid.shape if self._session.shown else (1, 1)
@@ -76,18 +93,27 @@ class HeatMatrix(QWidget):
         painter.fillRect(rect, shade)
         if not readable:
             painter.fillRect(rect, QBrush(QColor("#d0d0d0"), Qt.BrushStyle.BDiagPattern))
-        if answer := self._session.labels.get((frame, patch)):
-            painter.setPen(QColor("black" if risk > 0.55 else "white"))
-            words = answer if rect.height() >= _TEXT_HEIGHT - 2 else "•"
+        if len(self._session.selection) > 1 and (frame, patch) in self._session.selection:
+            painter.fillRect(rect, QColor(255, 255, 255, 60))
+        label = self._session.labels.get((frame, patch))
+        suggestion = self._guidance.suggestions.get((frame, patch))
+        if label or suggestion:
+            words, mark = (label.answer, "•") if label else (f"{suggestion}?", "?")
+            font, colour = painter.font(), QColor("black" if risk > 0.55 else "white")
+            font.setBold(label is not None)
+            font.setItalic(label is None)
+            colour.setAlphaF(1 if label else 0.6)
+            painter.setFont(font)
+            painter.setPen(colour)
+            words = words if rect.height() >= _TEXT_HEIGHT - 2 else mark
+            # In the middle, so that a suggestion keeps its question mark.
             elide = painter.fontMetrics().elidedText
             painter.drawText(
-                rect, _CENTRE, elide(words, Qt.TextElideMode.ElideRight, int(rect.width()))
+                rect, _CENTRE, elide(words, Qt.TextElideMode.ElideMiddle, int(rect.width()))
             )
 
-    def _paint_cross(self, painter: QPainter, vote: Vote) -> None:
-        painter.setPen(QPen(QColor(palette.CROSS), 3))
-        inside = np.pad(vote.in_cross, 1)
-        for frame, patch in np.argwhere(vote.in_cross).tolist():
+    def _outline(self, painter: QPainter, cells: Set[Cell]) -> None:
+        for frame, patch in cells:
             rect = self.cell_rect(frame, patch)
             for down, across, start, end in (
                 (-1, 0, rect.topLeft(), rect.topRight()),
@@ -95,7 +121,7 @@ class HeatMatrix(QWidget):
                 (0, -1, rect.topLeft(), rect.bottomLeft()),
                 (0, 1, rect.topRight(), rect.bottomRight()),
             ):
-                if not inside[frame + 1 + down, patch + 1 + across]:
+                if (frame + down, patch + across) not in cells:
                     painter.drawLine(QLineF(start, end))
 
     def _paint_axes(self, painter: QPainter) -> None:

@@ -1,87 +1,148 @@
-"""The selected patch: the model's class probabilities, and the buttons that label it."""
+"""The patch in hand: where it came from, what the models make of it, and the labelling buttons."""
 
+import html
 import math
+from datetime import datetime
 from functools import partial
 
-from qtpy.QtWidgets import QGridLayout, QLabel, QProgressBar, QPushButton, QWidget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QGridLayout, QLabel, QPushButton, QWidget
 
 from napari_octcadx import keys, palette
+from napari_octcadx.gallery import Gallery
+from napari_octcadx.guidance import Guidance
+from napari_octcadx.labelling import Labelling
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
-from napari_octcadx.widgets.parts import button, chooser, column, row, text
+from napari_octcadx.widgets.label_menu import LabelMenu
+from napari_octcadx.widgets.live_curve import LiveCurve
+from napari_octcadx.widgets.parts import Bar, button, chooser, column, offer, row, text
+
+_WAYS = {
+    "This scan, in order": "scan",
+    "Queue: most useful": "queue",
+    "Queue: test patients": "test",
+    "Queue: doubtful labels": "doubtful",
+}
 
 
 class LabelTab(QWidget):
-    def __init__(self, session: Session, result: Result) -> None:
+    def __init__(
+        self,
+        session: Session,
+        result: Result,
+        guidance: Guidance,
+        labelling: Labelling,
+        gallery: Gallery,
+    ) -> None:
         super().__init__()
-        self._session, self._result = session, result
+        self._session, self._result, self._guidance = session, result, guidance
+        self._labelling, self._route = labelling, labelling.route
         self.buttons: dict[str, QPushButton] = {}
-        self.bars: dict[str, QProgressBar] = {}
-        self.caption = text()
+        self.bars: dict[str, Bar] = {}
+        self.way = chooser("Which patch comes after a label")
+        self.way.activated.connect(lambda: self._route.take(self.way.currentData()))
+        self.gallery = button(f"{keys.GALLERY}  Gallery", "Many patches at once", gallery.toggle)
+        self.menu = LabelMenu(session)
+        self.caption, self.curve = text(), LiveCurve(guidance)
+        self.caption.setWordWrap(False)  # or the buttons would move under her hand
         self.cam = chooser("What the CAM layer shows")
         self.cam.activated.connect(lambda: result.choose_cam(self.cam.currentData()))
-        self.undo = button("Undo", f"Take back your last label ({keys.UNDO})", session.undo)
-        self.redo = button("Redo", f"Put it back ({keys.REDO})", session.redo)
+        self.undo = button("Undo", f"Take back your last label ({keys.UNDO})", labelling.undo)
+        self.redo = button("Redo", f"Put it back ({keys.REDO})", labelling.redo)
+        self.legend = text(keys.LEGEND)
+        self.legend.setStyleSheet("font-size: 8pt")
         self._answers = QWidget()
         self._grid = QGridLayout(self._answers)
         self._grid.setContentsMargins(0, 0, 0, 0)
-        self._grid.setSpacing(4)
-        footer = row(QLabel("CAM of"), self.cam, self.undo, self.redo, stretch=self.cam)
-        column(self, self.caption, self._answers, footer, margin=4).addStretch()
+        self._grid.setSpacing(2)
+        self.setStyleSheet("QPushButton, QComboBox { padding-top: 1px; padding-bottom: 1px }")
+        column(
+            self,
+            self.caption,
+            self._answers,
+            row(self.way, self.gallery, self.menu, stretch=self.way),
+            row(QLabel("CAM of"), self.cam, self.undo, self.redo, stretch=self.cam),
+            self.legend,
+        ).setSpacing(2)
         session.study_changed.connect(self._build)
         for signal in (result.changed, session.cell_changed, session.labels_changed):
+            signal.connect(self._draw)
+        for signal in (guidance.advised, self._route.changed):
             signal.connect(self._draw)
         self._build()
 
     def _build(self) -> None:
-        session, settings = self._session, self._session.settings
-        for old in self._answers.findChildren(QWidget):
-            old.hide()
-            old.deleteLater()
+        settings, label = self._session.settings, self._labelling.label
+        while (item := self._grid.takeAt(0)) and (old := item.widget()):
+            if old is not self.curve:
+                old.hide()
+                old.deleteLater()
         shortcuts = keys.answer_keys(settings)
         self.buttons, self.bars = {}, {}
         for answer in settings.answers:
             words = f"{shortcuts.get(answer, '')}  {answer}".strip()
-            made = button(words, "Label the selected patch", partial(session.label, answer))
+            made = button(words, "Label the selection, and move on", partial(label, answer))
             colour = palette.answer_colour(settings, answer)
             made.setStyleSheet(f"QPushButton:enabled {{ background: {colour}; color: white }}")
             self.buttons[answer] = made
         for line, name in enumerate(settings.classes):
-            self.bars[name] = bar = QProgressBar()
-            bar.setToolTip("The model's probability of this class")
+            self.bars[name] = Bar("The active model's probability of this class")
             self._grid.addWidget(self.buttons[name], line, 0)
-            self._grid.addWidget(bar, line, 1, 1, 2)
-        clear = button(f"{keys.CLEAR}  no label", "Clear the label", partial(session.label, None))
+            self._grid.addWidget(self.bars[name], line, 1)
+        self._grid.addWidget(self.curve, 0, 2, len(settings.classes), 1)
+        clear = button(f"{keys.CLEAR}  no label", "Clear the label", partial(label, None))
         for place, other in enumerate((self.buttons["unsure"], self.buttons["unusable"], clear)):
-            self._grid.addWidget(other, len(settings.classes), place)
-            self._grid.setColumnStretch(place, 1)
-        self.cam.clear()
-        self.cam.addItem("the risk", None)
-        for name in settings.classes:
-            self.cam.addItem(name, name)
+            self._grid.addWidget(other, len(settings.classes), place, Qt.AlignmentFlag.AlignBottom)
+            self._grid.setColumnStretch(place, (3, 3, 4)[place])
+        offer(self.cam, {"the risk": None} | {name: name for name in settings.classes})
+        self.cam.setCurrentIndex(0)
         self._draw()
 
     def _draw(self) -> None:
         session, prediction = self._session, self._result.prediction
-        self._answers.setEnabled(bool(session.shown and session.shown.scan))
+        self._answers.setEnabled(session.scan_id is not None)
+        offer(self.way, _WAYS, self._route.way)
         self.caption.setText(self._caption())
-        self._answers.setUpdatesEnabled(False)  # or each bar would repaint the window at once
-        card = session.contents.active_card
+        self.caption.setToolTip(self._provenance())
+        card = None if session.blind else session.contents.active_card
         for index, (name, bar) in enumerate(self.bars.items()):
-            share = prediction.probabilities[session.cell][index] if prediction else math.nan
-            bar.setValue(0 if math.isnan(share) else round(100 * share))
-            words = "–" if math.isnan(share) else "%p%"
-            bar.setFormat("not learnt" if card and name in card.unlearnt else words)
-        self._answers.setUpdatesEnabled(True)
+            share = float(prediction.probabilities[session.cell][index]) if prediction else math.nan
+            bar.show_share(share, "not learnt" if card and name in card.unlearnt else None)
 
     def _caption(self) -> str:
-        session, risk = self._session, self._result.risk
+        session, risk, offered = self._session, self._result.risk, self._route.offered
+        if self._route.waiting:
+            return "Finding the next patch…"
         if session.shown is None:
             return "No patch is selected."
+        if len(session.selection) > 1:
+            suggested = (session.selection & self._guidance.suggestions.keys()) - set(
+                session.labels
+            )
+            return f"{len(session.selection)} patches selected · {len(suggested)} with a suggestion"
         parts = ["Frame {}, patch {}".format(*session.cell)]
+        label, suggestion = session.labels.get(session.cell), self._guidance.suggestions
+        if (
+            self._route.way == "doubtful"
+            and label
+            and offered
+            and offered.place[1:] == session.cell
+        ):
+            return f"{parts[0]} · labelled {label.answer}, but {offered.suggestion or 'what'}?"
         if not session.shown.grid.readable[session.cell]:
             parts.append("unreadable")
         elif risk is not None:
             parts.append(f"risk {risk[session.cell]:.0%}")
-        answer = session.labels.get(session.cell)
-        return " · ".join([*parts, f"labelled {answer}" if answer else "no label"])
+        if label:
+            parts.append(f"labelled {label.answer}")
+        else:
+            parts.append(f"{name}?" if (name := suggestion.get(session.cell)) else "no label")
+        return " · ".join(parts)
+
+    def _provenance(self) -> str:
+        if (label := self._session.labels.get(self._session.cell)) is None:
+            return "A class with a question mark is the live model's suggestion."
+        when = datetime.fromisoformat(label.time).astimezone()
+        words = f"{label.answer}: {label.how} by {label.author}, {when:%Y-%m-%d %H:%M}"
+        return f"<p>{html.escape(words)}</p>"

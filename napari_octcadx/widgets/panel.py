@@ -6,7 +6,11 @@ from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtGui import QHideEvent
 from qtpy.QtWidgets import QScrollArea, QSizePolicy, QWidget
 
-from napari_octcadx.keys import bind_keys
+from napari_octcadx.background import one_shot
+from napari_octcadx.gallery import Gallery
+from napari_octcadx.guidance import Guidance
+from napari_octcadx.keys import Keys
+from napari_octcadx.labelling import Labelling
 from napari_octcadx.layers import Layers
 from napari_octcadx.painting import Painting
 from napari_octcadx.result import Result
@@ -14,9 +18,11 @@ from napari_octcadx.segmentation_layer import SegmentationLayer
 from napari_octcadx.session import Session
 from napari_octcadx.training import Training
 from napari_octcadx.widgets.banner import Banner
+from napari_octcadx.widgets.gallery_dock import GalleryDock
 from napari_octcadx.widgets.heat_matrix import HeatMatrix
 from napari_octcadx.widgets.label_tab import LabelTab
 from napari_octcadx.widgets.messages import Messages
+from napari_octcadx.widgets.models_tab import ModelsTab
 from napari_octcadx.widgets.paint_tab import PaintTab
 from napari_octcadx.widgets.parts import column, text
 from napari_octcadx.widgets.study_bar import StudyBar
@@ -37,19 +43,26 @@ class Panel(QScrollArea):
         self.painting = painting = Painting(napari_viewer, session)
         SegmentationLayer(napari_viewer, session, result)
         self._layers = Layers(napari_viewer, session, result)
-        bind_keys(self, session)
+        self.guidance = guidance = Guidance(session)
+        self.labelling = labelling = Labelling(session, guidance)
+        self.gallery = gallery = Gallery(session, guidance, labelling)
+        self.gallery_dock = GalleryDock(self, session, gallery)
+        fit_image = one_shot(self, napari_viewer.reset_view)  # once the canvas has its new size
+        gallery.opened_changed.connect(lambda: fit_image.start(0))
+        Keys(self, session, labelling, gallery)
         self.destroyed.connect(lambda: result.close())
+        self.destroyed.connect(lambda: guidance.close())
 
         self.study_bar = StudyBar(session)
         self.messages = Messages(session)
         self.banner = Banner(session, result, training)
-        self.matrix = HeatMatrix(session, result)
-        self.label_tab = LabelTab(session, result)
+        self.matrix = HeatMatrix(session, result, guidance)
+        self.label_tab = LabelTab(session, result, guidance, labelling, gallery)
         self.paint_tab = PaintTab(session, painting)
         self.train_tab = TrainTab(session, training, result)
-        self.tabs = Tabs(
-            {"Label": self.label_tab, "Paint": self.paint_tab, "Train": self.train_tab}
-        )
+        self.models_tab = ModelsTab(session, result)
+        pages = self.label_tab, self.paint_tab, self.train_tab, self.models_tab
+        self.tabs = Tabs(dict(zip(("Label", "Paint", "Train", "Models"), pages, strict=True)))
         self.tabs.changed.connect(self._show_what_applies)
         self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         notice = text("For research use only. Not validated for clinical decisions.")
@@ -87,7 +100,8 @@ class Panel(QScrollArea):
     def _show_what_applies(self) -> None:
         session = self.session
         page = self.tabs.current if session.study else None
-        self.matrix.setVisible(session.shown is not None and page is not self.train_tab)
+        about_models = page in (self.train_tab, self.models_tab)
+        self.matrix.setVisible(session.shown is not None and not about_models)
         for part in (self.tabs.bar, self.tabs):
             part.setVisible(session.study is not None)
         session.set_painting(page is self.paint_tab)

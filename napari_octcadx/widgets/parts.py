@@ -1,15 +1,24 @@
 """Small pieces that keep the panel's widgets alike."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
 
+from platformdirs import user_documents_path
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor, QPainter, QPaintEvent
 from qtpy.QtWidgets import (
     QComboBox,
+    QFileDialog,
     QHBoxLayout,
+    QHeaderView,
     QLabel,
     QLayout,
     QPushButton,
     QSizePolicy,
+    QTableWidget,
+    QTableWidgetItem,
     QVBoxLayout,
     QWidget,
 )
@@ -71,3 +80,66 @@ def column(owner: QWidget, *items: QWidget | QLayout, margin: int = 0) -> QVBoxL
         else:
             layout.addWidget(item)
     return layout
+
+
+def new_path(parent: QWidget, what: str, suffix: str = "") -> Path | None:
+    """Ask where to write an export. Nothing is written over, so the dialog does not offer to."""
+    offered = user_documents_path() / f"{what} {datetime.now():%Y-%m-%d %H.%M}{suffix}"
+    options = QFileDialog.Option.DontConfirmOverwrite
+    typed, _ = QFileDialog.getSaveFileName(parent, f"Export {what}", str(offered), options=options)
+    return Path(typed if typed.lower().endswith(suffix) else typed + suffix) if typed else None
+
+
+class Table(QTableWidget):
+    """Plain text, not to be edited, and chosen by the row."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        self.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QTableWidget.SelectionMode.SingleSelection)
+        self.setWordWrap(False)
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(22)
+        self.horizontalHeader().setHighlightSections(False)
+        self.setStyleSheet("QTableWidget, QHeaderView { font-size: 8pt }")
+
+    def fill(
+        self, header: Sequence[str], rows: Sequence[Sequence[str]], bold: Collection[int]
+    ) -> None:
+        self.setColumnCount(len(header))
+        self.setRowCount(len(rows))
+        self.setHorizontalHeaderLabels(list(header))
+        for line, cells in enumerate(rows):
+            for place, words in enumerate(cells):
+                self.setItem(line, place, item := QTableWidgetItem(words))
+                if line in bold:
+                    (font := item.font()).setBold(True)
+                    item.setFont(font)
+        self.resizeColumnsToContents()
+        self.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+
+
+class Bar(QWidget):
+    """A share, as a bar. QProgressBar repaints at once when set, which would hold up a key."""
+
+    def __init__(self, tip: str) -> None:
+        super().__init__()
+        self.setToolTip(tip)
+        self.share, self.words = 0.0, ""
+
+    def show_share(self, share: float, words: str | None = None) -> None:
+        known = not math.isnan(share)
+        now = share if known else 0, words or (f"{share:.0%}" if known else "–")
+        if now != (self.share, self.words):
+            self.share, self.words = now
+            self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        area = self.rect().adjusted(0, 0, -1, -1)
+        with QPainter(self) as painter:
+            filled = QColor(128, 138, 150, 130)
+            painter.fillRect(0, 0, round(self.share * area.width()), area.height(), filled)
+            painter.drawText(area, Qt.AlignmentFlag.AlignCenter, self.words)
+            painter.setPen(filled)
+            painter.drawRect(area)

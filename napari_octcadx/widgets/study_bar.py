@@ -25,7 +25,7 @@ class StudyBar(QWidget):
         menu = QMenu(self.add)
         menu.addAction("Scans…", self._choose_scans)
         menu.addAction("A folder…", self._choose_folder)
-        menu.addAction("A table of scans…", self._choose_table)
+        menu.addAction("A table of scans or of labels…", self._choose_table)
         menu.addAction("A folder of masks…", lambda: MasksDialog(self, session).open())
         self.add.setMenu(menu)
         self.scans = chooser("The study's scans (Page Up, Page Down)")
@@ -58,8 +58,7 @@ class StudyBar(QWidget):
         self.name.setText(f"Study: {study.folder.name}" if study else "No study")
         for widget in (self.scans, self.add):
             widget.setVisible(study is not None)
-        ids = [listed.id for listed in self._session.contents.scans]
-        self.scans.setCurrentIndex(ids.index(scan.id) if scan and scan.id in ids else -1)
+        self.scans.setCurrentIndex(self._session.contents.places.get(scan.id, -1) if scan else -1)
         self.edit.setVisible(scan is not None)
         self.adopt.setVisible(bool(study and shown and not scan))
         parts = []

@@ -1,13 +1,13 @@
-"""Queue a run, watch it, and choose the active models."""
+"""Queue a run, and watch it."""
 
 from qtpy.QtGui import QShowEvent
-from qtpy.QtWidgets import QLabel, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_octcadx.background import Lane
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
 from napari_octcadx.training import Training
-from napari_octcadx.widgets.parts import button, chooser, column, offer, row, text
+from napari_octcadx.widgets.parts import column, text
 from napari_octcadx.widgets.run_form import RunForm
 from napari_octcadx.widgets.run_view import RunView
 
@@ -19,14 +19,9 @@ class TrainTab(QWidget):
         self._lane, self._asked_for_hardware = Lane(self, lambda message: None), False
         self.run_form = RunForm(session, training)
         self.run_view = RunView(training)
-        self.models = chooser("The study's models")
-        self.models.currentIndexChanged.connect(self._draw_model)
-        self.activate = button("Make active", "Use this model from now on", self._activate)
-        self.summary = text()
-        models = row(QLabel("Model"), self.models, self.activate, stretch=self.models)
-        column(self, self.run_form, self.run_view, models, self.summary, margin=4)
-        session.contents_changed.connect(self._list_models)
-        self._draw_model()
+        self.next_step = text()
+        column(self, self.run_form, self.run_view, self.next_step, margin=4)
+        session.contents_changed.connect(self._draw)
 
     def showEvent(self, event: QShowEvent) -> None:
         # Only torch knows, and that lives in the worker.
@@ -35,17 +30,8 @@ class TrainTab(QWidget):
             self._lane.run(worker.hardware, self.run_form.name_hardware)
         super().showEvent(event)
 
-    def _activate(self) -> None:
-        self._session.activate(self.models.currentData())
-
-    def _list_models(self) -> None:
-        models = self._session.contents.models
-        newest = models[-1].name if len(models) > self.models.count() else None
-        offer(self.models, {m.name + " (active)" * m.active: m.name for m in models}, newest)
-        self._draw_model()
-
-    def _draw_model(self) -> None:
-        contents, chosen = self._session.contents, self.models.currentData()
-        idle = [m.name for m in contents.models if not m.active and m.role != "pretrained"]
-        self.activate.setEnabled(chosen in idle)
-        self.summary.setText(contents.summaries.get(chosen, "There is no model yet."))
+    def _draw(self) -> None:
+        newest = [m for m in self._session.contents.models[-1:] if m.role != "pretrained"]
+        self.next_step.setVisible(bool(newest) and not newest[0].active)
+        for model in newest:
+            self.next_step.setText(f"{model.name} is not active. Compare it in the Models tab.")

@@ -64,4 +64,10 @@ class Measuring:
     def _measurer(self) -> "Measurer":
         from octcadx.learning.features import Measurer
 
-        return Measurer(self._weights)
+        try:
+            return Measurer(self._weights)
+        except UserError:  # a computer with no network may have been given them for a run
+            named = [run.config.weights for run in self._study.runs.all() if run.config.weights]
+            if self._weights or not named:
+                raise
+            return Measurer(named[-1])

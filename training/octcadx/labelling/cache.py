@@ -13,11 +13,11 @@ from safetensors.numpy import save
 
 from octcadx.files import write_whole
 from octcadx.imaging.grid import Grid, Window
+from octcadx.imaging.thumbnails import small_strip, window_of
 from octcadx.scans.volume import Pixels
 from octcadx.study.study import Study
 
 ENCODER = "resnet18_short.a1_in1k"
-THUMBNAIL_SIDE = 160
 _VERSION = 1
 """Raised whenever features, tiles or readability change."""
 
@@ -53,9 +53,7 @@ class FeatureCache:
     def thumbnail(self, digest: str, window: Window) -> NDArray[np.uint8] | None:
         with suppress(OSError):
             for jpeg in self._arrays(digest, f"strip {window.frame}"):
-                left = round(window.left * THUMBNAIL_SIDE / window.width)
-                box = left, 0, left + THUMBNAIL_SIDE, THUMBNAIL_SIDE
-                return np.array(Image.open(io.BytesIO(jpeg.tobytes())).crop(box))
+                return window_of(Image.open(io.BytesIO(jpeg.tobytes())), window.left, window.width)
         return None
 
     def _arrays(self, digest: str, *names: str) -> list[np.ndarray]:
@@ -75,11 +73,6 @@ class FeatureCache:
 
 
 def _strip(frames: Pixels, grid: Grid, frame: int) -> NDArray[np.uint8]:
-    """A JPEG in which each window is a square."""
-    pixels = frames[frame, grid.tops[frame] :][: grid.height].astype(np.float32)
-    size = round(grid.columns * THUMBNAIL_SIDE / grid.width), THUMBNAIL_SIDE
-    small = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BOX))
-    grey = (small - pixels.min()) * (255 / (float(np.ptp(pixels)) or 1))
-    jpeg = io.BytesIO()
-    Image.fromarray(grey.round().clip(0, 255).astype(np.uint8)).save(jpeg, "JPEG", quality=85)
+    jpeg, strip = io.BytesIO(), frames[frame, grid.tops[frame] :][: grid.height]
+    small_strip(strip, grid.width).save(jpeg, "JPEG", quality=85)
     return np.frombuffer(jpeg.getvalue(), np.uint8)

@@ -15,6 +15,7 @@ from octcadx.labelling.sampling import Sampler
 from octcadx.labelling.space import Vectors
 from octcadx.labelling.table import UNLABELLED, PatchTable
 from octcadx.labelling.turns import Rows, in_turns
+from octcadx.scans.volume import MAX_FRAMES
 from octcadx.study.study import Study
 
 _DISPUTE = 0.15
@@ -102,25 +103,28 @@ class Guide:
         if row is None:
             return []
         nearness = self.table.vectors @ self.table.vectors[row]
-        return self._page(model, self._open([*passed, place]), nearness, count)
+        # A frame's patches overlap, so each frame gives its best before any gives another.
+        frames = self.table.scan * MAX_FRAMES + self.table.windows[:, 0]
+        return self._page(model, self._open([*passed, place]), nearness, frames, count)
 
     def suggested_as(self, name: str, count: int, passed: Sequence[Place] = ()) -> list[Patch]:
-        """Unlabelled patches, the surest first."""
+        """Unlabelled patches: each scan's surest, then each one's next."""
         model = self.live_model()
         if not model.knows_enough:
             return []
         scores, rows = self._all_scores(model), self._open(passed)
         rows = rows[scores[rows].argmax(axis=1) == self._settings.classes.index(name)]
-        return self._page(model, rows, margins(scores), count)
+        return self._page(model, rows, margins(scores), self.table.scan, count)
 
     def within(
         self, lasso: Sequence[tuple[float, float]], count: int, passed: Sequence[Place] = ()
     ) -> list[Patch]:
         """Unlabelled patches inside an outline on the map, the most typical of them first."""
         model, rows, vectors = self.live_model(), self._open(passed), self.table.vectors
-        if len(rows):
-            rows = rows[points_in_poly(self._map_spots()[rows], lasso)]
-        return self._page(model, rows, vectors @ vectors[rows].sum(axis=0), count)
+        if len(rows) == 0 or len(lasso) < 3:
+            return []
+        rows = rows[points_in_poly(self._map_spots()[rows], lasso)]
+        return self._page(model, rows, vectors @ vectors[rows].sum(axis=0), self.table.scan, count)
 
     def atlas(self, place: Place | None, each: int) -> list[Patch]:
         """Each class's labelled examples, of other patients first: the most like `place`.
@@ -149,11 +153,10 @@ class Guide:
         pairs = zip(spots[rows].tolist(), self._patches(model, rows), strict=True)
         return [Dot(x, y, p.label or p.suggestion, p.label is not None) for (x, y), p in pairs]
 
-    def _page(self, model: LiveModel, rows: Rows, merit: Vectors, count: int) -> list[Patch]:
-        """A frame's patches overlap, so each frame gives its best before any gives another."""
-        frames = self.table.scan * (self.table.windows[:, 0].max(initial=0) + 1)
-        best = in_turns(rows[np.argsort(-merit[rows])], frames + self.table.windows[:, 0])
-        return self._patches(model, best[:count])
+    def _page(
+        self, model: LiveModel, rows: Rows, merit: Vectors, groups: np.ndarray, count: int
+    ) -> list[Patch]:
+        return self._patches(model, in_turns(rows[np.argsort(-merit[rows])], groups)[:count])
 
     def _open(self, passed: Sequence[Place]) -> Rows:
         unlabelled = np.flatnonzero(self.table.marks["answer"] == UNLABELLED)

@@ -86,6 +86,11 @@ def import_patch_labels(
     return result
 
 
+def is_label_table(table: Path) -> bool:
+    """It has a row to a patch, not to a scan."""
+    return {"frame", "patch"} <= read_table(table, ("path",))[0].cells.keys()
+
+
 def _relative(path: Path, folder: Path) -> str:
     same_drive = path.anchor == folder.anchor
     return Path(os.path.relpath(path, folder) if same_drive else path).as_posix()

@@ -1,0 +1,201 @@
+"""A page of patches to compare or to label at a stroke, and the map of all patches."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from qtpy.QtCore import QObject, Signal
+
+from napari_octcadx import pictures
+from napari_octcadx.background import one_shot
+from napari_octcadx.guidance import Guidance
+from napari_octcadx.labelling import Labelling
+from napari_octcadx.session import Session
+from octcadx.jobs.workers import GuideWorker
+from octcadx.labelling.cache import FeatureCache
+from octcadx.labelling.guide import Dot, Guide
+from octcadx.labelling.patch import Patch, Place
+from octcadx.study.labels import Answer
+
+Kind = Literal["like", "suggested", "lasso", "atlas", "doubtful"]
+GLANCE_SECONDS = 0.4
+"""A page cannot be accepted sooner, or a key pressed twice would accept one unseen."""
+_ATLAS_PAUSE_MS, _MAP_PAUSE_MS = 150, 700
+
+
+class Thumbnail(NamedTuple):
+    patch: Patch
+    pixels: NDArray[np.uint8]
+
+
+class Gallery(QObject):
+    """A page that can be accepted changes only when she asks, never under her hand."""
+
+    opened_changed = Signal()
+    changed = Signal()
+    map_changed = Signal()
+
+    def __init__(self, session: Session, guidance: Guidance, labelling: Labelling) -> None:
+        super().__init__(session)
+        self.opened = False
+        self.kind: Kind = "like"
+        self.suggested = ""
+        """The class whose suggestions are on show, if that is the kind."""
+        self.answer = ""
+        """What accepting labels the page as."""
+        self.page: list[Thumbnail] | None = None
+        """None while it is on its way."""
+        self.in_hand: Thumbnail | None = None
+        self.lasso: list[tuple[float, float]] = []
+        self.dots: list[Dot] = []
+        self.capacity: Callable[[], int] = lambda: 12
+        self._session, self._guidance, self._labelling = session, guidance, labelling
+        self._passed: list[Place] = []
+        self._clicked: dict[Place, bool] = {}
+        self._asked, self._arrived = object(), 0.0
+        self._atlas_soon, self._map_soon = one_shot(self, self._fetch), one_shot(self, self._map)
+        session.study_changed.connect(lambda: self.set_opened(False))
+        session.blind_changed.connect(lambda: self.set_opened(self.opened and not session.blind))
+        for signal in (session.cell_changed, session.shown_changed):
+            signal.connect(self._follow_hand)
+        for signal in (session.labelled, guidance.measured):
+            signal.connect(self._follow_study)
+
+    @property
+    def labels(self) -> bool:
+        return self.kind in ("like", "suggested", "lasso")
+
+    @property
+    def chosen(self) -> list[Patch]:
+        return [one.patch for one in self.page or () if self.is_selected(one.patch)]
+
+    @property
+    def measuring(self) -> bool:
+        return self._guidance.measurer is not None
+
+    def is_selected(self, patch: Patch) -> bool:
+        """What may be a lesion is swept up with a low-risk page only if she clicks it."""
+        risky = self._session.settings.is_high_risk
+        suspect = risky(patch.suggestion or "") and not risky(self.answer)
+        return self._clicked.get(patch.place, not suspect)
+
+    def toggle(self) -> None:
+        self.set_opened(not self.opened)
+
+    def set_opened(self, opened: bool) -> None:
+        if opened != self.opened and (self._session.study or not opened):
+            self.opened, self.dots, self._asked = opened, [], object()
+            self.opened_changed.emit()
+            if opened:
+                self.show("atlas" if self._session.blind else "like")
+                self._map()
+
+    def show(self, kind: Kind, suggested: str = "") -> None:
+        self.kind, self.suggested, self.answer = kind, suggested, suggested
+        self._passed, self.page = [], None
+        self.lasso = self.lasso if kind == "lasso" else []
+        self.in_hand = self._hand()
+        self._fetch()
+        self.map_changed.emit()
+
+    def show_inside(self, lasso: list[tuple[float, float]]) -> None:
+        self.lasso = lasso
+        self.show("lasso")
+
+    def choose_answer(self, answer: str) -> None:
+        self.answer = answer
+        self.changed.emit()
+
+    def toggle_patch(self, patch: Patch) -> None:
+        if self.labels:
+            self._clicked[patch.place] = not self.is_selected(patch)
+            self.changed.emit()
+
+    def open_patch(self, patch: Patch) -> None:
+        self._session.go_to(patch.scan, patch.window)
+
+    def accept(self) -> None:
+        """Label the selected patches as one gesture, and turn the page."""
+        seen = time.monotonic() - self._arrived >= GLANCE_SECONDS
+        if not (self.opened and self.labels and self.page and seen):
+            return
+        answers = [Answer(patch.scan, patch.window, self.answer) for patch in self.chosen]
+        if answers and not self.answer:
+            self._session.told.emit("Choose the class to label the gallery's patches as.")
+            return
+        self._passed += [patch.place for patch, _ in self.page if not self.is_selected(patch)]
+        self.page = None
+        self.changed.emit()
+        self._labelling.store(answers, "accepted", self._fetch)
+
+    def _hand(self) -> Thumbnail | None:
+        session, shown = self._session, self._session.shown
+        if shown is None:
+            return None
+        label, window = session.labels.get(session.cell), shown.grid.window(*session.cell)
+        place, suggestion = (session.scan_id or 0, *session.cell), self._guidance.suggestions
+        patch = Patch(place, window, label and label.answer, suggestion.get(session.cell))
+        return Thumbnail(patch, pictures.thumbnail(shown.volume.frames, window))
+
+    def _fetch(self) -> None:
+        if not (self.opened and (study := self._session.study)):
+            return
+        if self.kind == "atlas":
+            self.in_hand = self._hand()
+        question, scans = self._question(), self._session.contents.by_id
+        asked = self._asked = object()
+        self.page, self._clicked = self.page if self.kind == "atlas" else None, {}
+        self.changed.emit()
+
+        def fetch(guide: GuideWorker) -> list[Thumbnail]:
+            cache, known = FeatureCache(study), [p for p in question(guide) if p.scan in scans]
+            found = ((p, cache.thumbnail(scans[p.scan].digest, p.window)) for p in known)
+            return [Thumbnail(patch, pixels) for patch, pixels in found if pixels is not None]
+
+        def take(page: list[Thumbnail]) -> None:
+            if asked is self._asked:
+                self.page, self._arrived = page, time.monotonic()
+                self.answer = self.answer or self._likeliest()
+                self.changed.emit()
+
+        self._guidance.ask("page", fetch, take, lambda: take([]))
+
+    def _question(self) -> Callable[[GuideWorker], list[Patch]]:
+        count, passed, lasso, name = self.capacity(), list(self._passed), self.lasso, self.suggested
+        place = self.in_hand.patch.place if self.in_hand else (0, 0, 0)
+        each = max((count - 1) // len(self._session.settings.classes), 1)
+        questions: dict[Kind, Callable[[GuideWorker], list[Patch]]] = {
+            "like": lambda guide: guide.ask(Guide.like, place, count - 1, passed),
+            "suggested": lambda guide: guide.ask(Guide.suggested_as, name, count, passed),
+            "lasso": lambda guide: guide.ask(Guide.within, lasso, count, passed),
+            "atlas": lambda guide: guide.ask(Guide.atlas, place, each),
+            "doubtful": lambda guide: guide.ask(Guide.doubtful, count),
+        }
+        return questions[self.kind]
+
+    def _likeliest(self) -> str:
+        if self.kind == "like" and self.in_hand and self.in_hand.patch.label:
+            return self.in_hand.patch.label
+        votes = Counter(patch.suggestion for patch, _ in self.page or () if patch.suggestion)
+        return votes.most_common(1)[0][0] if votes else ""
+
+    def _map(self) -> None:
+        def take(dots: list[Dot]) -> None:
+            self.dots = dots
+            self.map_changed.emit()
+
+        if self.opened:
+            self._guidance.ask("map", lambda guide: guide.ask(Guide.map), take)
+
+    def _follow_hand(self) -> None:
+        if self.opened and self.kind == "atlas":
+            self._atlas_soon.start(_ATLAS_PAUSE_MS)
+
+    def _follow_study(self) -> None:
+        if self.opened:
+            self._map_soon.start(_MAP_PAUSE_MS)
+            if not self.labels or self.page == []:
+                self._atlas_soon.start(_ATLAS_PAUSE_MS)

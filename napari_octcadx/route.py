@@ -1,0 +1,128 @@
+"""The order in which patches come: as they lie in the scan, or from one of the guide's queues."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from qtpy.QtCore import QObject, Signal
+
+from napari_octcadx.guidance import Guidance
+from napari_octcadx.loading import Cell
+from napari_octcadx.session import Session
+from octcadx.labelling.guide import Guide
+from octcadx.labelling.patch import Patch, Place
+
+Way = Literal["scan", "queue", "test", "doubtful"]
+_QUEUES = {
+    "queue": (Guide.queue, "No training patient's patch is left in the queue."),
+    "test": (Guide.test_queue, "No test patient's patch is left in the queue."),
+    "doubtful": (Guide.doubtful, "No further label is disputed."),
+}
+_READ_AHEAD, _ASKED_FOR = 2, 8
+
+
+class Route(QObject):
+    changed = Signal()
+
+    def __init__(self, session: Session, guidance: Guidance) -> None:
+        super().__init__(session)
+        self.way: Way = "scan"
+        self.offered: Patch | None = None
+        self.ahead: list[Patch] = []
+        self.waiting = False
+        """The next patch is due, and the guide has not yet said which."""
+        self._session, self._guidance = session, guidance
+        self._passed: dict[Place, bool] = {}
+        """Those that have been offered, and whether she answered."""
+        self._expected: int | None = None
+        session.study_changed.connect(lambda: self.take("scan"))
+        session.shown_changed.connect(self._follow_scan)
+        session.labelled.connect(self._refill)
+        guidance.measured.connect(self._refill)
+
+    def take(self, way: Way) -> None:
+        self.way, self.offered, self.ahead, self._passed = way, None, [], {}
+        self.waiting = way != "scan"
+        self._session.set_blind(way == "test")
+        self._refill()
+        self.changed.emit()
+
+    def skip(self) -> None:
+        """The next in the queue, without a label. It starts the queue if there is none."""
+        if self.way == "scan":
+            self.take("queue")
+        elif not self.waiting:
+            self._offer_next()
+            self._refill()
+
+    def move_on(self, labelled: Collection[Cell]) -> None:
+        session, scan = self._session, self._session.scan_id or 0
+        if self.way != "scan":
+            self._passed |= {(scan, *cell): True for cell in labelled}
+            self._offer_next()
+        elif session.shown and session.settings.is_patch(len(session.shown.volume.frames)):
+            session.show_neighbour(1)
+        elif session.shown:
+            last = max(session.selection)
+            session.select(
+                *next((cell for cell in session.shown.cells if cell > last), session.cell)
+            )
+
+    def go_back(self, patch: Patch) -> None:
+        """To a patch whose label was undone or redone. The one on offer comes again after it."""
+        if self.way != "scan":
+            if self.offered and self.offered.place != patch.place:
+                self.ahead.insert(0, self.offered)
+                self._passed.pop(self.offered.place, None)
+            self.offered, self.waiting, self._expected = patch, False, patch.scan
+            self._passed[patch.place] = False
+        self._session.go_to(patch.scan, patch.window)
+        self.changed.emit()
+
+    def _offer_next(self) -> None:
+        self.ahead = [patch for patch in self.ahead if patch.place not in self._passed]
+        self.offered = self.ahead.pop(0) if self.ahead else None
+        self.waiting = self.offered is None
+        if patch := self.offered:
+            self._passed[patch.place], self._expected = False, patch.scan
+            self._session.go_to(patch.scan, patch.window)
+        self.changed.emit()
+
+    def _refill(self) -> None:
+        if (way := self.way) == "scan":
+            return
+        (method, none_left), passed = _QUEUES[way], self._passed
+        # Those that are being read stay in front, so that the next one shows at once.
+        kept = [patch.place for patch in self.ahead[:_READ_AHEAD]]
+        unanswered = [place for place, answered in passed.items() if not answered]
+
+        def take(patches: list[Patch]) -> None:
+            if passed is not self._passed:  # she has changed the way
+                return
+            merged = {patch.place: patch for patch in [*self.ahead[:_READ_AHEAD], *patches]}
+            self.ahead = [patch for place, patch in merged.items() if place not in passed]
+            if self.waiting and self.ahead:
+                self._offer_next()
+            elif self.waiting and (patches or kept):
+                self._refill()
+            elif self.waiting and not (way == "doubtful" and self._guidance.measurer):
+                self.take("scan")
+                self._session.told.emit(none_left)
+            self._session.prepare(patch.scan for patch in self.ahead[:_READ_AHEAD])
+
+        self._guidance.ask(
+            "queue",
+            lambda guide: guide.ask(method, _ASKED_FOR, unanswered + kept),
+            take,
+            lambda: self.take("scan"),
+        )
+
+    def _follow_scan(self) -> None:
+        session = self._session
+        if self.way != "scan" and session.scan_id not in (self._expected, None):
+            self.take("scan")  # she has opened another herself
+        if (
+            self.way == "scan"
+            and session.settings.ready_cut
+            and (following := session.neighbour(1))
+        ):
+            session.prepare([following.id])

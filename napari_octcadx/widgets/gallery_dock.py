@@ -1,0 +1,79 @@
+"""The gallery, in a dock under the image: the map, what to show, and the thumbnails."""
+
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QCloseEvent
+from qtpy.QtWidgets import QDockWidget, QHBoxLayout, QLabel, QMainWindow, QWidget
+
+from napari_octcadx.gallery import Gallery, Kind
+from napari_octcadx.session import Session
+from napari_octcadx.widgets.parts import button, chooser, column, offer, row
+from napari_octcadx.widgets.patch_map import PatchMap
+from napari_octcadx.widgets.thumbnails import Thumbnails
+
+_SHARE_OF_HEIGHT = 0.42
+
+
+class GalleryDock(QDockWidget):
+    def __init__(self, panel: QWidget, session: Session, gallery: Gallery) -> None:
+        super().__init__("Gallery", panel)
+        self._panel, self._session, self._gallery = panel, session, gallery
+        self._choices: dict[str, tuple[Kind, str]] = {}
+        self.setObjectName("OCT CADx gallery")
+        self.setTitleBarWidget(QWidget())  # the thumbnails need the room
+        self.map, self.thumbnails = PatchMap(session, gallery), Thumbnails(session, gallery)
+        self.what = chooser("Which patches to show. Choose it again to start over")
+        self.what.activated.connect(lambda: gallery.show(*self._choices[self.what.currentText()]))
+        self.answer = chooser("The label for the selected patches")
+        self.answer.activated.connect(lambda: gallery.choose_answer(self.answer.currentData()))
+        self.accept = button(
+            "", "Enter. First click the wrong ones, to deselect them", gallery.accept
+        )
+        self._as = QLabel("as")
+        close = button("Close", "Put the gallery away", gallery.toggle)
+        body = QHBoxLayout()
+        body.addWidget(self.map, stretch=3)
+        body.addWidget(self.thumbnails, stretch=7)
+        controls = row(self.what, self.accept, self._as, self.answer, close, stretch=self.what)
+        self.setWidget(content := QWidget())
+        column(content, controls, body, margin=2).setStretch(1, 1)
+        self.hide()
+        gallery.capacity = self.thumbnails.capacity
+        gallery.opened_changed.connect(self._follow)
+        gallery.changed.connect(self._draw)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self._gallery.set_opened(False)
+
+    def _follow(self) -> None:
+        window = self._panel.window()
+        if self._gallery.opened and isinstance(window, QMainWindow):
+            # So that the panel and the layer list keep their height.
+            window.setCorner(Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea)
+            window.setCorner(Qt.Corner.BottomLeftCorner, Qt.DockWidgetArea.LeftDockWidgetArea)
+            window.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, self)
+            self.show()
+            height = round(window.height() * _SHARE_OF_HEIGHT)
+            window.resizeDocks([self], [height], Qt.Orientation.Vertical)
+            if layout := window.layout():
+                layout.activate()  # the first page is as large as the room for it
+        else:
+            self.setParent(self._panel)
+            self.hide()
+
+    def _draw(self) -> None:
+        gallery, settings = self._gallery, self._session.settings
+        self._choices = {"Like the patch in hand": ("like", "")}
+        self._choices |= {f"Suggested as {name}": ("suggested", name) for name in settings.classes}
+        self._choices["Atlas: labelled examples of each class"] = "atlas", ""
+        self._choices["Doubtful labels"] = "doubtful", ""
+        self._choices["Inside the lasso"] = "lasso", ""
+        now = gallery.kind, gallery.suggested
+        (title,) = (title for title, choice in self._choices.items() if choice == now)
+        offer(self.what, {title: title for title in self._choices}, title)
+        offer(
+            self.answer, {"choose…": ""} | {name: name for name in settings.answers}, gallery.answer
+        )
+        self.accept.setText(f"⏎  Label {len(gallery.chosen)}")
+        self.accept.setEnabled(bool(gallery.page))
+        for widget in (self.accept, self._as, self.answer):
+            widget.setVisible(gallery.labels)

@@ -1,0 +1,71 @@
+"""What is done with all the labels at once: counting them, and exporting them."""
+
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QDialog, QMenu, QPushButton, QWidget
+
+from napari_octcadx.background import Lane
+from napari_octcadx.session import Session
+from napari_octcadx.widgets.parts import Table, column, new_path, text
+from octcadx.study.label_tables import export_labels
+from octcadx.study.patch_export import Exported, export_patches
+from octcadx.study.tally import Tally, count_labels
+
+
+class LabelMenu(QPushButton):
+    def __init__(self, session: Session) -> None:
+        super().__init__("Labels")
+        self._session, self._lane = session, Lane(self, session.told.emit)
+        self.setToolTip("Count or export the study's labels. Add imports them")
+        menu = QMenu(self)
+        menu.addAction("Counts by class and patient…", self.count)
+        menu.addAction(
+            "Export as a table…", lambda: self.export_table(new_path(self, "labels", ".csv"))
+        )
+        menu.addAction(
+            "Export as patches in class folders…",
+            lambda: self.export_folder(new_path(self, "patches")),
+        )
+        self.setMenu(menu)
+
+    def count(self) -> None:
+        if study := self._session.study:
+            dialog = partial(CountsDialog, self, study.settings.answers)
+            self._lane.run(partial(count_labels, study), lambda tally: dialog(tally).open())
+
+    def export_table(self, file: Path | None) -> None:
+        if file and (study := self._session.study):
+            self._lane.run(
+                partial(export_labels, study, file),
+                lambda count: self._session.told.emit(f"Wrote {count:,} labels to {file}."),
+            )
+
+    def export_folder(self, folder: Path | None) -> None:
+        def tell(result: Exported) -> None:
+            wrote = f"Wrote {result.patches:,} patches to {folder}."
+            self._session.told.emit("\n".join([wrote, *result.notes, *result.failures]))
+
+        if folder and (study := self._session.study):
+            self._lane.run(partial(export_patches, study, folder, self._session.report), tell)
+
+
+class CountsDialog(QDialog):
+    def __init__(self, parent: QWidget, answers: tuple[str, ...], tally: Tally) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Labels by class and patient")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.resize(720, 520)
+
+        def cells(counts: Counter[str]) -> list[str]:
+            return [f"{counts[answer]:,}" if counts[answer] else "–" for answer in answers]
+
+        self.missing, self.table = text("\n".join(tally.missing)), Table()
+        rows = [(f"All {title}", *cells(counts)) for title, counts in tally.totals]
+        for one in tally.patients:
+            name = (one.patient or "Patient unknown") + " (test)" * (one.split == "test")
+            rows.append((name, *cells(one.labels)))
+        self.table.fill(("", *answers), rows, bold=range(len(tally.totals)))
+        column(self, self.missing, self.table, margin=10)

@@ -1,0 +1,122 @@
+"""The study's models side by side; choosing the active one; and moving one to another study."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qtpy.QtGui import QShowEvent
+from qtpy.QtWidgets import QFileDialog, QWidget
+
+from napari_octcadx.background import Lane
+from napari_octcadx.result import Result
+from napari_octcadx.session import Session
+from napari_octcadx.widgets.parts import Table, button, column, new_path, row, text
+from octcadx.study.model_files import MODEL_SUFFIX, export_model, import_model
+from octcadx.study.models import Model
+
+if TYPE_CHECKING:
+    from octcadx.evaluation.comparing import Comparison
+
+_FIGURES = {"Acc.": "accuracy", "Sens.": "sensitivity", "Spec.": "specificity"}
+
+
+class ModelsTab(QWidget):
+    def __init__(self, session: Session, result: Result) -> None:
+        super().__init__()
+        self._session, self._result = session, result
+        self._lane, self._comparing = Lane(self, session.told.emit), Lane(self, session.told.emit)
+        self.comparison: Comparison | None = None
+        self._asked = object()
+        self.basis, self.table, self.summary = text(), Table(), text()
+        self.table.setMinimumHeight(150)
+        self.table.setToolTip("Accuracy over all classes, sensitivity and specificity, by patch")
+        self.table.itemSelectionChanged.connect(self._draw_chosen)
+        self.activate = button("Make active", "Use this model from now on", self._activate)
+        self.export = button("Export…", "Write it to one file", self._choose_export)
+        adopt = button("Import…", "Add a model that a study exported", self._choose_import)
+        buttons = row(self.activate, self.export, adopt)
+        column(self, self.basis, self.table, buttons, self.summary, margin=4)
+        session.contents_changed.connect(self._compare)
+
+    @property
+    def chosen(self) -> Model | None:
+        models, line = self._session.contents.models[::-1], self.table.currentRow()
+        return models[line] if 0 <= line < len(models) else None
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self._compare()
+
+    def export_to(self, file: Path | None) -> None:
+        if file and (model := self.chosen) and (study := self._session.study):
+            told = f"Wrote {model.name} to {file}."
+            work = partial(export_model, study, file, model.name)
+            self._lane.run(work, lambda _: self._session.told.emit(told))
+
+    def import_from(self, file: Path) -> None:
+        if study := self._session.study:
+            self._lane.run(partial(import_model, study, file), lambda _: self._session.refresh())
+
+    def _activate(self) -> None:
+        if model := self.chosen:
+            self._session.activate(model.name)
+
+    def _choose_export(self) -> None:
+        self.export_to(new_path(self, "model", MODEL_SUFFIX))
+
+    def _choose_import(self) -> None:
+        path, _ = QFileDialog.getOpenFileName(self, "Import a model", "", f"*{MODEL_SUFFIX}")
+        if path:
+            self.import_from(Path(path))
+
+    def _compare(self) -> None:
+        study, worker = self._session.study, self._result.worker
+        asked = self._asked = object()
+        self.comparison = None
+        self._draw()
+
+        def compare() -> "Comparison | None":
+            from octcadx.evaluation.comparing import compare_with  # slow to import
+
+            if not (study and worker and asked is self._asked):
+                return None
+            return compare_with(study, lambda model, s: worker.predict(model, s.path, s.digest))
+
+        def take(comparison: "Comparison | None") -> None:
+            if comparison and asked is self._asked:
+                self.comparison = comparison
+                self._draw()
+                if comparison.failures:
+                    self._session.told.emit("\n".join(comparison.failures))
+
+        if self.isVisible() and self._session.contents.models:
+            self._comparing.run(compare, take)
+
+    def _draw(self) -> None:
+        contents, comparison, rows = self._session.contents, self.comparison, []
+        models = contents.models[::-1]
+        for model in models:
+            card = contents.cards.get(model.name)
+            figures = comparison.figures.get(model.name, {}) if comparison else {}
+            shares = (figures.get(key) for key in _FIGURES.values())
+            about = (card.origin, f"{sum(card.fitted_labels.values()):,}") if card else ("", "")
+            name = "● " * model.active + model.name
+            rows.append((name, *about, *("–" if s is None else f"{s:.1%}" for s in shares)))
+        line = self.table.currentRow() if len(rows) == self.table.rowCount() else 0
+        active = [place for place, model in enumerate(models) if model.active]
+        self.table.fill(("Model", "From", "Labels", *_FIGURES), rows, bold=active)
+        self.table.setCurrentCell(max(line, 0), 0)
+        waiting = "Comparing on validation patients…" if models else "There is no model yet."
+        self.basis.setText(comparison.summary if comparison else waiting)
+        self._draw_chosen()
+
+    def _draw_chosen(self) -> None:
+        contents, model, words = self._session.contents, self.chosen, []
+        self.activate.setEnabled(bool(model and not model.active and model.role != "pretrained"))
+        self.export.setEnabled(model is not None)
+        if model and (card := contents.cards.get(model.name)):
+            words = [f"{model.name}{' is active' * model.active}. {card.summary}"]
+            words.append(self.comparison.left_out.get(model.name, "") if self.comparison else "")
+        elif model:
+            words = [contents.faults[model.name]]
+        self.summary.setText(" ".join(words))

@@ -1,0 +1,98 @@
+"""The gallery's page. All of it is always in sight, so that nothing is accepted unseen."""
+
+import math
+
+from qtpy.QtCore import QRectF, Qt
+from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen
+from qtpy.QtWidgets import QWidget
+
+from napari_octcadx import palette
+from napari_octcadx.gallery import Gallery, Thumbnail
+from napari_octcadx.session import Session
+
+_ROWS = 3
+_SMALLEST_SIDE, _LARGEST_SIDE, _CAPTION, _GAP = 80, 240, 14, 3
+_WRAPPED = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+_WHY_EMPTY = {
+    "like": "Nothing is like it: it is no training patient's readable patch, or all are labelled.",
+    "suggested": "No unlabelled patch is suggested as this. The live model needs two classes.",
+    "lasso": "Draw round some unlabelled patches on the map.",
+    "atlas": "No training patient's patch is labelled yet.",
+    "doubtful": "No label is disputed.",
+}
+
+
+class Thumbnails(QWidget):
+    def __init__(self, session: Session, gallery: Gallery) -> None:
+        super().__init__()
+        self._session, self._gallery = session, gallery
+        self.setMinimumSize(_SMALLEST_SIDE, _SMALLEST_SIDE)
+        self.setToolTip("Click to deselect or select. Right-click to open the patch in its scan.")
+        gallery.changed.connect(self.update)
+
+    @property
+    def shown(self) -> list[Thumbnail]:
+        hand, page = self._gallery.in_hand, self._gallery.page or []
+        return [hand, *page] if page and hand and self._gallery.kind in ("like", "atlas") else page
+
+    def capacity(self) -> int:
+        side = min(max(self.height() // _ROWS, _SMALLEST_SIDE), _LARGEST_SIDE)
+        return max((self.width() // side) * (self.height() // side), 4)
+
+    def rects(self) -> list[QRectF]:
+        count = len(self.shown)
+
+        def side_with(columns: int) -> float:
+            rows = math.ceil(max(count, 1) / columns)
+            return min(self.width() / columns, self.height() / rows, _LARGEST_SIDE)
+
+        columns = max(range(count + 1, 0, -1), key=side_with)
+        side, places = side_with(columns), (divmod(place, columns) for place in range(count))
+        return [QRectF(x * side, y * side, side - _GAP, side - _GAP) for y, x in places]
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.setFocus()  # away from any text field, so that Enter accepts
+        for one, rect in zip(self.shown, self.rects(), strict=True):
+            if not rect.contains(event.position()):
+                continue
+            if event.button() == Qt.MouseButton.RightButton or not self._gallery.labels:
+                self._gallery.open_patch(one.patch)
+            elif one is not self._gallery.in_hand:
+                self._gallery.toggle_patch(one.patch)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        gallery = self._gallery
+        with QPainter(self) as painter:
+            if not gallery.page:
+                why = "Measuring the scans…" if gallery.measuring else _WHY_EMPTY[gallery.kind]
+                painter.drawText(self.rect(), _WRAPPED, "Looking…" if gallery.page is None else why)
+            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+            for one, rect in zip(self.shown, self.rects(), strict=True):
+                self._paint_thumbnail(painter, one, rect)
+
+    def _paint_thumbnail(self, painter: QPainter, one: Thumbnail, rect: QRectF) -> None:
+        gallery, (patch, pixels) = self._gallery, one
+        rows, columns = pixels.shape
+        grey = QImage.Format.Format_Grayscale8
+        painter.drawImage(rect, QImage(pixels.data, columns, rows, columns, grey))
+        words = patch.label or (f"{patch.suggestion}?" if patch.suggestion else "")
+        if one is gallery.in_hand:
+            words = f"in hand {words}"
+        elif gallery.kind == "doubtful":
+            words += f", or {patch.suggestion}?"
+        elif gallery.labels and not gallery.is_selected(patch):
+            painter.fillRect(rect, QColor(0, 0, 0, 110))
+            words = f"✕ {words}"
+        elif gallery.labels:
+            painter.setPen(QPen(QColor(palette.GRID), 2))
+            painter.drawRect(rect.adjusted(1, 1, -1, -1))
+        caption, font = rect.adjusted(2, rect.height() - _CAPTION - 2, -2, -2), painter.font()
+        font.setPixelSize(11)
+        font.setBold(patch.label is not None)
+        font.setItalic(patch.label is None)
+        painter.setFont(font)
+        colour = patch.label and palette.answer_colour(self._session.settings, patch.label)
+        if words:
+            painter.fillRect(caption, QColor(colour or "black"))
+            painter.setPen(QColor("white"))
+            painter.drawText(caption, Qt.AlignmentFlag.AlignCenter, words)
