@@ -5,6 +5,7 @@ from typing import Literal
 
 from qtpy.QtCore import QObject, Signal
 
+from napari_octcadx.background import one_shot
 from napari_octcadx.guidance import Guidance
 from napari_octcadx.loading import Cell
 from napari_octcadx.session import Session
@@ -36,6 +37,9 @@ class Route(QObject):
         self._expected: int | None = None
         session.study_changed.connect(lambda: self.take("scan"))
         session.shown_changed.connect(self._follow_scan)
+        read_ahead = one_shot(self, self._read_ahead)  # once the patch in hand has been painted
+        for signal in (session.shown_changed, self.changed):
+            signal.connect(lambda: read_ahead.start(1))
         session.labelled.connect(self._refill)
         guidance.measured.connect(self._refill)
 
@@ -87,6 +91,16 @@ class Route(QObject):
             self._session.go_to(patch.scan, patch.window)
         self.changed.emit()
 
+    def _read_ahead(self) -> None:
+        session, scans = self._session, [patch.scan for patch in self.ahead[:_READ_AHEAD]]
+        if (
+            self.way == "scan"
+            and session.settings.ready_cut
+            and (following := session.neighbour(1))
+        ):
+            scans = [following.id]
+        session.prepare(scans)
+
     def _refill(self) -> None:
         if (way := self.way) == "scan":
             return
@@ -107,7 +121,7 @@ class Route(QObject):
             elif self.waiting and not (way == "doubtful" and self._guidance.measurer):
                 self.take("scan")
                 self._session.told.emit(none_left)
-            self._session.prepare(patch.scan for patch in self.ahead[:_READ_AHEAD])
+            self._read_ahead()
 
         self._guidance.ask(
             "queue",
@@ -117,12 +131,5 @@ class Route(QObject):
         )
 
     def _follow_scan(self) -> None:
-        session = self._session
-        if self.way != "scan" and session.scan_id not in (self._expected, None):
+        if self.way != "scan" and self._session.scan_id not in (self._expected, None):
             self.take("scan")  # she has opened another herself
-        if (
-            self.way == "scan"
-            and session.settings.ready_cut
-            and (following := session.neighbour(1))
-        ):
-            session.prepare([following.id])

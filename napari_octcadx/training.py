@@ -65,13 +65,13 @@ class Training(QObject):
         self._session = session
         self._work: Work = "patches"
         self._chosen: int | None = None
+        self._watched = False
         self._lane = Lane(self, session.told.emit)
         self._poll_soon, self._recount_soon = (
             one_shot(self, self._poll),
             one_shot(self, self._recount),
         )
-        # Counting waits for a pause in the labelling.
-        session.labelled.connect(lambda: self._recount_soon.start(_BUSY_POLL_MS))
+        session.labelled.connect(self._follow_labels)
         session.contents_changed.connect(self._recount)
         session.study_changed.connect(self._rejoin)
 
@@ -87,6 +87,12 @@ class Training(QObject):
     def prepare_for(self, work: Work) -> None:
         self._work = work
         self._recount()
+
+    def set_watched(self, watched: bool) -> None:
+        """Whether the counts are in sight."""
+        if watched and not self._watched:
+            self._recount()
+        self._watched = watched
 
     def choose(self, run_id: int | None) -> None:
         """Show this run; with None, whichever is at the front of the queue."""
@@ -167,6 +173,11 @@ class Training(QObject):
                 self._session.told.emit(run.message)
         if any(run.state == "finished" and run not in before for run in self.runs):
             self._session.refresh()
+
+    def _follow_labels(self) -> None:
+        """Counting goes through every scan, so it waits for a pause, and for someone to need it."""
+        if self._watched or self.stock.lacking:
+            self._recount_soon.start(_BUSY_POLL_MS)
 
     def _recount(self) -> None:
         if (study := self._session.study) is None:

@@ -104,4 +104,5 @@ class Panel(QScrollArea):
         self.matrix.setVisible(session.shown is not None and not about_models)
         for part in (self.tabs.bar, self.tabs):
             part.setVisible(session.study is not None)
+        self.training.set_watched(page is self.train_tab)
         session.set_painting(page is self.paint_tab)

@@ -40,9 +40,8 @@ def _start(
         variables = {"OMP_NUM_THREADS": threads} | variables
     # A file in the current folder must not stand in for a library.
     options["env"] = variables | {"PYTHONSAFEPATH": "1"}
-    # Apart from the terminal, so that closing it ends no run, and with no console on Windows.
     flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
-    process = subprocess.Popen(command, start_new_session=True, creationflags=flags, **options)
+    process = subprocess.Popen(command, creationflags=flags, **options)
     with suppress(psutil.Error):  # the window comes first
         psutil.Process(process.pid).nice(priority)
     return process
@@ -129,7 +128,7 @@ class MeasuringWorker(_Service):
 
 class GuideWorker(_Service):
     def __init__(self, study: Study) -> None:
-        super().__init__(study, "guide", "The live model", spare_cores=1)
+        super().__init__(study, "guide", "The live model", priority=_IDLE, spare_cores=1)
 
     def ask(
         self, method: Callable[Concatenate[Guide, P], T], *arguments: P.args, **_: P.kwargs
@@ -150,9 +149,10 @@ class TrainingWorker:
     def __init__(self, study: Study, run: Run) -> None:
         self._study, self._run_id = study, run.id
         with (run.folder / "worker.log").open("ab") as log:
-            self.process = _start(
-                "train", study.folder, run.id, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            # Apart from the terminal, so that closing it ends no run. Other workers stay in its
+            # session, since Linux heeds priorities only within one.
+            self.process = _start("train", study.folder, run.id, start_new_session=True, **streams)
 
     def poll(self) -> Run:
         if self.process.poll() is not None:
