@@ -26,9 +26,12 @@ class Labelling(QObject):
     def label(self, answer: str | None) -> None:
         """Label the selection and move on; or with None, clear it and stay."""
         session, cells = self._session, sorted(self._session.selection)
-        if session.shown and answer in session.settings.classes:
+        if session.shown and len(cells) > 1 and answer in session.settings.classes:
             # A class that sweeps over a block must not land on glare or lost contact.
-            cells = [cell for cell in cells if session.shown.grid.readable[cell]] or cells
+            cells = [cell for cell in cells if session.shown.grid.readable[cell]]
+            if not cells:
+                session.told.emit("That label was not stored: the whole block is unreadable.")
+                return
         looked_again = self.route.way == "doubtful" and answer and len(cells) == 1
         self._label(dict.fromkeys(cells, answer), "confirmed" if looked_again else "given")
 

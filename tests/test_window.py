@@ -6,15 +6,17 @@ import numpy as np
 import pytest
 from napari._app_model import get_app_model
 from npe2 import PluginManifest
-from qtpy.QtCore import QPoint, Qt, QTimer
+from qtpy.QtCore import QPoint, QPointF, Qt, QTimer
 from qtpy.QtGui import QKeySequence
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QDialog
 
 import octcadx
 from napari_octcadx import palette
+from napari_octcadx.gallery import GLANCE_SECONDS
 from napari_octcadx.reader import panel_of
-from support import document, write_scan
+from sample_data import simulate
+from support import add_stripes, document, write_scan, write_table
 
 
 class Window:
@@ -47,6 +49,22 @@ class Window:
     def click_cell(self, frame, patch):
         self.click(self.panel.matrix, self.panel.matrix.cell_rect(frame, patch).center().toPoint())
 
+    def drag(self, widget, *points):
+        left = Qt.MouseButton.LeftButton
+        QTest.mousePress(widget, left, pos=points[0].toPoint())
+        for point in points:
+            QTest.mouseMove(widget, point.toPoint())
+        QTest.mouseRelease(widget, left, pos=points[-1].toPoint())
+
+    def drag_cells(self, first, last):
+        matrix = self.panel.matrix
+        self.drag(matrix, matrix.cell_rect(*first).center(), matrix.cell_rect(*last).center())
+
+    def choose(self, box, words):
+        box.setCurrentText(words)
+        assert box.currentText() == words
+        box.activated.emit(box.currentIndex())
+
     def press(self, keys):
         QTest.keySequence(QApplication.focusWidget() or self.canvas, QKeySequence(keys))
 
@@ -57,6 +75,11 @@ class Window:
     @property
     def headline(self):
         return self.panel.banner.headline.text()
+
+    @property
+    def drawn_labels(self):
+        layer = self.viewer.layers["Patch labels"]
+        return layer.text.values[layer.shown].tolist() if layer.shown.any() else []
 
     @property
     def message(self):
@@ -75,6 +98,7 @@ def window(make_napari_viewer, qtbot, npe2pm):
     opened = Window(make_napari_viewer(show=True), qtbot)
     yield opened
     opened.result.close()
+    opened.panel.guidance.close()
     for worker in list(opened.panel.training.workers.values()):
         worker.cancel()
 
@@ -112,16 +136,18 @@ def test_open_label_fine_tune_and_rescore(window, scans_of, tmp_path):
     assert "High-risk" in window.headline
     assert "synthetic" in panel.banner.detail.text()
     assert "cannot recognise EP, CY, HSIL" in panel.banner.detail.text()
-    assert window.viewer.layers["CAM"].data.max() > 0.9
+    window.wait(lambda: window.viewer.layers["CAM"].data.max() > 0.9)
     first = window.result.risk
 
     train.run_form.recipe.setCurrentText("default")
     train.run_form.form.fields["epochs"].value = 3
     window.click(train.run_form.start)
-    window.wait(lambda: train.models.count() == 2)
+    window.wait(lambda: "default-2 is not active" in train.next_step.text())
     assert len(train.run_view.curves[0].getData()[1]) == 3
     assert window.result.risk is first
-    window.click(train.activate)
+    panel.tabs.turn_to(panel.models_tab)
+    window.wait(lambda: "No model has validation patients" in panel.models_tab.basis.text())
+    window.click(panel.models_tab.activate)
     window.wait(lambda: window.result.risk is not None and window.result.risk is not first)
     assert not np.allclose(window.result.risk, first)
     assert np.array_equal(
@@ -213,7 +239,7 @@ def test_the_matrix_the_frames_and_the_image_follow_each_other(window, trained, 
     window.wait(lambda: window.result.vote)
     window.click_cell(2, 5)
     assert viewer.dims.current_step[0] == 2
-    shares = [bar.value() / 100 for bar in panel.label_tab.bars.values()]
+    shares = [bar.share for bar in panel.label_tab.bars.values()]
     assert shares == pytest.approx(window.result.prediction.probabilities[2, 5], abs=0.006)
     assert viewer.layers["Patch grid"].data[-2:, 0, 2].tolist() == [499.5, 1099.5]
     viewer.dims.set_current_step(0, 1)
@@ -228,9 +254,10 @@ def test_the_matrix_the_frames_and_the_image_follow_each_other(window, trained, 
     colours = {drawn.pixelColor(x, y).name() for x, y in np.ndindex(drawn.width(), drawn.height())}
     assert palette.CROSS in colours
     assert palette.VERDICT_COLOURS["high-risk"] in panel.banner.styleSheet()
-    risk_cam = viewer.layers["CAM"].data
-    panel.label_tab.cam.setCurrentText("MI")
-    panel.label_tab.cam.activated.emit(1)
+    window.wait(viewer.layers["CAM"].data.any)
+    risk_cam = viewer.layers["CAM"].data.copy()
+    window.choose(panel.label_tab.cam, "MI")
+    window.wait(lambda: not np.array_equal(viewer.layers["CAM"].data, risk_cam))
     assert (viewer.layers["CAM"].data + risk_cam).max() <= 1.001 < 2 * risk_cam.max()
     window.assert_fits()
 
@@ -245,14 +272,13 @@ def test_keys_label_whichever_layer_is_active_and_undo_goes_back_to_the_scan(
     for patch, layer in enumerate(window.viewer.layers):
         window.viewer.layers.selection.active = layer
         window.press(str(patch + 1))
-        window.press("Right")
         assert layer.mode == "pan_zoom"
     window.click(window.panel.label_tab.buttons["unsure"])
     answers = ["MI", "EP", "CY", "HSIL", "CC", "unsure"]
-    window.wait(lambda: window.viewer.layers["Patch labels"].text.values.tolist() == answers)
+    window.wait(lambda: window.drawn_labels == answers)
 
     window.drop(scans_of("EP")[0])
-    assert len(window.viewer.layers["Patch labels"].data) == 0
+    assert window.drawn_labels == []
     window.press("Ctrl+Z")
     window.wait(lambda: len(session.labels) == 5)
     assert (session.shown.path, session.cell) == (scans_of("MI")[0], (0, 5))
@@ -329,7 +355,7 @@ def test_a_key_pressed_while_the_next_scan_opens_labels_neither(window, study, s
     window.drop(study.folder)
     window.wait(lambda: window.session.contents.scans)
     window.session.show_neighbour(1)
-    window.session.label("CC")
+    window.panel.labelling.label("CC")
     window.wait(lambda: window.session.shown.path == scans_of("MI")[1])
     assert "not stored" in window.message
     assert study.labels.all() == []
@@ -365,3 +391,173 @@ def test_the_settings_form_starts_from_the_defaults_and_names_a_bad_value(window
     assert window.message.startswith("epochs: ")
     window.click(window.panel.messages.dismiss)
     assert not window.panel.messages.isVisible()
+
+
+def stored_cells(study, scan):
+    return {study.settings.cell_of(label.window): label.answer for label in study.labels.of(scan)}
+
+
+def test_a_70_patch_volume_with_a_lesion_is_labelled_in_four_gestures_and_undone_after_a_restart(
+    window, study, tmp_path
+):
+    simulate(tmp_path / "data", 1, seed=1, volumes=1)
+    octcadx.import_table(study, tmp_path / "data" / "table.csv")
+    window.drop(study.folder)
+    window.drag_cells((6, 4), (3, 2))
+    window.press("4")
+    window.press("R")  # at once, before that label is stored
+    window.press("1")
+    truth = np.full((10, 7), "MI", object)
+    truth[3:7, 2:5] = "HSIL"
+    window.wait(lambda: window.drawn_labels == truth.ravel().tolist())
+    assert stored_cells(study, 1) == dict(np.ndenumerate(truth))
+
+    matrix = window.panel.matrix
+    window.drag(matrix, QPointF(25, matrix.cell_rect(8, 0).center().y()))  # the frame's number
+    window.press("U")
+    assert window.session.cell == (9, 0)
+    window.press("Shift+Right")
+    window.press("N")
+    window.press("F")
+    window.press("0")
+    window.wait(lambda: window.drawn_labels[56:] == ["unsure"] * 7)
+
+    before = window.session.shown
+    window.session.open(study.folder)
+    window.wait(lambda: window.session.shown not in (None, before))
+    for count in (70, 70, 70, 12):
+        window.press("Ctrl+Z")
+        window.wait(lambda: not window.session.edits.pending)
+        assert len(window.session.labels) == count
+    assert set(stored_cells(study, 1).values()) == {"HSIL"}
+    assert window.message == ""
+
+
+def test_a_class_that_sweeps_a_block_leaves_unreadable_patches_alone(
+    window, study, scans_of, tmp_path
+):
+    frames = octcadx.read_volume(scans_of("MI")[0]).frames
+    frames[2] = 0
+    octcadx.import_scans(study, write_scan(tmp_path / "lost.tif", pixels=frames))
+    window.drop(study.folder)
+    window.drag_cells((0, 0), (2, 6))
+    window.press("1")
+    window.drag_cells((2, 0), (2, 6))
+    window.press("2")
+    window.wait(lambda: window.session.labels)
+    assert stored_cells(study, 1) == dict.fromkeys(np.ndindex(2, 7), "MI")
+    assert "unreadable" in window.message
+
+
+def test_the_queue_suggestions_gallery_and_second_look(window, patch_study, tmp_path):
+    panel, session, study = window.panel, window.session, patch_study
+    route, guidance, gallery = panel.labelling.route, panel.guidance, panel.gallery
+    add_stripes(study, tmp_path, [("MI", "train"), ("CC", "train")] * 30 + [("CC", "test")])
+    truth = {label.scan: label for label in study.labels.all()}
+    for label in truth.values():
+        study.labels.give(label.scan, [label.window], None)
+
+    def arrived():
+        return route.offered and session.scan_id == route.offered.scan and not session.opening
+
+    window.drop(study.folder)
+    window.press("Q")
+    for _ in range(24):
+        window.wait(arrived)
+        window.press("1" if truth[session.scan_id].answer == "MI" else "5")
+    window.wait(lambda: arrived() and guidance.curve and not guidance.busy)
+    assert [label.answer == truth[label.scan].answer for label in study.labels.all()] == [True] * 24
+    assert panel.label_tab.curve.status.endswith("at 24 labels")
+    offered = session.scan_id
+    assert panel.label_tab.caption.text().endswith(f"{truth[offered].answer}?")
+    assert (study.labels.of(offered), window.drawn_labels) == ([], [])
+    window.press("A")
+    window.wait(lambda: arrived() and study.labels.of(offered))
+    assert study.labels.of(offered)[0].how == "accepted"
+    following = session.scan_id
+    window.press("Ctrl+Z")
+    window.wait(lambda: session.scan_id == offered and not session.opening)
+    window.press("5" if truth[offered].answer == "MI" else "1")  # a mistake
+    window.wait(lambda: session.scan_id == following)
+
+    window.press("G")
+    dock = panel.gallery_dock
+    window.wait(lambda: gallery.page and gallery.dots)
+    window.choose(dock.what, "Suggested as CC")
+    window.wait(lambda: gallery.page)
+    page = [one.patch.scan for one in gallery.page]
+    assert len(page) >= 10
+    window.click(dock.thumbnails, dock.thumbnails.rects()[1].center().toPoint())
+    window.qtbot.wait(round(1100 * GLANCE_SECONDS))
+    window.press("Return")
+    window.wait(lambda: gallery.page is not None)
+    window.press("Return")  # too soon to have seen the new page
+    accepted = {x.scan: x.answer for x in study.labels.all() if x.how == "accepted"}
+    assert accepted == {scan: truth[scan].answer for scan in page if scan != page[1]}
+    assert not {one.patch.scan for one in gallery.page} & set(page)
+
+    corners = ((-0.02, -0.02), (1.02, -0.02), (1.02, 1.02), (-0.02, 1.02))
+    window.drag(dock.map, *(dock.map.point(*corner) for corner in corners))
+    window.wait(lambda: gallery.kind == "lasso" and gallery.page)
+    window.choose(dock.answer, "MI")
+    assert {truth[patch.scan].answer for patch in gallery.chosen} == {"MI"}
+    window.choose(dock.what, "Atlas: labelled examples of each class")
+    window.wait(lambda: gallery.page)
+    assert {one.patch.label for one in gallery.page} == {"MI", "CC"}
+    window.assert_fits()
+    window.press("G")
+
+    window.choose(panel.label_tab.way, "Queue: doubtful labels")
+    window.wait(lambda: arrived() and session.labels)
+    assert session.scan_id == offered
+    window.press("1" if truth[offered].answer == "MI" else "5")
+    window.wait(lambda: "No further label is disputed" in window.message)
+    assert all(label.answer == truth[label.scan].answer for label in study.labels.all())
+
+
+def test_the_test_queue_hides_every_model(window, trained):
+    panel, session = window.panel, window.session
+    scan = next(scan for scan in trained.scans.all() if scan.split == "test")
+    label = trained.labels.of(scan.id)[9]
+    trained.labels.give(scan.id, [label.window], None)
+    window.drop(trained.folder)
+    window.drop(scan.path)
+    window.wait(window.viewer.layers["CAM"].data.any)
+    window.choose(panel.label_tab.way, "Queue: test patients")
+    window.wait(lambda: panel.labelling.route.offered and panel.guidance.advice)
+    assert (session.scan_id, session.cell, window.headline) == (scan.id, (1, 2), "Test patient")
+    assert (window.result.risk, panel.guidance.suggestions) == (None, {})
+    assert not window.viewer.layers["CAM"].data.any()
+    assert {bar.words for bar in panel.label_tab.bars.values()} == {"–"}
+    window.press("U")
+    window.wait(lambda: window.result.vote)
+    assert stored_cells(trained, scan.id)[1, 2] == "unsure"
+    assert "No test patient's patch is left" in window.message
+
+
+def test_labels_and_models_are_counted_compared_exported_and_imported(window, trained, tmp_path):
+    panel, menu, models = window.panel, window.panel.label_tab.menu, window.panel.models_tab
+    window.drop(trained.folder)
+    menu.count()
+    window.wait(lambda: any(dialog.isVisible() for dialog in panel.findChildren(QDialog)))
+    assert window.dialog().table.rowCount() == 4 + 25
+    window.dialog().close()
+    menu.export_table(tmp_path / "labels.csv")
+    window.wait(lambda: "Wrote 525 labels" in window.message)
+    path = trained.scans.get(1).path
+    window.session.add(write_table(tmp_path, "Path;Frame;Patch;Label", f"{path};0;0;unsure"))
+    window.wait(lambda: window.drawn_labels[:1] == ["unsure"])
+    window.click(panel.messages.dismiss)
+
+    panel.tabs.turn_to(models)
+    models.export_to(tmp_path / "one.octmodel")
+    window.wait(lambda: "Wrote first" in window.message)
+    models.import_from(tmp_path / "one.octmodel")
+    window.wait(lambda: models.comparison and len(models.comparison.figures) == 2)
+    rows = [[models.table.item(line, n).text() for n in range(6)] for line in range(2)]
+    assert [row[0] for row in rows] == ["first-2", "● first"]
+    assert rows[0][1:] == rows[1][1:]
+    assert float(rows[0][3][:-1]) == pytest.approx(
+        100 * trained.models.get().card.validation_accuracy, abs=3
+    )
+    window.assert_fits()

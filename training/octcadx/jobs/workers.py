@@ -26,13 +26,9 @@ from octcadx.study.study import Study
 T = TypeVar("T")
 P = ParamSpec("P")
 _OTHER_LAUNCHERS_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK", "MASTER_ADDR")
-_LOW = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5)
-_IDLE = getattr(psutil, "IDLE_PRIORITY_CLASS", 19)
 
 
-def _start(
-    *arguments: object, priority: int = _LOW, spare_cores: int = 0, **options: Any
-) -> "subprocess.Popen[bytes]":
+def _start(*arguments: object, spare_cores: int = 0, **options: Any) -> "subprocess.Popen[bytes]":
     command = [sys.executable, "-m", "octcadx.jobs.worker", *map(str, arguments)]
     variables = {k: v for k, v in os.environ.items() if k not in _OTHER_LAUNCHERS_VARIABLES}
     if spare_cores:
@@ -43,7 +39,7 @@ def _start(
     flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
     process = subprocess.Popen(command, creationflags=flags, **options)
     with suppress(psutil.Error):  # the window comes first
-        psutil.Process(process.pid).nice(priority)
+        psutil.Process(process.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5))
     return process
 
 
@@ -118,7 +114,7 @@ class ScoringWorker(_Service):
 
 class MeasuringWorker(_Service):
     def __init__(self, study: Study) -> None:
-        super().__init__(study, "measure", "Measuring", priority=_IDLE, spare_cores=1)
+        super().__init__(study, "measure", "Measuring", spare_cores=1)
 
     def stint(self, first: int | None) -> tuple[int, list[str]]:
         """As `Measuring.stint`."""
@@ -128,7 +124,7 @@ class MeasuringWorker(_Service):
 
 class GuideWorker(_Service):
     def __init__(self, study: Study) -> None:
-        super().__init__(study, "guide", "The live model", priority=_IDLE, spare_cores=1)
+        super().__init__(study, "guide", "The live model", spare_cores=1)
 
     def ask(
         self, method: Callable[Concatenate[Guide, P], T], *arguments: P.args, **_: P.kwargs

@@ -1,0 +1,38 @@
+"""Models are compared on patients whom none of them has fitted."""
+
+import numpy as np
+
+import octcadx
+from support import add_stripes, command
+
+QUICK = {"recipe": "quick", "size": 64}
+
+
+def test_a_later_model_holds_back_patients_on_whom_the_first_can_be_measured(patch_study, tmp_path):
+    pair = [("MI", "train"), ("CC", "train")]
+    study = add_stripes(patch_study, tmp_path, pair * 10 + [("CC", "test")])
+    for label in study.labels.all()[:20]:  # so that the first model learns them back to front
+        study.labels.give(label.scan, [label.window], "CC" if label.answer == "MI" else "MI")
+    first = octcadx.finetune(study, name="wrong", **QUICK)
+    assert "fitted all the patients" in octcadx.compare_models(study).left_out["wrong"]
+    for _ in range(20):
+        study.labels.undo()
+    add_stripes(study, tmp_path, pair * 40)
+    second = octcadx.finetune(study, name="right", **QUICK)
+
+    result = octcadx.compare_models(study)
+    held = [
+        s for s in study.scans.all() if s.split == "train" and not second.card.seen.has_fitted(s)
+    ]
+    assert not any(map(first.card.seen.has_fitted, held))
+    assert result.patients == result.labels == len(held) == 12
+    assert (result.figures["wrong"]["accuracy"], result.figures["right"]["accuracy"]) == (0, 1)
+    lines = command("models", study.folder, "--compare").stdout.splitlines()
+    assert lines[2].split() == ["wrong", "published", "20", "0.0%", "0.0%", "0.0%", "active"]
+
+    first.weights.write_bytes(b"damaged")
+    with study.database.transaction() as sql:
+        sql.execute("DELETE FROM predictions WHERE model = ?", (first.id,))
+    result = octcadx.compare_models(study)
+    assert "damaged" in result.left_out["wrong"]
+    assert np.sum(result.figures["right"]["confusion"]) == 12

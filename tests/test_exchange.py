@@ -1,0 +1,208 @@
+"""Labels, patches and models leave a study and enter another; and labels are counted."""
+
+import csv
+import json
+import shutil
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+import octcadx
+from octcadx import Settings, Study, UserError
+from octcadx.study import cells
+from octcadx.study.labels import Answer
+from octcadx.study.tables import read_table, table_bytes
+from support import command, document, write_scan, write_table
+
+ODD = Settings(
+    classes=("=1+1", "none", "a/b", "a_b", "癌"), high_risk=("癌",), window=32, stride=10
+)
+
+
+def odd_study(folder, name):
+    """Two patients' scans of 2 × 5 patches, the last of which is off the stride."""
+    study = Study.create(folder / name, ODD)
+    for n in range(2):
+        write_scan(folder / f"{n}.tif", n, (2, 40, 65))
+    lines = "path,patient,split", "0.tif,007,train", "1.tif,-x,test"
+    octcadx.import_table(study, write_table(folder, *lines))
+    return study
+
+
+def window_at(study, scan, *cell):
+    return study.settings.grid(study.scans.read(study.scans.get(scan))).window(*cell)
+
+
+def whole(study):
+    return [label[:-1] for label in sorted(study.labels.all(), key=lambda label: label.number)]
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    study = odd_study(tmp_path, "first")
+    hows = ("given", "accepted", "confirmed")
+    for n, answer in enumerate(ODD.answers):
+        author, scan = Study(study.folder, f'@李, "{n % 2}"'), 1 + n % 2
+        answers = [Answer(scan, window_at(study, scan, n // 4, 4 - n % 4), answer)]
+        author.labels.give_many(answers, hows[n % 3])
+    return study
+
+
+def test_labels_come_back_whole_even_if_the_table_has_moved(labelled, tmp_path):
+    command("export", labelled.folder, "--labels", tmp_path / "out" / "labels.csv")
+    with (tmp_path / "out" / "labels.csv").open(encoding="utf-8-sig", newline="") as table:
+        assert not [cell for row in csv.reader(table) for cell in row if cell[:1] in tuple("=+-@")]
+    other = odd_study(tmp_path, "second")
+    moved = shutil.move(tmp_path / "out" / "labels.csv", other.folder.parent)
+    assert octcadx.import_patch_labels(other, moved).labels == 7
+    assert whole(other) == whole(labelled)
+    with pytest.raises(UserError, match="exists already"):
+        octcadx.export_labels(other, moved)
+
+
+def test_an_old_export_undoes_no_correction_but_an_edited_one_is_taken(labelled, tmp_path):
+    table = tmp_path / "labels.csv"
+    octcadx.export_labels(labelled, table)
+    first, second, third = whole(labelled)[:3]
+    labelled.labels.give(first[0], [first[1]], "癌")
+    labelled.labels.give(second[0], [second[1]], None)
+    table.write_text(table.read_text("utf-8").replace("a/b", "A_B"), "utf-8")
+    result = octcadx.import_patch_labels(Study(labelled.folder, "editor"), table)
+    now = {label[:2]: label for label in labelled.labels.all()}
+    assert (now[first[:2]].answer, second[:2] in now) == ("癌", False)
+    assert (now[third[:2]].answer, now[third[:2]].author) == ("a_b", "editor")
+    assert "2 rows are older" in result.notes[0]
+
+
+def test_labels_do_not_land_on_another_grid_or_on_other_pixels(labelled, tmp_path):
+    octcadx.export_labels(labelled, tmp_path / "labels.csv")
+    other = Study.create(tmp_path / "other", ODD.model_copy(update={"stride": 8}))
+    octcadx.import_scans(other, [tmp_path / "0.tif", tmp_path / "1.tif"])
+    with pytest.raises(UserError, match=r"line 2: .* window or stride may differ"):
+        octcadx.import_patch_labels(other, tmp_path / "labels.csv")
+    changed = Study.create(tmp_path / "changed", ODD)
+    octcadx.import_scans(changed, write_scan(tmp_path / "0.tif", 9, (2, 40, 65)))
+    assert (
+        "not the pixels"
+        in octcadx.import_patch_labels(changed, tmp_path / "labels.csv").failures[0]
+    )
+    assert other.labels.all() == changed.labels.all() == []
+
+
+@given(st.text("'=+-@ a,\"", min_size=1).map(str.strip))
+def test_any_text_survives_a_table(tmp_path_factory, text):
+    file = tmp_path_factory.getbasetemp() / "text.csv"
+    file.write_bytes(table_bytes(("path", "label"), [("x", text)]))
+    assert read_table(file, ("path",))[0]["label"] == text
+
+
+@pytest.mark.parametrize("typed", ["2027/1/31 14:30", "31.01.2027 14:30", "Jan 31, 2027 2:30 PM"])
+def test_a_time_may_be_spelt_in_any_clear_way(typed):
+    assert datetime.fromisoformat(cells.time(typed)) == datetime(2027, 1, 31, 14, 30).astimezone(
+        UTC
+    )
+
+
+@pytest.mark.parametrize("typed", ["01/02/2027 14:30", "14:30", "46418.6", "soon"])
+def test_an_unclear_time_is_refused(typed):
+    with pytest.raises(UserError, match="not one clear date"):
+        cells.time(typed)
+
+
+def test_patches_export_to_class_folders_with_their_pixels_patients_and_sides(labelled, tmp_path):
+    out = tmp_path / "patches"
+    assert octcadx.export_patches(labelled, out).patches == 5
+    assert len({file.parent.name for file in out.glob("*/*/*.tif")}) == 5
+    assert len(list(out.glob("train/癌/*.tif"))) == 1
+    other = Study.create(tmp_path / "cut", ODD.model_copy(update={"ready_cut": True}))
+    octcadx.import_table(other, out / "table.csv")
+
+    def contents(study):
+        found = set()
+        for number, (frame, top, left, rows, columns), answer, *_ in study.labels.all():
+            scan = study.scans.get(number)
+            pixels = study.scans.read(scan).frames[frame, top : top + rows, left : left + columns]
+            found.add((answer, scan.patient, scan.split, pixels.tobytes()))
+        return found
+
+    assert contents(other) == {one for one in contents(labelled) if one[0] in ODD.classes}
+    with pytest.raises(UserError, match="not empty"):
+        octcadx.export_patches(labelled, out)
+
+
+def test_counts_are_by_class_and_patient_and_say_what_is_missing(labelled):
+    tally = document("labels", labelled.folder)
+    assert tally["labels"]["test"] == {"none": 1, "a_b": 1, "unsure": 1}
+    assert [(one["patient"], sum(one["labels"].values())) for one in tally["patients"]] == [
+        ("-x", 3),
+        ("007", 4),
+    ]
+    assert tally["missing"][0] == "No training labels of none, a_b."
+
+
+def test_an_accepted_suggestion_replaces_no_label_and_one_undo_takes_back_all_scans(labelled):
+    before = whole(labelled)
+    places = [before[0][:2], (1, window_at(labelled, 1, 0, 0)), (2, window_at(labelled, 2, 0, 0))]
+    assert labelled.labels.give_many([Answer(*place, "none") for place in places], "accepted") == 2
+    assert whole(labelled)[:7] == before
+    Study(labelled.folder).labels.undo()
+    assert whole(labelled) == before
+
+
+@pytest.fixture
+def model_file(trained, tmp_path):
+    octcadx.export_model(trained, tmp_path / "first.octmodel")
+    return tmp_path / "first.octmodel"
+
+
+def test_a_model_scores_the_same_in_another_study_and_remembers_whom_it_saw(
+    trained, model_file, tmp_path
+):
+    scheme = Settings(classes="cc,LSIL,hsil,cy,ep,mi", high_risk="cc,hsil")
+    other = Study.create(tmp_path / "other", scheme)
+    seen = next(scan for scan in trained.scans.all() if scan.split == "train")
+    assert seen.patient.encode() not in model_file.read_bytes()
+    assert not document("import", other.folder, "--model", model_file)["active"]
+    with pytest.raises(UserError, match="Make 'first' active"):
+        octcadx.score(other, seen.path)
+    assert octcadx.import_model(other, model_file).name == "first-2"
+    other.models.activate("first")
+    assert "LSIL" in other.models.get().card.unlearnt
+    (there,), (here,) = octcadx.score(other, seen.path), octcadx.score(trained, seen.path)
+    assert np.allclose(there.risk, here.risk, atol=1e-5, equal_nan=True)
+    table = write_table(tmp_path, "path,patient,label,split", f"{seen.path},renamed,mi,test")
+    octcadx.import_table(other, table)
+    with pytest.raises(UserError, match="has seen this scan"):
+        octcadx.evaluate(other)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "message"),
+    [
+        (Settings(classes="MI,CC", high_risk="CC"), "is not one of MI, CC"),
+        (Settings(high_risk="CC"), "whether 'HSIL' is high-risk"),
+        (Settings(window=300), "600 pixels wide, and these 300"),
+    ],
+)
+def test_a_model_is_refused_by_a_study_that_it_would_mislead(model_file, tmp_path, scheme, message):
+    other = Study.create(tmp_path / "other", scheme)
+    with pytest.raises(UserError, match=message):
+        octcadx.import_model(other, model_file)
+    assert other.models.all() == other.runs.all() == []
+
+
+def test_a_damaged_model_file_or_one_that_would_download_is_refused(study, model_file, tmp_path):
+    with safe_open(model_file, "numpy") as opened:
+        header = json.loads(opened.metadata()["octcadx"])
+    header["card"]["backbone"] = "hf-hub:someone/something"
+    save_file(load_file(model_file), tmp_path / "fetches", {"octcadx": json.dumps(header)})
+    (tmp_path / "short").write_bytes(model_file.read_bytes()[:-9])
+    for name, message in (("fetches", "not a backbone's name"), ("short", "damaged")):
+        with pytest.raises(UserError, match=message):
+            octcadx.import_model(study, tmp_path / name)
+    assert study.models.all() == []
