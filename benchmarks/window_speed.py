@@ -77,7 +77,7 @@ def main(study: str) -> None:
             lambda: (session.scan_id, session.cell),
         )
 
-    session.select(0, 0)
+    session.selection.select(0, 0)
     ours = {"a label key, to the next patch in the scan": label()}
     ours["a frame step"] = frame_step(viewer)
     layers, size = [layer.as_layer_data_tuple() for layer in viewer.layers], canvas.size()

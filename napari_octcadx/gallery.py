@@ -23,7 +23,7 @@ from octcadx.study.labels import Answer
 Kind = Literal["like", "suggested", "lasso", "atlas", "doubtful"]
 GLANCE_SECONDS = 0.4
 """A page cannot be accepted sooner, or a key pressed twice would accept one unseen."""
-_ATLAS_PAUSE_MS, _MAP_PAUSE_MS = 150, 700
+_PAGE_PAUSE_MS, _MAP_PAUSE_MS = 150, 700
 
 
 class Thumbnail(NamedTuple):
@@ -54,12 +54,13 @@ class Gallery(QObject):
         self.capacity: Callable[[], int] = lambda: 12
         self._session, self._guidance, self._labelling = session, guidance, labelling
         self._passed: list[Place] = []
+        self._opened_from_page: Place | None = None
         self._clicked: dict[Place, bool] = {}
         self._asked, self._arrived = object(), 0.0
-        self._atlas_soon, self._map_soon = one_shot(self, self._fetch), one_shot(self, self._map)
+        self._fetch_soon, self._map_soon = one_shot(self, self._fetch), one_shot(self, self._map)
+        self._like_soon = one_shot(self, lambda: self.show("like"))
         session.study_changed.connect(lambda: self.set_opened(False))
-        session.blind_changed.connect(lambda: self.set_opened(self.opened and not session.blind))
-        for signal in (session.cell_changed, session.shown_changed):
+        for signal in (session.selection.changed, session.shown_changed):
             signal.connect(self._follow_hand)
         for signal in (session.labelled, guidance.measured):
             signal.connect(self._follow_study)
@@ -69,8 +70,15 @@ class Gallery(QObject):
         return self.kind in ("like", "suggested", "lasso")
 
     @property
+    def shown(self) -> list[Thumbnail]:
+        beside = self.page and self.in_hand and self.kind in ("like", "atlas")
+        return (
+            [self.in_hand, *self.page] if beside and self.in_hand and self.page else self.page or []
+        )
+
+    @property
     def chosen(self) -> list[Patch]:
-        return [one.patch for one in self.page or () if self.is_selected(one.patch)]
+        return [patch for patch, _ in self.shown if self.is_selected(patch)]
 
     @property
     def measuring(self) -> bool:
@@ -80,7 +88,7 @@ class Gallery(QObject):
         """What may be a lesion is swept up with a low-risk page only if she clicks it."""
         risky = self._session.settings.is_high_risk
         suspect = risky(patch.suggestion or "") and not risky(self.answer)
-        return self._clicked.get(patch.place, not suspect)
+        return self.labels and not patch.label and self._clicked.get(patch.place, not suspect)
 
     def toggle(self) -> None:
         self.set_opened(not self.opened)
@@ -96,6 +104,7 @@ class Gallery(QObject):
     def show(self, kind: Kind, suggested: str = "") -> None:
         self.kind, self.suggested, self.answer = kind, suggested, suggested
         self._passed, self.page = [], None
+        self._like_soon.stop()
         self.lasso = self.lasso if kind == "lasso" else []
         self.in_hand = self._hand()
         self._fetch()
@@ -105,16 +114,23 @@ class Gallery(QObject):
         self.lasso = lasso
         self.show("lasso")
 
+    def press(self, answer: str) -> None:
+        """A class key. With a page to label in sight, it must not land on another patch."""
+        if self.opened and self.labels:
+            self.choose_answer(answer)
+        else:
+            self._labelling.label(answer)
+
     def choose_answer(self, answer: str) -> None:
         self.answer = answer
         self.changed.emit()
 
     def toggle_patch(self, patch: Patch) -> None:
-        if self.labels:
-            self._clicked[patch.place] = not self.is_selected(patch)
-            self.changed.emit()
+        self._clicked[patch.place] = not self.is_selected(patch)
+        self.changed.emit()
 
     def open_patch(self, patch: Patch) -> None:
+        self._opened_from_page = patch.place
         self._session.go_to(patch.scan, patch.window)
 
     def accept(self) -> None:
@@ -122,14 +138,21 @@ class Gallery(QObject):
         seen = time.monotonic() - self._arrived >= GLANCE_SECONDS
         if not (self.opened and self.labels and self.page and seen):
             return
+        places = [patch.place for patch in self.chosen]
         answers = [Answer(patch.scan, patch.window, self.answer) for patch in self.chosen]
         if answers and not self.answer:
             self._session.told.emit("Choose the class to label the gallery's patches as.")
             return
         self._passed += [patch.place for patch, _ in self.page if not self.is_selected(patch)]
+        hand, route = self.in_hand, self._labelling.route
+        with_hand = hand is not None and self.kind == "like" and hand.patch in self.chosen
         self.page = None
         self.changed.emit()
         self._labelling.store(answers, "accepted", self._fetch)
+        if hand and with_hand:
+            self.in_hand = hand._replace(patch=hand.patch._replace(label=self.answer))
+        if route.offered and route.offered.place in places:
+            route.move_on()
 
     def _hand(self) -> Thumbnail | None:
         session, shown = self._session, self._session.shown
@@ -191,11 +214,17 @@ class Gallery(QObject):
             self._guidance.ask("map", lambda guide: guide.ask(Guide.map), take)
 
     def _follow_hand(self) -> None:
+        place = self._session.scan_id, *self._session.cell
         if self.opened and self.kind == "atlas":
-            self._atlas_soon.start(_ATLAS_PAUSE_MS)
+            self._fetch_soon.start(_PAGE_PAUSE_MS)
+        elif self.opened and self.kind == "like" and place != self._opened_from_page:
+            # Her labels for the new patch are read meanwhile.
+            self.page, self._asked = None, object()
+            self._like_soon.start(_PAGE_PAUSE_MS)
+            self.changed.emit()
 
     def _follow_study(self) -> None:
         if self.opened:
             self._map_soon.start(_MAP_PAUSE_MS)
             if not self.labels or self.page == []:
-                self._atlas_soon.start(_ATLAS_PAUSE_MS)
+                self._fetch_soon.start(_PAGE_PAUSE_MS)

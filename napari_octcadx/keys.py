@@ -16,7 +16,11 @@ CLEAR, UNDO, REDO = "0", "Ctrl+Z", "Ctrl+Shift+Z"
 ACCEPT, FRAME, REST, QUEUE, GALLERY = "A", "F", "R", "Q", "G"
 LEGEND = (
     f"Arrows: move · Drag or Shift: block · {FRAME}: frame · {REST}: all the rest\n"
-    f"{ACCEPT}: accept suggestions · {QUEUE}: next in the queue"
+    f"{ACCEPT}: accept suggestions · {QUEUE}: next in queue · PgUp, PgDn: scans"
+)
+GALLERY_LEGEND = (
+    "Click a thumbnail: deselect it · Right-click: open it\n"
+    f"Class keys: choose the page's class · Enter: label it · {GALLERY}: close"
 )
 _MOVES = {"Up": (-1, 0), "Down": (1, 0), "Left": (0, -1), "Right": (0, 1)}
 
@@ -68,14 +72,14 @@ class Keys(QObject):
             self._bind(dict.fromkeys(("Return", "Enter"), self._gallery.accept))
         if (shown or queued) and not session.painting:
             answers = {key: answer for answer, key in answer_keys(session.settings).items()}
-            self._bind({key: partial(labelling.label, name) for key, name in answers.items()})
+            self._bind({key: partial(self._gallery.press, name) for key, name in answers.items()})
             self._bind({CLEAR: partial(labelling.label, None), ACCEPT: labelling.accept})
             self._bind({UNDO: labelling.undo, REDO: labelling.redo})
-            self._bind({FRAME: session.select_frame, REST: labelling.select_rest})
+            self._bind({FRAME: session.selection.select_frame, REST: labelling.select_rest})
             self._bind({QUEUE: labelling.route.skip, GALLERY: self._gallery.toggle})
         if shown:
             for key, step in _MOVES.items():
-                move = partial(session.move, *step)
+                move = partial(session.selection.move, *step)
                 self._bind({key: move, f"Shift+{key}": partial(move, extend=True)}, repeat=True)
             turn = session.show_neighbour
             self._bind({"PgUp": partial(turn, -1), "PgDown": partial(turn, 1)})

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from qtpy.QtCore import QObject
+from qtpy.QtWidgets import QApplication
 
 from napari_octcadx.guidance import Guidance
 from napari_octcadx.loading import Cell
@@ -13,37 +14,41 @@ from octcadx.imaging.grid import Window
 from octcadx.labelling.patch import Patch
 from octcadx.study.labels import Answer, How
 
+_Changes = list[tuple[int, Window]]
+
 
 class Labelling(QObject):
     def __init__(self, session: Session, guidance: Guidance) -> None:
         super().__init__(session)
         self._session, self._guidance = session, guidance
         self.route = Route(session, guidance)
-        self._unread: set[Cell] = set()
-        """Cells of the scan on show whose new labels the session has yet to read."""
+        self._unread: dict[Cell, str | None] = {}
+        """Her answers in the scan on show that the session has yet to read back."""
+        self._stepping = 0
         session.shown_changed.connect(self._unread.clear)
 
     def label(self, answer: str | None) -> None:
         """Label the selection and move on; or with None, clear it and stay."""
-        session, cells = self._session, sorted(self._session.selection)
-        if session.shown and len(cells) > 1 and answer in session.settings.classes:
-            # A class that sweeps over a block must not land on glare or lost contact.
-            cells = [cell for cell in cells if session.shown.grid.readable[cell]]
-            if not cells:
-                session.told.emit("That label was not stored: the whole block is unreadable.")
-                return
+        cells = sorted(self._session.selection.cells)
+        if self._refused():
+            return
+        if len(cells) > 1 and answer in self._session.settings.classes:
+            cells = self._swept(cells, answer or "")
         looked_again = self.route.way == "doubtful" and answer and len(cells) == 1
         self._label(dict.fromkeys(cells, answer), "confirmed" if looked_again else "given")
 
     def accept(self) -> None:
         """Make labels of the selection's suggestions."""
-        session, suggestions = self._session, self._guidance.suggestions
-        cells = sorted((session.selection & suggestions.keys()) - session.labels.keys())
-        if cells:
-            self._label({cell: suggestions[cell] for cell in cells}, "accepted")
+        if not self._refused():
+            suggestions = self._guidance.suggestions
+            cells = (self._session.selection.cells & suggestions.keys()) - self._answers().keys()
+            self._label({cell: suggestions[cell] for cell in sorted(cells)}, "accepted")
 
     def select_rest(self) -> None:
-        self._session.select_unlabelled(self._unread)
+        shown, answers = self._session.shown, self._answers()
+        self._session.selection.choose(
+            c for c in (shown.cells if shown else ()) if c not in answers
+        )
 
     def store(self, answers: Sequence[Answer], how: How, then: Callable[[], object]) -> None:
         session = self._session
@@ -53,12 +58,14 @@ class Labelling(QObject):
             then()
 
         def fail(message: str) -> None:
-            session.told.emit(f"That label was not stored. {message}")
+            self._refuse(message)
             then()
 
         if session.study:
             session.edits.run(partial(session.study.labels.give_many, answers, how), stored, fail)
             session.reload_labels()
+            cell_of = session.settings.cell_of
+            self.route.answered([(scan, *cell_of(window)) for scan, window, a in answers if a])
 
     def undo(self) -> None:
         if study := self._session.study:
@@ -68,31 +75,76 @@ class Labelling(QObject):
         if study := self._session.study:
             self._step_history(study.labels.redo, "redo")
 
+    def _answers(self) -> dict[Cell, str]:
+        stored = {cell: label.answer for cell, label in self._session.labels.items()}
+        return {cell: answer for cell, answer in (stored | self._unread).items() if answer}
+
+    def _swept(self, block: list[Cell], answer: str) -> list[Cell]:
+        """A class passes over unreadable patches, and a low-risk one over a lesion inside it."""
+        session, answers = self._session, self._answers()
+        risky = session.settings.is_high_risk
+        cells = [cell for cell in block if session.shown and session.shown.grid.readable[cell]]
+        others = [cell for cell in cells if not risky(answers.get(cell, ""))]
+        if not cells:
+            self._refuse("The whole block is unreadable.")
+        elif not risky(answer) and 0 < len(others) < len(cells):
+            kept = len(cells) - len(others)
+            session.told.emit(f"High-risk labels kept: {kept}. Select them alone to change them.")
+            return others
+        return cells
+
+    def _refused(self) -> bool:
+        session = self._session
+        if session.opening or self.route.waiting or self._stepping:  # she may mean either
+            self._refuse("Another patch was on its way.")
+        elif session.shown and session.scan_id is None:
+            self._refuse("Add the scan to a study first.")
+        elif not (session.shown and session.selection.cells):
+            self._refuse("No patch is selected.")
+        else:
+            return False
+        return True
+
+    def _refuse(self, reason: str) -> None:
+        QApplication.beep()  # her eyes are on the image
+        self._session.told.emit(f"That label was not stored. {reason}")
+
     def _label(self, answers: Mapping[Cell, str | None], how: How) -> None:
         session, shown = self._session, self._session.shown
-        if not (shown and shown.scan):
-            session.told.emit("That label was not stored: add the scan to a study first.")
-            return
-        if session.opening or self.route.waiting:  # she may mean the patch that is on its way
-            session.told.emit("That label was not stored: another scan was being opened.")
+        if not (answers and shown and shown.scan):
             return
         given = [Answer(shown.scan.id, shown.grid.window(*cell), a) for cell, a in answers.items()]
         self.store(given, how, lambda: None)
         self._unread.update(answers)
-        session.edits.run(lambda: None, lambda _: self._unread.difference_update(answers))
+        session.edits.run(lambda: None, lambda _: self._forget(answers))
         if None not in answers.values():
-            self.route.move_on(answers.keys())
+            self.route.move_on()
 
-    def _step_history(self, step: Callable[[], tuple[int, Window] | None], verb: str) -> None:
+    def _forget(self, answers: Mapping[Cell, str | None]) -> None:
+        for cell, answer in answers.items():
+            if self._unread.get(cell, "") == answer:
+                del self._unread[cell]
+
+    def _step_history(self, step: Callable[[], _Changes], verb: str) -> None:
         session, study = self._session, self._session.study
 
-        def go_there(place: tuple[int, Window] | None) -> None:
-            if place is None:
+        def go_there(changes: _Changes) -> None:
+            self._stepping -= 1
+            if not changes:
                 session.told.emit(f"There is nothing to {verb}.")
             elif session.study is study:
-                scan, window = place
+                (scan, window), scans = changes[0], len({scan for scan, _ in changes})
+                if scans > 1:  # she sees only one of them
+                    session.told.emit(
+                        f"{verb.title()}ne: {len(changes):,} labels in {scans:,} scans."
+                    )
                 self.route.go_back(Patch((scan, *session.settings.cell_of(window)), window))
                 session.reload_labels()
                 session.labelled.emit()
 
-        session.edits.run(step, go_there)
+        def fail(message: str) -> None:
+            self._stepping -= 1
+            session.told.emit(message)
+
+        self._stepping += 1
+        session.edits.run(step, go_there, fail)

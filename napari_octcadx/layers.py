@@ -34,7 +34,7 @@ class Layers(QObject):
         self._textures, self._cams = Lane(self, session.told.emit), Lane(self, session.told.emit)
         self._texture_soon = one_shot(self, self._draw_texture)
         session.shown_changed.connect(self._draw_volume)
-        session.cell_changed.connect(self._draw_cell)
+        session.selection.changed.connect(self._draw_cell)
         # By timers, which fire once the next patch has been painted.
         labels_soon, cam_soon = one_shot(self, self._draw_labels), one_shot(self, self._draw_cam)
         session.labels_changed.connect(lambda: labels_soon.start(1))
@@ -134,7 +134,7 @@ class Layers(QObject):
         if self._session.shown and not self._rebuilding and self._viewer.dims.ndim >= 3:
             frame, (was, patch) = round(self._viewer.dims.point[-3]), self._session.cell
             if frame != was:
-                self._session.select(frame, patch)
+                self._session.selection.select(frame, patch)
 
     def _follow_insertion(self, event: Any) -> None:
         layer = event.value
@@ -160,4 +160,4 @@ class Layers(QObject):
         shown = self._session.shown
         if shown and self._layers and np.abs(event.pos - pressed).max() <= _CLICK_PIXELS:
             column = self._layers.by_name["OCT"].world_to_data(event.position)[-1]
-            self._session.select(self._session.cell[0], shown.grid.nearest_patch(column))
+            self._session.selection.select(self._session.cell[0], shown.grid.nearest_patch(column))

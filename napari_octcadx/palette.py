@@ -15,7 +15,8 @@ CROSS = "#ff3b1f"
 SELECTED = "#ffffff"
 GRID = "#56b4e9"
 HELD_BACK = "#e69f00"
-_DISTINCT = ("#56b4e9", "#009e73", "#f0e442", "#e69f00", "#d55e00", "#cc79a7", "#0072b2", "#ffffff")
+_COOL = ("#56b4e9", "#009e73", "#ffffff", "#0072b2", "#9f8fef")
+_WARM = ("#e69f00", "#d55e00", "#f0e442", "#cc79a7")
 
 
 def answer_colour(settings: Settings, answer: str) -> str:
@@ -28,4 +29,7 @@ def map_colour(settings: Settings, answer: str | None) -> str:
     """One for each class, where `answer_colour` has only one for each risk."""
     if answer not in settings.classes:
         return NEUTRAL
-    return _DISTINCT[settings.classes.index(answer) % len(_DISTINCT)]
+    risky = settings.is_high_risk(answer or "")
+    alike = [name for name in settings.classes if settings.is_high_risk(name) == risky]
+    colours = _WARM if risky else _COOL
+    return colours[alike.index(answer or "") % len(colours)]

@@ -7,7 +7,6 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_octcadx.background import one_shot
 from napari_octcadx.guidance import Guidance
-from napari_octcadx.loading import Cell
 from napari_octcadx.session import Session
 from octcadx.labelling.guide import Guide
 from octcadx.labelling.patch import Patch, Place
@@ -34,9 +33,7 @@ class Route(QObject):
         self._session, self._guidance = session, guidance
         self._passed: dict[Place, bool] = {}
         """Those that have been offered, and whether she answered."""
-        self._expected: int | None = None
         session.study_changed.connect(lambda: self.take("scan"))
-        session.shown_changed.connect(self._follow_scan)
         read_ahead = one_shot(self, self._read_ahead)  # once the patch in hand has been painted
         for signal in (session.shown_changed, self.changed):
             signal.connect(lambda: read_ahead.start(1))
@@ -46,7 +43,7 @@ class Route(QObject):
     def take(self, way: Way) -> None:
         self.way, self.offered, self.ahead, self._passed = way, None, [], {}
         self.waiting = way != "scan"
-        self._session.set_blind(way == "test")
+        self._session.hide_models(way != "scan")
         self._refill()
         self.changed.emit()
 
@@ -58,18 +55,23 @@ class Route(QObject):
             self._offer_next()
             self._refill()
 
-    def move_on(self, labelled: Collection[Cell]) -> None:
-        session, scan = self._session, self._session.scan_id or 0
+    def answered(self, places: Collection[Place]) -> None:
+        """By a key or in the gallery: they are not offered again."""
         if self.way != "scan":
-            self._passed |= {(scan, *cell): True for cell in labelled}
+            self._passed |= dict.fromkeys(places, True)
+
+    def move_on(self) -> None:
+        session, selection = self._session, self._session.selection
+        if self.way != "scan":
             self._offer_next()
-        elif session.shown and session.settings.is_patch(len(session.shown.volume.frames)):
-            session.show_neighbour(1)
-        elif session.shown:
-            last = max(session.selection)
-            session.select(
-                *next((cell for cell in session.shown.cells if cell > last), session.cell)
-            )
+        elif shown := session.shown:
+            last = max(selection.cells, default=selection.cell)
+            if following := next((cell for cell in shown.cells if cell > last), None):
+                selection.select(*following)
+            elif session.settings.is_patch(len(shown.volume.frames)) and session.neighbour(1):
+                session.show_neighbour(1)
+            else:
+                selection.choose(())
 
     def go_back(self, patch: Patch) -> None:
         """To a patch whose label was undone or redone. The one on offer comes again after it."""
@@ -77,7 +79,7 @@ class Route(QObject):
             if self.offered and self.offered.place != patch.place:
                 self.ahead.insert(0, self.offered)
                 self._passed.pop(self.offered.place, None)
-            self.offered, self.waiting, self._expected = patch, False, patch.scan
+            self.offered, self.waiting = patch, False
             self._passed[patch.place] = False
         self._session.go_to(patch.scan, patch.window)
         self.changed.emit()
@@ -87,7 +89,7 @@ class Route(QObject):
         self.offered = self.ahead.pop(0) if self.ahead else None
         self.waiting = self.offered is None
         if patch := self.offered:
-            self._passed[patch.place], self._expected = False, patch.scan
+            self._passed[patch.place] = False
             self._session.go_to(patch.scan, patch.window)
         self.changed.emit()
 
@@ -106,6 +108,7 @@ class Route(QObject):
             return
         (method, none_left), passed = _QUEUES[way], self._passed
         # Those that are being read stay in front, so that the next one shows at once.
+        self.ahead = [patch for patch in self.ahead if patch.place not in passed]
         kept = [patch.place for patch in self.ahead[:_READ_AHEAD]]
         unanswered = [place for place, answered in passed.items() if not answered]
 
@@ -119,7 +122,7 @@ class Route(QObject):
             elif self.waiting and (patches or kept):
                 self._refill()
             elif self.waiting and not (way == "doubtful" and self._guidance.measurer):
-                self.take("scan")
+                self._stop_waiting()
                 self._session.told.emit(none_left)
             self._read_ahead()
 
@@ -127,9 +130,11 @@ class Route(QObject):
             "queue",
             lambda guide: guide.ask(method, _ASKED_FOR, unanswered + kept),
             take,
-            lambda: self.take("scan"),
+            self._stop_waiting,
         )
 
-    def _follow_scan(self) -> None:
-        if self.way != "scan" and self._session.scan_id not in (self._expected, None):
-            self.take("scan")  # she has opened another herself
+    def _stop_waiting(self) -> None:
+        if self.waiting:
+            self.waiting = False
+            self._session.selection.choose(())
+            self.changed.emit()

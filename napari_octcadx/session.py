@@ -1,11 +1,9 @@
 """What the window shows, and what its user can ask for. Widgets and layers only draw this."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from itertools import product
 from pathlib import Path
-from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
@@ -19,6 +17,8 @@ from napari_octcadx.loading import (
     load_labels,
     load_volume,
 )
+from napari_octcadx.read_ahead import ReadAhead
+from napari_octcadx.selection import Selection
 from octcadx.imaging.grid import Window
 from octcadx.progress import Step
 from octcadx.study.importing import Imported
@@ -38,7 +38,6 @@ class Session(QObject):
     labelled = Signal()
     """Any of the study's."""
     blind_changed = Signal()
-    cell_changed = Signal()
     painting_changed = Signal()
     told = Signal(str)
     importing = Signal(object)
@@ -50,20 +49,24 @@ class Session(QObject):
         self.contents = Contents()
         self.shown: Shown | None = None
         self.labels: dict[Cell, Label] = {}
-        self.cell: Cell = (0, 0)
-        """The patch in hand."""
-        self.selection = frozenset([self.cell])
-        """What a key labels: that patch, and maybe others."""
-        self.blind = False
-        """No model's output is shown."""
+        self.selection = Selection(self)
+        self._hides_models = False
         self.painting = False
         """While she paints, the digits and undo are the Mask layer's."""
         # Labels have a lane of their own, so that they never wait for a file.
         self._files, self.edits = Lane(self, self.told.emit), Lane(self, self.told.emit)
-        self._ahead = Lane(self, self.told.emit)
+        self._ahead = ReadAhead(self)
         self._wanted: Scan | Path | None = None
-        self._prepared: dict[int, Shown | None] = {}
-        self._anchor = self.cell
+
+    @property
+    def cell(self) -> Cell:
+        return self.selection.cell
+
+    @property
+    def blind(self) -> bool:
+        """No model's output may be shown for this scan."""
+        scan = self.shown.scan if self.shown else None
+        return self._hides_models and scan is not None and scan.split == "test"
 
     @property
     def scan_id(self) -> int | None:
@@ -111,7 +114,7 @@ class Session(QObject):
 
     def show(self, source: Scan | Path, at: Window | None = None) -> None:
         study, self._wanted = self.study, source
-        if isinstance(source, Scan) and (ready := self._prepared.pop(source.id, None)):
+        if isinstance(source, Scan) and (ready := self._ahead.take(source)):
             self._display(ready, at)
             return
 
@@ -131,26 +134,18 @@ class Session(QObject):
 
     def go_to(self, scan_id: int, window: Window) -> None:
         if self.shown and self.scan_id == scan_id and not self.opening:
-            self.select(*self.shown.grid.cell(window) or self.cell)
+            self.selection.select(*self.shown.grid.cell(window) or self.cell)
         elif scan := self.contents.by_id.get(scan_id):
             self.show(scan, window)
+        elif self.study:  # another program has added it
+            self.refresh()
+            self._files.run(partial(self.study.scans.get, scan_id), lambda s: self.show(s, window))
 
     def prepare(self, scan_ids: Iterable[int]) -> None:
-        """Read these scans ahead, in place of any others, so that they show at once."""
-        study, known = self.study, self.contents.by_id
-        wanted = [known[key] for key in scan_ids if key in known and key != self.scan_id]
-        had, self._prepared = self._prepared, {s.id: self._prepared.get(s.id) for s in wanted}
-
-        def load(scan: Scan) -> Shown | None:
-            return load_volume(study, scan) if scan.id in self._prepared else None
-
-        def keep(scan: Scan, shown: Shown | None) -> None:
-            if self.study is study and scan.id in self._prepared:
-                self._prepared[scan.id] = shown
-
-        for scan in wanted:
-            if scan.id not in had:  # a fault is told when the scan is shown
-                self._ahead.run(partial(load, scan), partial(keep, scan), lambda message: None)
+        known = self.contents.by_id
+        if self.study:
+            wanted = [known[key] for key in scan_ids if key in known and key != self.scan_id]
+            self._ahead.read(self.study, wanted)
 
     def neighbour(self, step: int) -> Scan | None:
         scans = self.contents.scans
@@ -165,33 +160,10 @@ class Session(QObject):
     def close_scan(self) -> None:
         self._display(None)
 
-    def select(self, frame: int, patch: int, extend: bool = False) -> None:
-        """With `extend`, select the block from the last patch that was selected alone."""
-        if self.shown:
-            frames, patches = self.shown.grid.shape
-            cell = (min(max(frame, 0), frames - 1), min(max(patch, 0), patches - 1))
-            self._anchor = self._anchor if extend else cell
-            sides = (
-                range(min(ends), max(ends) + 1) for ends in zip(self._anchor, cell, strict=True)
-            )
-            self._select(cell, product(*sides))
-
-    def move(self, frames: int, patches: int, extend: bool = False) -> None:
-        self.select(self.cell[0] + frames, self.cell[1] + patches, extend)
-
-    def select_frame(self) -> None:
-        if self.shown:
-            self._select(self.cell, product([self.cell[0]], range(self.shown.grid.shape[1])))
-
-    def select_unlabelled(self, counting: Collection[Cell] = ()) -> None:
-        """`counting` are cells whose labels are on their way to the store."""
-        cells = self.shown.cells if self.shown else []
-        if rest := [cell for cell in cells if cell not in self.labels and cell not in counting]:
-            self._select(self.cell if self.cell in rest else rest[0], rest)
-
-    def set_blind(self, blind: bool) -> None:
-        if blind != self.blind:
-            self.blind = blind
+    def hide_models(self, hide: bool) -> None:
+        """From now on, for test patients' scans."""
+        was, self._hides_models = self.blind, hide
+        if was != self.blind:
             self.blind_changed.emit()
 
     def set_painting(self, painting: bool) -> None:
@@ -218,7 +190,6 @@ class Session(QObject):
                 self.contents = contents
                 if self.shown and (scan := self.shown.scan):
                     self.shown.scan = contents.by_id.get(scan.id, scan)
-                self._prepared = {}  # their patients may have changed
                 self.contents_changed.emit()
 
         self.edits.run(partial(load_contents, study), take)
@@ -246,7 +217,8 @@ class Session(QObject):
     def _enter(self, paths: tuple[Path, ...], study: Study) -> None:
         loose = self.shown.path if self.shown and not self.shown.scan else None
         self.study, self.settings, self.contents = study, study.settings, Contents()
-        self._wanted, self._prepared = None, {}
+        self._wanted = None
+        self._ahead.forget()
         self.close_scan()
         self.study_changed.emit()
         self.contents_changed.emit()
@@ -272,12 +244,7 @@ class Session(QObject):
 
     def _display(self, shown: Shown | None, at: Window | None = None) -> None:
         self.shown, self.labels = shown, {}
-        self.cell = ((at and shown.grid.cell(at)) or shown.start) if shown else (0, 0)
-        self._anchor, self.selection = self.cell, frozenset([self.cell])
+        if shown:
+            self.selection.start(shown.grid.shape, (at and shown.grid.cell(at)) or shown.start)
         self.shown_changed.emit()
         self.reload_labels()
-
-    def _select(self, cell: Cell, selection: Iterable[Any]) -> None:
-        if (cell, selection := frozenset(selection)) != (self.cell, self.selection):
-            self.cell, self.selection = cell, selection
-            self.cell_changed.emit()

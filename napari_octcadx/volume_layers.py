@@ -42,6 +42,7 @@ class VolumeLayers:
             viewer.add_points(ndim=3, name="Patch labels", **squares, **placed),
         )
         self.by_name = dict(zip(NAMES, added, strict=True))
+        self.by_name["OCT"].help = ""  # it would say that 2 transforms the image
         viewer.layers.selection.active = self.by_name["OCT"]
 
     def can_show(self, shown: Shown) -> bool:

@@ -1,37 +1,71 @@
-"""Make docs/window.png from the demo study: `python scripts/screenshot.py DEMO_FOLDER`."""
+"""Make the pictures in docs/ from the demo study: `python scripts/screenshot.py DEMO_FOLDER`."""
 
+import shutil
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import napari
 from qtpy.QtWidgets import QApplication
 
+import octcadx
 from napari_octcadx.reader import panel_of
 from octcadx.jobs.demo import prepare_demo
+from octcadx.labelling.guide import Guide
 from octcadx.progress import silent
+from octcadx.study.labels import Answer
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
 
 
-def wait(done: Callable[[], object], seconds: float) -> None:
-    end = time.monotonic() + seconds
-    while not done() and time.monotonic() < end:
+def wait(done: Callable[[], object]) -> None:
+    """Until `done`, and then until all has been drawn."""
+    started = last_busy = time.monotonic()
+    while time.monotonic() < last_busy + 2:
+        if time.monotonic() > started + 120:
+            sys.exit("The window did not get there.")
         QApplication.processEvents()
         time.sleep(0.01)
+        last_busy = last_busy if done() else time.monotonic()
 
 
-if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    scan = prepare_demo(folder, silent).path
+def partly_labelled(demo: Path, folder: Path) -> Path:
+    """A copy of the demo in which the simulator has answered 80 of the queue's patches."""
+    study = octcadx.Study(shutil.copytree(demo, folder / "demo"), "simulator")
+    truth = {label[:2]: label.answer for label in study.labels.all()}
+    study.labels.give_many([Answer(*place, None) for place in truth])
+    octcadx.suggest(study)
+    guide = Guide(study)
+    for _ in range(40):
+        places = [(patch.scan, patch.window) for patch in guide.queue(2)]
+        study.labels.give_many([Answer(*place, truth[place]) for place in places])
+    return study.folder
+
+
+def main(demo: Path, scratch: Path) -> None:
+    scan, copy = prepare_demo(demo, silent).path, partly_labelled(demo, scratch)
     viewer = napari.Viewer()
     viewer.theme = "dark"
     viewer.window.set_geometry(0, 0, 1366, 705)
     panel = panel_of(viewer)
-    panel.session.open(folder, scan)
-    wait(lambda: panel.result.vote, 60)
-    if not panel.result.vote:
-        sys.exit("The window showed no verdict.")
-    wait(lambda: False, 2)
-    picture = Path(__file__).resolve().parent.parent / "docs" / "window.png"
-    viewer.screenshot(str(picture), canvas_only=False, flash=False)
+    panel.session.open(demo, scan)
+    wait(lambda: panel.result.vote)
+    viewer.screenshot(str(DOCS / "window.png"), canvas_only=False, flash=False)
+
+    panel.session.open(copy)
+    wait(lambda: panel.guidance.curve)
+    panel.labelling.route.skip()
+    panel.gallery.toggle()
+    wait(lambda: panel.result.vote and panel.gallery.dots)
+    panel.gallery.show("suggested", "HSIL")
+    wait(lambda: panel.gallery.page)
+    viewer.screenshot(str(DOCS / "labelling.png"), canvas_only=False, flash=False)
+    panel.session.close()
     viewer.close()
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        main(Path(sys.argv[1]), Path(folder))

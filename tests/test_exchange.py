@@ -63,6 +63,11 @@ def test_labels_come_back_whole_even_if_the_table_has_moved(labelled, tmp_path):
     assert whole(other) == whole(labelled)
     with pytest.raises(UserError, match="exists already"):
         octcadx.export_labels(other, moved)
+    since = other.database.last_action()
+    assert (len(other.labels.undo()), other.labels.all()) == (7, [])
+    assert sorted(other.labels.scans_changed_since(since)) == [1, 2]
+    other.labels.redo()
+    assert whole(other) == whole(labelled)
 
 
 def test_an_old_export_undoes_no_correction_but_an_edited_one_is_taken(labelled, tmp_path):
@@ -76,7 +81,8 @@ def test_an_old_export_undoes_no_correction_but_an_edited_one_is_taken(labelled,
     now = {label[:2]: label for label in labelled.labels.all()}
     assert (now[first[:2]].answer, second[:2] in now) == ("癌", False)
     assert (now[third[:2]].answer, now[third[:2]].author) == ("a_b", "editor")
-    assert "2 rows are older" in result.notes[0]
+    assert "1 labels were replaced" in result.notes[0]
+    assert "2 rows are older" in result.notes[1]
 
 
 def test_labels_do_not_land_on_another_grid_or_on_other_pixels(labelled, tmp_path):

@@ -121,6 +121,15 @@ def test_the_queue_spreads_over_patients_and_ends_when_all_is_answered(made):
     assert made.guide.queue(5) == []
 
 
+def test_asked_one_at_a_time_it_does_not_come_straight_back_to_a_patient(made):
+    scans = []
+    for _ in range(30):
+        (patch,) = made.guide.queue(1)
+        made.label([patch.place])
+        scans.append(patch.scan)
+    assert all(len(set(scans[n : n + 5])) == 5 for n in range(26))
+
+
 def test_nothing_of_a_test_patient_is_offered_suggested_or_learnt(made):
     made.follow_queue(20)
     before = made.guide.advice(1)
@@ -178,7 +187,8 @@ def test_the_curve_follows_the_true_accuracy_and_shows_chance_for_shuffled_label
     )
     accuracy = np.mean(np.take(CLASSES, called) == list(hard.truth.values())[300:])
     assert 0.5 < accuracy < 0.9
-    assert last == (100, pytest.approx(accuracy, abs=0.12))
+    assert last.labels == 100
+    assert accuracy - 0.2 < last.accuracy < accuracy + 0.05  # it errs on the low side
     shuffled.truth = dict(
         zip(shuffled.truth, np.random.default_rng(0).choice(CLASSES, 360), strict=True)
     )

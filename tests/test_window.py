@@ -16,7 +16,7 @@ from napari_octcadx import palette
 from napari_octcadx.gallery import GLANCE_SECONDS
 from napari_octcadx.reader import panel_of
 from sample_data import simulate
-from support import add_stripes, document, write_scan, write_table
+from support import add_stripes, command, document, write_scan, write_table
 
 
 class Window:
@@ -433,19 +433,23 @@ def test_a_70_patch_volume_with_a_lesion_is_labelled_in_four_gestures_and_undone
     assert window.message == ""
 
 
-def test_a_class_that_sweeps_a_block_leaves_unreadable_patches_alone(
+def test_a_class_that_sweeps_a_block_spares_unreadable_patches_and_a_lesion(
     window, study, scans_of, tmp_path
 ):
     frames = octcadx.read_volume(scans_of("MI")[0]).frames
     frames[2] = 0
     octcadx.import_scans(study, write_scan(tmp_path / "lost.tif", pixels=frames))
     window.drop(study.folder)
+    window.press("5")
     window.drag_cells((0, 0), (2, 6))
     window.press("1")
     window.drag_cells((2, 0), (2, 6))
     window.press("2")
-    window.wait(lambda: window.session.labels)
-    assert stored_cells(study, 1) == dict.fromkeys(np.ndindex(2, 7), "MI")
+    window.press("F")
+    window.panel.tabs.turn_to(window.panel.models_tab)
+    assert len(window.session.selection.cells) == 1
+    window.wait(lambda: len(window.session.labels) == 14)
+    assert stored_cells(study, 1) == dict.fromkeys(np.ndindex(2, 7), "MI") | {(0, 0): "CC"}
     assert "unreadable" in window.message
 
 
@@ -476,7 +480,9 @@ def test_the_queue_suggestions_gallery_and_second_look(window, patch_study, tmp_
     assert study.labels.of(offered)[0].how == "accepted"
     following = session.scan_id
     window.press("Ctrl+Z")
+    window.press("2")  # before the undo has brought its patch back
     window.wait(lambda: session.scan_id == offered and not session.opening)
+    window.click(panel.messages.dismiss)
     window.press("5" if truth[offered].answer == "MI" else "1")  # a mistake
     window.wait(lambda: session.scan_id == following)
 
@@ -499,7 +505,7 @@ def test_the_queue_suggestions_gallery_and_second_look(window, patch_study, tmp_
     corners = ((-0.02, -0.02), (1.02, -0.02), (1.02, 1.02), (-0.02, 1.02))
     window.drag(dock.map, *(dock.map.point(*corner) for corner in corners))
     window.wait(lambda: gallery.kind == "lasso" and gallery.page)
-    window.choose(dock.answer, "MI")
+    window.press("1")
     assert {truth[patch.scan].answer for patch in gallery.chosen} == {"MI"}
     window.choose(dock.what, "Atlas: labelled examples of each class")
     window.wait(lambda: gallery.page)
@@ -512,10 +518,13 @@ def test_the_queue_suggestions_gallery_and_second_look(window, patch_study, tmp_
     assert session.scan_id == offered
     window.press("1" if truth[offered].answer == "MI" else "5")
     window.wait(lambda: "No further label is disputed" in window.message)
+    window.press("2")  # once too often
+    window.press("2")
+    assert "(2 times) That label was not stored" in window.message
     assert all(label.answer == truth[label.scan].answer for label in study.labels.all())
 
 
-def test_the_test_queue_hides_every_model(window, trained):
+def test_the_test_queue_hides_every_model(window, trained, tmp_path):
     panel, session = window.panel, window.session
     scan = next(scan for scan in trained.scans.all() if scan.split == "test")
     label = trained.labels.of(scan.id)[9]
@@ -530,9 +539,24 @@ def test_the_test_queue_hides_every_model(window, trained):
     assert not window.viewer.layers["CAM"].data.any()
     assert {bar.words for bar in panel.label_tab.bars.values()} == {"–"}
     window.press("U")
-    window.wait(lambda: window.result.vote)
+    window.wait(lambda: "No test patient's patch is left" in window.message)
     assert stored_cells(trained, scan.id)[1, 2] == "unsure"
-    assert "No test patient's patch is left" in window.message
+    assert window.result.vote is None
+
+    late = write_scan(tmp_path / "late.tif", pixels=session.shown.volume.frames[:1])
+    command(
+        "import",
+        trained.folder,
+        "--table",
+        write_table(tmp_path, "path,patient,split", "late.tif,x,test"),
+    )
+    window.press("Q")
+    window.wait(lambda: session.shown.path == late)
+    assert window.headline == "Test patient"
+    window.drop(scan.path)
+    assert window.headline == "Test patient"
+    window.choose(panel.label_tab.way, "This scan, in order")
+    window.wait(lambda: window.result.vote)
 
 
 def test_labels_and_models_are_counted_compared_exported_and_imported(window, trained, tmp_path):

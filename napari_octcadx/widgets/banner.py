@@ -66,7 +66,7 @@ class Banner(QFrame):
                 return "No scan is shown", "Choose one from the list above."
             return "No scans yet", "Press Add, or drop scans or a folder on the window."
         if session.blind:
-            return "Test patient", "Models are hidden, so that they cannot sway you."
+            return "Test patient", "In a queue, models are hidden so as not to sway you."
         if self._result.fault:
             return "Not scored", self._result.fault
         if session.contents.active:

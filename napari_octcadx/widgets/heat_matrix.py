@@ -32,7 +32,7 @@ class HeatMatrix(QWidget):
             "Bold: a person's label. Slanted, with a question mark: a suggestion.\n"
             "Outlined in red: the cross. Hatched: unreadable. Plain grey: not scored."
         )
-        for signal in (result.changed, session.cell_changed, session.labels_changed):
+        for signal in (result.changed, session.selection.changed, session.labels_changed):
             signal.connect(self.update)
         guidance.advised.connect(self.update)
 
@@ -46,11 +46,13 @@ class HeatMatrix(QWidget):
         self._by_frames = event.position().x() < _LEFT
         frame, patch = self._cell_at(event)
         extend = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
-        self._session.select(frame, self._shape()[1] if self._by_frames else patch, extend)
+        self._session.selection.select(
+            frame, self._shape()[1] if self._by_frames else patch, extend
+        )
         self.mouseMoveEvent(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        self._session.select(*self._cell_at(event), extend=True)
+        self._session.selection.select(*self._cell_at(event), extend=True)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if (shown := self._session.shown) is None:
@@ -68,7 +70,7 @@ class HeatMatrix(QWidget):
                 self._outline(painter, {(f, p) for f, p in np.argwhere(vote.in_cross).tolist()})
             for colour, width in (("black", 4), (palette.SELECTED, 2)):
                 painter.setPen(QPen(QColor(colour), width))
-                self._outline(painter, self._session.selection)
+                self._outline(painter, self._session.selection.cells)
 
     def _cell_at(self, event: QMouseEvent) -> Cell:
         first = self.cell_rect(0, 0)
@@ -93,7 +95,10 @@ class HeatMatrix(QWidget):
         painter.fillRect(rect, shade)
         if not readable:
             painter.fillRect(rect, QBrush(QColor("#d0d0d0"), Qt.BrushStyle.BDiagPattern))
-        if len(self._session.selection) > 1 and (frame, patch) in self._session.selection:
+        if (
+            len(self._session.selection.cells) > 1
+            and (frame, patch) in self._session.selection.cells
+        ):
             painter.fillRect(rect, QColor(255, 255, 255, 60))
         label = self._session.labels.get((frame, patch))
         suggestion = self._guidance.suggestions.get((frame, patch))

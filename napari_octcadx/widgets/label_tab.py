@@ -37,7 +37,7 @@ class LabelTab(QWidget):
     ) -> None:
         super().__init__()
         self._session, self._result, self._guidance = session, result, guidance
-        self._labelling, self._route = labelling, labelling.route
+        self._labelling, self._route, self._gallery = labelling, labelling.route, gallery
         self.buttons: dict[str, QPushButton] = {}
         self.bars: dict[str, Bar] = {}
         self.way = chooser("Which patch comes after a label")
@@ -50,7 +50,7 @@ class LabelTab(QWidget):
         self.cam.activated.connect(lambda: result.choose_cam(self.cam.currentData()))
         self.undo = button("Undo", f"Take back your last label ({keys.UNDO})", labelling.undo)
         self.redo = button("Redo", f"Put it back ({keys.REDO})", labelling.redo)
-        self.legend = text(keys.LEGEND)
+        self.legend = text()
         self.legend.setStyleSheet("font-size: 8pt")
         self._answers = QWidget()
         self._grid = QGridLayout(self._answers)
@@ -66,14 +66,19 @@ class LabelTab(QWidget):
             self.legend,
         ).setSpacing(2)
         session.study_changed.connect(self._build)
-        for signal in (result.changed, session.cell_changed, session.labels_changed):
+        for signal in (result.changed, session.selection.changed, session.labels_changed):
             signal.connect(self._draw)
-        for signal in (guidance.advised, self._route.changed):
+        for signal in (
+            guidance.advised,
+            self._route.changed,
+            gallery.changed,
+            gallery.opened_changed,
+        ):
             signal.connect(self._draw)
         self._build()
 
     def _build(self) -> None:
-        settings, label = self._session.settings, self._labelling.label
+        settings, label, press = self._session.settings, self._labelling.label, self._gallery.press
         while (item := self._grid.takeAt(0)) and (old := item.widget()):
             if old is not self.curve:
                 old.hide()
@@ -82,7 +87,7 @@ class LabelTab(QWidget):
         self.buttons, self.bars = {}, {}
         for answer in settings.answers:
             words = f"{shortcuts.get(answer, '')}  {answer}".strip()
-            made = button(words, "Label the selection, and move on", partial(label, answer))
+            made = button(words, "Label the selection, and move on", partial(press, answer))
             colour = palette.answer_colour(settings, answer)
             made.setStyleSheet(f"QPushButton:enabled {{ background: {colour}; color: white }}")
             self.buttons[answer] = made
@@ -103,6 +108,8 @@ class LabelTab(QWidget):
         session, prediction = self._session, self._result.prediction
         self._answers.setEnabled(session.scan_id is not None)
         offer(self.way, _WAYS, self._route.way)
+        paging = self._gallery.opened and self._gallery.labels
+        self.legend.setText(keys.GALLERY_LEGEND if paging else keys.LEGEND)
         self.caption.setText(self._caption())
         self.caption.setToolTip(self._provenance())
         card = None if session.blind else session.contents.active_card
@@ -114,13 +121,11 @@ class LabelTab(QWidget):
         session, risk, offered = self._session, self._result.risk, self._route.offered
         if self._route.waiting:
             return "Finding the next patch…"
-        if session.shown is None:
+        if session.shown is None or not session.selection.cells:
             return "No patch is selected."
-        if len(session.selection) > 1:
-            suggested = (session.selection & self._guidance.suggestions.keys()) - set(
-                session.labels
-            )
-            return f"{len(session.selection)} patches selected · {len(suggested)} with a suggestion"
+        if len(cells := session.selection.cells) > 1:
+            suggested = (cells & self._guidance.suggestions.keys()) - session.labels.keys()
+            return f"{len(cells)} patches selected · {len(suggested)} with a suggestion"
         parts = ["Frame {}, patch {}".format(*session.cell)]
         label, suggestion = session.labels.get(session.cell), self._guidance.suggestions
         if (

@@ -5,12 +5,13 @@ from qtpy.QtWidgets import QPlainTextEdit, QWidget
 from napari_octcadx.session import Session
 from napari_octcadx.widgets.parts import button, column, row
 
-_LINES = 4
+_LINES = 3
 
 
 class Messages(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
+        self._told: dict[str, int] = {}
         self.log = QPlainTextEdit()
         self.log.setReadOnly(True)
         self.log.setStyleSheet("border: 1px solid #e69f00")
@@ -21,11 +22,13 @@ class Messages(QWidget):
         session.told.connect(self._add)
 
     def _add(self, message: str) -> None:
-        earlier = self.log.toPlainText()
-        if not earlier.startswith(message):
-            self.log.setPlainText(f"{message}\n{earlier}".strip())
+        # Counted, or a second lost label would look like the first.
+        self._told[message] = self._told.pop(message, 0) + 1
+        lines = (f"({n} times) {words}" if n > 1 else words for words, n in self._told.items())
+        self.log.setPlainText("\n".join(reversed(list(lines))))
         self.show()
 
     def _clear(self) -> None:
+        self._told.clear()
         self.log.clear()
         self.hide()

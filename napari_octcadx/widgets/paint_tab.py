@@ -31,7 +31,7 @@ class PaintTab(QWidget):
         self.clear.setCheckable(True)
         column(self, self.status, row(*self.tools, self.clear), text(_HELP), margin=4)
         painting.changed.connect(self._draw)
-        session.cell_changed.connect(self._draw)
+        session.selection.changed.connect(self._draw)
         self._draw()
 
     def _draw(self) -> None:

@@ -81,6 +81,7 @@ class Panel(QScrollArea):
         self.setMinimumWidth(_WIDTH)
         session.study_changed.connect(self._show_what_applies)
         session.shown_changed.connect(self._show_what_applies)
+        session.selection.changed.connect(self._show_block)
         self._show_what_applies()
 
     def changeEvent(self, event: QEvent) -> None:
@@ -97,11 +98,17 @@ class Panel(QScrollArea):
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 2000)  # napari holds a dock to its hint, and this one fills the side
 
+    def _show_block(self) -> None:
+        if len(self.session.selection.cells) > 1 and not self.matrix.isVisible():
+            self.tabs.turn_to(self.label_tab)
+
     def _show_what_applies(self) -> None:
         session = self.session
         page = self.tabs.current if session.study else None
         about_models = page in (self.train_tab, self.models_tab)
         self.matrix.setVisible(session.shown is not None and not about_models)
+        if about_models and len(session.selection.cells) > 1:
+            session.selection.select(*session.cell)  # a block must not be labelled unseen
         for part in (self.tabs.bar, self.tabs):
             part.setVisible(session.study is not None)
         self.training.set_watched(page is self.train_tab)

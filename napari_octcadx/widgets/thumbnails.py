@@ -30,17 +30,12 @@ class Thumbnails(QWidget):
         self.setToolTip("Click to deselect or select. Right-click to open the patch in its scan.")
         gallery.changed.connect(self.update)
 
-    @property
-    def shown(self) -> list[Thumbnail]:
-        hand, page = self._gallery.in_hand, self._gallery.page or []
-        return [hand, *page] if page and hand and self._gallery.kind in ("like", "atlas") else page
-
     def capacity(self) -> int:
         side = min(max(self.height() // _ROWS, _SMALLEST_SIDE), _LARGEST_SIDE)
         return max((self.width() // side) * (self.height() // side), 4)
 
     def rects(self) -> list[QRectF]:
-        count = len(self.shown)
+        count = len(self._gallery.shown)
 
         def side_with(columns: int) -> float:
             rows = math.ceil(max(count, 1) / columns)
@@ -52,12 +47,12 @@ class Thumbnails(QWidget):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.setFocus()  # away from any text field, so that Enter accepts
-        for one, rect in zip(self.shown, self.rects(), strict=True):
+        for one, rect in zip(self._gallery.shown, self.rects(), strict=True):
             if not rect.contains(event.position()):
                 continue
             if event.button() == Qt.MouseButton.RightButton or not self._gallery.labels:
                 self._gallery.open_patch(one.patch)
-            elif one is not self._gallery.in_hand:
+            else:
                 self._gallery.toggle_patch(one.patch)
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -67,7 +62,7 @@ class Thumbnails(QWidget):
                 why = "Measuring the scans…" if gallery.measuring else _WHY_EMPTY[gallery.kind]
                 painter.drawText(self.rect(), _WRAPPED, "Looking…" if gallery.page is None else why)
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-            for one, rect in zip(self.shown, self.rects(), strict=True):
+            for one, rect in zip(self._gallery.shown, self.rects(), strict=True):
                 self._paint_thumbnail(painter, one, rect)
 
     def _paint_thumbnail(self, painter: QPainter, one: Thumbnail, rect: QRectF) -> None:
@@ -76,15 +71,18 @@ class Thumbnails(QWidget):
         grey = QImage.Format.Format_Grayscale8
         painter.drawImage(rect, QImage(pixels.data, columns, rows, columns, grey))
         words = patch.label or (f"{patch.suggestion}?" if patch.suggestion else "")
-        if one is gallery.in_hand:
-            words = f"in hand {words}"
-        elif gallery.kind == "doubtful":
+        if gallery.kind == "doubtful":
             words += f", or {patch.suggestion}?"
-        elif gallery.labels and not gallery.is_selected(patch):
+        elif gallery.is_selected(patch):
+            painter.setPen(QPen(QColor(palette.GRID), 2))
+            painter.drawRect(rect.adjusted(1, 1, -1, -1))
+            agrees = patch.suggestion in (None, gallery.answer)
+            words = f"{'' if agrees else words} → {gallery.answer or '?'}".strip()
+        elif gallery.labels and not patch.label:
             painter.fillRect(rect, QColor(0, 0, 0, 110))
             words = f"✕ {words}"
-        elif gallery.labels:
-            painter.setPen(QPen(QColor(palette.GRID), 2))
+        if one is gallery.in_hand:
+            painter.setPen(QPen(QColor(palette.SELECTED), 2))  # as on the image
             painter.drawRect(rect.adjusted(1, 1, -1, -1))
         caption, font = rect.adjusted(2, rect.height() - _CAPTION - 2, -2, -2), painter.font()
         font.setPixelSize(11)

@@ -13,6 +13,8 @@ _VARIED_FIRST = 12
 _DOUBT_SCALE = 0.3
 _ONE_AT_RANDOM_IN = 8
 """Else it would never be asked about the patches on which it is sure and wrong."""
+_RESTING = 4
+"""The patients last labelled, who come after the others."""
 _LOOKED_AT, _MOST_DOUBTED, _OTHERS = 8000, 700, 500
 
 
@@ -41,7 +43,12 @@ def most_useful(
         table.patient[rows],
         np.bincount(table.patient[answered], minlength=len(table)),
     )
-    freshness, turns = 1 / np.sqrt(1 + labels[patient]), np.zeros(len(rows))
+    latest = answered[np.argsort(-table.marks["number"][answered])]
+    resting = [
+        *list(dict.fromkeys(table.patient[latest].tolist()))[:_RESTING],
+        *table.patient[passed],
+    ]
+    freshness, turns = 1 / np.sqrt(1 + labels[patient]), np.isin(patient, resting) / 2
     chosen: list[int] = []
     for number in range(len(answered), len(answered) + min(count, len(rows))):
         variance = unknown.diagonal() + NOISE

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from datetime import UTC, datetime
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, cast, get_args
 
@@ -16,7 +17,14 @@ from octcadx.scans.volume import Volume
 from octcadx.study import cells
 from octcadx.study.database import record_as, timestamp
 from octcadx.study.importing import Imported
-from octcadx.study.labels import Answer, How, history_kind, last_answer, write_answers
+from octcadx.study.labels import (
+    Answer,
+    How,
+    history_kind,
+    last_answer,
+    make_undoable,
+    write_answers,
+)
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 from octcadx.study.tables import Row, read_table, refusing, table_bytes
@@ -79,10 +87,17 @@ def import_patch_labels(
                     if first[1] != answer:
                         raise UserError("an earlier row gives this patch another label")
     result.scans = list(dict.fromkeys(result.scans))
-    outdated = _write(study, [given[1:] for given in sorted(found.values())])
+    replaced, outdated = _write(study, [given[1:] for given in sorted(found.values())])
     result.labels = len(found) - outdated
+    if replaced:
+        result.notes.append(
+            f"{table}: {replaced} labels were replaced. Undo takes the import back."
+        )
     if outdated:
-        result.notes.append(f"{table}: {outdated} rows are older than the study's own, which stay.")
+        result.notes.append(
+            f"{table}: {outdated} rows are older than the study's own answers, which stay. "
+            "To overrule those, import it without its time column."
+        )
     return result
 
 
@@ -128,23 +143,26 @@ def _source(row: Row) -> _Source:
     return _Source(row["author"] or None, cells.time(row["time"]), cast(How, how))
 
 
-def _write(study: Study, given: list[tuple[Answer, _Source]]) -> int:
-    """Returns how many were passed over, since an old export must not undo later corrections."""
-    database, now, outdated = study.database, timestamp(datetime.now(UTC)), 0
+def _write(study: Study, given: list[tuple[Answer, _Source]]) -> tuple[int, int]:
+    """Returns how many labels were replaced, and how many rows were passed over as outdated."""
+    database, now = study.database, timestamp(datetime.now(UTC))
+    news, replaced, outdated = [], 0, 0
     with database.transaction() as sql:
-        whole, news = database.record(sql, "import labels"), []
         for answer, source in given:
             was, then = last_answer(sql, answer.scan, answer.window)
             if was == answer.answer:
                 continue
-            if source.time and source.time < then:
+            if source.time and source.time < then:  # an old export must undo no correction
                 outdated += 1
-            else:  # with the time of the study's own label, it was edited in the table
-                news.append(
-                    (answer, _Source(None, None, "given") if source.time == then else source)
-                )
-        for (author, time, how), same in groupby(news, key=lambda pair: pair[1]):
-            who, when = author or database.author, time or now
-            action = record_as(sql, who, when, history_kind(how), imported=whole)
-            write_answers(sql, action, (answer for answer, _ in same))
-    return outdated
+                continue
+            edited_in_the_table = source.time == then
+            news.append((answer, _Source(None, None, "given") if edited_in_the_table else source))
+            replaced += was is not None
+        parts = [(key, [a for a, _ in same]) for key, same in groupby(news, key=itemgetter(1))]
+        whole = database.record(sql, "import labels", parts=len(parts))
+        for (author, time, how), answers in parts:
+            action = record_as(sql, author or database.author, time or now, history_kind(how))
+            write_answers(sql, action, answers)
+        if parts:
+            make_undoable(sql, whole, database.author)
+    return replaced, outdated

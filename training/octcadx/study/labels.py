@@ -13,6 +13,8 @@ How = Literal["given", "accepted", "confirmed"]
 """Given outright, accepted as a suggestion or in a gallery, or given again at a second look."""
 
 _PLACE = "scan = ? AND frame = ? AND x = ? AND width = ?"
+# An import's answers belong to the actions that follow it, one for each author and time.
+_PARTS = "coalesce(json_extract(detail, '$.parts'), 0)"
 _IN_FORCE = "labels JOIN answers a ON a.id = labels.answer AND a.answer IS NOT NULL"
 _SELECT = f"""
     SELECT a.scan, a.frame, a.y, a.x, a.height, a.width, a.answer, author, time,
@@ -58,8 +60,10 @@ class Labels:
         return dict(counts)
 
     def scans_changed_since(self, action: int) -> list[int]:
-        query = """SELECT DISTINCT scan FROM answers WHERE action IN (
-            SELECT coalesce(json_extract(detail, '$.action'), id) FROM history WHERE id > ?)"""
+        query = f"""SELECT DISTINCT scan FROM (
+            SELECT coalesce(json_extract(detail, '$.action'), id) AS first, {_PARTS} AS parts
+            FROM history WHERE id > ?
+        ) CROSS JOIN answers ON action BETWEEN first AND first + parts"""
         return [scan for (scan,) in self._database.rows(query, action)]
 
     def give(self, scan: int, windows: Sequence[Window], answer: str | None) -> None:
@@ -73,35 +77,36 @@ class Labels:
             name: None if name is None else self._settings.answer_named(name) for name in typed
         }
         answers = [one._replace(answer=spelt[one.answer]) for one in answers]
-        author = self._database.author
         with self._database.transaction() as sql:
             action = self._database.record(sql, history_kind(how))
             if changed := write_answers(sql, action, answers, how):
-                sql.execute("DELETE FROM undo_stack WHERE author = ? AND undone = 1", (author,))
-                sql.execute("INSERT INTO undo_stack VALUES (?, ?, 0)", (action, author))
+                make_undoable(sql, action, self._database.author)
         return changed
 
-    def undo(self) -> tuple[int, Window] | None:
-        """Take back this author's last gesture. Returns its scan and first window."""
+    def undo(self) -> list[tuple[int, Window]]:
+        """Take back this author's last gesture. Returns the scan and window of each answer."""
         return self._step(undo=True)
 
-    def redo(self) -> tuple[int, Window] | None:
+    def redo(self) -> list[tuple[int, Window]]:
         return self._step(undo=False)
 
-    def _step(self, undo: bool) -> tuple[int, Window] | None:
+    def _step(self, undo: bool) -> list[tuple[int, Window]]:
         query = f"SELECT {'max' if undo else 'min'}(action) FROM undo_stack"
         with self._database.transaction() as sql:
             (action,) = sql.execute(
                 f"{query} WHERE author = ? AND undone = ?", (self._database.author, not undo)
             ).fetchone()
             if action is None:
-                return None
-            self._database.record(sql, "undo" if undo else "redo", action=action)
+                return []
+            (parts,) = sql.execute(
+                f"SELECT {_PARTS} FROM history WHERE id = ?", (action,)
+            ).fetchone()
+            self._database.record(sql, "undo" if undo else "redo", action=action, parts=parts)
             sql.execute("UPDATE undo_stack SET undone = ? WHERE action = ?", (undo, action))
             changes = sql.execute(
                 "SELECT id, replaced, scan, frame, y, x, height, width FROM answers "
-                "WHERE action = ? ORDER BY id",
-                (action,),
+                "WHERE action BETWEEN ? AND ? ORDER BY id",
+                (action, action + parts),
             ).fetchall()
             for given, replaced, scan, frame, _, left, _, width in changes:
                 now, then = (given, replaced) if undo else (replaced, given)
@@ -110,11 +115,16 @@ class Labels:
                     f"UPDATE labels SET answer = ? WHERE {_PLACE} AND answer IS ?",
                     (then, scan, frame, left, width, now),
                 )
-        return changes[0][2], Window(*changes[0][3:])
+        return [(change[2], Window(*change[3:])) for change in changes]
 
     def _select(self, query: str, *values: object) -> list[Label]:
         rows = self._database.rows(query, *values)
         return [Label(row[0], Window(*row[1:6]), *row[6:]) for row in rows]
+
+
+def make_undoable(sql: sqlite3.Connection, action: int, author: str) -> None:
+    sql.execute("DELETE FROM undo_stack WHERE author = ? AND undone = 1", (author,))
+    sql.execute("INSERT INTO undo_stack VALUES (?, ?, 0)", (action, author))
 
 
 def history_kind(how: How) -> str:
