@@ -39,7 +39,7 @@ def window_at(study, scan, *cell):
 
 
 def whole(study):
-    return [label[:-1] for label in sorted(study.labels.all(), key=lambda label: label.number)]
+    return [label[:-1] for label in sorted(study.labels.all(), key=lambda label: label.action)]
 
 
 @pytest.fixture

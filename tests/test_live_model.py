@@ -196,6 +196,11 @@ def test_the_curve_follows_the_true_accuracy_and_shows_chance_for_shuffled_label
     assert shuffled.guide.curve()[-1].accuracy < 0.35
 
 
+def test_the_curve_is_not_misled_by_labels_that_come_sorted_by_class(made):
+    made.label(sorted(made.training_places[::3], key=made.truth.get))
+    assert made.guide.curve()[-1].accuracy > 0.9
+
+
 def test_the_gallery_shows_the_right_class_and_the_lasso_what_it_encloses(made):
     made.follow_queue(25)
     guide, place = made.guide, (2, 1, 1)

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QDialog, QMenu, QPushButton, QWidget
 
 from napari_octcadx.background import Lane
 from napari_octcadx.session import Session
-from napari_octcadx.widgets.parts import Table, column, new_path, text
+from napari_octcadx.widgets.parts import Table, button, column, new_path, text
 from octcadx.study.label_tables import export_labels
 from octcadx.study.patch_export import Exported, export_patches
 from octcadx.study.tally import Tally, count_labels
@@ -68,4 +68,4 @@ class CountsDialog(QDialog):
             name = (one.patient or "Patient unknown") + " (test)" * (one.split == "test")
             rows.append((name, *cells(one.labels)))
         self.table.fill(("", *answers), rows, bold=range(len(tally.totals)))
-        column(self, self.missing, self.table, margin=10)
+        column(self, self.missing, self.table, button("Close", "", self.close), margin=10)

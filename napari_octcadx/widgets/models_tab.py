@@ -116,7 +116,7 @@ class ModelsTab(QWidget):
         self.export.setEnabled(model is not None)
         if model and (card := contents.cards.get(model.name)):
             words = [f"{model.name}{' is active' * model.active}. {card.summary}"]
-            words.append(self.comparison.left_out.get(model.name, "") if self.comparison else "")
+            words.append(self.comparison.remark(model.name) if self.comparison else "")
         elif model:
             words = [contents.faults[model.name]]
         self.summary.setText(" ".join(words))

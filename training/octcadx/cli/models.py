@@ -57,8 +57,8 @@ def _compare(study: "Study", json: bool) -> None:
                 rows.append((name, origin, labels, *(percent(figures[k]) for k in keys), active))
         if rows:
             say_table(("model", "from", "labels", *keys, ""), rows)
-        for name, reason in result.left_out.items():
-            say(f"{name}: {reason}")
+        for name in (*result.figures, *result.left_out):
+            say(f"{name}: {result.remark(name)}")
     exit_on(result.failures)
 
 

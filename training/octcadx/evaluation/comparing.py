@@ -35,6 +35,12 @@ class Comparison:
         labels = f"{self.labels:,} {'synthetic ' * self.synthetic}labels"
         return f"On the same {labels}, of {self.patients:,} patients whom none of them has fitted."
 
+    def remark(self, model: str) -> str:
+        """Why it has no figures, or how little they may say."""
+        if interval := model in self.figures and self.figures[model]["intervals"]["accuracy"]:
+            return "The 95% interval of its accuracy is {:.0%} to {:.0%}.".format(*interval)
+        return self.left_out.get(model, "")
+
 
 def compare_with(
     study: Study, predict: Callable[[Model, Scan], Prediction], progress: Progress = silent

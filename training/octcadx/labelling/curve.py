@@ -28,9 +28,11 @@ class Point(NamedTuple):
 
 
 def accuracy_curve(table: PatchTable, classes: int) -> list[Point]:
-    every = labelled_rows(table, classes)
-    numbers, rows = np.sort(table.marks["number"][every]), thinned(table, every)
-    rows = rows[np.argsort(table.marks["number"][rows])]
+    # One action's labels stay in the table's order, not in an import's, which may be by class.
+    every, marks = labelled_rows(table, classes), table.marks
+    every = every[np.argsort(marks["action"][every], kind="stable")]
+    places = np.flatnonzero(np.isin(every, thinned(table, every)))
+    rows = every[places]
     counts = [_FIRST]
     while counts[-1] < len(rows):
         counts.append(min(max(counts[-1] + _STEP, round(counts[-1] * _GROWTH)), len(rows)))
@@ -41,14 +43,17 @@ def accuracy_curve(table: PatchTable, classes: int) -> list[Point]:
         model = LiveModel(table, rows[:count], classes)
         if not model.knows_enough:
             continue
-        # Accepted suggestions prove nothing: the wrong ones were left out.
-        news = rows[count:following][~table.marks["accepted"][rows[count:following]]]
+        # Accepted suggestions prove nothing, as the wrong ones were left out; nor does a class's
+        # first label, which could only be missed.
+        news = rows[count:following]
+        known = np.isin(marks["answer"][news], marks["answer"][rows[:count]])
+        news = news[known & ~marks["accepted"][news]]
         held_out = model.held_out_scores(np.concatenate([sample, news]))
         if len(checked) >= _FEWEST_CHECKS and len(set(table.patient[checked])) >= _FEWEST_PATIENTS:
-            sharpness = _sharpness(scores, table.marks["answer"][checked])
+            sharpness = _sharpness(scores, marks["answer"][checked])
             accuracy = softmax(sharpness * held_out[: len(sample)], axis=1).max(axis=1).mean()
-            labels = np.searchsorted(numbers, table.marks["number"][rows[count - 1]], "right")
-            points.append(Point(len(every) if count == len(rows) else int(labels), float(accuracy)))
+            labels = len(every) if count == len(rows) else int(places[count - 1]) + 1
+            points.append(Point(labels, float(accuracy)))
         scores = np.concatenate([scores, held_out[len(sample) :]])
         checked = np.concatenate([checked, news])
     return points

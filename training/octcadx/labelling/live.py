@@ -52,7 +52,7 @@ def labelled_rows(table: PatchTable, classes: int) -> Rows:
 def thinned(table: PatchTable, rows: Rows) -> Rows:
     """At most MOST_LABELS of labelled rows: the newest, evenly over classes and patients."""
     answers = table.marks["answer"]
-    rows = rows[np.argsort(-table.marks["number"][rows])]
+    rows = rows[np.argsort(-table.marks["action"][rows], kind="stable")]
     if len(rows) > MOST_LABELS:
         rows = in_turns(in_turns(rows, table.patient * (answers.max() + 1) + answers), answers)
     return np.sort(rows[:MOST_LABELS])

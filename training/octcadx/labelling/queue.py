@@ -43,7 +43,7 @@ def most_useful(
         table.patient[rows],
         np.bincount(table.patient[answered], minlength=len(table)),
     )
-    latest = answered[np.argsort(-table.marks["number"][answered])]
+    latest = answered[np.argsort(-table.marks["action"][answered], kind="stable")]
     resting = [
         *list(dict.fromkeys(table.patient[latest].tolist()))[:_RESTING],
         *table.patient[passed],

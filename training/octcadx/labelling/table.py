@@ -19,7 +19,7 @@ from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
 UNLABELLED = -1
-_MARKS = np.dtype([("answer", "i4"), ("number", "i8"), ("accepted", "?"), ("confirmed", "?")])
+_MARKS = np.dtype([("answer", "i4"), ("action", "i8"), ("accepted", "?"), ("confirmed", "?")])
 _NO_MARK = np.array((UNLABELLED, 0, False, False), _MARKS)
 _SAMPLE_PATCHES, _SAMPLE_SCANS = 4000, 1000
 _GROWTH = 1.25
@@ -126,8 +126,8 @@ class PatchTable:
         store, answers = self._study.labels, self._study.settings.answers
         labels = store.all() if len(scans) > _FEW_SCANS else [x for s in scans for x in store.of(s)]
         marks: dict[int, dict[tuple[int, int], tuple[object, ...]]] = defaultdict(dict)
-        for scan, window, answer, _, _, how, number in labels:
-            mark = answers.index(answer), number, how == "accepted", how == "confirmed"
+        for scan, window, answer, _, _, how, action in labels:
+            mark = answers.index(answer), action, how == "accepted", how == "confirmed"
             marks[scan][window.frame, window.left] = mark
         for scan in scans:
             part, blank = self._parts[scan], _NO_MARK.item()

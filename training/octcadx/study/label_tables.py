@@ -44,7 +44,7 @@ class _Source(NamedTuple):
 
 def export_labels(study: Study, table: str | os.PathLike[str]) -> int:
     """Write every label, in the order that they were given. Returns how many there are."""
-    labels = sorted(study.labels.all(), key=lambda label: label.number)
+    labels = sorted(study.labels.all(), key=lambda label: label.action)
     if not labels:
         raise UserError(f"{study.folder}: there are no labels to export.")
     scans, folder = {scan.id: scan for scan in study.scans.all()}, Path(table).resolve().parent

@@ -18,7 +18,7 @@ _PARTS = "coalesce(json_extract(detail, '$.parts'), 0)"
 _IN_FORCE = "labels JOIN answers a ON a.id = labels.answer AND a.answer IS NOT NULL"
 _SELECT = f"""
     SELECT a.scan, a.frame, a.y, a.x, a.height, a.width, a.answer, author, time,
-        CASE WHEN kind IN ('accepted', 'confirmed') THEN kind ELSE 'given' END, a.id
+        CASE WHEN kind IN ('accepted', 'confirmed') THEN kind ELSE 'given' END, action
     FROM {_IN_FORCE} JOIN history ON history.id = action
 """
 
@@ -30,8 +30,8 @@ class Label(NamedTuple):
     author: str
     time: str
     how: How
-    number: int
-    """Higher for a later answer."""
+    action: int
+    """Its gesture's or import's number in the history."""
 
 
 class Answer(NamedTuple):
