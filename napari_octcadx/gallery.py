@@ -70,11 +70,14 @@ class Gallery(QObject):
         return self.kind in ("like", "suggested", "lasso")
 
     @property
+    def takes_keys(self) -> bool:
+        return self.opened and self.labels and self.page != [] and not self._session.blind
+
+    @property
     def shown(self) -> list[Thumbnail]:
-        beside = self.page and self.in_hand and self.kind in ("like", "atlas")
-        return (
-            [self.in_hand, *self.page] if beside and self.in_hand and self.page else self.page or []
-        )
+        if self.page and self.in_hand and self.kind in ("like", "atlas"):
+            return [self.in_hand, *self.page]
+        return self.page or []
 
     @property
     def chosen(self) -> list[Patch]:
@@ -116,7 +119,7 @@ class Gallery(QObject):
 
     def press(self, answer: str) -> None:
         """A class key. With a page to label in sight, it must not land on another patch."""
-        if self.opened and self.labels:
+        if self.takes_keys:
             self.choose_answer(answer)
         else:
             self._labelling.label(answer)
@@ -200,8 +203,9 @@ class Gallery(QObject):
         return questions[self.kind]
 
     def _likeliest(self) -> str:
-        if self.kind == "like" and self.in_hand and self.in_hand.patch.label:
-            return self.in_hand.patch.label
+        own = self.in_hand.patch.label if self.in_hand and self.kind == "like" else None
+        if own in self._session.settings.classes:
+            return own or ""
         votes = Counter(patch.suggestion for patch, _ in self.page or () if patch.suggestion)
         return votes.most_common(1)[0][0] if votes else ""
 

@@ -34,7 +34,7 @@ class Labelling(QObject):
             return
         if len(cells) > 1 and answer in self._session.settings.classes:
             cells = self._swept(cells, answer or "")
-        looked_again = self.route.way == "doubtful" and answer and len(cells) == 1
+        looked_again = self.route.way == "doubtful" and answer and self.route.at_offer
         self._label(dict.fromkeys(cells, answer), "confirmed" if looked_again else "given")
 
     def accept(self) -> None:

@@ -40,6 +40,12 @@ class Route(QObject):
         session.labelled.connect(self._refill)
         guidance.measured.connect(self._refill)
 
+    @property
+    def at_offer(self) -> bool:
+        """The patch on offer, and no other, is selected."""
+        selected = {(self._session.scan_id, *cell) for cell in self._session.selection.cells}
+        return self.offered is not None and selected == {self.offered.place}
+
     def take(self, way: Way) -> None:
         self.way, self.offered, self.ahead, self._passed = way, None, [], {}
         self.waiting = way != "scan"
@@ -120,6 +126,8 @@ class Route(QObject):
             if self.waiting and self.ahead:
                 self._offer_next()
             elif self.waiting and (patches or kept):
+                # Answered, and yet open, as when a label was cleared: the guide must pass them too.
+                passed.update(dict.fromkeys((patch.place for patch in patches), False))
                 self._refill()
             elif self.waiting and not (way == "doubtful" and self._guidance.measurer):
                 self._stop_waiting()

@@ -585,3 +585,22 @@ def test_labels_and_models_are_counted_compared_exported_and_imported(window, tr
         100 * trained.models.get().card.validation_accuracy, abs=3
     )
     window.assert_fits()
+
+
+def test_a_queue_ends_even_if_an_answer_was_cleared(window, patch_study, tmp_path):
+    route, session = window.panel.labelling.route, window.session
+    window.drop(add_stripes(patch_study, tmp_path, [("", "test")] * 2).folder)
+    window.choose(window.panel.label_tab.way, "Queue: test patients")
+    window.wait(lambda: route.at_offer and not session.opening)
+    first = session.scan_id
+    window.press("1")
+    window.wait(
+        lambda: (
+            route.at_offer and session.scan_id != first and session.scan_id and not session.opening
+        )
+    )
+    window.wait(lambda: patch_study.labels.all())
+    patch_study.labels.give(first, [patch_study.labels.of(first)[0].window], None)
+    window.press("5")
+    window.wait(lambda: "No test patient's patch is left" in window.message)
+    assert [label.answer for label in patch_study.labels.all()] == ["CC"]

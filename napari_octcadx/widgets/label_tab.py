@@ -108,8 +108,7 @@ class LabelTab(QWidget):
         session, prediction = self._session, self._result.prediction
         self._answers.setEnabled(session.scan_id is not None)
         offer(self.way, _WAYS, self._route.way)
-        paging = self._gallery.opened and self._gallery.labels
-        self.legend.setText(keys.GALLERY_LEGEND if paging else keys.LEGEND)
+        self.legend.setText(keys.GALLERY_LEGEND if self._gallery.takes_keys else keys.LEGEND)
         self.caption.setText(self._caption())
         self.caption.setToolTip(self._provenance())
         card = None if session.blind else session.contents.active_card
@@ -128,12 +127,7 @@ class LabelTab(QWidget):
             return f"{len(cells)} patches selected · {len(suggested)} with a suggestion"
         parts = ["Frame {}, patch {}".format(*session.cell)]
         label, suggestion = session.labels.get(session.cell), self._guidance.suggestions
-        if (
-            self._route.way == "doubtful"
-            and label
-            and offered
-            and offered.place[1:] == session.cell
-        ):
+        if self._route.way == "doubtful" and label and offered and self._route.at_offer:
             return f"{parts[0]} · labelled {label.answer}, but {offered.suggestion or 'what'}?"
         if not session.shown.grid.readable[session.cell]:
             parts.append("unreadable")
