@@ -130,6 +130,13 @@ def test_asked_one_at_a_time_it_does_not_come_straight_back_to_a_patient(made):
     assert all(len(set(scans[n : n + 5])) == 5 for n in range(26))
 
 
+def test_the_queue_keeps_away_from_what_she_could_not_call(made):
+    made.truth = {place: "unsure" if name == "EP" else name for place, name in made.truth.items()}
+    made.follow_queue(60)
+    # A fifth of the patches, and those on which the model would stay most in doubt.
+    assert sum(label.answer == "unsure" for label in made.study.labels.all()) < 12
+
+
 def test_nothing_of_a_test_patient_is_offered_suggested_or_learnt(made):
     made.follow_queue(20)
     before = made.guide.advice(1)

@@ -14,6 +14,7 @@ from napari_octcadx.guidance import Guidance
 from napari_octcadx.loading import Cell
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
+from octcadx.study.settings import NON_CLASSES
 
 _LEFT, _TOP, _RIGHT, _BOTTOM = 40, 16, 52, 6
 _TALLEST_CELL, _TEXT_HEIGHT = 48, 11
@@ -105,17 +106,16 @@ class HeatMatrix(QWidget):
         if label or suggestion:
             words, mark = (label.answer, "•") if label else (f"{suggestion}?", "?")
             font, colour = painter.font(), QColor("black" if risk > 0.55 else "white")
-            font.setBold(label is not None)
+            font.setBold(label is not None and label.answer not in NON_CLASSES)
             font.setItalic(label is None)
             colour.setAlphaF(1 if label else 0.6)
             painter.setFont(font)
             painter.setPen(colour)
             words = words if rect.height() >= _TEXT_HEIGHT - 2 else mark
-            # In the middle, so that a suggestion keeps its question mark.
-            elide = painter.fontMetrics().elidedText
-            painter.drawText(
-                rect, _CENTRE, elide(words, Qt.TextElideMode.ElideMiddle, int(rect.width()))
-            )
+            elide, room = painter.fontMetrics().elidedText, int(rect.width())
+            # A suggestion must keep its question mark.
+            where = Qt.TextElideMode.ElideRight if label else Qt.TextElideMode.ElideMiddle
+            painter.drawText(rect, _CENTRE, elide(words, where, room))
 
     def _outline(self, painter: QPainter, cells: Set[Cell]) -> None:
         for frame, patch in cells:

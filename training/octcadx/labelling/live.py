@@ -15,7 +15,7 @@ _CHUNK = 4000
 
 class LiveModel:
     def __init__(self, table: PatchTable, rows: Rows, classes: int) -> None:
-        self.rows, self._table = rows, table
+        self.rows, self.classes, self._table = rows, classes, table
         self._vectors, answers = table.vectors[rows], table.marks["answer"][rows]
         self.knows_enough = len(set(answers.tolist())) > 1
         """With one class it would suggest that for everything."""

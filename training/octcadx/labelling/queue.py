@@ -13,6 +13,7 @@ _VARIED_FIRST = 12
 _DOUBT_SCALE = 0.3
 _ONE_AT_RANDOM_IN = 8
 """Else it would never be asked about the patches on which it is sure and wrong."""
+_SHUNNING = 2
 _RESTING = 4
 """The patients last labelled, who come after the others."""
 _LOOKED_AT, _MOST_DOUBTED, _OTHERS = 8000, 700, 500
@@ -33,6 +34,10 @@ def most_useful(
     doubt = np.ones(len(rows), np.float32)
     if model.knows_enough and len(model.rows) >= _VARIED_FIRST:
         doubt = np.exp(-margins(model.scores(rows)) / _DOUBT_SCALE)
+    # Beside a patch that she could not call, she could likely not call the next either.
+    uncalled = thinned(table, answered[table.marks["answer"][answered] >= model.classes])
+    nearness = likeness(table.vectors[rows], table.vectors[uncalled]).max(axis=1, initial=0)
+    doubt *= 1 - nearness.clip(max=0.999) ** _SHUNNING
     doubted = np.argsort(-doubt, kind="stable")[:_MOST_DOUBTED]
     kept = np.union1d(np.arange(min(max(_OTHERS, count), len(rows))), doubted)
     rows, doubt = rows[kept], doubt[kept]
