@@ -85,10 +85,11 @@ class VolumeLayers:
             layer.data = data.copy() if copied else data
 
     def draw(self, frame: int | None = None) -> None:
-        stale, self._stale = self._stale, set()
-        if frame is not None and self._viewer.dims.point[-3] != frame:
-            self._viewer.dims.set_point(-3, frame)  # which slices every layer
-            return
+        stale, self._stale, dims = self._stale, set(), self._viewer.dims
+        if frame is not None and dims.point[-3] != frame:
+            dims.set_point(-3, frame)
+            if dims.ndim - 3 in dims.not_displayed:  # then that has sliced every layer
+                return
         for name in stale:
             self.by_name[name].refresh(extent=False)
 

@@ -22,13 +22,13 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 
 def wait(done: Callable[[], object]) -> None:
     """Until `done`, and then until all has been drawn."""
-    started = last_busy = time.monotonic()
-    while time.monotonic() < last_busy + 2:
-        if time.monotonic() > started + 120:
+    deadline, calm = time.monotonic() + 120, 0
+    while calm < 200:
+        if time.monotonic() > deadline:
             sys.exit("The window did not get there.")
         QApplication.processEvents()
         time.sleep(0.01)
-        last_busy = last_busy if done() else time.monotonic()
+        calm = calm + 1 if done() else 0
 
 
 def partly_labelled(demo: Path, folder: Path) -> Path:

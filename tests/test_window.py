@@ -604,3 +604,22 @@ def test_a_queue_ends_even_if_an_answer_was_cleared(window, patch_study, tmp_pat
     window.press("5")
     window.wait(lambda: "No test patient's patch is left" in window.message)
     assert [label.answer for label in patch_study.labels.all()] == ["CC"]
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2)])
+def test_the_canvas_shows_the_new_scan_in_reused_layers(window, study, tmp_path, order):
+    dark, bright = (np.full((3, 24, 32), level, np.uint8) for level in (40, 200))
+    for n, pixels in enumerate((dark, bright, dark + 1)):
+        pixels[:, 0, :2] = 0, 255
+        octcadx.import_scans(study, write_scan(tmp_path / f"{n}.tif", pixels=pixels))
+    window.drop(study.folder)
+    window.viewer.dims.order = order
+    for frame, level in ((2, 200), (0, 41)):  # from another frame, and from the same one
+        window.session.selection.select(frame, 0)
+        before = window.session.shown
+        window.press("PgDown")
+        window.wait(lambda before=before: window.session.shown is not before)
+        window.viewer.layers["Patch grid"].visible = False
+        picture = window.viewer.screenshot(flash=False)
+        assert picture[len(picture) // 2, picture.shape[1] // 2, 0] == pytest.approx(level, abs=2)
+    assert np.array_equal(before.volume.frames, bright)

@@ -1,7 +1,7 @@
 """The live model: kernel ridge regression on the labels. It suggests, and gives no verdict."""
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_solve, cholesky
 
 from octcadx.labelling.space import Vectors, likeness
 from octcadx.labelling.table import UNLABELLED, PatchTable
@@ -19,8 +19,7 @@ class LiveModel:
         self._vectors, answers = table.vectors[rows], table.marks["answer"][rows]
         self.knows_enough = len(set(answers.tolist())) > 1
         """With one class it would suggest that for everything."""
-        kernel = likeness(self._vectors, self._vectors) + NOISE * np.eye(len(rows), dtype="f")
-        self._root = cho_factor(kernel)
+        self._root = noisy_root(self._vectors)
         self._weights = cho_solve(self._root, np.eye(classes, dtype="f")[answers] - 1 / classes)
 
     def scores(self, rows: Rows) -> Vectors:
@@ -42,6 +41,12 @@ class LiveModel:
             change = inverse[:, own] @ np.linalg.solve(inverse[own][:, own], self._weights[own])
             scores[hers] -= likeness(self._table.vectors[rows[hers]], self._vectors) @ change
         return scores
+
+
+def noisy_root(vectors: Vectors) -> tuple[Vectors, bool]:
+    """The Cholesky factor of labelled patches' kernel, as `cho_solve` takes it."""
+    kernel = likeness(vectors, vectors) + NOISE * np.eye(len(vectors), dtype="f")
+    return cholesky(kernel, lower=True), True
 
 
 def labelled_rows(table: PatchTable, classes: int) -> Rows:

@@ -1,9 +1,9 @@
 """Which patches would teach the live model the most."""
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
 
-from octcadx.labelling.live import NOISE, LiveModel, margins, thinned
+from octcadx.labelling.live import NOISE, LiveModel, margins, noisy_root, thinned
 from octcadx.labelling.space import Vectors, likeness
 from octcadx.labelling.table import UNLABELLED, PatchTable
 from octcadx.labelling.turns import Rows, in_turns
@@ -13,7 +13,6 @@ _VARIED_FIRST = 12
 _DOUBT_SCALE = 0.3
 _ONE_AT_RANDOM_IN = 8
 """Else it would never be asked about the patches on which it is sure and wrong."""
-_SHUNNING = 2
 _RESTING = 4
 """The patients last labelled, who come after the others."""
 _LOOKED_AT, _MOST_DOUBTED, _OTHERS = 8000, 700, 500
@@ -34,26 +33,16 @@ def most_useful(
     doubt = np.ones(len(rows), np.float32)
     if model.knows_enough and len(model.rows) >= _VARIED_FIRST:
         doubt = np.exp(-margins(model.scores(rows)) / _DOUBT_SCALE)
-    # Beside a patch that she could not call, she could likely not call the next either.
-    uncalled = thinned(table, answered[table.marks["answer"][answered] >= model.classes])
-    nearness = likeness(table.vectors[rows], table.vectors[uncalled]).max(axis=1, initial=0)
-    doubt *= 1 - nearness.clip(max=0.999) ** _SHUNNING
+    doubt *= _answerable(table, rows, answered, model.classes) ** 2
     doubted = np.argsort(-doubt, kind="stable")[:_MOST_DOUBTED]
     kept = np.union1d(np.arange(min(max(_OTHERS, count), len(rows))), doubted)
     rows, doubt = rows[kept], doubt[kept]
 
     asked = np.concatenate([thinned(table, answered), passed])
     unknown = _uncertainty(table.vectors[rows], table.vectors[asked])
-    patient, labels = (
-        table.patient[rows],
-        np.bincount(table.patient[answered], minlength=len(table)),
-    )
-    latest = answered[np.argsort(-table.marks["action"][answered], kind="stable")]
-    resting = [
-        *list(dict.fromkeys(table.patient[latest].tolist()))[:_RESTING],
-        *table.patient[passed],
-    ]
-    freshness, turns = 1 / np.sqrt(1 + labels[patient]), np.isin(patient, resting) / 2
+    patient = table.patient[rows]
+    freshness = 1 / np.sqrt(1 + np.bincount(table.patient[answered], minlength=len(table))[patient])
+    turns = np.isin(patient, [*_last_labelled(table, answered), *table.patient[passed]]) / 2
     chosen: list[int] = []
     for number in range(len(answered), len(answered) + min(count, len(rows))):
         variance = unknown.diagonal() + NOISE
@@ -68,8 +57,23 @@ def most_useful(
     return chosen
 
 
+def _answerable(table: PatchTable, rows: Rows, answered: Rows, classes: int) -> Vectors:
+    """Near 0 among patches that were unsure or unusable, where the model would stay in doubt."""
+    answered = thinned(table, answered)
+    uncalled, vectors = table.marks["answer"][answered] >= classes, table.vectors[answered]
+    if not uncalled.any():
+        return np.ones(len(rows), np.float32)
+    weights = cho_solve(noisy_root(vectors), uncalled.astype(np.float32))
+    return np.asarray(1 - (likeness(table.vectors[rows], vectors) @ weights).clip(0, 0.99))
+
+
+def _last_labelled(table: PatchTable, answered: Rows) -> list[int]:
+    latest = answered[np.argsort(-table.marks["action"][answered], kind="stable")]
+    return list(dict.fromkeys(table.patient[latest].tolist()))[:_RESTING]
+
+
 def _uncertainty(open_: Vectors, asked: Vectors) -> Vectors:
     """The Gaussian process's covariance among open patches, once others have been asked about."""
-    kernel = likeness(asked, asked) + NOISE * np.eye(len(asked), dtype="f")
-    explained = solve_triangular(cholesky(kernel, lower=True), likeness(asked, open_), lower=True)
+    root, lower = noisy_root(asked)
+    explained = solve_triangular(root, likeness(asked, open_), lower=lower)
     return np.asarray(likeness(open_, open_) - explained.T @ explained)
