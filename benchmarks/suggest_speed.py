@@ -86,6 +86,7 @@ def main(folder: Path) -> None:
             noisy = rng.choice(features, PATCHES) * rng.normal(1, 0.1, (PATCHES, 512)).astype("f")
             np.save(folder / "features.npy", np.vstack([features, noisy]))
             np.save(folder / "labels.npy", np.append(labels, np.arange(PATCHES) // 70 % 5))
+            octcadx.suggest(study)  # as the script's features, its space has been stored
         report(f"{name}, command line", python("-m", "octcadx", "suggest", study.folder), script)
         call()  # its imports are not timed
         report(f"{name}, Python", partial(octcadx.suggest, study), call)

@@ -62,7 +62,8 @@ def test_with_no_weights_it_says_so_and_draws_at_random(few, tmp_path):
 def test_a_damaged_or_deleted_cache_is_made_again_and_a_lost_scan_is_named(patch_study, tmp_path):
     study = add_stripes(patch_study, tmp_path, [("", "train")] * 5)
     before, cache = octcadx.suggest(study), FeatureCache(study)
-    next(cache.folder.iterdir()).write_bytes(b"damaged")
+    for file in sorted(cache.folder.iterdir())[::5]:  # a scan's, and the space's
+        file.write_bytes(b"damaged")
     assert len(octcadx.suggest(study)) == 5  # which finds the damage
     assert octcadx.suggest(study) == before
     shutil.rmtree(study.folder / "cache")

@@ -1,6 +1,8 @@
 """Patches' features and thumbnails: a file to a scan, by its pixels. It may be deleted at will."""
 
+import hashlib
 import io
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +16,14 @@ from safetensors.numpy import save
 from octcadx.files import write_whole
 from octcadx.imaging.grid import Grid, Window
 from octcadx.imaging.thumbnails import small_strip, window_of
+from octcadx.labelling.space import Space
 from octcadx.scans.volume import Pixels
 from octcadx.study.study import Study
 
 ENCODER = "resnet18_short.a1_in1k"
+_SPACE = "space"
 _VERSION = 1
-"""Raised whenever features, tiles or readability change."""
+"""Raised whenever features, tiles, readability or the space change."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class FeatureCache:
         self.folder = study.folder / "cache" / name
 
     def digests(self) -> set[str]:
-        return {file.stem for file in self.folder.glob("*.safetensors")}
+        return {file.stem for file in self.folder.glob("*.safetensors")} - {_SPACE}
 
     def store(self, digest: str, measured: Measured, frames: Pixels, grid: Grid) -> None:
         strips = {f"strip {n}": _strip(frames, grid, n) for n in set(measured.windows[:, 0])}
@@ -50,26 +54,38 @@ class FeatureCache:
         arrays = self._arrays(digest, "windows", "features", "drifts")
         return Measured(*arrays) if arrays else None
 
+    def space(self, digests: Sequence[str], learn: Callable[[], Space | None]) -> Space | None:
+        """The space of just these scans. The last one is kept."""
+        key = np.frombuffer(hashlib.sha256("".join(digests).encode()).digest(), np.uint8)
+        stored = self._arrays(_SPACE, "key", "centre", "axes")
+        if stored and np.array_equal(stored[0], key):
+            return Space(*stored[1:])
+        if space := learn():
+            arrays = {name: np.ascontiguousarray(array) for name, array in vars(space).items()}
+            with suppress(OSError):  # it only saves time
+                write_whole(self._file(_SPACE), save(arrays | {"key": key}))
+        return space
+
     def thumbnail(self, digest: str, window: Window) -> NDArray[np.uint8] | None:
         with suppress(OSError):
             for jpeg in self._arrays(digest, f"strip {window.frame}"):
                 return window_of(Image.open(io.BytesIO(jpeg.tobytes())), window.left, window.width)
         return None
 
-    def _arrays(self, digest: str, *names: str) -> list[np.ndarray]:
+    def _arrays(self, stem: str, *names: str) -> list[np.ndarray]:
         """None at all if the file is absent or damaged. A damaged one goes, to be made again."""
         try:
-            with safe_open(self._file(digest), "numpy") as file:
+            with safe_open(self._file(stem), "numpy") as file:
                 return [file.get_tensor(name) for name in names if name in set(file.keys())]
         except SafetensorError:
             with suppress(OSError):
-                self._file(digest).unlink()
+                self._file(stem).unlink()
         except OSError:
             pass
         return []
 
-    def _file(self, digest: str) -> Path:
-        return self.folder / f"{digest}.safetensors"
+    def _file(self, stem: str) -> Path:
+        return self.folder / f"{stem}.safetensors"
 
 
 def _strip(frames: Pixels, grid: Grid, frame: int) -> NDArray[np.uint8]:

@@ -100,7 +100,8 @@ class PatchTable:
         have = [s for s in self.training.values() if s.id in self._parts or s.digest in cached]
         changed_sides = not self._learnt_from <= self.training.keys()
         if changed_sides or len(have) > _GROWTH * len(self._learnt_from):
-            self.space, self._parts = self._learn(have), {}
+            digests = [scan.digest for scan in have]
+            self.space, self._parts = self._cache.space(digests, lambda: self._learn(have)), {}
             self._learnt_from = {scan.id for scan in have} if self.space else set()
         for scan in have:
             if scan.id not in self._parts and (one := self._cache.read(scan.digest)):
