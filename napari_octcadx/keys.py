@@ -5,7 +5,14 @@ from functools import partial
 
 from qtpy.QtCore import QObject, Qt
 from qtpy.QtGui import QKeySequence, QShortcut
-from qtpy.QtWidgets import QApplication, QWidget
+from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QApplication,
+    QLineEdit,
+    QPlainTextEdit,
+    QTextEdit,
+    QWidget,
+)
 
 from napari_octcadx.gallery import Gallery
 from napari_octcadx.labelling import Labelling
@@ -37,12 +44,8 @@ class Keys(QObject):
         self, panel: QWidget, session: Session, labelling: Labelling, gallery: Gallery
     ) -> None:
         super().__init__(panel)
-        self._panel, self._session, self._labelling, self._gallery = (
-            panel,
-            session,
-            labelling,
-            gallery,
-        )
+        self._panel, self._session = panel, session
+        self._labelling, self._gallery = labelling, gallery
         self._shortcuts: list[QShortcut] = []
         self._state: object = None
         for signal in (
@@ -59,7 +62,7 @@ class Keys(QObject):
     def _rebind(self) -> None:
         session, labelling, focus = self._session, self._labelling, QApplication.focusWidget()
         # A text field keeps its letters by itself, but not Enter.
-        typing = bool(focus and focus.testAttribute(Qt.WidgetAttribute.WA_InputMethodEnabled))
+        typing = isinstance(focus, QLineEdit | QAbstractSpinBox | QTextEdit | QPlainTextEdit)
         shown, enter = session.shown is not None, self._gallery.opened and not typing
         queued = labelling.route.way != "scan"
         if self._state == (state := (shown, session.painting, enter, queued, session.settings)):

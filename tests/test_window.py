@@ -271,6 +271,7 @@ def test_keys_label_whichever_layer_is_active_and_undo_goes_back_to_the_scan(
     window.canvas.setFocus()
     for patch, layer in enumerate(window.viewer.layers):
         window.viewer.layers.selection.active = layer
+        (window.canvas, window.viewer.window._qt_viewer.layers)[patch % 2].setFocus()
         window.press(str(patch + 1))
         assert layer.mode == "pan_zoom"
     window.click(window.panel.label_tab.buttons["unsure"])
@@ -495,6 +496,7 @@ def test_the_queue_suggestions_gallery_and_second_look(window, patch_study, tmp_
     assert len(page) >= 10
     window.click(dock.thumbnails, dock.thumbnails.rects()[1].center().toPoint())
     window.qtbot.wait(round(1100 * GLANCE_SECONDS))
+    window.viewer.window._qt_viewer.layers.setFocus()
     window.press("Return")
     window.wait(lambda: gallery.page is not None)
     window.press("Return")  # too soon to have seen the new page

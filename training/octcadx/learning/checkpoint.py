@@ -43,4 +43,5 @@ class Checkpoint:
             return None
 
     def delete(self) -> None:
-        self._file.unlink(missing_ok=True)
+        for file in self._file.parent.glob(f"{self._file.name}*"):  # and drafts that a kill left
+            file.unlink(missing_ok=True)
