@@ -23,14 +23,14 @@ if __name__ == "__main__":
     run(BIN / "lint-imports", "--no-logo")
     # A screen of their own keeps the user's mouse and focus out of the window tests.
     screen = ("xvfb-run", "-a", "-s", "-screen 0 1366x768x24") if sys.platform == "linux" else ()
-    # Two files at a time, with half the cores each. One file has all the windows, and the focus.
+    # Two of conftest.py's groups at a time, with half the cores each.
     os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // 2, 1)))
     pytest = (
         BIN / "python",
         "-m",
         "pytest",
         "--numprocesses=2",
-        "--dist=loadfile",
+        "--dist=loadgroup",
         "--no-loadscope-reorder",
     )
     run(*screen, *pytest, *sys.argv[1:])

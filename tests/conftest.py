@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 from hypothesis import settings
+from npe2 import PluginManifest
 
 import octcadx
 from sample_data import simulate
@@ -9,6 +10,27 @@ from support import SHARED, add_stripes, command, rows_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a process. So do all the windows, which share a screen's focus."""
+    for item in items:
+        group = "window" if "window" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+@pytest.fixture
+def window(make_napari_viewer, qtbot, npe2pm):
+    from driving import Window  # the engine's tests need no Qt
+
+    npe2pm.register(PluginManifest.from_distribution("napari-octcadx"))
+    opened = Window(make_napari_viewer(show=True), qtbot)
+    yield opened
+    opened.result.close()
+    opened.panel.guidance.close()
+    for worker in list(opened.panel.training.workers.values()):
+        worker.cancel()
 
 
 @pytest.fixture
