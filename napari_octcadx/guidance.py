@@ -150,7 +150,10 @@ class Guidance(QObject):
             if self.measurer is worker:
                 remaining, faults = outcome
                 self._tell_once(*(f"No suggestions for {fault}" for fault in faults))
-                self._measure(worker) if remaining else stop(len(faults))
+                if remaining:
+                    self._measure(worker)
+                else:
+                    stop(len(faults))
                 self._refit()
                 self.measured.emit()
 

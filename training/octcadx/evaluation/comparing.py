@@ -8,7 +8,7 @@ import numpy as np
 
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.errors import UserError
-from octcadx.evaluation.figures import patch_figures
+from octcadx.evaluation.figures import label_figures
 from octcadx.progress import Progress, silent, tracked
 from octcadx.study.card import Seen
 from octcadx.study.models import Model
@@ -95,11 +95,10 @@ def _patients_fitted(seen: Seen, scans: Sequence[Scan]) -> set[str]:
 
 
 def _figures(study: Study, labelled: Labelled, scored: dict[Scan, np.ndarray]) -> dict[str, Any]:
-    settings, truth, rows = study.settings, [], []
-    for scan, probabilities in scored.items():
-        for answer, window, _ in labelled[scan]:
-            if window and not np.isnan(row := probabilities[settings.cell_of(window)]).any():
-                truth.append(settings.classes.index(answer))
-                rows.append(row)
-    shaped = np.reshape(rows, (len(rows), len(settings.classes)))
-    return patch_figures(truth, shaped, settings.risk_indices)
+    pairs = [
+        (answer, probabilities[study.settings.cell_of(window)])
+        for scan, probabilities in scored.items()
+        for answer, window, _ in labelled[scan]
+        if window
+    ]
+    return label_figures(study.settings, pairs)

@@ -4,13 +4,11 @@ from collections import defaultdict
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.vote import VERDICTS, Verdict
 from octcadx.errors import UserError
 from octcadx.evaluation.comparing import Comparison, compare_with
-from octcadx.evaluation.figures import patch_figures, proportions, two_way_counts
+from octcadx.evaluation.figures import label_figures, proportions, two_way_counts
 from octcadx.evaluation.overlap import segmentation_figures
 from octcadx.jobs.scoring import Scoring
 from octcadx.progress import Progress, silent, tracked
@@ -69,7 +67,7 @@ def _verdict_figures(
     scoring: Scoring, scans: list[Scan], labels: dict[int, list[Label]], progress: Progress
 ) -> dict[str, Any]:
     settings = scoring.study.settings
-    truth, rows, volumes, failures, unreadable = [], [], [], [], 0
+    scored, volumes, failures, asked = [], [], [], 0
     for scan in tracked(scans, "Scoring", progress):
         try:
             volume = scoring.read(scan)
@@ -80,19 +78,15 @@ def _verdict_figures(
         if scan.pathology:
             verdict = settings.vote(prediction).verdict
             volumes.append((settings.is_high_risk(scan.pathology), verdict))
+        asked += len(labels[scan.id])
         for label in labels[scan.id]:
-            cell = grid.cell(label.window)
-            if cell is None or np.isnan(prediction.probabilities[cell]).any():
-                unreadable += 1
-            else:
-                truth.append(settings.classes.index(label.answer))
-                rows.append(prediction.probabilities[cell])
+            if cell := grid.cell(label.window):
+                scored.append((label.answer, prediction.probabilities[cell]))
 
-    probabilities = np.reshape(rows, (len(rows), len(settings.classes)))
-    patch = patch_figures(truth, probabilities, settings.risk_indices)
+    patch = label_figures(settings, scored)
     return {
         "classes": list(settings.classes),
-        "patch": patch | {"unreadable": unreadable},
+        "patch": patch | {"unreadable": asked - patch["count"]},
         "volume": _volume_figures(volumes),
         "failures": failures,
     }

@@ -7,6 +7,8 @@ import numpy as np
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
+from octcadx.study.settings import Settings
+
 
 def proportions(**counts: tuple[int, int]) -> dict[str, Any]:
     """Each (hits, trials) as a fraction, with its exact Clopper-Pearson 95% interval."""
@@ -46,3 +48,11 @@ def patch_figures(
         "auc": float(roc_auc_score(positive, risk)) if len(set(positive)) == 2 else None,
         "confusion": confusion.tolist(),
     }
+
+
+def label_figures(settings: Settings, scored: Sequence[tuple[str, np.ndarray]]) -> dict[str, Any]:
+    """`patch_figures` for labels, each with its patch's probabilities. NaN ones are left out."""
+    readable = [(answer, row) for answer, row in scored if not np.isnan(row).any()]
+    truth = [settings.classes.index(answer) for answer, _ in readable]
+    probabilities = np.reshape([row for _, row in readable], (len(truth), len(settings.classes)))
+    return patch_figures(truth, probabilities, settings.risk_indices)

@@ -9,7 +9,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
 from octcadx.labelling.live import LiveModel, labelled_rows, thinned
@@ -61,6 +60,8 @@ def accuracy_curve(table: PatchTable, classes: int) -> list[Point]:
 
 def _sharpness(scores: Vectors, answers: np.ndarray) -> float:
     """The factor that makes scores into the logits that best predict the answers."""
+    from scipy.optimize import minimize_scalar  # slow to import, and every worker loads this file
+
     # Without a little doubt, a few labels all called rightly would make it certain.
     doubt, classes = 1 / (len(answers) + 2), scores.shape[1]
     targets = np.eye(classes)[answers] * (1 - doubt) + doubt / classes

@@ -11,7 +11,7 @@ from octcadx.errors import UserError
 from octcadx.files import write_whole
 from octcadx.imaging.grid import Window
 from octcadx.study.config import Task
-from octcadx.study.leaks import doubtful_scans
+from octcadx.study.leaks import training_scans
 from octcadx.study.patients import shuffled_place
 from octcadx.study.runs import Run
 from octcadx.study.scans import Scan
@@ -117,11 +117,11 @@ def _off_the_test_side(
     targets: Mapping[int, list[Target]],
     doubtful: int = 0,
 ) -> TrainingSet:
-    doubted = doubtful_scans(study.settings, scans)
+    safe = set(training_scans(study.settings, scans))
     # In an order that does not depend on how the scans were imported.
     wanted = sorted((s for s in scans if s.id in targets), key=lambda scan: scan.digest)
-    labelled = {s: targets[s.id] for s in wanted if s.split != "test" and s not in doubted}
-    doubtful += sum(len(targets[scan.id]) for scan in wanted if scan in doubted)
+    labelled = {s: targets[s.id] for s in wanted if s in safe}
+    doubtful += sum(len(targets[s.id]) for s in wanted if s.split != "test" and s not in safe)
     return TrainingSet(work, labelled, doubtful)
 
 
