@@ -1,0 +1,91 @@
+"""The language that people are spoken to in. It is English until the window or a report chooses.
+
+The translations are gettext catalogues in `locale/`; `scripts/translations.py` keeps them in step.
+"""
+
+import locale
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from importlib.resources import files
+from typing import Literal
+
+from platformdirs import user_config_path
+
+Language = Literal["en", "zh_CN"]
+NAMES: dict[Language, str] = {"en": "English", "zh_CN": "简体中文"}
+VARIABLE = "OCTCADX_LANGUAGE"
+SETTING = user_config_path("octcadx", appauthor=False) / "language"
+
+_of_the_process: Language = "en"
+_for_now: ContextVar[Language | None] = ContextVar("language", default=None)
+
+
+def tr(english: str, /, **values: object) -> str:
+    """The translation, with its `{fields}` filled. The values are never read as a template."""
+    words = _catalogue(current()).get(english, english)
+    return words.format(**values) if values else words
+
+
+def later(english: str) -> str:
+    """Marks a constant for the catalogue. `tr` translates it where it is shown."""
+    return english
+
+
+def current() -> Language:
+    return _for_now.get() or _of_the_process
+
+
+def speak(language: Language) -> None:
+    global _of_the_process
+    _of_the_process = language
+
+
+@contextmanager
+def speaking(language: Language) -> Iterator[None]:
+    """For this thread alone."""
+    token = _for_now.set(language)
+    try:
+        yield
+    finally:
+        _for_now.reset(token)
+
+
+def chosen() -> Language | None:
+    """The user's setting; None if she follows the system."""
+    with suppress(OSError, ValueError):
+        return nearest(SETTING.read_text("ascii")) if SETTING.stat().st_size else None
+    return None
+
+
+def choose(language: Language | None) -> None:
+    SETTING.parent.mkdir(parents=True, exist_ok=True)
+    SETTING.write_text(language or "", "ascii")
+
+
+def preferred(system: str | None = None) -> Language:
+    """The variable's, else the setting's, else the system's."""
+    from babel import default_locale
+
+    # Windows has no locale variables.
+    system = system or default_locale("LC_MESSAGES") or locale.getlocale()[0]
+    return nearest(os.environ.get(VARIABLE) or chosen() or system or "")
+
+
+def nearest(name: str) -> Language:
+    """For a name such as `zh`, `zh-Hans-CN` or `Chinese (Simplified)_China`."""
+    return "zh_CN" if name.strip().casefold().startswith(("zh", "chinese")) else "en"
+
+
+@cache
+def _catalogue(language: Language) -> dict[object, str]:
+    if language == "en":
+        return {}
+    from babel.messages.pofile import read_po
+
+    with (
+        files("octcadx").joinpath("locale", language, "LC_MESSAGES", "octcadx.po").open("rb") as po
+    ):
+        return {m.id: str(m.string) for m in read_po(po) if m.id and m.string and not m.fuzzy}
