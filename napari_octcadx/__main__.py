@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+from octcadx.language import tr
+
 
 def main() -> None:
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
@@ -16,7 +18,7 @@ def main() -> None:
 
     from napari_octcadx.reader import panel_of
 
-    viewer = napari.Viewer(title="OCT CADx (for research use)")
+    viewer = napari.Viewer(title=tr("OCT CADx (for research use)"))
     panel = panel_of(viewer)
     # napari's own first size is too small for the panel on a laptop.
     panel.window().setGeometry(panel.screen().availableGeometry())

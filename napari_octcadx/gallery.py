@@ -18,6 +18,7 @@ from octcadx.jobs.workers import GuideWorker
 from octcadx.labelling.cache import FeatureCache
 from octcadx.labelling.guide import Dot, Guide
 from octcadx.labelling.patch import Patch, Place
+from octcadx.language import tr
 from octcadx.study.labels import Answer
 
 Kind = Literal["like", "suggested", "lasso", "atlas", "doubtful"]
@@ -144,7 +145,7 @@ class Gallery(QObject):
         places = [patch.place for patch in self.chosen]
         answers = [Answer(patch.scan, patch.window, self.answer) for patch in self.chosen]
         if answers and not self.answer:
-            self._session.told.emit("Choose the class to label the gallery's patches as.")
+            self._session.told.emit(tr("Choose the class to label the gallery's patches as."))
             return
         self._passed += [patch.place for patch, _ in self.page if not self.is_selected(patch)]
         hand, route = self.in_hand, self._labelling.route

@@ -13,6 +13,7 @@ from octcadx.jobs.workers import GuideWorker, MeasuringWorker
 from octcadx.labelling.cache import FeatureCache
 from octcadx.labelling.curve import Point
 from octcadx.labelling.guide import Advice, Guide
+from octcadx.language import tr
 
 T = TypeVar("T")
 _CURVE_PAUSE_MS = 400
@@ -149,7 +150,9 @@ class Guidance(QObject):
         def go_on(outcome: tuple[int, list[str]]) -> None:
             if self.measurer is worker:
                 remaining, faults = outcome
-                self._tell_once(*(f"No suggestions for {fault}" for fault in faults))
+                self._tell_once(
+                    *(tr("No suggestions for {fault}", fault=fault) for fault in faults)
+                )
                 if remaining:
                     self._measure(worker)
                 else:
@@ -160,7 +163,7 @@ class Guidance(QObject):
         def fail(message: str) -> None:
             if self.measurer is worker:
                 stop(self.advice.unmeasured if self.advice else 0)
-                self._tell_once(f"There are no suggestions for now. {message}")
+                self._tell_once(tr("There are no suggestions for now. {message}", message=message))
                 self.advised.emit()
 
         self._measuring.run(partial(worker.stint, self._session.scan_id), go_on, fail)

@@ -17,19 +17,31 @@ from qtpy.QtWidgets import (
 from napari_octcadx.gallery import Gallery
 from napari_octcadx.labelling import Labelling
 from napari_octcadx.session import Session
+from octcadx.language import tr
 from octcadx.study.settings import Settings
 
 CLEAR, UNDO, REDO = "0", "Ctrl+Z", "Ctrl+Shift+Z"
 ACCEPT, FRAME, REST, QUEUE, GALLERY = "A", "F", "R", "Q", "G"
-LEGEND = (
-    f"Arrows: move · Drag or Shift: block · {FRAME}: frame · {REST}: all the rest\n"
-    f"{ACCEPT}: accept suggestions · {QUEUE}: next in queue · PgUp, PgDn: scans"
-)
-GALLERY_LEGEND = (
-    "Click a thumbnail: deselect it · Right-click: open it\n"
-    f"Class keys: choose the page's class · Enter: label it · {GALLERY}: close"
-)
 _MOVES = {"Up": (-1, 0), "Down": (1, 0), "Left": (0, -1), "Right": (0, 1)}
+
+
+def legend() -> str:
+    return tr(
+        "Arrows: move · Drag or Shift: block · {frame}: frame · {rest}: all the rest\n"
+        "{accept}: accept suggestions · {queue}: next in queue · PgUp, PgDn: scans",
+        frame=FRAME,
+        rest=REST,
+        accept=ACCEPT,
+        queue=QUEUE,
+    )
+
+
+def gallery_legend() -> str:
+    return tr(
+        "Click a thumbnail: deselect it · Right-click: open it\n"
+        "Class keys: choose the page's class · Enter: label it · {key}: close",
+        key=GALLERY,
+    )
 
 
 def answer_keys(settings: Settings) -> dict[str, str]:

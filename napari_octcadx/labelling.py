@@ -12,6 +12,7 @@ from napari_octcadx.route import Route
 from napari_octcadx.session import Session
 from octcadx.imaging.grid import Window
 from octcadx.labelling.patch import Patch
+from octcadx.language import later, tr
 from octcadx.study.labels import Answer, How
 
 _Changes = list[tuple[int, Window]]
@@ -69,11 +70,19 @@ class Labelling(QObject):
 
     def undo(self) -> None:
         if study := self._session.study:
-            self._step_history(study.labels.undo, "undo")
+            self._step_history(
+                study.labels.undo,
+                later("There is nothing to undo."),
+                later("Undone: {labels:,} labels in {scans:,} scans."),
+            )
 
     def redo(self) -> None:
         if study := self._session.study:
-            self._step_history(study.labels.redo, "redo")
+            self._step_history(
+                study.labels.redo,
+                later("There is nothing to redo."),
+                later("Redone: {labels:,} labels in {scans:,} scans."),
+            )
 
     def _answers(self) -> dict[Cell, str]:
         stored = {cell: label.answer for cell, label in self._session.labels.items()}
@@ -86,28 +95,30 @@ class Labelling(QObject):
         cells = [cell for cell in block if session.shown and session.shown.grid.readable[cell]]
         others = [cell for cell in cells if not risky(answers.get(cell, ""))]
         if not cells:
-            self._refuse("The whole block is unreadable.")
+            self._refuse(tr("The whole block is unreadable."))
         elif not risky(answer) and 0 < len(others) < len(cells):
             kept = len(cells) - len(others)
-            session.told.emit(f"High-risk labels kept: {kept}. Select them alone to change them.")
+            session.told.emit(
+                tr("High-risk labels kept: {kept}. Select them alone to change them.", kept=kept)
+            )
             return others
         return cells
 
     def _refused(self) -> bool:
         session = self._session
         if session.opening or self.route.waiting or self._stepping:  # she may mean either
-            self._refuse("Another patch was on its way.")
+            self._refuse(tr("Another patch was on its way."))
         elif session.shown and session.scan_id is None:
-            self._refuse("Add the scan to a study first.")
+            self._refuse(tr("Add the scan to a study first."))
         elif not (session.shown and session.selection.cells):
-            self._refuse("No patch is selected.")
+            self._refuse(tr("No patch is selected."))
         else:
             return False
         return True
 
     def _refuse(self, reason: str) -> None:
         QApplication.beep()  # her eyes are on the image
-        self._session.told.emit(f"That label was not stored. {reason}")
+        self._session.told.emit(tr("That label was not stored. {reason}", reason=reason))
 
     def _label(self, answers: Mapping[Cell, str | None], how: How) -> None:
         session, shown = self._session, self._session.shown
@@ -125,19 +136,17 @@ class Labelling(QObject):
             if self._unread.get(cell, "") == answer:
                 del self._unread[cell]
 
-    def _step_history(self, step: Callable[[], _Changes], verb: str) -> None:
+    def _step_history(self, step: Callable[[], _Changes], nothing: str, done: str) -> None:
         session, study = self._session, self._session.study
 
         def go_there(changes: _Changes) -> None:
             self._stepping -= 1
             if not changes:
-                session.told.emit(f"There is nothing to {verb}.")
+                session.told.emit(tr(nothing))
             elif session.study is study:
                 (scan, window), scans = changes[0], len({scan for scan, _ in changes})
                 if scans > 1:  # she sees only one of them
-                    session.told.emit(
-                        f"{verb.title()}ne: {len(changes):,} labels in {scans:,} scans."
-                    )
+                    session.told.emit(tr(done, labels=len(changes), scans=scans))
                 self.route.go_back(Patch((scan, *session.settings.cell_of(window)), window))
                 session.reload_labels()
                 session.labelled.emit()

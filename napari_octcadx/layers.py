@@ -15,6 +15,7 @@ from napari_octcadx.reader import STAND_IN
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
 from napari_octcadx.volume_layers import VolumeLayers
+from octcadx.language import tr
 
 OURS = "octcadx"
 """In the metadata of the Labels layers that the plugin makes."""
@@ -66,7 +67,7 @@ class Layers(QObject):
                 frame, self._outlined = self._session.cell
                 self._layers.take_volume(shown, self._outlined)
                 self._layers.draw(frame)
-                viewer.canvas.overlays.text.text = "Synthetic" * shown.volume.synthetic
+                viewer.canvas.overlays.text.text = tr("Synthetic") * shown.volume.synthetic
                 hidden = not self._layers.by_name["LBP"].visible
                 self._texture_soon.start(_REST_BEFORE_TEXTURE_MS * hidden)
         finally:
@@ -141,10 +142,12 @@ class Layers(QObject):
         foreign = not self._rebuilding and STAND_IN not in layer.metadata
         if self._session.shown and foreign and isinstance(layer, Image):
             self._session.told.emit(
-                f"The verdict and labels are the OCT layer's, not {layer.name}'s."
+                tr("The verdict and labels are the OCT layer's, not {name}'s.", name=layer.name)
             )
         elif self._session.shown and isinstance(layer, Labels) and OURS not in layer.metadata:
-            self._session.told.emit(f"{layer.name} is not stored. Paint masks in the Paint tab.")
+            self._session.told.emit(
+                tr("{name} is not stored. Paint masks in the Paint tab.", name=layer.name)
+            )
 
     def _follow_removal(self, event: Any) -> None:
         # Not `is`: napari hands plugins proxies of its layers.

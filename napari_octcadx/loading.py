@@ -10,6 +10,7 @@ import numpy as np
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Grid
+from octcadx.language import tr
 from octcadx.progress import Progress
 from octcadx.scans.finding import find_scans
 from octcadx.scans.reading import read_volume
@@ -123,7 +124,7 @@ def import_paths(
     table = len(paths) == 1 and paths[0].suffix.lower() in (".csv", ".tsv")
     if table and is_label_table(paths[0]):
         result = import_patch_labels(study, paths[0], progress)
-        result.notes.insert(0, f"Labels imported: {result.labels:,}.")
+        result.notes.insert(0, tr("Labels imported: {labels:,}.", labels=result.labels))
     elif table:
         result = import_table(study, paths[0], progress)
     else:

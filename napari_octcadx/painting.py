@@ -11,6 +11,7 @@ from napari_octcadx.layers import OURS
 from napari_octcadx.loading import Shown
 from napari_octcadx.session import Session
 from napari_octcadx.volume_layers import placement
+from octcadx.language import tr
 from octcadx.study.masks import Mask
 from octcadx.study.study import Study
 
@@ -83,7 +84,7 @@ class Painting(QObject):
         def fail(message: str) -> None:
             if layer is self.layer:
                 self._sent = self.known  # so that the next stroke tries these again
-            self._session.told.emit(f"That painting was not stored. {message}")
+            self._session.told.emit(tr("That painting was not stored. {message}", message=message))
 
         self._lane.run(partial(study.masks.give, scan, changes), stored, fail)
 

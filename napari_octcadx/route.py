@@ -10,12 +10,13 @@ from napari_octcadx.guidance import Guidance
 from napari_octcadx.session import Session
 from octcadx.labelling.guide import Guide
 from octcadx.labelling.patch import Patch, Place
+from octcadx.language import later, tr
 
 Way = Literal["scan", "queue", "test", "doubtful"]
 _QUEUES = {
-    "queue": (Guide.queue, "No training patient's patch is left in the queue."),
-    "test": (Guide.test_queue, "No test patient's patch is left in the queue."),
-    "doubtful": (Guide.doubtful, "No further label is disputed."),
+    "queue": (Guide.queue, later("No training patient's patch is left in the queue.")),
+    "test": (Guide.test_queue, later("No test patient's patch is left in the queue.")),
+    "doubtful": (Guide.doubtful, later("No further label is disputed.")),
 }
 _READ_AHEAD, _ASKED_FOR = 2, 8
 
@@ -131,7 +132,7 @@ class Route(QObject):
                 self._refill()
             elif self.waiting and not (way == "doubtful" and self._guidance.measurer):
                 self._stop_waiting()
-                self._session.told.emit(none_left)
+                self._session.told.emit(tr(none_left))
             self._read_ahead()
 
         self._guidance.ask(

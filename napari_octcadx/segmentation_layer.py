@@ -11,6 +11,7 @@ from napari_octcadx.loading import Shown
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
 from napari_octcadx.volume_layers import placement
+from octcadx.language import tr
 from octcadx.study.masks import Mask
 from octcadx.study.models import Model
 
@@ -48,7 +49,7 @@ class SegmentationLayer(QObject):
 
             def fail(message: str) -> None:
                 if self._asked is asked:
-                    self._session.told.emit(f"Not segmented. {message}")
+                    self._session.told.emit(tr("Not segmented. {message}", message=message))
 
             self._lane.run(segment, partial(self._add, asked, shown), fail)
 

@@ -20,6 +20,7 @@ from napari_octcadx.loading import (
 from napari_octcadx.read_ahead import ReadAhead
 from napari_octcadx.selection import Selection
 from octcadx.imaging.grid import Window
+from octcadx.language import tr
 from octcadx.progress import Step
 from octcadx.study.importing import Imported
 from octcadx.study.labels import Label
@@ -98,7 +99,11 @@ class Session(QObject):
 
     def add_masks(self, folder: Path, blank_is_background: bool) -> None:
         def tell(result: Imported) -> None:
-            added = f"{result.labels} frames of {len(result.scans)} scans were given a mask."
+            added = tr(
+                "{labels} frames of {scans} scans were given a mask.",
+                labels=result.labels,
+                scans=len(result.scans),
+            )
             self.told.emit("\n".join([added, *result.notes, *result.failures]))
             self.painting_changed.emit()  # the Mask layer is read again
             self.refresh()

@@ -11,6 +11,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_octcadx.background import Lane, one_shot
 from napari_octcadx.session import Session
 from octcadx.jobs.workers import TrainingWorker
+from octcadx.language import tr
 from octcadx.progress import Step
 from octcadx.study.config import RunConfig
 from octcadx.study.runs import Run
@@ -48,7 +49,7 @@ class Stock:
 
     work: Work = "patches"
     counts: Counter[str] = field(default_factory=Counter)
-    lacking: str | None = "Counting labels…"
+    lacking: str | None = field(default_factory=lambda: tr("Counting labels…"))
     left_out: str = ""
 
 

@@ -13,10 +13,10 @@ from napari.utils.color import ColorValue
 
 from napari_octcadx import palette, pictures
 from napari_octcadx.loading import Cell, Shown
+from octcadx.language import tr
 from octcadx.study.settings import Settings
 
 NAMES = ("OCT", "LBP", "CAM", "Patch grid", "Patch labels")
-_AXES = ("frame", "row", "column")
 _MOST_BYTES_COPIED = 64_000_000
 # Clear up to even odds, which is what empty background gets, so that only evidence is coloured.
 _HEAT = {0: (0.8, 0, 0.2, 0), 0.6: (0.8, 0, 0.2, 0), 0.8: (1, 0.35, 0, 0.8), 1: (1, 0.85, 0, 1)}
@@ -100,7 +100,8 @@ class VolumeLayers:
         colours = {name: ColorValue(palette.answer_colour(settings, name)) for name in set(words)}
         layer.face_color[:] = [colours[name] for name in words]
         layer.shown[:] = list(map(bool, words))
-        layer.text.string = words
+        spoken = {name: settings.wording(name) for name in colours}
+        layer.text.string = [spoken[name] for name in words]
         layer.refresh(extent=False)
 
 
@@ -108,4 +109,5 @@ def placement(shown: Shown) -> dict[str, Any]:
     """What lays a layer over the volume's pixels."""
     size = shown.volume.pixel_size
     units = ("pixel", *("um" if size else "pixel",) * 2)
-    return {"scale": (1, *(size or (1, 1))), "units": units, "axis_labels": _AXES}
+    axes = tr("frame"), tr("row"), tr("column")
+    return {"scale": (1, *(size or (1, 1))), "units": units, "axis_labels": axes}

@@ -9,12 +9,19 @@ from napari_octcadx.session import Session
 from napari_octcadx.training import Training
 from napari_octcadx.widgets.parts import button, column, row, text
 from octcadx.diagnosis.vote import Verdict, Vote
+from octcadx.language import later, tr
 
 _HEADLINES: dict[Verdict, str] = {
-    "high-risk": "▲ High-risk",
-    "review": "◆ Review",
-    "inadequate": "⊘ Inadequate: scan again",
-    "low-risk": "● Low-risk",
+    "high-risk": later("▲ High-risk"),
+    "review": later("◆ Review"),
+    "inadequate": later("⊘ Inadequate: scan again"),
+    "low-risk": later("● Low-risk"),
+}
+_MODEL = {  # by whether it is synthetic, and whether it is calibrated
+    (False, True): later("Model: {name}."),
+    (False, False): later("Model: {name}, not calibrated."),
+    (True, True): later("Model: {name}, trained on synthetic scans."),
+    (True, False): later("Model: {name}, trained on synthetic scans, not calibrated."),
 }
 
 
@@ -24,7 +31,7 @@ class Banner(QFrame):
         self._session, self._result, self._training = session, result, training
         self.headline, self.detail = text(), text()
         self.headline.setStyleSheet("font-size: 13pt; font-weight: bold")
-        self.retry = button("Try again", "Score this scan again", result.retry)
+        self.retry = button(tr("Try again"), tr("Score this scan again"), result.retry)
         column(self, row(self.headline, self.retry, stretch=self.headline), self.detail, margin=6)
         for signal in (result.changed, training.changed, session.contents_changed):
             signal.connect(self._draw)
@@ -45,37 +52,43 @@ class Banner(QFrame):
         risk, contents = self._result.risk, self._session.contents
         assert risk is not None
         unreadable = int(np.isnan(risk).sum())
-        detail = f"{vote.hot.sum()} of {risk.size} patches hot"
-        detail += f", {unreadable} unreadable." if unreadable else "."
-        if risk.size == 1 and not unreadable:
-            detail = f"Risk {risk.item():.0%}."
+        counts = {"hot": vote.hot.sum(), "total": risk.size}
+        if unreadable:
+            detail = tr(
+                "{hot} of {total} patches hot, {count} unreadable.", count=unreadable, **counts
+            )
+        elif risk.size == 1:
+            detail = tr("Risk {risk:.0%}.", risk=risk.item())
+        else:
+            detail = tr("{hot} of {total} patches hot.", **counts)
         if contents.active and (card := contents.active_card):
-            detail += f" Model: {contents.active.name}"
-            detail += ", trained on synthetic scans" * card.synthetic
-            detail += ", not calibrated" * (card.temperature is None) + "."
-            detail = f"{detail} {card.blind_spot}".strip()
-        return _HEADLINES[vote.verdict], detail
+            model = _MODEL[card.synthetic, card.temperature is not None]
+            detail = " ".join(
+                [detail, tr(model, name=contents.active.name), card.blind_spot]
+            ).strip()
+        return tr(_HEADLINES[vote.verdict]), detail
 
     def _next_step(self) -> tuple[str, str]:
         session = self._session
         if session.study is None:
-            look = "" if session.shown else " To only look at a scan, drop it on the window."
-            return "No study is open", f"Press New or Open: a study keeps labels and models.{look}"
+            press = tr("Press New or Open: a study keeps labels and models.")
+            look = tr("To only look at a scan, drop it on the window.")
+            return tr("No study is open"), press if session.shown else f"{press} {look}"
         if session.shown is None:
             if session.contents.scans:
-                return "No scan is shown", "Choose one from the list above."
-            return "No scans yet", "Press Add, or drop scans or a folder on the window."
+                return tr("No scan is shown"), tr("Choose one from the list above.")
+            return tr("No scans yet"), tr("Press Add, or drop scans or a folder on the window.")
         if session.blind:
-            return "Test patient", "In a queue, models are hidden so as not to sway you."
+            return tr("Test patient"), tr("In a queue, models are hidden so as not to sway you.")
         if self._result.fault:
-            return "Not scored", self._result.fault
+            return tr("Not scored"), self._result.fault
         if session.contents.active:
-            return "Scoring…", "You can look and label meanwhile."
+            return tr("Scoring…"), tr("You can look and label meanwhile.")
         if self._training.busy:
-            return "No model yet", "Training is under way."
+            return tr("No model yet"), tr("Training is under way.")
         if any(model.role == "verdict" for model in session.contents.models):
-            return "No model is active", "Choose one in the Models tab."
+            return tr("No model is active"), tr("Choose one in the Models tab.")
         stock = self._training.stock
         if stock.work != "patches":
-            return "No model yet", "For a verdict, train one that classifies."
-        return "No model yet", stock.lacking or "Press Fine-tune, in the Train tab."
+            return tr("No model yet"), tr("For a verdict, train one that classifies.")
+        return tr("No model yet"), stock.lacking or tr("Press Fine-tune, in the Train tab.")

@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from magicgui.widgets import CheckBox, ComboBox, FileEdit, LineEdit
+from magicgui.widgets import CheckBox, ComboBox, LineEdit
 from pydantic.fields import FieldInfo
 from qtpy.QtWidgets import QDialog, QFormLayout, QWidget
 
-from napari_octcadx.widgets.parts import button, column
+from napari_octcadx.widgets.parts import button, column, folder_edit
+from octcadx.language import later, tr
 from octcadx.study.config import RunConfig
 
-_AUTOMATIC = "automatic"
+_AUTOMATIC = later("automatic")
 _IN_THE_TAB = ("method", "task", "recipe", "start")
 
 
@@ -25,9 +26,9 @@ class ConfigForm(QDialog):
         for name, field in kind.fields_in_order().items():
             if name not in _IN_THE_TAB:
                 self.fields[name] = widget = _widget(field)
-                widget.tooltip = field.description
-                rows.addRow(name.replace("_", " ").capitalize(), widget.native)
-        column(self, rows, button("Done", "", self.accept), margin=10)
+                widget.tooltip = field.description and tr(field.description)
+                rows.addRow(tr(name).replace("_", " ").capitalize(), widget.native)
+        column(self, rows, button(tr("Done"), "", self.accept), margin=10)
 
     def config(self, **chosen: object) -> RunConfig:
         """What was typed is parsed by the configuration, as the command line's options are."""
@@ -39,14 +40,14 @@ class ConfigForm(QDialog):
 def _widget(field: FieldInfo) -> Any:
     kinds = [field.annotation, *get_args(field.annotation)]
     if choices := [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]:
-        automatic = [(_AUTOMATIC, None)] if field.default is None else []
-        return ComboBox(choices=[*automatic, *((c, c) for c in choices)], value=field.default)
+        automatic = [(tr(_AUTOMATIC), None)] if field.default is None else []
+        return ComboBox(choices=[*automatic, *((tr(c), c) for c in choices)], value=field.default)
     if bool in kinds:
         return CheckBox(value=field.default)
     if Path in kinds:
-        return FileEdit(mode="d", nullable=True)  # type: ignore[arg-type]
+        return folder_edit(nullable=True)
     line = LineEdit()
     line.native.setPlaceholderText(
-        _AUTOMATIC if field.default in (None, "") else str(field.default)
+        tr(_AUTOMATIC) if field.default in (None, "") else str(field.default)
     )
     return line

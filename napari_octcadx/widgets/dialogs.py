@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from magicgui.types import FileDialogMode
-from magicgui.widgets import FileEdit
 from platformdirs import user_documents_path
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
@@ -17,8 +15,9 @@ from qtpy.QtWidgets import (
 )
 
 from napari_octcadx.session import Session
-from napari_octcadx.widgets.parts import column, text
+from napari_octcadx.widgets.parts import column, folder_edit, text
 from octcadx.errors import MENDABLE, UserError, describe
+from octcadx.language import tr
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 
@@ -37,6 +36,8 @@ class FormDialog(QDialog):
         self.fault = text()
         kinds = QDialogButtonBox.StandardButton
         buttons = QDialogButtonBox(kinds.Ok | kinds.Cancel)
+        buttons.button(kinds.Ok).setText(tr("OK"))
+        buttons.button(kinds.Cancel).setText(tr("Cancel"))
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
         column(self, form, self.fault, buttons, margin=10)
@@ -56,14 +57,17 @@ class FormDialog(QDialog):
 class NewStudyDialog(FormDialog):
     def __init__(self, parent: QWidget, session: Session) -> None:
         usual = Settings()
-        folder = FileEdit(
-            mode=FileDialogMode.EXISTING_DIRECTORY, value=user_documents_path() / "OCT study"
-        )
+        folder = folder_edit(value=user_documents_path() / tr("OCT study"))
         classes = QLineEdit(", ".join(usual.classes))
         high_risk = QLineEdit(", ".join(usual.high_risk))
-        ready_cut = QCheckBox("Each image is one ready-cut patch")
-        rows = {"Folder": folder.native, "Classes": classes, "High-risk": high_risk, "": ready_cut}
-        super().__init__(parent, "New study", rows)
+        ready_cut = QCheckBox(tr("Each image is one ready-cut patch"))
+        rows = {
+            tr("Folder"): folder.native,
+            tr("Classes"): classes,
+            tr("High-risk"): high_risk,
+            "": ready_cut,
+        }
+        super().__init__(parent, tr("New study"), rows)
         self.folder, self.classes, self.high_risk = folder, classes, high_risk
         self.ready_cut, self._session = ready_cut, session
 
@@ -72,23 +76,23 @@ class NewStudyDialog(FormDialog):
         settings = Settings.model_validate(typed | {"ready_cut": self.ready_cut.isChecked()})
         folder = Path(self.folder.line_edit.value).expanduser()
         if not folder.is_absolute():
-            raise UserError("Choose a folder for the study.")
+            raise UserError(tr("Choose a folder for the study."))
         self._session.create_study(folder, settings)
 
 
 class MasksDialog(FormDialog):
     def __init__(self, parent: QWidget, session: Session) -> None:
-        folder = FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY)
-        checked = QCheckBox("Blank frames were checked, and are background")
+        folder = folder_edit()
+        checked = QCheckBox(tr("Blank frames were checked, and are background"))
         super().__init__(
-            parent, "Masks, named as their scans", {"Folder": folder.native, "": checked}
+            parent, tr("Masks, named as their scans"), {tr("Folder"): folder.native, "": checked}
         )
         self.folder, self.checked, self._session = folder, checked, session
 
     def _submit(self) -> None:
         folder = Path(self.folder.line_edit.value).expanduser()
         if not folder.is_absolute():
-            raise UserError("Choose the folder with the masks.")
+            raise UserError(tr("Choose the folder with the masks."))
         self._session.add_masks(folder, self.checked.isChecked())
 
 
@@ -96,12 +100,14 @@ class IdentityDialog(FormDialog):
     def __init__(self, parent: QWidget, session: Session, scan: Scan) -> None:
         patient, clock = QLineEdit(scan.patient or ""), QSpinBox()
         clock.setRange(0, 12)
-        clock.setSpecialValueText("unknown")
+        clock.setSpecialValueText(tr("unknown"))
         clock.setValue(scan.clock or 0)
-        super().__init__(parent, "Whose scan", {"Patient": patient, "Clock position": clock})
+        super().__init__(
+            parent, tr("Whose scan"), {tr("Patient"): patient, tr("Clock position"): clock}
+        )
         self.patient, self.clock, self._session, self._scan = patient, clock, session, scan
 
     def _submit(self) -> None:
         if not self.patient.text().strip():
-            raise UserError("Type the patient's id.")
+            raise UserError(tr("Type the patient's id."))
         self._session.correct(self._scan, self.patient.text(), self.clock.value() or None)

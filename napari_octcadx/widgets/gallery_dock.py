@@ -9,27 +9,28 @@ from napari_octcadx.session import Session
 from napari_octcadx.widgets.parts import button, chooser, column, offer, row
 from napari_octcadx.widgets.patch_map import PatchMap
 from napari_octcadx.widgets.thumbnails import Thumbnails
+from octcadx.language import tr
 
 _SHARE_OF_HEIGHT = 0.42
 
 
 class GalleryDock(QDockWidget):
     def __init__(self, panel: QWidget, session: Session, gallery: Gallery) -> None:
-        super().__init__("Gallery", panel)
+        super().__init__(tr("Gallery"), panel)
         self._panel, self._session, self._gallery = panel, session, gallery
         self._choices: dict[str, tuple[Kind, str]] = {}
         self.setObjectName("OCT CADx gallery")
         self.setTitleBarWidget(QWidget())  # the thumbnails need the room
         self.map, self.thumbnails = PatchMap(session, gallery), Thumbnails(session, gallery)
-        self.what = chooser("Which patches to show. Choose it again to start over")
+        self.what = chooser(tr("Which patches to show. Choose it again to start over"))
         self.what.activated.connect(lambda: gallery.show(*self._choices[self.what.currentText()]))
-        self.answer = chooser("The label for the selected patches")
+        self.answer = chooser(tr("The label for the selected patches"))
         self.answer.activated.connect(lambda: gallery.choose_answer(self.answer.currentData()))
         self.accept = button(
-            "", "Enter. First click the wrong ones, to deselect them", gallery.accept
+            "", tr("Enter. First click the wrong ones, to deselect them"), gallery.accept
         )
-        self._as = QLabel("as")
-        close = button("Close", "Put the gallery away", gallery.toggle)
+        self._as = QLabel(tr("as"))
+        close = button(tr("Close"), tr("Put the gallery away"), gallery.toggle)
         body = QHBoxLayout()
         body.addWidget(self.map, stretch=3)
         body.addWidget(self.thumbnails, stretch=7)
@@ -62,18 +63,22 @@ class GalleryDock(QDockWidget):
 
     def _draw(self) -> None:
         gallery, settings = self._gallery, self._session.settings
-        self._choices = {"Like the patch in hand": ("like", "")}
-        self._choices |= {f"Suggested as {name}": ("suggested", name) for name in settings.classes}
-        self._choices["Atlas: labelled examples of each class"] = "atlas", ""
-        self._choices["Doubtful labels"] = "doubtful", ""
-        self._choices["Inside the lasso"] = "lasso", ""
+        self._choices = {tr("Like the patch in hand"): ("like", "")}
+        self._choices |= {
+            tr("Suggested as {name}", name=name): ("suggested", name) for name in settings.classes
+        }
+        self._choices[tr("Atlas: labelled examples of each class")] = "atlas", ""
+        self._choices[tr("Doubtful labels")] = "doubtful", ""
+        self._choices[tr("Inside the lasso")] = "lasso", ""
         now = gallery.kind, gallery.suggested
         (title,) = (title for title, choice in self._choices.items() if choice == now)
         offer(self.what, {title: title for title in self._choices}, title)
         offer(
-            self.answer, {"choose…": ""} | {name: name for name in settings.answers}, gallery.answer
+            self.answer,
+            {tr("choose…"): ""} | {settings.wording(a): a for a in settings.answers},
+            gallery.answer,
         )
-        self.accept.setText(f"⏎  Label {len(gallery.chosen)}")
+        self.accept.setText(tr("⏎  Label {count}", count=len(gallery.chosen)))
         self.accept.setEnabled(bool(gallery.page))
         for widget in (self.accept, self._as, self.answer):
             widget.setVisible(gallery.labels)

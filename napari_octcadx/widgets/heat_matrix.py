@@ -14,6 +14,7 @@ from napari_octcadx.guidance import Guidance
 from napari_octcadx.loading import Cell
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
+from octcadx.language import tr
 from octcadx.study.settings import NON_CLASSES
 
 _LEFT, _TOP, _RIGHT, _BOTTOM = 40, 16, 52, 6
@@ -29,9 +30,11 @@ class HeatMatrix(QWidget):
         self._by_frames = False
         self.setMinimumHeight(140)
         self.setToolTip(
-            "The risk of each patch. Click one, drag over a block, or click a frame's number.\n"
-            "Bold: a person's label. Slanted, with a question mark: a suggestion.\n"
-            "Outlined in red: the cross. Hatched: unreadable. Plain grey: not scored."
+            tr(
+                "The risk of each patch. Click one, drag over a block, or click a frame's number.\n"
+                "Bold: a person's label. Slanted, with a question mark: a suggestion.\n"
+                "Outlined in red: the cross. Hatched: unreadable. Plain grey: not scored."
+            )
         )
         for signal in (result.changed, session.selection.changed, session.labels_changed):
             signal.connect(self.update)
@@ -104,7 +107,8 @@ class HeatMatrix(QWidget):
         label = self._session.labels.get((frame, patch))
         suggestion = self._guidance.suggestions.get((frame, patch))
         if label or suggestion:
-            words, mark = (label.answer, "•") if label else (f"{suggestion}?", "?")
+            wording = self._session.settings.wording
+            words, mark = (wording(label.answer), "•") if label else (f"{suggestion}?", "?")
             font, colour = painter.font(), QColor("black" if risk > 0.55 else "white")
             font.setBold(label is not None and label.answer not in NON_CLASSES)
             font.setItalic(label is None)
@@ -138,11 +142,11 @@ class HeatMatrix(QWidget):
         for patch in range(0, patches, math.ceil(20 / first.width())):
             middle = self.cell_rect(0, patch).center().x()
             painter.drawText(QRectF(middle - 15, 0, 30, _TOP - 2), _CENTRE, str(patch))
-        painter.drawText(QRectF(0, 0, _LEFT, _TOP - 2), _CENTRE, "patch")
+        painter.drawText(QRectF(0, 0, _LEFT, _TOP - 2), _CENTRE, tr("patch"))
         painter.save()
         painter.translate(0, self._area().center().y())
         painter.rotate(-90)
-        painter.drawText(QRectF(-30, 0, 60, 14), _CENTRE, "frame")
+        painter.drawText(QRectF(-30, 0, 60, 14), _CENTRE, tr("frame"))
         painter.restore()
 
     def _paint_colour_bar(self, painter: QPainter) -> None:
@@ -152,7 +156,7 @@ class HeatMatrix(QWidget):
         for stop in np.linspace(0, 1, 16).tolist():
             gradient.setColorAt(stop, _SHADES[round(stop * (len(_SHADES) - 1))])
         painter.fillRect(bar, gradient)
-        painter.drawText(QRectF(bar.left() - 10, 0, 30, _TOP - 2), _CENTRE, "risk")
+        painter.drawText(QRectF(bar.left() - 10, 0, 30, _TOP - 2), _CENTRE, tr("risk"))
         for risk in {0, 0.5, self._session.settings.threshold, 1}:
             level = bar.bottom() - risk * bar.height()
             painter.drawLine(QLineF(bar.left(), level, bar.right() + 3, level))

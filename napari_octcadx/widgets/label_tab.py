@@ -17,12 +17,19 @@ from napari_octcadx.session import Session
 from napari_octcadx.widgets.label_menu import LabelMenu
 from napari_octcadx.widgets.live_curve import LiveCurve
 from napari_octcadx.widgets.parts import Bar, button, chooser, column, offer, row, text
+from octcadx.language import later, tr
+from octcadx.study.labels import How
 
 _WAYS = {
-    "This scan, in order": "scan",
-    "Queue: most useful": "queue",
-    "Queue: test patients": "test",
-    "Queue: doubtful labels": "doubtful",
+    later("This scan, in order"): "scan",
+    later("Queue: most useful"): "queue",
+    later("Queue: test patients"): "test",
+    later("Queue: doubtful labels"): "doubtful",
+}
+_HOW: dict[How, str] = {
+    "given": later("{answer}: given by {author}, {when}"),
+    "accepted": later("{answer}: accepted by {author}, {when}"),
+    "confirmed": later("{answer}: confirmed by {author}, {when}"),
 }
 
 
@@ -40,16 +47,20 @@ class LabelTab(QWidget):
         self._labelling, self._route, self._gallery = labelling, labelling.route, gallery
         self.buttons: dict[str, QPushButton] = {}
         self.bars: dict[str, Bar] = {}
-        self.way = chooser("Which patch comes after a label")
+        self.way = chooser(tr("Which patch comes after a label"))
         self.way.activated.connect(lambda: self._route.take(self.way.currentData()))
-        self.gallery = button(f"{keys.GALLERY}  Gallery", "Many patches at once", gallery.toggle)
+        self.gallery = button(
+            f"{keys.GALLERY}  " + tr("Gallery"), tr("Many patches at once"), gallery.toggle
+        )
         self.menu = LabelMenu(session)
         self.caption, self.curve = text(), LiveCurve(guidance)
         self.caption.setWordWrap(False)  # or the buttons would move under her hand
-        self.cam = chooser("What the CAM layer shows")
+        self.cam = chooser(tr("What the CAM layer shows"))
         self.cam.activated.connect(lambda: result.choose_cam(self.cam.currentData()))
-        self.undo = button("Undo", f"Take back your last label ({keys.UNDO})", labelling.undo)
-        self.redo = button("Redo", f"Put it back ({keys.REDO})", labelling.redo)
+        self.undo = button(
+            tr("Undo"), tr("Take back your last label ({key})", key=keys.UNDO), labelling.undo
+        )
+        self.redo = button(tr("Redo"), tr("Put it back ({key})", key=keys.REDO), labelling.redo)
         self.legend = text()
         self.legend.setStyleSheet("font-size: 8pt")
         self._answers = QWidget()
@@ -62,7 +73,7 @@ class LabelTab(QWidget):
             self.caption,
             self._answers,
             row(self.way, self.gallery, self.menu, stretch=self.way),
-            row(QLabel("CAM of"), self.cam, self.undo, self.redo, stretch=self.cam),
+            row(QLabel(tr("CAM of")), self.cam, self.undo, self.redo, stretch=self.cam),
             self.legend,
         ).setSpacing(2)
         session.study_changed.connect(self._build)
@@ -86,62 +97,72 @@ class LabelTab(QWidget):
         shortcuts = keys.answer_keys(settings)
         self.buttons, self.bars = {}, {}
         for answer in settings.answers:
-            words = f"{shortcuts.get(answer, '')}  {answer}".strip()
-            made = button(words, "Label the selection, and move on", partial(press, answer))
+            words = f"{shortcuts.get(answer, '')}  {settings.wording(answer)}".strip()
+            made = button(words, tr("Label the selection, and move on"), partial(press, answer))
             colour = palette.answer_colour(settings, answer)
             made.setStyleSheet(f"QPushButton:enabled {{ background: {colour}; color: white }}")
             self.buttons[answer] = made
         for line, name in enumerate(settings.classes):
-            self.bars[name] = Bar("The active model's probability of this class")
+            self.bars[name] = Bar(tr("The active model's probability of this class"))
             self._grid.addWidget(self.buttons[name], line, 0)
             self._grid.addWidget(self.bars[name], line, 1)
         self._grid.addWidget(self.curve, 0, 2, len(settings.classes), 1)
-        clear = button(f"{keys.CLEAR}  no label", "Clear the label", partial(label, None))
+        clear = button(
+            f"{keys.CLEAR}  " + tr("no label"), tr("Clear the label"), partial(label, None)
+        )
         for place, other in enumerate((self.buttons["unsure"], self.buttons["unusable"], clear)):
             self._grid.addWidget(other, len(settings.classes), place, Qt.AlignmentFlag.AlignBottom)
             self._grid.setColumnStretch(place, (3, 3, 4)[place])
-        offer(self.cam, {"the risk": None} | {name: name for name in settings.classes})
+        offer(self.cam, {tr("the risk"): None} | {name: name for name in settings.classes})
         self.cam.setCurrentIndex(0)
         self._draw()
 
     def _draw(self) -> None:
         session, prediction = self._session, self._result.prediction
         self._answers.setEnabled(session.scan_id is not None)
-        offer(self.way, _WAYS, self._route.way)
-        self.legend.setText(keys.GALLERY_LEGEND if self._gallery.takes_keys else keys.LEGEND)
+        offer(self.way, {tr(words): way for words, way in _WAYS.items()}, self._route.way)
+        self.legend.setText(keys.gallery_legend() if self._gallery.takes_keys else keys.legend())
         self.caption.setText(self._caption())
         self.caption.setToolTip(self._provenance())
         card = None if session.blind else session.contents.active_card
         for index, (name, bar) in enumerate(self.bars.items()):
             share = float(prediction.probabilities[session.cell][index]) if prediction else math.nan
-            bar.show_share(share, "not learnt" if card and name in card.unlearnt else None)
+            bar.show_share(share, tr("not learnt") if card and name in card.unlearnt else None)
 
     def _caption(self) -> str:
         session, risk, offered = self._session, self._result.risk, self._route.offered
         if self._route.waiting:
-            return "Finding the next patch…"
+            return tr("Finding the next patch…")
         if session.shown is None or not session.selection.cells:
-            return "No patch is selected."
+            return tr("No patch is selected.")
         if len(cells := session.selection.cells) > 1:
             suggested = (cells & self._guidance.suggestions.keys()) - session.labels.keys()
-            return f"{len(cells)} patches selected · {len(suggested)} with a suggestion"
-        parts = ["Frame {}, patch {}".format(*session.cell)]
+            return tr(
+                "{count} patches selected · {suggested} with a suggestion",
+                count=len(cells),
+                suggested=len(suggested),
+            )
+        parts = [tr("Frame {frame}, patch {patch}", frame=session.cell[0], patch=session.cell[1])]
         label, suggestion = session.labels.get(session.cell), self._guidance.suggestions
+        answer = session.settings.wording(label.answer) if label else ""
         if self._route.way == "doubtful" and label and offered and self._route.at_offer:
-            return f"{parts[0]} · labelled {label.answer}, but {offered.suggestion or 'what'}?"
+            other = offered.suggestion or tr("what")
+            doubt = tr("labelled {answer}, but {other}?", answer=answer, other=other)
+            return f"{parts[0]} · {doubt}"
         if not session.shown.grid.readable[session.cell]:
-            parts.append("unreadable")
+            parts.append(tr("unreadable"))
         elif risk is not None:
-            parts.append(f"risk {risk[session.cell]:.0%}")
+            parts.append(tr("risk {risk:.0%}", risk=risk[session.cell]))
         if label:
-            parts.append(f"labelled {label.answer}")
+            parts.append(tr("labelled {answer}", answer=answer))
         else:
-            parts.append(f"{name}?" if (name := suggestion.get(session.cell)) else "no label")
+            parts.append(f"{name}?" if (name := suggestion.get(session.cell)) else tr("no label"))
         return " · ".join(parts)
 
     def _provenance(self) -> str:
         if (label := self._session.labels.get(self._session.cell)) is None:
-            return "A class with a question mark is the live model's suggestion."
-        when = datetime.fromisoformat(label.time).astimezone()
-        words = f"{label.answer}: {label.how} by {label.author}, {when:%Y-%m-%d %H:%M}"
+            return tr("A class with a question mark is the live model's suggestion.")
+        when = datetime.fromisoformat(label.time).astimezone().strftime("%Y-%m-%d %H:%M")
+        answer = self._session.settings.wording(label.answer)
+        words = tr(_HOW[label.how], answer=answer, author=label.author, when=when)
         return f"<p>{html.escape(words)}</p>"

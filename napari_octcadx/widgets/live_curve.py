@@ -6,6 +6,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_octcadx import palette
 from napari_octcadx.guidance import Guidance
+from octcadx.language import tr
 
 _LINE = 12
 _WRAPPED = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
@@ -17,9 +18,11 @@ class LiveCurve(QWidget):
         self._guidance = guidance
         self.setMinimumHeight(5 * _LINE)
         self.setToolTip(
-            "The live model's estimated accuracy on patients whose labels are held out.\n"
-            "When the curve is flat, more labels add little: fine-tune.\n"
-            "It says nothing of a class that has no labels yet."
+            tr(
+                "The live model's estimated accuracy on patients whose labels are held out.\n"
+                "When the curve is flat, more labels add little: fine-tune.\n"
+                "It says nothing of a class that has no labels yet."
+            )
         )
         for signal in (guidance.advised, guidance.curve_changed):
             signal.connect(self.update)
@@ -28,10 +31,15 @@ class LiveCurve(QWidget):
     def status(self) -> str:
         advice, curve = self._guidance.advice, self._guidance.curve
         if advice and self._guidance.measurer:
-            return f"Measuring scans: {advice.scans - advice.unmeasured:,} of {advice.scans:,}"
+            done = advice.scans - advice.unmeasured
+            return tr("Measuring scans: {done:,} of {total:,}", done=done, total=advice.scans)
         if curve:
-            return f"≈ {curve[-1].accuracy:.0%} at {curve[-1].labels:,} labels"
-        return "The live model's accuracy shows here after some 25 labels of several patients."
+            return tr(
+                "≈ {accuracy:.0%} at {labels:,} labels",
+                accuracy=curve[-1].accuracy,
+                labels=curve[-1].labels,
+            )
+        return tr("The live model's accuracy shows here after some 25 labels of several patients.")
 
     def paintEvent(self, event: QPaintEvent) -> None:
         curve, whole = self._guidance.curve, QRectF(self.rect())

@@ -4,6 +4,7 @@ from qtpy.QtWidgets import QPlainTextEdit, QWidget
 
 from napari_octcadx.session import Session
 from napari_octcadx.widgets.parts import button, column, row
+from octcadx.language import tr
 
 _LINES = 3
 
@@ -16,7 +17,7 @@ class Messages(QWidget):
         self.log.setReadOnly(True)
         self.log.setStyleSheet("border: 1px solid #e69f00")
         self.log.setFixedHeight(self.log.fontMetrics().lineSpacing() * _LINES + 16)
-        self.dismiss = button("OK", "Put this message away", self._clear)
+        self.dismiss = button(tr("OK"), tr("Put this message away"), self._clear)
         column(self, row(self.log, self.dismiss, stretch=self.log))
         self.hide()
         session.told.connect(self._add)
@@ -24,7 +25,10 @@ class Messages(QWidget):
     def _add(self, message: str) -> None:
         # Counted, or a second lost label would look like the first.
         self._told[message] = self._told.pop(message, 0) + 1
-        lines = (f"({n} times) {words}" if n > 1 else words for words, n in self._told.items())
+        lines = (
+            tr("({count} times) {message}", count=n, message=words) if n > 1 else words
+            for words, n in self._told.items()
+        )
         self.log.setPlainText("\n".join(reversed(list(lines))))
         self.show()
 

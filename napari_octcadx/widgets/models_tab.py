@@ -11,13 +11,14 @@ from napari_octcadx.background import Lane
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
 from napari_octcadx.widgets.parts import Table, button, column, new_path, row, text
+from octcadx.language import later, tr
 from octcadx.study.model_files import MODEL_SUFFIX, export_model, import_model
 from octcadx.study.models import Model
 
 if TYPE_CHECKING:
     from octcadx.evaluation.comparing import Comparison
 
-_FIGURES = {"Acc.": "accuracy", "Sens.": "sensitivity", "Spec.": "specificity"}
+_FIGURES = {later("Acc."): "accuracy", later("Sens."): "sensitivity", later("Spec."): "specificity"}
 
 
 class ModelsTab(QWidget):
@@ -29,11 +30,13 @@ class ModelsTab(QWidget):
         self._asked = object()
         self.basis, self.table, self.summary = text(), Table(), text()
         self.table.setMinimumHeight(150)
-        self.table.setToolTip("Accuracy over all classes, sensitivity and specificity, by patch")
+        self.table.setToolTip(
+            tr("Accuracy over all classes, sensitivity and specificity, by patch")
+        )
         self.table.itemSelectionChanged.connect(self._draw_chosen)
-        self.activate = button("Make active", "Use this model from now on", self._activate)
-        self.export = button("Export…", "Write it to one file", self._choose_export)
-        adopt = button("Import…", "Add a model that a study exported", self._choose_import)
+        self.activate = button(tr("Make active"), tr("Use this model from now on"), self._activate)
+        self.export = button(tr("Export…"), tr("Write it to one file"), self._choose_export)
+        adopt = button(tr("Import…"), tr("Add a model that a study exported"), self._choose_import)
         buttons = row(self.activate, self.export, adopt)
         column(self, self.basis, self.table, buttons, self.summary, margin=4)
         session.contents_changed.connect(self._compare)
@@ -49,7 +52,7 @@ class ModelsTab(QWidget):
 
     def export_to(self, file: Path | None) -> None:
         if file and (model := self.chosen) and (study := self._session.study):
-            told = f"Wrote {model.name} to {file}."
+            told = tr("Wrote {name} to {file}.", name=model.name, file=file)
             work = partial(export_model, study, file, model.name)
             self._lane.run(work, lambda _: self._session.told.emit(told))
 
@@ -62,10 +65,10 @@ class ModelsTab(QWidget):
             self._session.activate(model.name)
 
     def _choose_export(self) -> None:
-        self.export_to(new_path(self, "model", MODEL_SUFFIX))
+        self.export_to(new_path(self, tr("model"), MODEL_SUFFIX))
 
     def _choose_import(self) -> None:
-        path, _ = QFileDialog.getOpenFileName(self, "Import a model", "", f"*{MODEL_SUFFIX}")
+        path, _ = QFileDialog.getOpenFileName(self, tr("Import a model"), "", f"*{MODEL_SUFFIX}")
         if path:
             self.import_from(Path(path))
 
@@ -104,9 +107,13 @@ class ModelsTab(QWidget):
             rows.append((name, *about, *("–" if s is None else f"{s:.1%}" for s in shares)))
         line = self.table.currentRow() if len(rows) == self.table.rowCount() else 0
         active = [place for place, model in enumerate(models) if model.active]
-        self.table.fill(("Model", "From", "Labels", *_FIGURES), rows, bold=active)
+        self.table.fill(
+            (tr("Model"), tr("From"), tr("Labels"), *map(tr, _FIGURES)), rows, bold=active
+        )
         self.table.setCurrentCell(max(line, 0), 0)
-        waiting = "Comparing on validation patients…" if models else "There is no model yet."
+        waiting = (
+            tr("Comparing on validation patients…") if models else tr("There is no model yet.")
+        )
         self.basis.setText(comparison.summary if comparison else waiting)
         self._draw_chosen()
 
@@ -115,7 +122,8 @@ class ModelsTab(QWidget):
         self.activate.setEnabled(bool(model and not model.active and model.role != "pretrained"))
         self.export.setEnabled(model is not None)
         if model and (card := contents.cards.get(model.name)):
-            words = [f"{model.name}{' is active' * model.active}. {card.summary}"]
+            title = tr("{name} is active.", name=model.name) if model.active else f"{model.name}."
+            words = [title, card.summary]
             words.append(self.comparison.remark(model.name) if self.comparison else "")
         elif model:
             words = [contents.faults[model.name]]

@@ -7,8 +7,9 @@ from qtpy.QtWidgets import QWidget
 from napari_octcadx.painting import Painting
 from napari_octcadx.session import Session
 from napari_octcadx.widgets.parts import button, column, row, text
+from octcadx.language import later, tr
 
-_HELP = (
+_HELP = later(
     "Paint a frame in full or not at all: what you leave in a painted frame is background. "
     "napari's layer controls set the brush and the region's number."
 )
@@ -22,14 +23,16 @@ class PaintTab(QWidget):
         self.tools = [
             button(words, tip, partial(painting.use, tool))
             for words, tip, tool in (
-                ("Brush", "Paint the region", "paint"),
-                ("Fill", "Fill an outline", "fill"),
-                ("Erase", "A frame with nothing left is unknown again", "erase"),
+                (tr("Brush"), tr("Paint the region"), "paint"),
+                (tr("Fill"), tr("Fill an outline"), "fill"),
+                (tr("Erase"), tr("A frame with nothing left is unknown again"), "erase"),
             )
         ]
-        self.clear = button("Nothing here", "I checked this frame: no region", painting.mark_clear)
+        self.clear = button(
+            tr("Nothing here"), tr("I checked this frame: no region"), painting.mark_clear
+        )
         self.clear.setCheckable(True)
-        column(self, self.status, row(*self.tools, self.clear), text(_HELP), margin=4)
+        column(self, self.status, row(*self.tools, self.clear), text(tr(_HELP)), margin=4)
         painting.changed.connect(self._draw)
         session.selection.changed.connect(self._draw)
         self._draw()
@@ -43,8 +46,14 @@ class PaintTab(QWidget):
         self.clear.setEnabled(ready and not painted)
         self.clear.setChecked(frame in known and not painted)
         if not (session.shown and session.shown.scan):
-            self.status.setText("Show one of the study's scans to paint it.")
+            self.status.setText(tr("Show one of the study's scans to paint it."))
             return
-        state = "painted" if painted else "clear" if frame in known else "unknown"
+        if painted:
+            state = tr("Frame {frame} is painted.", frame=frame)
+        elif frame in known:
+            state = tr("Frame {frame} is clear.", frame=frame)
+        else:
+            state = tr("Frame {frame} is unknown.", frame=frame)
         frames = session.shown.grid.shape[0]
-        self.status.setText(f"Frame {frame} is {state}. {len(known)} of {frames} frames are known.")
+        count = tr("{known} of {frames} frames are known.", known=len(known), frames=frames)
+        self.status.setText(f"{state} {count}")

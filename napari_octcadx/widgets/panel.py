@@ -28,6 +28,7 @@ from napari_octcadx.widgets.parts import column, text
 from napari_octcadx.widgets.study_bar import StudyBar
 from napari_octcadx.widgets.tabs import Tabs
 from napari_octcadx.widgets.train_tab import TrainTab
+from octcadx.language import tr
 
 _WIDTH = 370
 
@@ -62,10 +63,11 @@ class Panel(QScrollArea):
         self.train_tab = TrainTab(session, training, result)
         self.models_tab = ModelsTab(session, result)
         pages = self.label_tab, self.paint_tab, self.train_tab, self.models_tab
-        self.tabs = Tabs(dict(zip(("Label", "Paint", "Train", "Models"), pages, strict=True)))
+        titles = tr("Label"), tr("Paint"), tr("Train"), tr("Models")
+        self.tabs = Tabs(dict(zip(titles, pages, strict=True)))
         self.tabs.changed.connect(self._show_what_applies)
         self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
-        notice = text("For research use only. Not validated for clinical decisions.")
+        notice = text(tr("For research use only. Not validated for clinical decisions."))
         notice.setStyleSheet("font-size: 8pt")
 
         content = QWidget()

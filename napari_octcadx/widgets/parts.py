@@ -4,7 +4,10 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
+from magicgui.types import FileDialogMode
+from magicgui.widgets import FileEdit
 from platformdirs import user_documents_path
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent
@@ -22,6 +25,8 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
+
+from octcadx.language import tr
 
 
 def text(words: str = "") -> QLabel:
@@ -49,6 +54,12 @@ def chooser(tip: str) -> QComboBox:
     made.setMinimumContentsLength(6)
     # With the focus, it would take the label keys as a search among its items.
     made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    return made
+
+
+def folder_edit(**options: Any) -> FileEdit:
+    made = FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY, **options)
+    made.choose_btn.text = tr("Choose directory")
     return made
 
 
@@ -86,7 +97,9 @@ def new_path(parent: QWidget, what: str, suffix: str = "") -> Path | None:
     """Ask where to write an export. Nothing is written over, so the dialog does not offer to."""
     offered = user_documents_path() / f"{what} {datetime.now():%Y-%m-%d %H.%M}{suffix}"
     options = QFileDialog.Option.DontConfirmOverwrite
-    typed, _ = QFileDialog.getSaveFileName(parent, f"Export {what}", str(offered), options=options)
+    typed, _ = QFileDialog.getSaveFileName(
+        parent, tr("Export {what}", what=what), str(offered), options=options
+    )
     return Path(typed if typed.lower().endswith(suffix) else typed + suffix) if typed else None
 
 

@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QWidget
 from napari_octcadx import palette
 from napari_octcadx.gallery import Gallery
 from napari_octcadx.session import Session
+from octcadx.language import tr
 
 _MARGIN = 8
 
@@ -19,8 +20,10 @@ class PatchMap(QWidget):
         self._session, self._gallery = session, gallery
         self._drawing: list[tuple[float, float]] = []
         self.setToolTip(
-            "Patches that are alike lie together. Draw round some to see them.\n"
-            "Large dots are labelled; small ones have the colour of their suggestion."
+            tr(
+                "Patches that are alike lie together. Draw round some to see them.\n"
+                "Large dots are labelled; small ones have the colour of their suggestion."
+            )
         )
         gallery.map_changed.connect(self.update)
 

@@ -8,17 +8,18 @@ from napari_octcadx.training import Training
 from napari_octcadx.widgets.config_form import ConfigForm
 from napari_octcadx.widgets.parts import button, chooser, column, offer, row, text
 from octcadx.errors import describe
+from octcadx.language import later, tr
 from octcadx.study.config import METHODS, FinetuneConfig, PretrainConfig, RunConfig
 
 _TASKS = {
-    "Classify patches": "patches",
-    "Classify volumes (3D)": "volumes",
-    "Segment": "segmentation",
+    later("Classify patches"): "patches",
+    later("Classify volumes (3D)"): "volumes",
+    later("Segment"): "segmentation",
 }
 _STARTS = {
-    "the usual start": None,
-    "published weights": "published",
-    "random weights": "random",
+    later("the usual start"): None,
+    later("published weights"): "published",
+    later("random weights"): "random",
 }
 
 
@@ -28,19 +29,25 @@ class RunForm(QWidget):
         self._session, self._training = session, training
         self._hardware = ""
         self._forms: dict[bool, ConfigForm] = {}
-        self.what = chooser("Pre-training needs no labels, and gives a start for fine-tuning")
-        offer(self.what, _TASKS | {f"Pre-train: {method}": method for method in METHODS})
-        self.recipe = chooser(
-            "The recipe: 'quick' fits the last layer alone; 'paper' is as published"
+        self.what = chooser(tr("Pre-training needs no labels, and gives a start for fine-tuning"))
+        tasks = {tr(words): task for words, task in _TASKS.items()}
+        offer(
+            self.what,
+            tasks | {tr("Pre-train: {method}", method=method): method for method in METHODS},
         )
-        self.origin = chooser("The weights to start from")
-        self.settings = button("Settings…", "Name, backbone, epochs and more", self._open_settings)
-        self.start = button("Fine-tune", "Queue this run", self._start)
+        self.recipe = chooser(
+            tr("The recipe: 'quick' fits the last layer alone; 'paper' is as published")
+        )
+        self.origin = chooser(tr("The weights to start from"))
+        self.settings = button(
+            tr("Settings…"), tr("Name, backbone, epochs and more"), self._open_settings
+        )
+        self.start = button(tr("Fine-tune"), tr("Queue this run"), self._start)
         self.status = text()
         column(
             self,
             row(self.what, self.recipe, stretch=self.what),
-            row(QLabel("From"), self.origin, self.settings, self.start, stretch=self.origin),
+            row(QLabel(tr("From")), self.origin, self.settings, self.start, stretch=self.origin),
             self.status,
         )
         self.what.currentIndexChanged.connect(self._choose_work)
@@ -53,7 +60,7 @@ class RunForm(QWidget):
         """Made when first needed, which keeps the panel quick to open."""
         if (pretrains := self._pretrains) not in self._forms:
             kind = PretrainConfig if pretrains else FinetuneConfig
-            title = f"{'Pre-training' if pretrains else 'Fine-tuning'} settings"
+            title = tr("Pre-training settings") if pretrains else tr("Fine-tuning settings")
             self._forms[pretrains] = ConfigForm(self, title, kind)
         return self._forms[pretrains]
 
@@ -63,7 +70,7 @@ class RunForm(QWidget):
         return self.form.config(recipe=recipe, start=start, **work)
 
     def name_hardware(self, hardware: str) -> None:
-        self._hardware = f" Runs use {hardware}."
+        self._hardware = " " + tr("Runs use {hardware}.", hardware=hardware)
         self._draw()
 
     @property
@@ -81,7 +88,7 @@ class RunForm(QWidget):
 
     def _choose_work(self) -> None:
         quick = ["quick"] * (self.what.currentData() in ("patches", "volumes"))
-        offer(self.recipe, {name: name for name in ("default", *quick, "paper")})
+        offer(self.recipe, {tr(name): name for name in ("default", *quick, "paper")})
         self._training.prepare_for("pretraining" if self._pretrains else self.what.currentData())
         self._draw()
 
@@ -91,14 +98,17 @@ class RunForm(QWidget):
         # A run that has just finished is not yet among the models, and must stay chosen.
         coming = [run.name for run in training.runs if not run.resumable]
         names = [model.name for model in session.contents.models] + coming
-        offer(self.origin, _STARTS | {f"run {name}": name for name in names})
-        self.start.setText("Queue" if queued else "Pre-train" if self._pretrains else "Fine-tune")
+        starts = {tr(words): start for words, start in _STARTS.items()}
+        offer(self.origin, starts | {tr("run {name}", name=name): name for name in names})
+        self.start.setText(
+            tr("Queue") if queued else tr("Pre-train") if self._pretrains else tr("Fine-tune")
+        )
         self.start.setEnabled(stock.lacking is None)
         listed = ", ".join(f"{name} {stock.counts[name]}" for name in session.settings.classes)
         have = {
-            "patches": f"Training labels: {listed}.",
-            "volumes": f"Training volumes: {listed}.",
-            "segmentation": f"Training frames with a mask: {stock.counts.total()}.",
-            "pretraining": f"Training scans: {stock.counts.total()}.",
+            "patches": tr("Training labels: {listed}.", listed=listed),
+            "volumes": tr("Training volumes: {listed}.", listed=listed),
+            "segmentation": tr("Training frames with a mask: {count}.", count=stock.counts.total()),
+            "pretraining": tr("Training scans: {count}.", count=stock.counts.total()),
         }[stock.work]
         self.status.setText((stock.lacking or f"{have} {stock.left_out}".strip()) + self._hardware)

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QHBoxLayout, QLabel, QProgressBar, QWidget
 from napari_octcadx import palette
 from napari_octcadx.training import Training
 from napari_octcadx.widgets.parts import button, chooser, column, offer, row, text
+from octcadx.language import tr
 from octcadx.progress import duration
 
 _PLOT_HEIGHT = 76
@@ -20,16 +21,16 @@ class RunView(QWidget):
     def __init__(self, training: Training) -> None:
         super().__init__()
         self._training = training
-        self.runs = chooser("The study's runs. They take turns, and go on if the window closes")
+        self.runs = chooser(tr("The study's runs. They take turns, and go on if the window closes"))
         self.runs.activated.connect(lambda: training.choose(self.runs.currentData()))
-        self.cancel = button("Cancel", "Stop this run. It can be resumed", training.cancel)
-        self.resume = button("Resume", "Go on from where it stopped", training.resume)
+        self.cancel = button(tr("Cancel"), tr("Stop this run. It can be resumed"), training.cancel)
+        self.resume = button(tr("Resume"), tr("Go on from where it stopped"), training.resume)
         self.progress = QProgressBar()
         self.preview = Preview()
         self.curves: list[Any] = []
         self._layout = column(
             self,
-            row(QLabel("Run"), self.runs, self.cancel, self.resume, stretch=self.runs),
+            row(QLabel(tr("Run")), self.runs, self.cancel, self.resume, stretch=self.runs),
             self.progress,
             self.preview,
         )
@@ -41,18 +42,23 @@ class RunView(QWidget):
         self.setVisible(run is not None)
         if run is None:
             return
-        offer(self.runs, {f"{r.id}. {r.name}: {r.state}": r.id for r in training.runs}, run.id)
+        offer(
+            self.runs,
+            {f"{r.id}. {r.name}: {r.state_in_words}": r.id for r in training.runs},
+            run.id,
+        )
         self.cancel.setVisible(not run.ended)
         self.resume.setVisible(run.resumable)
-        self.resume.setText("Run anyway" if run.state == "held" else "Resume")
+        self.resume.setText(tr("Run anyway") if run.state == "held" else tr("Resume"))
         self.resume.setToolTip(run.message)
         self.progress.setVisible(not run.ended)
-        step, words = trace.step if run.state == "running" else None, "Starting…"
-        if step:
-            left = f"{duration(step.seconds_left)} left" if step.seconds_left else "%v of %m"
-            words = f"{step.stage}: {left}"
+        step, words = trace.step if run.state == "running" else None, tr("Starting…")
+        if step and step.seconds_left:
+            words = tr("{stage}: {time} left", stage=step.stage, time=duration(step.seconds_left))
+        elif step:
+            words = step.in_words
         elif any(other.state == "running" for other in training.runs if other is not run):
-            words = "Waiting for earlier runs"
+            words = tr("Waiting for earlier runs")
         self.progress.setMaximum(max(step.total, 1) if step else 1)
         self.progress.setValue(step.done if step else 0)
         self.progress.setFormat(words)
@@ -68,8 +74,8 @@ class RunView(QWidget):
         import pyqtgraph  # slow to import, and most visits never train
 
         plot = pyqtgraph.PlotWidget(background=None, enableMenu=False)
-        plot.setToolTip("The loss at each step. Orange dots are on held-back patients.")
-        plot.setLabel("left", "loss")
+        plot.setToolTip(tr("The loss at each step. Orange dots are on held-back patients."))
+        plot.setLabel("left", tr("loss"))
         plot.getAxis("left").enableAutoSIPrefix(False)
         plot.setMouseEnabled(x=False, y=False)
         plot.hideButtons()
@@ -85,7 +91,7 @@ class RunView(QWidget):
 class Preview(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.setToolTip("What the task sees")
+        self.setToolTip(tr("What the task sees"))
         self.captions: list[str] = []
         self._png = b""
         self._panels = QHBoxLayout(self)

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QFileDialog, QMenu, QProgressBar, QPushButton, QWidge
 from napari_octcadx.session import Session
 from napari_octcadx.widgets.dialogs import IdentityDialog, MasksDialog, NewStudyDialog
 from napari_octcadx.widgets.parts import button, chooser, column, row, text
+from octcadx.language import tr
 from octcadx.progress import Step
 from octcadx.scans.reading import READERS
 from octcadx.study.scans import Scan
@@ -18,21 +19,23 @@ class StudyBar(QWidget):
         super().__init__()
         self._session = session
         self.name = text()
-        self.new = button("New…", "Make a study", lambda: NewStudyDialog(self, session).open())
-        self.open = button("Open…", "Open a study", self._choose_study)
-        self.add = QPushButton("Add")
-        self.add.setToolTip("Add scans to the study")
+        self.new = button(
+            tr("New…"), tr("Make a study"), lambda: NewStudyDialog(self, session).open()
+        )
+        self.open = button(tr("Open…"), tr("Open a study"), self._choose_study)
+        self.add = QPushButton(tr("Add"))
+        self.add.setToolTip(tr("Add scans to the study"))
         menu = QMenu(self.add)
-        menu.addAction("Scans…", self._choose_scans)
-        menu.addAction("A folder…", self._choose_folder)
-        menu.addAction("A table of scans or of labels…", self._choose_table)
-        menu.addAction("A folder of masks…", lambda: MasksDialog(self, session).open())
+        menu.addAction(tr("Scans…"), self._choose_scans)
+        menu.addAction(tr("A folder…"), self._choose_folder)
+        menu.addAction(tr("A table of scans or of labels…"), self._choose_table)
+        menu.addAction(tr("A folder of masks…"), lambda: MasksDialog(self, session).open())
         self.add.setMenu(menu)
-        self.scans = chooser("The study's scans (Page Up, Page Down)")
+        self.scans = chooser(tr("The study's scans (Page Up, Page Down)"))
         self.scans.activated.connect(lambda index: session.show(session.contents.scans[index]))
         self.identity = text()
-        self.edit = button("Edit…", "Correct the patient or the clock position", self._edit)
-        self.adopt = button("Add to study", "Labels are kept in the study", self._adopt)
+        self.edit = button(tr("Edit…"), tr("Correct the patient or the clock position"), self._edit)
+        self.adopt = button(tr("Add to study"), tr("Labels are kept in the study"), self._adopt)
         self.progress = QProgressBar()
         self.progress.hide()
         column(
@@ -55,7 +58,7 @@ class StudyBar(QWidget):
     def _draw(self) -> None:
         study, shown = self._session.study, self._session.shown
         scan = shown.scan if shown else None
-        self.name.setText(f"Study: {study.folder.name}" if study else "No study")
+        self.name.setText(tr("Study: {name}", name=study.folder.name) if study else tr("No study"))
         for widget in (self.scans, self.add):
             widget.setVisible(study is not None)
         self.scans.setCurrentIndex(self._session.contents.places.get(scan.id, -1) if scan else -1)
@@ -63,8 +66,9 @@ class StudyBar(QWidget):
         self.adopt.setVisible(bool(study and shown and not scan))
         parts = []
         if scan:
-            parts = [scan.patient or "Patient unknown", scan.clock and f"{scan.clock} o'clock"]
-            parts.append("test patient" if scan.split == "test" else None)
+            clock = scan.clock and tr("{n} o'clock", n=scan.clock)
+            parts = [scan.patient or tr("Patient unknown"), clock]
+            parts.append(tr("test patient") if scan.split == "test" else None)
         elif shown:
             parts = [shown.path.name]
         self.identity.setText(" · ".join(str(part) for part in parts if part))
@@ -74,7 +78,7 @@ class StudyBar(QWidget):
         self.progress.setVisible(step.total > 1 and step.done < step.total)
         self.progress.setMaximum(step.total)
         self.progress.setValue(step.done)
-        self.progress.setFormat(f"{step.stage}: %v of %m")
+        self.progress.setFormat(step.in_words)
 
     def _edit(self) -> None:
         if self._session.shown and (scan := self._session.shown.scan):
@@ -85,20 +89,21 @@ class StudyBar(QWidget):
             self._session.add(self._session.shown.path)
 
     def _choose_study(self) -> None:
-        if path := QFileDialog.getOpenFileName(self, "Open a study", "", f"Study ({STUDY_FILE})")[
-            0
-        ]:
+        kind = tr("Study") + f" ({STUDY_FILE})"
+        if path := QFileDialog.getOpenFileName(self, tr("Open a study"), "", kind)[0]:
             self._session.open(Path(path))
 
     def _choose_scans(self) -> None:
-        kinds = " ".join(f"*{suffix}" for suffix in READERS)
-        self._add(*QFileDialog.getOpenFileNames(self, "Add scans", "", f"Scans ({kinds})")[0])
+        suffixes = " ".join(f"*{suffix}" for suffix in READERS)
+        kind = tr("Scans") + f" ({suffixes})"
+        self._add(*QFileDialog.getOpenFileNames(self, tr("Add scans"), "", kind)[0])
 
     def _choose_folder(self) -> None:
-        self._add(QFileDialog.getExistingDirectory(self, "Add a folder of scans or of frames"))
+        self._add(QFileDialog.getExistingDirectory(self, tr("Add a folder of scans or of frames")))
 
     def _choose_table(self) -> None:
-        self._add(QFileDialog.getOpenFileName(self, "Add a table", "", "Tables (*.csv *.tsv)")[0])
+        kind = tr("Tables") + " (*.csv *.tsv)"
+        self._add(QFileDialog.getOpenFileName(self, tr("Add a table"), "", kind)[0])
 
     def _add(self, *paths: str) -> None:
         self._session.add(*(Path(path) for path in paths if path))

@@ -9,16 +9,21 @@ from qtpy.QtWidgets import QWidget
 from napari_octcadx import palette
 from napari_octcadx.gallery import Gallery, Thumbnail
 from napari_octcadx.session import Session
+from octcadx.language import later, tr
 
 _ROWS = 3
 _SMALLEST_SIDE, _LARGEST_SIDE, _CAPTION, _GAP = 80, 240, 14, 3
 _WRAPPED = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
 _WHY_EMPTY = {
-    "like": "Nothing is like it: it is no training patient's readable patch, or all are labelled.",
-    "suggested": "No unlabelled patch is suggested as this. The live model needs two classes.",
-    "lasso": "Draw round some unlabelled patches on the map.",
-    "atlas": "No training patient's patch is labelled yet.",
-    "doubtful": "No label is disputed.",
+    "like": later(
+        "Nothing is like it: it is no training patient's readable patch, or all are labelled."
+    ),
+    "suggested": later(
+        "No unlabelled patch is suggested as this. The live model needs two classes."
+    ),
+    "lasso": later("Draw round some unlabelled patches on the map."),
+    "atlas": later("No training patient's patch is labelled yet."),
+    "doubtful": later("No label is disputed."),
 }
 
 
@@ -27,7 +32,9 @@ class Thumbnails(QWidget):
         super().__init__()
         self._session, self._gallery = session, gallery
         self.setMinimumSize(_SMALLEST_SIDE, _SMALLEST_SIDE)
-        self.setToolTip("Click to deselect or select. Right-click to open the patch in its scan.")
+        self.setToolTip(
+            tr("Click to deselect or select. Right-click to open the patch in its scan.")
+        )
         gallery.changed.connect(self.update)
 
     def capacity(self) -> int:
@@ -59,8 +66,14 @@ class Thumbnails(QWidget):
         gallery = self._gallery
         with QPainter(self) as painter:
             if not gallery.page:
-                why = "Measuring the scans…" if gallery.measuring else _WHY_EMPTY[gallery.kind]
-                painter.drawText(self.rect(), _WRAPPED, "Looking…" if gallery.page is None else why)
+                why = (
+                    tr("Measuring the scans…")
+                    if gallery.measuring
+                    else tr(_WHY_EMPTY[gallery.kind])
+                )
+                painter.drawText(
+                    self.rect(), _WRAPPED, tr("Looking…") if gallery.page is None else why
+                )
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             for one, rect in zip(self._gallery.shown, self.rects(), strict=True):
                 self._paint_thumbnail(painter, one, rect)
@@ -70,14 +83,15 @@ class Thumbnails(QWidget):
         rows, columns = pixels.shape
         grey = QImage.Format.Format_Grayscale8
         painter.drawImage(rect, QImage(pixels.data, columns, rows, columns, grey))
-        words = patch.label or (f"{patch.suggestion}?" if patch.suggestion else "")
+        wording = self._session.settings.wording
+        words = wording(patch.label or (f"{patch.suggestion}?" if patch.suggestion else ""))
         if gallery.kind == "doubtful":
-            words += f", or {patch.suggestion}?"
+            words = tr("{answer}, or {other}?", answer=words, other=patch.suggestion)
         elif gallery.is_selected(patch):
             painter.setPen(QPen(QColor(palette.GRID), 2))
             painter.drawRect(rect.adjusted(1, 1, -1, -1))
             agrees = patch.suggestion in (None, gallery.answer)
-            words = f"{'' if agrees else words} → {gallery.answer or '?'}".strip()
+            words = f"{'' if agrees else words} → {wording(gallery.answer) or '?'}".strip()
         elif gallery.labels and not patch.label:
             painter.fillRect(rect, QColor(0, 0, 0, 110))
             words = f"✕ {words}"

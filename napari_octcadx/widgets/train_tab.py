@@ -10,6 +10,7 @@ from napari_octcadx.training import Training
 from napari_octcadx.widgets.parts import column, text
 from napari_octcadx.widgets.run_form import RunForm
 from napari_octcadx.widgets.run_view import RunView
+from octcadx.language import tr
 
 
 class TrainTab(QWidget):
@@ -34,4 +35,6 @@ class TrainTab(QWidget):
         newest = [m for m in self._session.contents.models[-1:] if m.role != "pretrained"]
         self.next_step.setVisible(bool(newest) and not newest[0].active)
         for model in newest:
-            self.next_step.setText(f"{model.name} is not active. Compare it in the Models tab.")
+            self.next_step.setText(
+                tr("{name} is not active. Compare it in the Models tab.", name=model.name)
+            )

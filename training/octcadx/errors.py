@@ -1,6 +1,9 @@
 """Faults that a user can mend, and how they are put into words."""
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from octcadx.language import later, tr
 
 
 class UserError(Exception):
@@ -8,6 +11,18 @@ class UserError(Exception):
 
 
 MENDABLE = (UserError, OSError, ValidationError, MemoryError)
+# Pydantic's own words, for the faults that typing into a form can cause.
+_INVALID = {
+    "int_parsing": later("Input should be a valid integer, unable to parse string as an integer"),
+    "float_parsing": later("Input should be a valid number, unable to parse string as a number"),
+    "finite_number": later("Input should be a finite number"),
+    "greater_than": later("Input should be greater than {gt:g}"),
+    "greater_than_equal": later("Input should be greater than or equal to {ge}"),
+    "less_than": later("Input should be less than {lt}"),
+    "less_than_equal": later("Input should be less than or equal to {le}"),
+    "multiple_of": later("Input should be a multiple of {multiple_of}"),
+    "string_too_long": later("String should have at most {max_length} characters"),
+}
 
 
 def describe(error: BaseException) -> str:
@@ -17,10 +32,14 @@ def describe(error: BaseException) -> str:
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if isinstance(error, ValidationError):
-        return "; ".join(
-            ": ".join([*map(str, fault["loc"]), fault["msg"].removeprefix("Value error, ")])
-            for fault in error.errors()
-        )
+        return "; ".join(map(_invalid, error.errors()))
     if isinstance(error, MemoryError):
-        return "There is not enough memory. Close other programs and try again."
-    return f"Unexpected {type(error).__name__}: {error}"
+        return tr("There is not enough memory. Close other programs and try again.")
+    return tr("Unexpected {kind}: {error}", kind=type(error).__name__, error=error)
+
+
+def _invalid(fault: ErrorDetails) -> str:
+    cause = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] in _INVALID:
+        cause = tr(_INVALID[fault["type"]], **fault.get("ctx", {}))
+    return ": ".join([*(tr(str(field)) for field in fault["loc"]), cause])

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 
 
 def write_whole(file: Path, content: bytes) -> None:
@@ -21,6 +22,6 @@ def write_whole(file: Path, content: bytes) -> None:
 def write_new(file: Path, content: bytes) -> None:
     """For an export, whose path a user typed: it may be her only copy of something else."""
     if file.exists():
-        raise UserError(f"{file}: exists already. Choose another name.")
+        raise UserError(tr("{file}: exists already. Choose another name.", file=file))
     file.parent.mkdir(parents=True, exist_ok=True)
     write_whole(file, content)

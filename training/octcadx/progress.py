@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple, TypeVar
 
+from octcadx.language import later, tr
+
 T = TypeVar("T")
 
 
@@ -13,6 +15,10 @@ class Step(NamedTuple):
     loss: float | None = None
     validation_loss: float | None = None
     seconds_left: float | None = None
+
+    @property
+    def in_words(self) -> str:
+        return tr("{stage}: {done} of {total}", stage=self.stage, done=self.done, total=self.total)
 
 
 Progress = Callable[[Step], None]
@@ -31,7 +37,11 @@ def tracked(items: Collection[T], stage: str, progress: Progress) -> Iterator[T]
 
 def duration(seconds: float) -> str:
     """As a person would say it: '40 seconds', '3 hours'."""
-    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+    for words, length in (
+        (later("{count:,} days"), 86_400),
+        (later("{count:,} hours"), 3_600),
+        (later("{count:,} minutes"), 60),
+    ):
         if seconds >= 1.5 * length:
-            return f"{round(seconds / length):,} {unit}"
-    return f"{max(round(seconds), 2)} seconds"
+            return tr(words, count=round(seconds / length))
+    return tr("{count} seconds", count=max(round(seconds), 2))

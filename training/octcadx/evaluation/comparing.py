@@ -9,6 +9,7 @@ import numpy as np
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.errors import UserError
 from octcadx.evaluation.figures import label_figures
+from octcadx.language import later, tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.study.card import Seen
 from octcadx.study.models import Model
@@ -31,14 +32,24 @@ class Comparison:
     @property
     def summary(self) -> str:
         if not self.figures:
-            return "No model has validation patients. Label more patients, and fine-tune."
-        labels = f"{self.labels:,} {'synthetic ' * self.synthetic}labels"
-        return f"On the same {labels}, of {self.patients:,} patients whom none of them has fitted."
+            return tr("No model has validation patients. Label more patients, and fine-tune.")
+        words = later(
+            "On the same {labels:,} labels, of {patients:,} patients whom none of them has fitted."
+        )
+        if self.synthetic:
+            words = later(
+                "On the same {labels:,} synthetic labels, "
+                "of {patients:,} patients whom none of them has fitted."
+            )
+        return tr(words, labels=self.labels, patients=self.patients)
 
     def remark(self, model: str) -> str:
         """Why it has no figures, or how little they may say."""
         if interval := model in self.figures and self.figures[model]["intervals"]["accuracy"]:
-            return "The 95% interval of its accuracy is {:.0%} to {:.0%}.".format(*interval)
+            low, high = interval
+            return tr(
+                "The 95% interval of its accuracy is {low:.0%} to {high:.0%}.", low=low, high=high
+            )
         return self.left_out.get(model, "")
 
 
@@ -58,12 +69,15 @@ def compare_with(
         spent = _patients_fitted(model.card.seen, scans)
         if remaining := [scan for scan in shared if scan.owner not in spent]:
             shared, models = remaining, [*models, model]
+        elif models:
+            left_out[model.name] = tr(
+                "It has fitted all the patients who the others are compared on."
+            )
         else:
-            whom = "the others are compared on" if models else "have labels"
-            left_out[model.name] = f"It has fitted all the patients who {whom}."
+            left_out[model.name] = tr("It has fitted all the patients who have labels.")
 
     predictions, faults = dict[tuple[int, int], np.ndarray](), dict[int, str]()
-    for model, scan in tracked([(m, s) for m in models for s in shared], "Scoring", progress):
+    for model, scan in tracked([(m, s) for m in models for s in shared], tr("Scoring"), progress):
         try:
             predictions[model.id, scan.id] = predict(model, scan).probabilities
         except UserError as error:

@@ -12,6 +12,7 @@ from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.finding import Paths, as_paths, find_scans
 from octcadx.scans.reading import read_volume
@@ -89,7 +90,7 @@ def score(
     """Score these files and folders in the order given, or else all the study's scans."""
     scoring, settings = Scoring(study, study.models.working_as("verdict", model)), study.settings
     scores = []
-    for source in tracked(sources_of(study, paths), "Scoring", progress):
+    for source in tracked(sources_of(study, paths), tr("Scoring"), progress):
         path = source if isinstance(source, Path) else source.path
         try:
             volume = scoring.read(source)

@@ -8,6 +8,7 @@ import tifffile
 
 from octcadx.errors import UserError
 from octcadx.jobs.scoring import Scoring, sources_of
+from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.finding import Paths
 from octcadx.scans.mask_files import mask_name
@@ -32,12 +33,14 @@ def segment(
     """Write a mask into `folder` for each of these files, or else for all the study's scans."""
     scoring, results = Scoring(study, study.models.working_as("segmentation", model)), []
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for source in tracked(sources_of(study, paths), "Segmenting", progress):
+    for source in tracked(sources_of(study, paths), tr("Segmenting"), progress):
         path = source if isinstance(source, Path) else source.path
         file = Path(folder, f"{mask_name(path)}.tif")
         try:
             if file.exists():  # it may be a scan, or a mask that someone painted
-                raise UserError(f"{file}: exists already, so {path} was not segmented.")
+                raise UserError(
+                    tr("{file}: exists already, so {path} was not segmented.", file=file, path=path)
+                )
             regions = scoring.segment(scoring.read(source)).regions
         except UserError as error:
             results.append(Segmented(path, error=str(error)))

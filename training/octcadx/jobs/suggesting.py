@@ -10,6 +10,7 @@ from octcadx.errors import UserError
 from octcadx.jobs.measuring import Measuring
 from octcadx.labelling.guide import Guide
 from octcadx.labelling.patch import Patch
+from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
@@ -43,7 +44,7 @@ def suggest(
 ) -> list[Offered]:
     """Unlabelled patches of training patients, the most useful first; or of test patients."""
     if not 1 <= count <= MOST_SUGGESTED:
-        raise UserError(f"The count must be from 1 to {MOST_SUGGESTED:,}.")
+        raise UserError(tr("The count must be from 1 to {limit:,}.", limit=MOST_SUGGESTED))
     guide, measuring = Guide(study, seed), Measuring(study, Path(weights) if weights else None)
     if not test:
         labelled, waiting = study.labels.counts(), measuring.waiting()
@@ -52,10 +53,10 @@ def suggest(
         try:
             _measure(measuring, [s for s, n in before if n < _FRAMES_IN_A_CALL], progress)
         except UserError as error:
-            tell(f"{error} Until then, patches are drawn at random.")
+            tell(tr("{error} Until then, patches are drawn at random.", error=error))
     patches = guide.test_queue(count) if test else guide.queue(count)
     for fault in (measuring.faults | guide.sampler.faults).values():
-        tell(f"Left out {fault}")
+        tell(tr("Left out {fault}", fault=fault))
     return _offered(guide, patches)
 
 
@@ -70,12 +71,12 @@ def doubtful_labels(
     labelled = study.labels.counts()
     _measure(measuring, [scan for scan in measuring.waiting() if scan.id in labelled], progress)
     for fault in measuring.faults.values():
-        tell(f"Left out {fault}")
+        tell(tr("Left out {fault}", fault=fault))
     return _offered(guide, guide.doubtful(MOST_SUGGESTED))
 
 
 def _measure(measuring: Measuring, scans: list[Scan], progress: Progress) -> None:
-    for scan in tracked(scans, "Measuring scans", progress) if scans else ():
+    for scan in tracked(scans, tr("Measuring scans"), progress) if scans else ():
         measuring.measure(scan)
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from pydantic import validate_call
 from pydantic_core import to_jsonable_python
 
+from octcadx import language
 from octcadx.errors import UserError, describe
 from octcadx.jobs.measuring import Measuring
 from octcadx.jobs.scoring import Scoring
@@ -88,6 +89,7 @@ def join_run(study: Study, run_id: int, by_torchrun: bool) -> None:
 
 
 if __name__ == "__main__":
+    language.speak(language.nearest(os.environ.get(language.VARIABLE, "")))
     if sys.argv[1] in _SERVICES:
         serve(_SERVICES[sys.argv[1]](Study(sys.argv[2])))
     else:

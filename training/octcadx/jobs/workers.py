@@ -19,6 +19,7 @@ from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.errors import UserError
 from octcadx.labelling.guide import Guide
+from octcadx.language import VARIABLE, current, later, tr
 from octcadx.study.models import Model
 from octcadx.study.runs import Run
 from octcadx.study.study import Study
@@ -34,6 +35,7 @@ def _start(*arguments: object, spare_cores: int = 0, **options: Any) -> "subproc
     if spare_cores:
         threads = str(max((psutil.cpu_count(logical=False) or 1) - spare_cores, 1))
         variables = {"OMP_NUM_THREADS": threads} | variables
+    variables[VARIABLE] = current()
     # A file in the current folder must not stand in for a library.
     options["env"] = variables | {"PYTHONSAFEPATH": "1"}
     flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
@@ -53,8 +55,8 @@ def kill_children(pid: int) -> None:
 class _Service:
     """A warm process, started by the first question. Its calls block, and take turns."""
 
-    def __init__(self, study: Study, kind: str, title: str, **options: Any) -> None:
-        self._study, self._kind, self._title, self._options = study, kind, title, options
+    def __init__(self, study: Study, kind: str, died: str, **options: Any) -> None:
+        self._study, self._kind, self._died, self._options = study, kind, died, options
         self._closed = False
         self._turn = Lock()
         self.process: subprocess.Popen[bytes] | None = None
@@ -67,7 +69,7 @@ class _Service:
     def _ask(self, method: str, *arguments: object) -> Any:
         with self._turn:
             if self._closed:
-                raise UserError("The study is closed.")
+                raise UserError(tr("The study is closed."))
             if self.process is None or self.process.poll() is not None:
                 pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
                 self.process = _start(self._kind, self._study.folder, **pipes, **self._options)
@@ -80,9 +82,7 @@ class _Service:
             except (OSError, ValueError):
                 self.process.kill()
                 self.process.wait()
-                reply = {
-                    "error": f"{self._title} stopped unexpectedly, perhaps for lack of memory."
-                }
+                reply = {"error": tr(self._died)}
         if "error" in reply:
             raise UserError(reply["error"])
         return reply["result"]
@@ -90,7 +90,8 @@ class _Service:
 
 class ScoringWorker(_Service):
     def __init__(self, study: Study) -> None:
-        super().__init__(study, "score", "Scoring")
+        died = later("Scoring stopped unexpectedly, perhaps for lack of memory.")
+        super().__init__(study, "score", died)
 
     def predict(self, model: Model, path: Path, digest: str) -> Prediction:
         return self._result(self._study.models.prediction, model, path, digest)
@@ -109,12 +110,13 @@ class ScoringWorker(_Service):
             self._ask("store", model.name, path, digest)
         if result := result or stored(model, digest):
             return result
-        raise UserError(f"{path}: it has changed since it was opened.")
+        raise UserError(tr("{path}: it has changed since it was opened.", path=path))
 
 
 class MeasuringWorker(_Service):
     def __init__(self, study: Study) -> None:
-        super().__init__(study, "measure", "Measuring", spare_cores=1)
+        died = later("Measuring stopped unexpectedly, perhaps for lack of memory.")
+        super().__init__(study, "measure", died, spare_cores=1)
 
     def stint(self, first: int | None) -> tuple[int, list[str]]:
         """As `Measuring.stint`."""
@@ -124,7 +126,8 @@ class MeasuringWorker(_Service):
 
 class GuideWorker(_Service):
     def __init__(self, study: Study) -> None:
-        super().__init__(study, "guide", "The live model", spare_cores=1)
+        died = later("The live model stopped unexpectedly, perhaps for lack of memory.")
+        super().__init__(study, "guide", died, spare_cores=1)
 
     def ask(
         self, method: Callable[Concatenate[Guide, P], T], *arguments: P.args, **_: P.kwargs

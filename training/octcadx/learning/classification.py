@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from octcadx.language import tr
 from octcadx.learning.calibration import fit_temperature
 from octcadx.learning.examples import Batch, Examples
 from octcadx.learning.networks.classifier import Classifier, pool_windows
@@ -55,7 +56,7 @@ class Classification(Task[Batch]):
         """Logistic regression on the frozen encoder's standardised features."""
         device, pairs = self.class_weights.device, []
         with torch.no_grad():
-            for chosen in tracked(examples.plan(0), "Measuring patches", progress):
+            for chosen in tracked(examples.plan(0), tr("Measuring patches"), progress):
                 batch = examples.load(chosen, device)
                 maps = self.network.eval().features(batch.tiles)
                 pairs.append((pool_windows(maps, batch.owners, batch.spans), batch.targets))
@@ -74,7 +75,7 @@ class Classification(Task[Batch]):
 
         rounds = QUICK_ITERATIONS // 5
         for done in range(1, rounds + 1):
-            progress(Step("Training", done, rounds, float(optimiser.step(loss_with_gradient))))
+            progress(Step(tr("Training"), done, rounds, float(optimiser.step(loss_with_gradient))))
         with torch.no_grad():
             self.network.head.weight.copy_(layer.weight / spread)
             self.network.head.bias.copy_(layer.bias - layer.weight @ (mean / spread))

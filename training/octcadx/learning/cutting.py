@@ -12,6 +12,7 @@ from PIL import Image
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Window
 from octcadx.imaging.tiles import cut_tiles, slabs, stack, whole_frame, whole_frame_shape
+from octcadx.language import tr
 from octcadx.learning.examples import UNKNOWN, Cut, Example, TileFile
 from octcadx.learning.recipes.recipe import Recipe
 from octcadx.progress import Progress, Step
@@ -37,15 +38,15 @@ class Cutter:
         with ThreadPoolExecutor(_READERS) as readers:
             # A few at a time, so that readers cannot fill the memory ahead of the writer.
             for start in range(0, len(scans), _READERS):
-                progress(Step("Reading scans", start, len(scans)))
+                progress(Step(tr("Reading scans"), start, len(scans)))
                 some = {s: readers.submit(self._cut, s) for s in scans[start : start + _READERS]}
                 for scan, cuts in some.items():
                     try:
                         if examples := [file.add(cut) for cut in cuts.result()]:
                             tiles[scan] = examples
                     except UserError as error:
-                        faults.append(f"Left out {error}")
-        progress(Step("Reading scans", len(scans), len(scans)))
+                        faults.append(tr("Left out {error}", error=error))
+        progress(Step(tr("Reading scans"), len(scans), len(scans)))
         return tiles, faults
 
     def _cut(self, scan: Scan) -> list[Cut]:

@@ -8,9 +8,12 @@ import psutil
 import torch
 
 from octcadx.errors import UserError
+from octcadx.language import later, tr
 
 Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
-NO_ROOM = "Even the smallest batch does not fit in memory. Choose a smaller backbone or size."
+NO_ROOM = later(
+    "Even the smallest batch does not fit in memory. Choose a smaller backbone or size."
+)
 
 
 def choose_device(wanted: str = "auto") -> torch.device:
@@ -22,14 +25,19 @@ def choose_device(wanted: str = "auto") -> torch.device:
     if wanted == "auto":
         wanted = next(name for name, found in present.items() if found)
     if not present[wanted]:
-        raise UserError(f"This computer's torch finds no '{wanted}' device. Use 'auto' or 'cpu'.")
+        raise UserError(
+            tr(
+                "This computer's torch finds no '{wanted}' device. Use 'auto' or 'cpu'.",
+                wanted=wanted,
+            )
+        )
     return torch.device(wanted)
 
 
 def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return "Apple's GPU" if device.type == "mps" else "the CPU"
+    return tr("Apple's GPU") if device.type == "mps" else tr("the CPU")
 
 
 def choose_precision(device: torch.device, wanted: str = "auto") -> Precision:

@@ -11,6 +11,7 @@ from typing import Any
 from safetensors.torch import save
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.learning.checkpoint import Checkpoint, on_cpu
 from octcadx.learning.classification import Classification
 from octcadx.learning.cutting import Cutter
@@ -44,7 +45,7 @@ def perform(study: Study, run: Run, progress: Progress, by_torchrun: bool = Fals
             _Performance(study, run, progress, by_torchrun).carry_out(TileFile(scratch))
         except RuntimeError as error:
             if is_out_of_memory(error):
-                raise UserError(NO_ROOM) from error
+                raise UserError(tr(NO_ROOM)) from error
             raise
 
 
@@ -67,7 +68,9 @@ class _Performance:
         tiles, notes = Cutter(self.study, self.chosen, self.recipe).cut_all(file, self.progress)
         read = replace(self.chosen, labelled={scan: self.chosen.labelled[scan] for scan in tiles})
         if read.lacking(settings):
-            raise UserError("\n".join([*notes, "Too little that is readable remains to train on."]))
+            raise UserError(
+                "\n".join([*notes, tr("Too little that is readable remains to train on.")])
+            )
         strata = read.labelled
         if self.work == "segmentation":  # a rare region must stay among those fitted
             strata = {
@@ -111,9 +114,9 @@ class _Performance:
         backbone, form = self.recipe.backbone, self.recipe.input
         if self.parent or not self.recipe.published:
             return make_encoder(backbone, form)
-        self.progress(Step("Fetching published weights", 0, 1))
+        self.progress(Step(tr("Fetching published weights"), 0, 1))
         file = find_weights(backbone, self.config.weights)
-        self.progress(Step("Fetching published weights", 1, 1))
+        self.progress(Step(tr("Fetching published weights"), 1, 1))
         return published_encoder(backbone, form, file)
 
     def _task(self, fitting: Examples) -> Task[Any]:
@@ -125,7 +128,7 @@ class _Performance:
         else:
             task = Classification(self.encoder, self.recipe, fitting)
         if len(fitting.all) < task.fewest_tiles:
-            raise UserError("This method compares patches, and there is only one. Add scans.")
+            raise UserError(tr("This method compares patches, and there is only one. Add scans."))
         if self.parent:
             both = self.parent.card.has_decoder and isinstance(task.network, UNet)
             load_stored(task.network, self.parent, ("encoder", "decoder") if both else ("encoder",))

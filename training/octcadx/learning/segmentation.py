@@ -10,6 +10,7 @@ from torch.nn.functional import one_hot
 
 from octcadx.diagnosis.segmentation import Overlap
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.learning.classification import class_weights
 from octcadx.learning.examples import UNKNOWN, Batch, Examples
 from octcadx.learning.networks.network import UNet
@@ -31,7 +32,9 @@ class Segmenting(Task[Batch]):
             counts.update(example.regions)
         self.regions = tuple(sorted({0, *counts}))
         if len(self.regions) < 2:
-            raise UserError("The training patients' masks hold only background. Paint a region.")
+            raise UserError(
+                tr("The training patients' masks hold only background. Paint a region.")
+            )
         self.network = UNet(encoder, recipe.input, len(self.regions))
         pixels = torch.tensor([counts[number] for number in self.regions])
         self.register_buffer("class_weights", class_weights(pixels, recipe.balance))
@@ -54,7 +57,7 @@ class Segmenting(Task[Batch]):
             frame = int(truth[0].flatten(1).amax(dim=1).argmax())
             tile, truth, found = tile[:, frame], truth[:, frame], found[:, frame]
         low, step = tile.min(), (tile.max() - tile.min()) / self.regions[-1]
-        return {"frame": tile, "mask": low + step * truth, "found": low + step * found}
+        return {tr("frame"): tile, tr("mask"): low + step * truth, tr("found"): low + step * found}
 
     def check(self, batches: Iterable[tuple[Batch, Share]]) -> Figures:
         losses, overlap = [], Overlap()

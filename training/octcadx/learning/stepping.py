@@ -11,6 +11,7 @@ from timm.optim.lars import Lars
 from torch import Tensor, nn
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.learning.examples import Example, Examples
 from octcadx.learning.hardware import NO_ROOM, free_bytes, is_out_of_memory
 from octcadx.learning.share import Share, derived_seed
@@ -58,11 +59,15 @@ class Stepper:
                     raise
             self.capacity = min(self.capacity, _values(batch) // len(pieces)) // 2
             if self._team.size > 1:  # the others cannot be called back from their step
-                raise UserError("A batch did not fit in memory. Limit it with the memory option.")
+                raise UserError(
+                    tr("A batch did not fit in memory. Limit it with the memory option.")
+                )
             if self.capacity == 0 or len(pieces) == len(self._pieces(batch, capacity=1)):
-                raise UserError(NO_ROOM)
+                raise UserError(tr(NO_ROOM))
         if not math.isfinite(loss):
-            raise UserError("Training diverged, and no model was made. Lower the learning rate.")
+            raise UserError(
+                tr("Training diverged, and no model was made. Lower the learning rate.")
+            )
         self._stepping.step()
         return loss
 

@@ -13,6 +13,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.learning.hardware import choose_device, choose_precision, describe_device
 from octcadx.study.config import RunConfig
 
@@ -26,7 +27,13 @@ class Team:
             machines = int(os.environ["WORLD_SIZE"]) // self.local_size
         present = {"cuda": torch.cuda.device_count(), "mps": 1}.get(device.type, self.local_size)
         if self.local_size > present:
-            raise UserError(f"{self.local_size} GPUs were asked for, and there are {present}.")
+            raise UserError(
+                tr(
+                    "{count} GPUs were asked for, and there are {present}.",
+                    count=self.local_size,
+                    present=present,
+                )
+            )
         self.size = self.local_size * machines
         several = DDPStrategy(
             broadcast_buffers=False,

@@ -14,6 +14,7 @@ from PIL.PngImagePlugin import PngInfo
 from torch import Tensor
 
 from octcadx.files import write_whole
+from octcadx.language import tr
 from octcadx.learning.examples import Example, Examples
 from octcadx.learning.share import Share
 from octcadx.learning.task import Task
@@ -48,13 +49,20 @@ class Watcher:
         self._times.append(time.monotonic())
         timed, hardware = len(self._times) - 1, self._team.hardware
         left = (self._times[-1] - self._times[0]) / timed * (total - done) if timed else None
-        self._progress(Step(f"Training on {hardware}", done, total, loss, checked, left))
+        self._progress(
+            Step(tr("Training on {hardware}", hardware=hardware), done, total, loss, checked, left)
+        )
         allowed = self._run.config.allow_long or self._warned
         if timed == _TRIAL_STEPS - 1 and left and left > _DAY and not allowed:
             self._run.warned.touch()
             raise Held(
-                f"'{self._run.name}' could take {duration(left)} on {hardware}, so it is held. "
-                "Choose fewer epochs, a smaller backbone or a GPU; or resume it to go ahead."
+                tr(
+                    "'{name}' could take {time} on {hardware}, so it is held. Choose fewer epochs, "
+                    "a smaller backbone or a GPU; or resume it to go ahead.",
+                    name=self._run.name,
+                    time=duration(left),
+                    hardware=hardware,
+                )
             )
 
     @torch.no_grad()

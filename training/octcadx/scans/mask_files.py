@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 
 MASK_SUFFIXES = (".tif", ".tiff", ".png", ".npy", ".npz")
 
@@ -24,7 +25,9 @@ def read_mask(path: Path, shape: tuple[int, ...]) -> NDArray[np.uint8]:
         return _numbers(_array(path), shape)
     except Exception as error:  # each decoder has its own family of errors
         cause = getattr(error, "strerror", None) or error
-        raise UserError(f"{path}: cannot be read as a mask: {cause}.") from error
+        raise UserError(
+            tr("{path}: cannot be read as a mask: {cause}.", path=path, cause=cause)
+        ) from error
 
 
 def _array(path: Path) -> NDArray[Any]:
@@ -39,20 +42,22 @@ def _array(path: Path) -> NDArray[Any]:
         case ".npz":
             with np.load(path) as arrays:
                 return np.asarray(arrays[arrays.files[0] if len(arrays) == 1 else "mask"])
-    raise ValueError("it is not a TIFF, PNG, .npy or .npz file")
+    raise ValueError(tr("it is not a TIFF, PNG, .npy or .npz file"))
 
 
 def _numbers(mask: NDArray[Any], shape: tuple[int, ...]) -> NDArray[np.uint8]:
     fitting = (shape, shape[1:]) if shape[0] == 1 else (shape,)
     if mask.shape[:-1] in fitting and mask.shape[-1] in (3, 4):
         if (mask[..., 1:3] != mask[..., :1]).any():
-            raise ValueError("it has colours, where region numbers are needed")
+            raise ValueError(tr("it has colours, where region numbers are needed"))
         mask = mask[..., 0]
     if mask.shape not in fitting:
-        raise ValueError(f"its shape is {mask.shape}, and its scan's is {shape}")
+        raise ValueError(
+            tr("its shape is {found}, and its scan's is {shape}", found=mask.shape, shape=shape)
+        )
     if mask.max() == 65_535 and np.isin(mask, (0, 65_535)).all():
         mask = mask // 257  # white, as 8 bits have it
     numbers: NDArray[np.uint8] = np.nan_to_num(mask).astype(np.uint8)
     if (numbers != mask).any():
-        raise ValueError("its values are not whole numbers from 0 to 255")
+        raise ValueError(tr("its values are not whole numbers from 0 to 255"))
     return numbers.reshape(shape)

@@ -9,6 +9,7 @@ import numpy as np
 from natsort import natsorted, ns
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.scans.picture import read_picture
 from octcadx.scans.tiff import read_tiff
 from octcadx.scans.volume import Volume, check_size
@@ -47,40 +48,58 @@ def frame_files(folder: Path) -> list[Path]:
 
 def _read_file(path: Path) -> Volume:
     if not path.exists():
-        raise UserError(f"{path}: there is no such file or folder.")
+        raise UserError(tr("{path}: there is no such file or folder.", path=path))
     reader = READERS.get(path.suffix.lower())
     if reader is None:
-        raise UserError(f"{path}: not a TIFF, PNG or JPEG file.")
+        raise UserError(tr("{path}: not a TIFF, PNG or JPEG file.", path=path))
     try:
         if path.stat().st_size == 0:
-            raise ValueError("the file is empty")
+            raise ValueError(tr("the file is empty"))
         volume = reader(path)
         frames = volume.frames
         if frames.dtype.kind not in "uif":
-            raise ValueError(f"its pixels are {frames.dtype} values, not grey levels")
+            raise ValueError(
+                tr("its pixels are {dtype} values, not grey levels", dtype=frames.dtype)
+            )
         if frames.dtype.kind == "f" and not np.isfinite(frames).all():
-            raise ValueError("some of its pixels are NaN or infinite")
+            raise ValueError(tr("some of its pixels are NaN or infinite"))
     except Exception as error:  # each decoder has its own family of errors
         cause = getattr(error, "strerror", None) or error
-        raise UserError(f"{path}: cannot be read: {cause}.") from error
+        raise UserError(tr("{path}: cannot be read: {cause}.", path=path, cause=cause)) from error
     return replace(volume, frames=np.ascontiguousarray(frames, frames.dtype.newbyteorder("=")))
 
 
 def _read_folder(folder: Path) -> Volume:
     files = frame_files(folder)
     if not files:
-        raise UserError(f"{folder}: the folder holds no TIFF, PNG or JPEG frames.")
+        raise UserError(
+            tr("{folder}: the folder holds no TIFF, PNG or JPEG frames.", folder=folder)
+        )
     first = _read_file(files[0])
     try:
         check_size(len(files), *first.frames.shape[1:])
     except ValueError as error:
-        raise UserError(f"{folder}: cannot be read: {error}.") from error
+        raise UserError(
+            tr("{folder}: cannot be read: {error}.", folder=folder, error=error)
+        ) from error
     frames = []
     for file in files:
         stack = (first if file == files[0] else _read_file(file)).frames
         if len(stack) > 1:
-            raise UserError(f"{file}: has {len(stack)} frames, so its folder is not one volume.")
+            raise UserError(
+                tr(
+                    "{file}: has {count} frames, so its folder is not one volume.",
+                    file=file,
+                    count=len(stack),
+                )
+            )
         if stack.shape != first.frames.shape or stack.dtype != first.frames.dtype:
-            raise UserError(f"{file}: differs from {files[0].name} in size, bit depth or colour.")
+            raise UserError(
+                tr(
+                    "{file}: differs from {name} in size, bit depth or colour.",
+                    file=file,
+                    name=files[0].name,
+                )
+            )
         frames.append(stack[0])
     return replace(first, frames=np.stack(frames))

@@ -9,6 +9,7 @@ import numpy as np
 import tifffile
 from tifffile import PHOTOMETRIC
 
+from octcadx.language import later, tr
 from octcadx.scans.volume import Pixels, Volume, check_size, to_grey
 
 _MICROMETRES = {"um": 1.0, "micron": 1.0, "µm": 1.0, "\\u00B5m": 1.0, "mm": 1e3, "cm": 1e4}
@@ -35,7 +36,9 @@ def read_tiff(path: Path) -> Volume:
         levels = [level for series in tiff.series for level in series.levels]
         stacks = [level for level in levels if not level.keyframe.is_reduced]
         if len({(s.keyframe.imagelength, s.keyframe.imagewidth, s.dtype) for s in stacks}) != 1:
-            raise ValueError("its pages differ in size or bit depth, so they are not one volume")
+            raise ValueError(
+                tr("its pages differ in size or bit depth, so they are not one volume")
+            )
         page = stacks[0].keyframe
         count = sum(_frame_count(series) for series in stacks)
         check_size(count, page.imagelength, page.imagewidth)
@@ -57,7 +60,7 @@ def _check_complete(tiff: Any) -> None:
         link = tiff.filehandle.read(tiff.tiff.offsetsize)
         if len(link) == tiff.tiff.offsetsize and not struct.unpack(tiff.tiff.offsetformat, link)[0]:
             return
-    raise ValueError("it is cut short or damaged: some of its pages are missing")
+    raise ValueError(tr("it is cut short or damaged: some of its pages are missing"))
 
 
 def _axes(series: Any) -> str:
@@ -70,9 +73,10 @@ def _frame_count(series: Any) -> int:
     sizes = zip(_axes(series), series.shape, strict=True)
     stacked = [(axis, size) for axis, size in sizes if axis not in "YXS" and size > 1]
     if len(stacked) > 1 or any(axis == "C" and size <= _MOST_CHANNELS for axis, size in stacked):
-        names = {"C": "channels", "T": "time points"}
-        found = " and ".join(f"{size} {names.get(axis, 'slices')}" for axis, size in stacked)
-        raise ValueError(f"it has {found}; save one stack of grey frames")
+        names = {"C": later("{count} channels"), "T": later("{count} time points")}
+        slices = later("{count} slices")
+        found = tr(" and ").join(tr(names.get(axis, slices), count=size) for axis, size in stacked)
+        raise ValueError(tr("it has {found}; save one stack of grey frames", found=found))
     return math.prod(size for _, size in stacked)
 
 
@@ -84,7 +88,7 @@ def _frames(series: Any) -> Pixels:
     if page.photometric == PHOTOMETRIC.PALETTE:
         pixels = to_grey(page.colormap.T)[pixels]
     elif page.photometric == PHOTOMETRIC.SEPARATED:
-        raise ValueError("it is in printing colours (CMYK); save it as grey")
+        raise ValueError(tr("it is in printing colours (CMYK); save it as grey"))
     elif "S" in axes:
         pixels = to_grey(np.moveaxis(pixels, axes.index("S"), -1))
     if page.photometric == PHOTOMETRIC.MINISWHITE:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from octcadx.language import later, tr
+
 Pixels = NDArray[Any]
 
 MAX_FRAMES = 2_000
@@ -36,14 +38,22 @@ class Volume:
 def check_size(frames: int, rows: int, columns: int) -> None:
     """Refuse an oversized scan from its header, before memory is taken."""
     if frames * rows * columns == 0:
-        raise ValueError("it holds no pixels")
-    for count, limit, what in (
-        (frames, MAX_FRAMES, "frames"),
-        (rows * columns, MAX_FRAME_PIXELS, "pixels in a frame"),
-        (frames * rows * columns, MAX_VOLUME_PIXELS, "pixels"),
+        raise ValueError(tr("it holds no pixels"))
+    for count, limit, words in (
+        (frames, MAX_FRAMES, later("it has {count:,} frames, and the limit is {limit:,}")),
+        (
+            rows * columns,
+            MAX_FRAME_PIXELS,
+            later("it has {count:,} pixels in a frame, and the limit is {limit:,}"),
+        ),
+        (
+            frames * rows * columns,
+            MAX_VOLUME_PIXELS,
+            later("it has {count:,} pixels, and the limit is {limit:,}"),
+        ),
     ):
         if count > limit:
-            raise ValueError(f"it has {count:,} {what}, and the limit is {limit:,}")
+            raise ValueError(tr(words, count=count, limit=limit))
 
 
 def to_grey(samples: Pixels) -> Pixels:

@@ -8,11 +8,18 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict
 
 from octcadx.imaging.inputs import Input, InputKind, Scaling
+from octcadx.language import later, tr
 from octcadx.study.config import Method, Task
 from octcadx.study.patients import patient_key
 from octcadx.study.scans import Scan
 
 Role = Literal["verdict", "segmentation", "pretrained"]
+_AMOUNTS = {  # of real data, and of synthetic
+    "patches": (later("{count:,} labels"), later("{count:,} synthetic labels")),
+    "volumes": (later("{count:,} volumes"), later("{count:,} synthetic volumes")),
+    "segmentation": (later("{count:,} masks"), later("{count:,} synthetic masks")),
+    "pretrained": (later("{count:,} crops"), later("{count:,} synthetic crops")),
+}
 
 
 class Seen(BaseModel):
@@ -110,28 +117,35 @@ class Card(BaseModel):
 
     @property
     def origin(self) -> str:
-        return self.parent or ("published" if self.published else "random")
+        return self.parent or (tr("published") if self.published else tr("random"))
 
     @property
     def summary(self) -> str:
-        synthetic, count = "synthetic " * self.synthetic, sum(self.fitted_labels.values())
-        origin = f", from {self.parent}" if self.parent else ""
         if self.role == "pretrained":
-            done = f"Pre-trained by {self.task} on {self.fitted_tiles:,} {synthetic}crops"
-            return f"{done}{origin}. It gives no verdict: fine-tune from it."
-        what = {"volumes": "volumes", "segmentation": "masks"}.get(self.task, "labels")
-        checked = "too few patients to check or calibrate it"
+            data = tr(_AMOUNTS["pretrained"][self.synthetic], count=self.fitted_tiles)
+            words = later("Pre-trained by {method} on {data}.")
+            if self.parent:
+                words = later("Pre-trained by {method} on {data}, from {parent}.")
+            done = tr(words, method=self.task, data=data, parent=self.parent)
+            return " ".join([done, tr("It gives no verdict: fine-tune from it.")])
+        data = tr(_AMOUNTS[self.task][self.synthetic], count=sum(self.fitted_labels.values()))
+        checked = tr("too few patients to check or calibrate it")
         if self.validation_accuracy is not None:
-            checked = f"{self.validation_accuracy:.0%} right on held-back patients"
+            checked = tr(
+                "{accuracy:.0%} right on held-back patients", accuracy=self.validation_accuracy
+            )
         elif "iou" in self.validation:
-            checked = f"IoU {self.validation['iou']:.2f} on held-back patients"
+            checked = tr("IoU {iou:.2f} on held-back patients", iou=self.validation["iou"])
         elif self.role == "segmentation":
-            checked = "too few patients to check it"
-        fitted = f"Fitted to {count:,} {synthetic}{what}{origin}"
-        return f"{fitted}; {checked}. {self.blind_spot}".strip()
+            checked = tr("too few patients to check it")
+        words = later("Fitted to {data}; {checked}.")
+        if self.parent:
+            words = later("Fitted to {data}, from {parent}; {checked}.")
+        fitted = tr(words, data=data, parent=self.parent, checked=checked)
+        return f"{fitted} {self.blind_spot}".strip()
 
     @property
     def blind_spot(self) -> str:
-        whole = "It judges a volume whole, so its patches share one risk."
-        unlearnt = f"It cannot recognise {', '.join(self.unlearnt)}."
+        whole = tr("It judges a volume whole, so its patches share one risk.")
+        unlearnt = tr("It cannot recognise {names}.", names=", ".join(self.unlearnt))
         return f"{whole * (self.task == 'volumes')} {unlearnt * bool(self.unlearnt)}".strip()

@@ -7,6 +7,7 @@ from datetime import datetime
 from dateutil import parser
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.study.database import timestamp
 from octcadx.study.patients import Split
 from octcadx.study.settings import Settings
@@ -25,17 +26,25 @@ def whole_number(cell: str, allowed: range, what: str, prefix: str = "") -> int:
     """`3`, `03`, `3.0`, `3,0` or `3E+00`, but not `3.000`, which may be three thousand."""
     match = re.fullmatch(rf"(?:{prefix})?(\d{{1,9}})(?:[.,]00?)?(?:e\+0+)?", plain(cell))
     if not match or int(match[1]) not in allowed:
-        raise UserError(f"the {what} '{cell}' is not a number from {allowed[0]} to {allowed[-1]}")
+        raise UserError(
+            tr(
+                "the {what} '{cell}' is not a number from {low} to {high}",
+                what=what,
+                cell=cell,
+                low=allowed[0],
+                high=allowed[-1],
+            )
+        )
     return int(match[1])
 
 
 def clock(cell: str) -> int | None:
-    return whole_number(cell, range(1, 13), "clock position", "c") if optional(cell) else None
+    return whole_number(cell, range(1, 13), tr("clock position"), "c") if optional(cell) else None
 
 
 def split(cell: str) -> Split | None:
     if optional(cell) and plain(cell) not in _SPLITS:
-        raise UserError(f"the split '{cell}' is neither train nor test")
+        raise UserError(tr("the split '{cell}' is neither train nor test", cell=cell))
     return _SPLITS.get(plain(cell))
 
 
@@ -63,10 +72,12 @@ def time(cell: str) -> str | None:
             return timestamp(readings.pop())
     except (ValueError, OverflowError, OSError):
         pass
-    raise UserError(f"the time '{cell}' is not one clear date. Write it as 2027-01-31 14:30")
+    raise UserError(
+        tr("the time '{cell}' is not one clear date. Write it as 2027-01-31 14:30", cell=cell)
+    )
 
 
 def patient(cell: str) -> str | None:
     if re.fullmatch(r"\d([.,]\d+)?e\+\d+", plain(cell)):
-        raise UserError(f"a spreadsheet has rounded the patient's id to {cell}")
+        raise UserError(tr("a spreadsheet has rounded the patient's id to {cell}", cell=cell))
     return optional(cell)

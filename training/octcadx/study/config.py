@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator,
 from pydantic.fields import FieldInfo
 
 from octcadx.imaging.inputs import InputKind
+from octcadx.language import later, tr
 
 Method = Literal[
     "ctl",
@@ -29,6 +30,15 @@ _MEANINGFUL_FOR: dict[str, tuple[Method, ...]] = {
     "temperature": ("ctl", "simclr"),
 }
 _METHODS_IN_3D = ("outpainting", "inpainting", "autoencoder")
+# The form shows the options and their choices by these names, so they need translations.
+_SHOWN = (
+    later("name"), later("backbone"), later("dimensions"), later("input_kind"), later("size"),
+    later("epochs"), later("batch"), later("learning_rate"), later("seed"), later("device"),
+    later("devices"), later("precision"), later("memory"), later("weights"),
+    later("allow_long"), later("mask"), later("hidden_share"), later("temperature"),
+    later("default"), later("quick"), later("paper"), later("auto"), later("full"),
+    later("mixed"), later("grey"), later("random"), later("central"),
+)  # fmt: skip
 
 
 def _option(description: str, default: object = None, **limits: Any) -> Any:
@@ -42,41 +52,51 @@ class _Config(BaseModel):
         frozen=True, extra="forbid", str_strip_whitespace=True, allow_inf_nan=False
     )
 
-    name: str = _option("The run's and its model's name; numbered if empty.", "", max_length=100)
-    start: str | None = _option("An earlier run's name, or 'published' or 'random' weights.")
+    name: str = _option(
+        later("The run's and its model's name; numbered if empty."), "", max_length=100
+    )
+    start: str | None = _option(later("An earlier run's name, or 'published' or 'random' weights."))
     backbone: str | None = _option(
-        "resnet18, resnet50, resnet101, vgg19_bn, efficientnet_b7, vit_small_patch16_224, or "
-        "another of timm's; in 3D, unet3d or unet3d_small."
+        later(
+            "resnet18, resnet50, resnet101, vgg19_bn, efficientnet_b7, vit_small_patch16_224, or "
+            "another of timm's; in 3D, unet3d or unet3d_small."
+        )
     )
-    dimensions: int | None = _option("2 for frames, 3 for volumes.", ge=2, le=3)
-    input_kind: InputKind | None = _option("What the network is shown.")
+    dimensions: int | None = _option(later("2 for frames, 3 for volumes."), ge=2, le=3)
+    input_kind: InputKind | None = _option(later("What the network is shown."))
     size: int | None = _option(
-        "A patch's side in the network's input, in pixels.", ge=64, le=1024, multiple_of=32
+        later("A patch's side in the network's input, in pixels."), ge=64, le=1024, multiple_of=32
     )
-    epochs: int | None = _option("Passes over the data.", ge=1, le=1_000_000)
-    batch: int | None = _option("Patches in a step, over all devices.", ge=2, le=65_536)
+    epochs: int | None = _option(later("Passes over the data."), ge=1, le=1_000_000)
+    batch: int | None = _option(later("Patches in a step, over all devices."), ge=2, le=65_536)
     learning_rate: float | None = _option(
-        "The encoder's highest rate; the other layers' follows it.", gt=0
+        later("The encoder's highest rate; the other layers' follows it."), gt=0
     )
-    seed: int = _option("Fixes all that is random.", 0, ge=0, lt=2**31)
+    seed: int = _option(later("Fixes all that is random."), 0, ge=0, lt=2**31)
     device: Literal["auto", "cpu", "cuda", "mps"] = _option(
-        "Where to train; 'auto' takes a GPU if there is one.", "auto"
+        later("Where to train; 'auto' takes a GPU if there is one."), "auto"
     )
-    devices: int = _option("How many GPUs, or CPU processes, share each batch.", 1, ge=1, le=64)
+    devices: int = _option(
+        later("How many GPUs, or CPU processes, share each batch."), 1, ge=1, le=64
+    )
     precision: Literal["auto", "full", "mixed"] = _option(
-        "'auto' mixes in 16-bit numbers where the hardware is faster with them.", "auto"
+        later("'auto' mixes in 16-bit numbers where the hardware is faster with them."), "auto"
     )
-    memory: float | None = _option("The GB that a batch may take; by default, what is free.", gt=0)
+    memory: float | None = _option(
+        later("The GB that a batch may take; by default, what is free."), gt=0
+    )
     weights: Path | None = _option(
-        "A folder with the published weights, for a computer with no network."
+        later("A folder with the published weights, for a computer with no network.")
     )
-    allow_long: bool = _option("Go ahead even if the run would take more than a day.", False)
+    allow_long: bool = _option(later("Go ahead even if the run would take more than a day."), False)
 
     @field_validator("name")
     @classmethod
     def _not_reserved(cls, name: str) -> str:
         if name in NOT_RUNS:
-            raise ValueError(f"'{name}' stands for starting weights, so it cannot name a run")
+            raise ValueError(
+                tr("'{name}' stands for starting weights, so it cannot name a run", name=name)
+            )
         return name
 
     @classmethod
@@ -92,11 +112,17 @@ class _Config(BaseModel):
 
 class FinetuneConfig(_Config):
     recipe: Literal["default", "quick", "paper"] = _option(
-        "'default' trains the network; 'quick' fits its last layer alone; 'paper' is as published.",
+        later(
+            "'default' trains the network; 'quick' fits its last layer alone; "
+            "'paper' is as published."
+        ),
         "default",
     )
     task: Task | None = _option(
-        "Learn from patch labels, volumes' pathology or masks. By default patches; volumes in 3D."
+        later(
+            "Learn from patch labels, volumes' pathology or masks. By default patches; "
+            "volumes in 3D."
+        )
     )
 
     @property
@@ -105,21 +131,26 @@ class FinetuneConfig(_Config):
 
 
 class PretrainConfig(_Config):
-    method: Method = _option("The task that needs no labels.", ...)
+    method: Method = _option(later("The task that needs no labels."), ...)
     recipe: Literal["default", "paper"] = _option(
-        "'default' has the settings that measured best; 'paper' is as published.", "default"
+        later("'default' has the settings that measured best; 'paper' is as published."), "default"
     )
-    mask: Literal["random", "central"] | None = _option("Up to ten boxes, or one.")
-    hidden_share: float | None = _option("The share of a crop that a mask hides.", gt=0, le=0.9)
-    temperature: float | None = _option("The contrastive loss's temperature.", gt=0)
+    mask: Literal["random", "central"] | None = _option(later("Up to ten boxes, or one."))
+    hidden_share: float | None = _option(
+        later("The share of a crop that a mask hides."), gt=0, le=0.9
+    )
+    temperature: float | None = _option(later("The contrastive loss's temperature."), gt=0)
 
     @model_validator(mode="after")
     def _fits_the_method(self) -> Self:
         for option, methods in _MEANINGFUL_FOR.items():
             if getattr(self, option) is not None and self.method not in methods:
-                raise ValueError(f"{option} is a setting of {' and '.join(methods)} only")
+                names = tr(" and ").join(methods)
+                raise ValueError(
+                    tr("{option} is a setting of {methods} only", option=tr(option), methods=names)
+                )
         if self.dimensions == 3 and not self.works_in_3d:
-            raise ValueError(f"only {', '.join(_METHODS_IN_3D)} work in 3D")
+            raise ValueError(tr("only {names} work in 3D", names=", ".join(_METHODS_IN_3D)))
         return self
 
     @property

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 
 FORMAT = 2
 _BUSY_SECONDS = 30
@@ -39,9 +40,11 @@ class Database:
     def bring_up_to_date(self) -> None:
         found = self.rows("PRAGMA user_version")[0][0]
         if found > FORMAT:
-            raise UserError(f"{self.file}: made by a later version of octcadx. Please upgrade.")
+            raise UserError(
+                tr("{file}: made by a later version of octcadx. Please upgrade.", file=self.file)
+            )
         if found < 1:
-            raise UserError(f"{self.file}: the file is empty or is not a study.")
+            raise UserError(tr("{file}: the file is empty or is not a study.", file=self.file))
         if found < FORMAT:
             with self.transaction() as sql:
                 _migrate(sql)
@@ -67,7 +70,9 @@ class Database:
     def _connect(self) -> Iterator[sqlite3.Connection]:
         # SQLite would otherwise make a new, empty file in its place.
         if not self.file.is_file():
-            raise UserError(f"{self.file}: the study's file is gone. Is its drive connected?")
+            raise UserError(
+                tr("{file}: the study's file is gone. Is its drive connected?", file=self.file)
+            )
         try:
             with closing(sqlite3.connect(self.file, _BUSY_SECONDS, isolation_level=None)) as sql:
                 sql.execute("PRAGMA foreign_keys = ON")
@@ -75,7 +80,9 @@ class Database:
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise  # our fault, not the user's
         except sqlite3.DatabaseError as error:
-            raise UserError(f"{self.file}: {error}. Nothing was changed.") from error
+            raise UserError(
+                tr("{file}: {error}. Nothing was changed.", file=self.file, error=error)
+            ) from error
 
 
 def timestamp(time: datetime) -> str:

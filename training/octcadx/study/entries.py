@@ -7,6 +7,7 @@ from pathlib import Path
 
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Window
+from octcadx.language import tr
 from octcadx.scans.names import identify
 from octcadx.study import patients
 from octcadx.study.labels import Answer, write_answers
@@ -72,8 +73,14 @@ def _refuse_contradictions(entries: Sequence[Entry]) -> None:
             with refusing(entry.claim.origin):
                 if plain(str(other := getattr(earlier, field))) != plain(str(value)):
                     raise UserError(
-                        f"the {field} is {value}, but the same pixels have the {field} {other} "
-                        f"in {earlier.origin}"
+                        tr(
+                            "the {field} is {value}, "
+                            "but the same pixels have the {field} {other} in {origin}",
+                            field=field,
+                            value=value,
+                            other=other,
+                            origin=earlier.origin,
+                        )
                     )
 
 
@@ -83,7 +90,7 @@ def _patient(study: Study, sql: sqlite3.Connection, entry: Entry) -> str:
     guess = identify(entry.claim.path, study.settings.name_patterns).patient
     if name := entry.claim.patient or known or guess:
         return name
-    raise UserError("a split needs a patient")
+    raise UserError(tr("a split needs a patient"))
 
 
 def _write_scan(
@@ -102,7 +109,11 @@ def _write_scan(
     if patient:
         if stated and known != patient_key(patient):
             raise UserError(
-                f"the patient is {patient}, but the study has these pixels as {known}'s"
+                tr(
+                    "the patient is {patient}, but the study has these pixels as {known}'s",
+                    patient=patient,
+                    known=known,
+                )
             )
         give_patient(sql, scan, patient, stated=claim.patient is not None)
     sql.execute(
@@ -128,7 +139,9 @@ def _write_label(
         return
     # Lesions are local, so a volume's label says nothing of any one patch.
     if label in NON_CLASSES:
-        raise UserError(f"a volume's label is its pathology, which cannot be '{label}'")
+        raise UserError(
+            tr("a volume's label is its pathology, which cannot be '{label}'", label=label)
+        )
     was = sql.execute("SELECT diagnosis FROM pathology WHERE scan = ?", (scan,)).fetchone()
     if was and was[0] != label:
         study.database.record(sql, "pathology", scan=scan, was=was[0], now=label)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from octcadx.errors import UserError, describe
+from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.finding import Paths, as_paths, find_scans
 from octcadx.scans.reading import read_volume
@@ -39,13 +40,19 @@ def import_scans(study: Study, paths: Paths, progress: Progress = silent) -> Imp
             result.failures.append(describe(error))
             continue
         if not found:
-            result.failures.append(f"{path}: the folder holds no TIFF, PNG or JPEG scans.")
+            result.failures.append(
+                tr("{path}: the folder holds no TIFF, PNG or JPEG scans.", path=path)
+            )
         claims += [Claim(scan, str(scan)) for scan in found]
     entries = _read(claims, result, progress)
     for entry in entries:
         if entry.claim.path.is_dir():
             result.notes.append(
-                f"{entry.claim.path}: read as one volume of {entry.shape[0]} frames."
+                tr(
+                    "{path}: read as one volume of {count} frames.",
+                    path=entry.claim.path,
+                    count=entry.shape[0],
+                )
             )
     if settings.ready_cut:
         entries = _with_folder_labels(study, entries)
@@ -59,10 +66,18 @@ def import_table(
     rows = read_table(Path(table), ("path", "patient"))
     columns = {column for row in rows for column in row.cells if column}
     if {"frame", "patch"} <= columns:
-        raise UserError(f"{table}: it has a row to a patch. Import it as patch labels.")
+        raise UserError(
+            tr("{table}: it has a row to a patch. Import it as patch labels.", table=table)
+        )
     result = Imported()
     if others := sorted(columns - set(_COLUMNS)):
-        result.notes.append(f"{table}: these columns were not read: {', '.join(others)}.")
+        result.notes.append(
+            tr(
+                "{table}: these columns were not read: {names}.",
+                table=table,
+                names=", ".join(others),
+            )
+        )
     claims = [_claim(study, row) for row in rows]
     return _write(study, _read(claims, result, progress), result)
 
@@ -82,7 +97,7 @@ def _claim(study: Study, row: Row) -> Claim:
 
 def _read(claims: Sequence[Claim], result: Imported, progress: Progress) -> list[Entry]:
     entries = []
-    for claim in tracked(claims, "Reading scans", progress):
+    for claim in tracked(claims, tr("Reading scans"), progress):
         try:
             volume = read_volume(claim.path)
             entries.append(Entry(claim, volume.digest, volume.frames.shape, volume.synthetic))
@@ -110,7 +125,13 @@ def _write(study: Study, entries: Sequence[Entry], result: Imported) -> Imported
     first: dict[int, Path] = {}
     for scan, entry in zip(scans, entries, strict=True):
         if (twin := first.setdefault(scan, entry.claim.path)) != entry.claim.path:
-            result.notes.append(f"{entry.claim.path}: the same pixels as {twin}, so one scan.")
+            result.notes.append(
+                tr(
+                    "{path}: the same pixels as {twin}, so one scan.",
+                    path=entry.claim.path,
+                    twin=twin,
+                )
+            )
     result.scans = list(first)
     result.labels = len({entry.digest for entry in entries if entry.claim.label})
     return result

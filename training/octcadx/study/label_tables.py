@@ -11,6 +11,7 @@ from typing import NamedTuple, cast, get_args
 from octcadx.errors import UserError
 from octcadx.files import write_new
 from octcadx.imaging.grid import Grid, Window
+from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
@@ -46,7 +47,7 @@ def export_labels(study: Study, table: str | os.PathLike[str]) -> int:
     """Write every label, in the order that they were given. Returns how many there are."""
     labels = sorted(study.labels.all(), key=lambda label: label.action)
     if not labels:
-        raise UserError(f"{study.folder}: there are no labels to export.")
+        raise UserError(tr("{folder}: there are no labels to export.", folder=study.folder))
     scans, folder = {scan.id: scan for scan in study.scans.all()}, Path(table).resolve().parent
     paths = {number: _relative(scan.path, folder) for number, scan in scans.items()}
     rows = (
@@ -69,7 +70,7 @@ def import_patch_labels(
     for row in read_table(Path(table), _NEEDED):
         by_scan[row["path"], row["digest"].lower()].append(row)
     result, found = Imported(), dict[tuple[int, Window], tuple[int, Answer, _Source]]()
-    for (_, digest), rows in tracked(by_scan.items(), "Reading scans", progress):
+    for (_, digest), rows in tracked(by_scan.items(), tr("Reading scans"), progress):
         with refusing(rows[0].origin):
             path = rows[0].path
         try:
@@ -85,18 +86,26 @@ def import_patch_labels(
                     answer = Answer(scan.id, _window(row, grid), label)
                     first = found.setdefault(answer[:2], (row.line, answer, _source(row)))
                     if first[1] != answer:
-                        raise UserError("an earlier row gives this patch another label")
+                        raise UserError(tr("an earlier row gives this patch another label"))
     result.scans = list(dict.fromkeys(result.scans))
     replaced, outdated = _write(study, [given[1:] for given in sorted(found.values())])
     result.labels = len(found) - outdated
     if replaced:
         result.notes.append(
-            f"{table}: {replaced} labels were replaced. Undo takes the import back."
+            tr(
+                "{table}: {replaced} labels were replaced. Undo takes the import back.",
+                table=table,
+                replaced=replaced,
+            )
         )
     if outdated:
         result.notes.append(
-            f"{table}: {outdated} rows are older than the study's own answers, which stay. "
-            "To overrule those, import it without its time column."
+            tr(
+                "{table}: {outdated} rows are older than the study's own answers, which stay. "
+                "To overrule those, import it without its time column.",
+                table=table,
+                outdated=outdated,
+            )
         )
     return result
 
@@ -117,9 +126,11 @@ def _find(study: Study, path: Path, digest: str | None) -> tuple[Scan, Volume]:
         return scan, study.scans.read(scan)
     volume = read_volume(path)
     if digest not in (None, volume.digest):
-        raise UserError(f"{path}: not the pixels that these labels were given to.")
+        raise UserError(tr("{path}: not the pixels that these labels were given to.", path=path))
     if (scan := study.scans.with_digest(volume.digest)) is None:
-        raise UserError(f"{path}: not in the study. Import the scan before its labels.")
+        raise UserError(
+            tr("{path}: not in the study. Import the scan before its labels.", path=path)
+        )
     return scan, volume
 
 
@@ -130,8 +141,13 @@ def _window(row: Row, grid: Grid) -> Window:
         stated = cells.optional(row[column])
         if stated and cells.whole_number(stated, range(10**9), column) != here:
             raise UserError(
-                f"the patch's {column} is {stated}, but {here} in this study, whose window or "
-                "stride may differ"
+                tr(
+                    "the patch's {column} is {stated}, but {here} in this study, "
+                    "whose window or stride may differ",
+                    column=column,
+                    stated=stated,
+                    here=here,
+                )
             )
     return window
 
@@ -139,7 +155,9 @@ def _window(row: Row, grid: Grid) -> Window:
 def _source(row: Row) -> _Source:
     how = plain(cells.optional(row["how"]) or "given")
     if how not in get_args(How):
-        raise UserError(f"'{row['how']}' is not one of {', '.join(get_args(How))}")
+        raise UserError(
+            tr("'{how}' is not one of {names}", how=row["how"], names=", ".join(get_args(How)))
+        )
     return _Source(row["author"] or None, cells.time(row["time"]), cast(How, how))
 
 

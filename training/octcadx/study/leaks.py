@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from octcadx.errors import UserError
+from octcadx.language import later, tr
 from octcadx.scans.names import identify
 from octcadx.study.models import Model
 from octcadx.study.patients import patient_key
@@ -42,9 +43,15 @@ def refuse_leaks(study: Study, model: Model) -> None:
     doubtful = doubtful_scans(study.settings, scans)
     for scan in scans:
         if scan.split == "test" and model.card.seen.includes(scan):
-            whose = f"is test patient {scan.patient}'s. Train a new model"
+            words = later(
+                "{path}: '{model}' has seen this scan, which is test patient {patient}'s. "
+                "Train a new model."
+            )
         elif scan in doubtful and model.card.seen.has_pixels(scan):
-            whose = "may be a test patient's. Say whose it is, or train a new model"
+            words = later(
+                "{path}: '{model}' has seen this scan, which may be a test patient's. "
+                "Say whose it is, or train a new model."
+            )
         else:
             continue
-        raise UserError(f"{scan.path}: '{model.name}' has seen this scan, which {whose}.")
+        raise UserError(tr(words, path=scan.path, model=model.name, patient=scan.patient))

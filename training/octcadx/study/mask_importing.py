@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.mask_files import MASK_SUFFIXES, mask_name, read_mask
 from octcadx.scans.reading import visible_entries
@@ -33,17 +34,19 @@ def import_masks(
         if file.suffix.lower() in MASK_SUFFIXES:
             files[plain(file.stem)].append(file)
     if not files:
-        raise UserError(f"{folder}: the folder holds no TIFF, PNG, .npy or .npz masks.")
+        raise UserError(
+            tr("{folder}: the folder holds no TIFF, PNG, .npy or .npz masks.", folder=folder)
+        )
 
     result, packed, blank = Imported(), {}, 0
     regions: set[int] = set()
-    for name in tracked(files, "Reading masks", progress):
+    for name in tracked(files, tr("Reading masks"), progress):
         try:
             scan, file = _only_pair(scans[name], files[name])
             frames = study.scans.read(scan).frames
             mask = read_mask(file, frames.shape)
             if (mask == frames).all():
-                raise UserError(f"{file}: this is the scan itself, not its mask.")
+                raise UserError(tr("{file}: this is the scan itself, not its mask.", file=file))
         except UserError as error:
             result.failures.append(str(error))
             continue
@@ -60,8 +63,11 @@ def import_masks(
     result.scans, result.labels = list(packed), sum(map(len, packed.values()))
     if blank:
         result.notes.append(
-            f"{blank} blank frames stay unknown. If they were checked and hold nothing, import "
-            "again with blank frames as background."
+            tr(
+                "{blank} blank frames stay unknown. If they were checked and hold nothing, "
+                "import again with blank frames as background.",
+                blank=blank,
+            )
         )
     return result
 
@@ -74,7 +80,17 @@ def _has_region(study: Study, number: int) -> bool:
 
 def _only_pair(scans: list[Scan], files: list[Path]) -> tuple[Scan, Path]:
     if len(files) > 1:
-        raise UserError(f"{files[0]}: {files[1].name} is a mask of the same scan. Keep one.")
-    if len(scans) != 1:
-        raise UserError(f"{files[0]}: the study has {len(scans) or 'no'} scans of this name.")
+        raise UserError(
+            tr(
+                "{file}: {other} is a mask of the same scan. Keep one.",
+                file=files[0],
+                other=files[1].name,
+            )
+        )
+    if not scans:
+        raise UserError(tr("{file}: the study has no scans of this name.", file=files[0]))
+    if len(scans) > 1:
+        raise UserError(
+            tr("{file}: the study has {count} scans of this name.", file=files[0], count=len(scans))
+        )
     return scans[0], files[0]

@@ -9,6 +9,7 @@ from safetensors import SafetensorError, numpy, safe_open
 
 from octcadx.errors import UserError
 from octcadx.files import write_new
+from octcadx.language import tr
 from octcadx.study.card import Card
 from octcadx.study.config import RUN_CONFIG
 from octcadx.study.models import Model
@@ -37,7 +38,7 @@ def export_model(study: Study, file: str | os.PathLike[str], model: str | None =
     try:
         tensors = numpy.load_file(chosen.weights)
     except (SafetensorError, OSError) as error:
-        raise UserError(f"{chosen.weights}: missing or damaged.") from error
+        raise UserError(tr("{file}: missing or damaged.", file=chosen.weights)) from error
     write_new(Path(file), numpy.save(tensors, {_KEY: header.model_dump_json()}))
     return chosen
 
@@ -45,7 +46,13 @@ def export_model(study: Study, file: str | os.PathLike[str], model: str | None =
 def import_model(study: Study, file: str | os.PathLike[str]) -> Model:
     """Add an exported model to the study's list. It gives no verdict until it is made active."""
     if Path(file).stat().st_size > MAX_MODEL_BYTES:
-        raise UserError(f"{file}: a model may have at most {MAX_MODEL_BYTES:,} bytes.")
+        raise UserError(
+            tr(
+                "{file}: a model may have at most {limit:,} bytes.",
+                file=file,
+                limit=MAX_MODEL_BYTES,
+            )
+        )
     try:
         with safe_open(file, "numpy") as opened:
             header = _Header.model_validate_json((opened.metadata() or {})[_KEY])
@@ -55,13 +62,22 @@ def import_model(study: Study, file: str | os.PathLike[str]) -> Model:
         weights = numpy.save(numpy.load_file(file))
     except (SafetensorError, KeyError, TypeError, ValidationError) as error:
         raise UserError(
-            f"{file}: not an exported model, damaged, or from a later version."
+            tr("{file}: not an exported model, damaged, or from a later version.", file=file)
         ) from error
     if not _PLAIN_BACKBONE.fullmatch(card.backbone):
-        raise UserError(f"{file}: '{card.backbone}' is not a backbone's name.")
+        raise UserError(
+            tr("{file}: '{backbone}' is not a backbone's name.", file=file, backbone=card.backbone)
+        )
     here = _window(study.settings)
     if card.role != "pretrained" and header.window and here and header.window != here:
-        raise UserError(f"{file}: its patches are {header.window} pixels wide, and these {here}.")
+        raise UserError(
+            tr(
+                "{file}: its patches are {window} pixels wide, and these {here}.",
+                file=file,
+                window=header.window,
+                here=here,
+            )
+        )
     if card.role == "verdict":
         card = _in_the_terms_of(study.settings, card, Path(file))
     return study.models.adopt(config, card, weights)
@@ -76,9 +92,22 @@ def _in_the_terms_of(settings: Settings, card: Card, file: Path) -> Card:
     ours = {plain(name): name for name in settings.classes}
     for name in card.classes:
         if plain(name) not in ours:
-            raise UserError(f"{file}: its class '{name}' is not one of {', '.join(ours.values())}.")
+            raise UserError(
+                tr(
+                    "{file}: its class '{name}' is not one of {names}.",
+                    file=file,
+                    name=name,
+                    names=", ".join(ours.values()),
+                )
+            )
         if (name in card.high_risk) != settings.is_high_risk(name):
-            raise UserError(f"{file}: it and this study differ on whether '{name}' is high-risk.")
+            raise UserError(
+                tr(
+                    "{file}: it and this study differ on whether '{name}' is high-risk.",
+                    file=file,
+                    name=name,
+                )
+            )
     classes = tuple(ours[plain(name)] for name in card.classes)
     return card.model_copy(
         update={

@@ -13,6 +13,7 @@ from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.errors import UserError
 from octcadx.files import write_whole
+from octcadx.language import later, tr
 from octcadx.study.card import Card, Role
 from octcadx.study.config import RunConfig
 from octcadx.study.database import Database
@@ -20,13 +21,15 @@ from octcadx.study.runs import Cancelled, Run
 
 _CARD, _WEIGHTS = "card.json", "weights.safetensors"
 _NONE_YET = {
-    "verdict": "there is no model yet. Label some patches, and fine-tune.",
-    "segmentation": "there is no segmentation model yet. Paint or import masks, and fine-tune.",
+    "verdict": later("{study}: there is no model yet. Label some patches, and fine-tune."),
+    "segmentation": later(
+        "{study}: there is no segmentation model yet. Paint or import masks, and fine-tune."
+    ),
 }
 _WHAT_IT_DOES = {
-    "verdict": "gives verdicts, and does not segment.",
-    "segmentation": "segments, and gives no verdict.",
-    "pretrained": "is only pre-trained. Fine-tune from it first.",
+    "verdict": later("'{name}' gives verdicts, and does not segment."),
+    "segmentation": later("'{name}' segments, and gives no verdict."),
+    "pretrained": later("'{name}' is only pre-trained. Fine-tune from it first."),
 }
 
 
@@ -48,7 +51,9 @@ class Model:
         try:
             return Card.model_validate_json(file.read_bytes())
         except (OSError, ValidationError) as error:
-            raise UserError(f"{file}: missing, damaged, or from a later version.") from error
+            raise UserError(
+                tr("{file}: missing, damaged, or from a later version.", file=file)
+            ) from error
 
 
 class Models:
@@ -69,16 +74,29 @@ class Models:
             if (model.active and model.role == role) if name is None else model.name == name:
                 return model
         if name is None and (idle := [model.name for model in models if model.role == role]):
-            raise UserError(f"{study}: no model is active. Make '{idle[-1]}' active, or name it.")
+            raise UserError(
+                tr(
+                    "{study}: no model is active. Make '{name}' active, or name it.",
+                    study=study,
+                    name=idle[-1],
+                )
+            )
         if name is None:
-            raise UserError(f"{study}: {_NONE_YET[role]}")
-        names = ", ".join(model.name for model in models) or "none"
-        raise UserError(f"{study}: no model is named '{name}'. It has: {names}.")
+            raise UserError(tr(_NONE_YET[role], study=study))
+        names = ", ".join(model.name for model in models) or tr("none")
+        raise UserError(
+            tr(
+                "{study}: no model is named '{name}'. It has: {names}.",
+                study=study,
+                name=name,
+                names=names,
+            )
+        )
 
     def working_as(self, role: Role, name: str | None = None) -> Model:
         model = self.get(name, role)
         if model.role != role:
-            raise UserError(f"'{model.name}' {_WHAT_IT_DOES[model.role]}")
+            raise UserError(tr(_WHAT_IT_DOES[model.role], name=model.name))
         return model
 
     def add(self, run: Run, card: Card, weights: bytes, message: str) -> Model:
@@ -105,7 +123,7 @@ class Models:
     def activate(self, name: str) -> None:
         model = self.get(name)
         if model.role == "pretrained":
-            raise UserError(f"'{name}' {_WHAT_IT_DOES[model.role]}")
+            raise UserError(tr(_WHAT_IT_DOES[model.role], name=name))
         with self._database.transaction() as sql:
             self._database.record(sql, "activate", model=model.id)
             sql.execute("UPDATE models SET active = 0 WHERE role = ?", (model.role,))

@@ -11,6 +11,7 @@ import tifffile
 
 from octcadx.errors import UserError
 from octcadx.files import write_new
+from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.study.leaks import doubtful_scans
 from octcadx.study.study import Study
@@ -32,18 +33,20 @@ def export_patches(
     """Write `train/CLASS/` and `test/CLASS/` under a new folder, and `table.csv`."""
     folder, settings, labels = Path(folder), study.settings, defaultdict(list)
     if folder.exists() and any(folder.iterdir()):  # patches of an earlier export may be outdated
-        raise UserError(f"{folder}: not empty. Choose a new folder.")
+        raise UserError(tr("{folder}: not empty. Choose a new folder.", folder=folder))
     for label in study.labels.all():
         if label.answer in settings.classes:
             labels[label.scan].append(label)
     if not labels:
-        raise UserError(f"{study.folder}: no patch is labelled with a class.")
+        raise UserError(tr("{folder}: no patch is labelled with a class.", folder=study.folder))
     scans, result, rows = study.scans.all(), Exported(), []
     doubtful = doubtful_scans(settings, scans)
     folders = {name: _folder_name(name, place) for place, name in enumerate(settings.classes)}
-    for scan in tracked([scan for scan in scans if scan.id in labels], "Cutting", progress):
+    for scan in tracked([scan for scan in scans if scan.id in labels], tr("Cutting"), progress):
         if scan in doubtful:
-            result.notes.append(f"{scan.path}: left out, as it may be a test patient's.")
+            result.notes.append(
+                tr("{path}: left out, as it may be a test patient's.", path=scan.path)
+            )
             continue
         try:
             frames = study.scans.read(scan).frames

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.text import plain
 
 Split = Literal["train", "test"]
@@ -26,7 +27,13 @@ def state_split(sql: sqlite3.Connection, name: str, split: Split) -> None:
     key = patient_key(name)
     known = sql.execute("SELECT split FROM patients WHERE key = ? AND settled", (key,)).fetchone()
     if known and known[0] != split:
-        raise UserError(f"patient {name} is already a {known[0]} patient, and cannot change sides")
+        raise UserError(
+            tr(
+                "patient {name} is already a {split} patient, and cannot change sides",
+                name=name,
+                split=known[0],
+            )
+        )
     sql.execute(
         "INSERT INTO patients VALUES (?, ?, ?, 0, 1) "
         "ON CONFLICT DO UPDATE SET split = excluded.split, drawn = 0, settled = 1",

@@ -11,20 +11,30 @@ from typing import Literal
 from filelock import FileLock, Timeout
 
 from octcadx.errors import UserError, describe
+from octcadx.language import later, tr
 from octcadx.progress import Progress, Step
 from octcadx.study.config import RUN_CONFIG, RunConfig
 from octcadx.study.database import Database
 
 State = Literal["waiting", "running", "finished", "cancelled", "failed", "interrupted", "held"]
+_STATES: dict[State, str] = {
+    "waiting": later("waiting"),
+    "running": later("running"),
+    "finished": later("finished"),
+    "cancelled": later("cancelled"),
+    "failed": later("failed"),
+    "interrupted": later("interrupted"),
+    "held": later("held"),
+}
 _LIVE = "state IN ('waiting', 'running')"
-_DIED = "Training stopped unexpectedly, perhaps for lack of memory. It can be resumed."
+_DIED = later("Training stopped unexpectedly, perhaps for lack of memory. It can be resumed.")
 _START_UP_SECONDS = 60
 _QUEUE_POLL_SECONDS = 0.5
 
 
 class Cancelled(UserError):
     def __init__(self) -> None:
-        super().__init__("The run was cancelled.")
+        super().__init__(tr("The run was cancelled."))
 
 
 class Held(UserError):
@@ -42,6 +52,10 @@ class Run:
     @property
     def name(self) -> str:
         return self.config.name or f"{self.config.title}-{self.id}"
+
+    @property
+    def state_in_words(self) -> str:
+        return tr(_STATES[self.state])
 
     @property
     def ended(self) -> bool:
@@ -97,9 +111,9 @@ class Runs:
         live = {run.name for run in self.all() if not run.ended}
         with self._database.transaction() as sql:
             if sql.execute("SELECT 1 FROM models WHERE name = ?", (config.name,)).fetchone():
-                raise UserError(f"There is already a model named '{config.name}'.")
+                raise UserError(tr("There is already a model named '{name}'.", name=config.name))
             if config.name in live:
-                raise UserError(f"There is already a run named '{config.name}'.")
+                raise UserError(tr("There is already a run named '{name}'.", name=config.name))
             action = self._database.record(sql, "run")
             (run_id,) = sql.execute(
                 "INSERT INTO runs (action, config, state) VALUES (?, ?, 'waiting') RETURNING id",
@@ -122,8 +136,15 @@ class Runs:
         runs = self.all()
         if found := [r for r in runs if r.name == name] or [r for r in runs if str(r.id) == name]:
             return found[-1]
-        names = ", ".join(run.name for run in runs) or "none"
-        raise UserError(f"{self._database.file.parent}: no run is named '{name}'. It has: {names}.")
+        names = ", ".join(run.name for run in runs) or tr("none")
+        raise UserError(
+            tr(
+                "{study}: no run is named '{name}'. It has: {names}.",
+                study=self._database.file.parent,
+                name=name,
+                names=names,
+            )
+        )
 
     def interrupted_twin(self, config: RunConfig) -> Run | None:
         """A killed run with these very settings, if the study's data has not changed since."""
@@ -140,7 +161,13 @@ class Runs:
         with self._database.transaction() as sql:
             query = f"UPDATE runs SET state = 'waiting', message = '' WHERE id = ? AND NOT {_LIVE}"
             if not sql.execute(f"{query} AND state != 'finished'", (run.id,)).rowcount:
-                raise UserError(f"'{run.name}' is {run.state}, so there is nothing to resume.")
+                raise UserError(
+                    tr(
+                        "'{name}' is {state}, so there is nothing to resume.",
+                        name=run.name,
+                        state=run.state_in_words,
+                    )
+                )
             run.folder.mkdir(parents=True, exist_ok=True)
             run.starting.touch()
             if not run.checkpoint.exists():  # it starts over, so it may as well have today's labels
@@ -155,7 +182,7 @@ class Runs:
 
     def abandon(self, run_id: int) -> None:
         """Mark a run whose process is gone."""
-        self._end(run_id, "interrupted", _DIED)
+        self._end(run_id, "interrupted", tr(_DIED))
 
     @contextmanager
     def performing(self, run: Run, progress: Progress) -> Iterator[Progress]:
@@ -174,7 +201,7 @@ class Runs:
 
             try:
                 while not self._take_turn(run.id):
-                    progress(Step("Waiting for earlier runs", 0, 1))
+                    progress(Step(tr("Waiting for earlier runs"), 0, 1))
                     time.sleep(_QUEUE_POLL_SECONDS)
                 yield report
             except KeyboardInterrupt:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study import patients
@@ -67,14 +68,21 @@ class Scans:
                 continue
             if volume.digest == scan.digest:
                 return volume
-            faults.append(f"{self._folder / stored}: it has changed since it was imported.")
-        raise UserError(f"{faults[0]} Its labels are kept: import the scan from where it is now.")
+            faults.append(
+                tr("{path}: it has changed since it was imported.", path=self._folder / stored)
+            )
+        raise UserError(
+            tr(
+                "{fault} Its labels are kept: import the scan from where it is now.",
+                fault=faults[0],
+            )
+        )
 
     def correct(self, scan_id: int, patient: str, clock: int | None) -> Scan:
         """A person's correction of a scan's patient and clock position."""
         name = patient.strip()
         if not name or clock not in (None, *range(1, 13)):
-            raise UserError("A scan needs a patient, and its clock position is 1 to 12.")
+            raise UserError(tr("A scan needs a patient, and its clock position is 1 to 12."))
         with self._database.transaction() as sql:
             was = sql.execute(
                 "SELECT patient, clock FROM scans WHERE id = ?", (scan_id,)

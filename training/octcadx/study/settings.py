@@ -10,11 +10,12 @@ from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.vote import Vote, cross_vote
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Grid, Window, single_patch_grid, strip_grid
+from octcadx.language import later, tr
 from octcadx.scans.names import DEVICE_NAMES
 from octcadx.scans.volume import Volume
 from octcadx.text import plain
 
-NON_CLASSES = ("unsure", "unusable")
+NON_CLASSES = (later("unsure"), later("unusable"))
 """Answers that a person can give, and never training targets."""
 
 
@@ -43,20 +44,35 @@ class Settings(BaseModel):
     def _check(self) -> Self:
         folded = [plain(answer) for answer in self.answers]
         if "" in folded or len(set(folded)) < len(folded):
-            raise ValueError("class names must differ, and not be empty, 'unsure' or 'unusable'")
+            raise ValueError(
+                tr("class names must differ, and not be empty, 'unsure' or 'unusable'")
+            )
         if unknown := [name for name in self.high_risk if plain(name) not in folded[:-2]]:
-            raise ValueError(f"the high-risk class '{unknown[0]}' is not one of the classes")
+            raise ValueError(
+                tr("the high-risk class '{name}' is not one of the classes", name=unknown[0])
+            )
         if not 0 < len(self.risk_indices) < len(self.classes):
-            raise ValueError("a study needs at least one high-risk and one low-risk class")
+            raise ValueError(tr("a study needs at least one high-risk and one low-risk class"))
         if self.stride > self.window:
-            raise ValueError("a stride above the window would leave columns unread")
+            raise ValueError(tr("a stride above the window would leave columns unread"))
         for pattern in self.name_patterns:
             try:
                 groups = re.compile(pattern).groupindex
             except re.error as error:
-                raise ValueError(f"the name pattern '{pattern}' is invalid: {error}") from error
+                raise ValueError(
+                    tr(
+                        "the name pattern '{pattern}' is invalid: {error}",
+                        pattern=pattern,
+                        error=error,
+                    )
+                ) from error
             if "patient" not in groups:
-                raise ValueError(f"the name pattern '{pattern}' has no group (?P<patient>...)")
+                raise ValueError(
+                    tr(
+                        "the name pattern '{pattern}' has no group (?P<patient>...)",
+                        pattern=pattern,
+                    )
+                )
         return self
 
     @property
@@ -75,7 +91,14 @@ class Settings(BaseModel):
         for answer in self.answers:
             if plain(answer) == plain(text):
                 return answer
-        raise UserError(f"the label '{text}' is not one of {', '.join(self.answers)}")
+        raise UserError(
+            tr("the label '{text}' is not one of {names}", text=text, names=", ".join(self.answers))
+        )
+
+    def wording(self, answer: str) -> str:
+        """As it is shown. A class keeps its name, and no other answer may look like one."""
+        words = tr(answer) if answer in NON_CLASSES else answer
+        return answer if words in self.classes else words
 
     def is_patch(self, frames: int) -> bool:
         return self.ready_cut and frames == 1

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.study.database import Database
 from octcadx.study.labels import Labels
 from octcadx.study.masks import Masks
@@ -29,7 +30,13 @@ class Study:
         """Open a study. Actions are recorded under `author`, by default the login name."""
         folder = study_folder(path)
         if folder is None:
-            raise UserError(f"{path}: not a study, as it has no {STUDY_FILE}.")
+            raise UserError(
+                tr(
+                    "{path}: not a study, as it has no {study_file}.",
+                    path=path,
+                    study_file=STUDY_FILE,
+                )
+            )
         self.folder = folder
         self.database = Database(folder / STUDY_FILE, author or getpass.getuser())
         self.database.bring_up_to_date()
@@ -45,10 +52,12 @@ class Study:
     def create(cls, path: str | os.PathLike[str], settings: Settings | None = None) -> Self:
         folder = Path(path)
         if study_folder(folder):
-            raise UserError(f"{folder}: there is already a study here.")
+            raise UserError(tr("{folder}: there is already a study here.", folder=folder))
         for ours in (folder / "runs", folder / "models"):
             if ours.exists():
-                raise UserError(f"{ours}: a study would write here. Choose another folder.")
+                raise UserError(
+                    tr("{ours}: a study would write here. Choose another folder.", ours=ours)
+                )
         folder.mkdir(parents=True, exist_ok=True)
         Database(folder / STUDY_FILE, "").create((settings or Settings()).model_dump_json())
         return cls(folder)

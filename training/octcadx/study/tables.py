@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from octcadx.errors import UserError, describe
+from octcadx.language import tr
 from octcadx.text import plain
 
 MAX_TABLE_BYTES = 200_000_000
@@ -30,12 +31,12 @@ class Row:
 
     @property
     def origin(self) -> str:
-        return f"{self.table}, line {self.line}"
+        return tr("{table}, line {line}", table=self.table, line=self.line)
 
     @property
     def path(self) -> Path:
         if not self["path"]:
-            raise UserError("the path is empty")
+            raise UserError(tr("the path is empty"))
         return (self.table.parent / self["path"].replace("\\", "/")).resolve()
 
 
@@ -45,22 +46,30 @@ def refusing(origin: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise UserError(f"{origin}: {error}. Nothing was imported.") from error
+        raise UserError(
+            tr("{origin}: {error}. Nothing was imported.", origin=origin, error=error)
+        ) from error
 
 
 def read_table(file: Path, required: tuple[str, ...]) -> list[Row]:
     """The rows under the first line that has the required columns, named in lower case."""
     try:
         if file.stat().st_size > MAX_TABLE_BYTES:
-            raise UserError(f"{file}: a table may have at most {MAX_TABLE_BYTES:,} bytes.")
+            raise UserError(
+                tr(
+                    "{file}: a table may have at most {limit:,} bytes.",
+                    file=file,
+                    limit=MAX_TABLE_BYTES,
+                )
+            )
         text = file.read_text("utf-8-sig")
     except OSError as error:
         raise UserError(describe(error)) from error
     except UnicodeDecodeError as error:
-        raise UserError(f"{file}: not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+        raise UserError(tr("{file}: not UTF-8 text. Save it as 'CSV UTF-8'.", file=file)) from error
     separator, title_lines, header = _find_header(file, text, required)
     if twice := [name for name in header if name and header.count(name) > 1]:
-        raise UserError(f"{file}: two columns are named '{twice[0]}'.")
+        raise UserError(tr("{file}: two columns are named '{name}'.", file=file, name=twice[0]))
 
     lines = list(io.StringIO(text))[title_lines:]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -71,15 +80,19 @@ def read_table(file: Path, required: tuple[str, ...]) -> list[Row]:
             row = Row(file, line, dict(zip(header, cells, strict=False)))
             line = title_lines + reader.line_num + 1
             if any(cells[len(header) :]):
-                raise UserError(f"{row.origin}: more cells than the header has columns.")
+                raise UserError(
+                    tr("{origin}: more cells than the header has columns.", origin=row.origin)
+                )
             if any(_holds_rows(cell, separator, len(header)) for cell in raw):
-                raise UserError(f"{row.origin}: a quotation mark is not closed.")
+                raise UserError(tr("{origin}: a quotation mark is not closed.", origin=row.origin))
             if any(cells) and list(map(plain, cells)) != header:
                 rows.append(row)
     except csv.Error as error:
-        raise UserError(f"{file}, line {line}: {error}.") from error
+        raise UserError(
+            tr("{file}, line {line}: {error}.", file=file, line=line, error=error)
+        ) from error
     if not rows:
-        raise UserError(f"{file}: there are no rows under the header.")
+        raise UserError(tr("{file}: there are no rows under the header.", file=file))
     return rows
 
 
@@ -105,4 +118,6 @@ def _find_header(file: Path, text: str, required: tuple[str, ...]) -> tuple[str,
                 header = list(map(plain, cells))
                 if set(required) <= set(header):
                     return separator, number, header
-    raise UserError(f"{file}: no header row has the columns {', '.join(required)}.")
+    raise UserError(
+        tr("{file}: no header row has the columns {names}.", file=file, names=", ".join(required))
+    )

@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from octcadx.language import later, tr
 from octcadx.study.patients import Split
 from octcadx.study.study import Study
 
-_SIDES: dict[Split, str] = {"train": "training", "test": "test"}
 _ENOUGH_PATIENTS = 5
 """Of a class. With fewer, a model may learn the women instead of the tissue."""
 
@@ -30,9 +30,10 @@ class Tally:
     def totals(self) -> list[tuple[str, Counter[str]]]:
         """Rows for a table, with their titles."""
         return [
-            (f"{side} {what}", counts[split])
-            for split, side in _SIDES.items()
-            for what, counts in (("labels", self.labels), ("patients", self.patients_with))
+            (tr("training labels"), self.labels["train"]),
+            (tr("training patients"), self.patients_with["train"]),
+            (tr("test labels"), self.labels["test"]),
+            (tr("test patients"), self.patients_with["test"]),
         ]
 
 
@@ -49,15 +50,24 @@ def count_labels(study: Study) -> Tally:
 
     classes, trained, missing = study.settings.classes, patients_with["train"], []
     for words, names in (
-        ("No training labels of", [name for name in classes if not trained[name]]),
         (
-            f"Fewer than {_ENOUGH_PATIENTS} training patients with",
+            later("No training labels of {classes}."),
+            [name for name in classes if not trained[name]],
+        ),
+        (
+            later("Fewer than {enough} training patients with {classes}."),
             [name for name in classes if 0 < trained[name] < _ENOUGH_PATIENTS],
         ),
-        ("No test labels of", [name for name in classes if not labels["test"][name]]),
+        (
+            later("No test labels of {classes}."),
+            [name for name in classes if not labels["test"][name]],
+        ),
     ):
-        missing += [f"{words} {', '.join(names)}."] if names else []
+        if names:
+            missing.append(tr(words, classes=", ".join(names), enough=_ENOUGH_PATIENTS))
     if bare := sum(not one.labels for one in patients.values()):
-        missing.append(f"Patients with no label: {bare:,} of {len(patients):,}.")
+        missing.append(
+            tr("Patients with no label: {count:,} of {total:,}.", count=bare, total=len(patients))
+        )
     ordered = sorted(patients.values(), key=lambda one: (one.labels.total(), one.patient or ""))
     return Tally(ordered, labels, patients_with, missing)

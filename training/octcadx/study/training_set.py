@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from octcadx.errors import UserError
 from octcadx.files import write_whole
 from octcadx.imaging.grid import Window
+from octcadx.language import later, tr
 from octcadx.study.config import Task
 from octcadx.study.leaks import training_scans
 from octcadx.study.patients import shuffled_place
@@ -48,22 +49,31 @@ class TrainingSet:
     def left_out(self) -> str:
         if not self.doubtful:
             return ""
-        what = {"pretraining": "scans", "segmentation": "masks"}.get(self.work, "labels")
-        return (
-            f"{self.doubtful} {what} are left out, as they may be a test patient's. "
-            "Say whose the scans are, with Edit or a table."
-        )
+        words = {
+            "pretraining": later("{count} scans are left out, as they may be a test patient's."),
+            "segmentation": later("{count} masks are left out, as they may be a test patient's."),
+        }.get(self.work, later("{count} labels are left out, as they may be a test patient's."))
+        remedy = tr("Say whose the scans are, with Edit or a table.")
+        return " ".join([tr(words, count=self.doubtful), remedy])
 
     def lacking(self, settings: Settings) -> str | None:
         """Why this cannot train a model; None if it can."""
         if self.work == "pretraining":
-            return None if self.labelled else "To pre-train, add scans of training patients."
+            return None if self.labelled else tr("To pre-train, add scans of training patients.")
         if self.work == "segmentation":
-            return None if self.labelled else "To train, paint or import training patients' masks."
+            return (
+                None if self.labelled else tr("To train, paint or import training patients' masks.")
+            )
         risks = _lacking_risks(settings, class_counts(self.labelled.values()))
         if risks and self.work == "volumes":
-            return f"To classify volumes, import training patients' pathology of {risks}."
-        return f"To train, label patches of {risks} in training patients' scans." if risks else None
+            return tr(
+                "To classify volumes, import training patients' pathology of {risks}.", risks=risks
+            )
+        return (
+            tr("To train, label patches of {risks} in training patients' scans.", risks=risks)
+            if risks
+            else None
+        )
 
     def require(self, settings: Settings) -> None:
         if reason := self.lacking(settings):
@@ -131,11 +141,14 @@ def class_counts(targets: Iterable[list[Target]]) -> Counter[str]:
 
 def _lacking_risks(settings: Settings, counts: Counter[str]) -> str:
     lacking = []
-    for risk, high in (("low-risk", False), ("high-risk", True)):
+    for words, high in (
+        (later("a low-risk class ({classes})"), False),
+        (later("a high-risk class ({classes})"), True),
+    ):
         names = [name for name in settings.classes if settings.is_high_risk(name) == high]
         if not any(counts[name] for name in names):
-            lacking.append(f"a {risk} class ({', '.join(names)})")
-    return " and of ".join(lacking)
+            lacking.append(tr(words, classes=", ".join(names)))
+    return tr(" and of ").join(lacking)
 
 
 def validation_scans(

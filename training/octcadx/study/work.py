@@ -1,6 +1,7 @@
 """What a run's configuration asks for, as far as can be told without torch."""
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.study.card import Card
 from octcadx.study.config import PretrainConfig, RunConfig
 from octcadx.study.leaks import refuse_leaks
@@ -13,7 +14,11 @@ from octcadx.study.training_set import Work, training_set
 def dimensions_of(config: RunConfig, parent: Card | None) -> int:
     if parent and config.dimensions not in (None, parent.dimensions):
         raise UserError(
-            f"'{config.parent}' works in {parent.dimensions}D, which cannot be changed."
+            tr(
+                "'{parent}' works in {dimensions}D, which cannot be changed.",
+                parent=config.parent,
+                dimensions=parent.dimensions,
+            )
         )
     implied = "unet3d" in (config.backbone or "") or getattr(config, "task", None) == "volumes"
     return parent.dimensions if parent else config.dimensions or (3 if implied else 2)
@@ -23,16 +28,22 @@ def work_of(config: RunConfig, parent: Card | None) -> Work:
     solid = dimensions_of(config, parent) == 3
     if isinstance(config, PretrainConfig):
         if solid and not config.works_in_3d:
-            raise UserError(f"{config.method} does not work in 3D.")
+            raise UserError(tr("{method} does not work in 3D.", method=config.method))
         return "pretraining"
     classifying: Work = "volumes" if solid else "patches"
     work = config.task or ("segmentation" if parent and parent.regions else classifying)
     if work not in (classifying, "segmentation"):
-        raise UserError(f"A network in {2 + solid}D classifies {classifying}, not {work}.")
+        if solid:
+            raise UserError(tr("A network in 3D classifies volumes, not patches."))
+        raise UserError(tr("A network in 2D classifies patches, not volumes."))
     if work == "segmentation" and config.recipe == "quick":
-        raise UserError("The 'quick' recipe only classifies. Segment with 'default' or 'paper'.")
+        raise UserError(
+            tr("The 'quick' recipe only classifies. Segment with 'default' or 'paper'.")
+        )
     if config.recipe == "quick" and config.learning_rate:
-        raise UserError("The 'quick' recipe solves for its one layer, and has no learning rate.")
+        raise UserError(
+            tr("The 'quick' recipe solves for its one layer, and has no learning rate.")
+        )
     return work
 
 

@@ -13,6 +13,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from octcadx.errors import UserError
 from octcadx.imaging.inputs import Input
+from octcadx.language import tr
 from octcadx.learning.networks.unet import Encoder3d
 
 WIDTHS_3D = {"unet3d": 32, "unet3d_small": 8}
@@ -34,7 +35,9 @@ def known_backbone(typed: str) -> str:
             raise RuntimeError
         tag = published_config(full).tag
     except RuntimeError:
-        raise UserError(f"'{typed}' is not one of timm's backbones, nor unet3d.") from None
+        raise UserError(
+            tr("'{typed}' is not one of timm's backbones, nor unet3d.", typed=typed)
+        ) from None
     return full.partition(".")[0] + _SHORT * (_SHORT in name) + (f".{tag}" if tag else "")
 
 
@@ -109,7 +112,13 @@ def _drop_classifier(encoder: Any, form: Input) -> None:
         try:
             encoder.eval().forward_features(torch.zeros(1, len(form.channels), *[form.size] * 2))
         except (RuntimeError, AssertionError) as error:
-            raise UserError(f"This backbone cannot take a size of {form.size}: {error}") from error
+            raise UserError(
+                tr(
+                    "This backbone cannot take a size of {size}: {error}",
+                    size=form.size,
+                    error=error,
+                )
+            ) from error
     for name, part in suspects.items():
         if not any(inner in used for inner in part.modules()):
             setattr(encoder, name, nn.Identity())

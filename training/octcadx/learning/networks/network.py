@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from octcadx.errors import UserError
 from octcadx.imaging.inputs import Input
+from octcadx.language import tr
 from octcadx.learning.networks.backbones import outputs_of
 from octcadx.learning.networks.unet import Decoder, Encoder3d
 
@@ -42,7 +43,7 @@ class Network(nn.Module):
         if isinstance(output, Tensor) and output.ndim == 3 and output.shape[1] >= 4:
             side = math.isqrt(output.shape[1])  # a token for each cell, after any class tokens
             return output[:, -side * side :].mT.reshape(len(output), -1, side, side)
-        raise UserError("This backbone gives no feature map, so it can give no CAM.")
+        raise UserError(tr("This backbone gives no feature map, so it can give no CAM."))
 
 
 class UNet(Network):

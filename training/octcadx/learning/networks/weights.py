@@ -12,6 +12,7 @@ from torch import nn
 
 from octcadx.errors import UserError
 from octcadx.imaging.inputs import Input
+from octcadx.language import tr
 from octcadx.learning.networks.backbones import make_encoder, published_config
 from octcadx.study.models import Model
 
@@ -24,13 +25,22 @@ def find_weights(backbone: str, folder: Path | None) -> Path:
     """From the user's folder if she names one, else from the hub's cache, else from the hub."""
     repository = getattr(published_config(backbone), "hf_hub_id", None)
     if not repository:
-        raise UserError(f"{backbone} has no published weights. Start from 'random' ones.")
+        raise UserError(
+            tr("{backbone} has no published weights. Start from 'random' ones.", backbone=backbone)
+        )
     address = f"https://huggingface.co/{repository}"
     if named := folder or os.environ.get(FOLDER_VARIABLE):
         for file in (Path(named), Path(named, Path(repository).name, _FILE), Path(named, _FILE)):
             if file.is_file():
                 return file
-        raise UserError(f"{named}: holds no {_FILE}. Copy that file from {address}.")
+        raise UserError(
+            tr(
+                "{named}: holds no {file}. Copy that file from {address}.",
+                named=named,
+                file=_FILE,
+                address=address,
+            )
+        )
 
     # Without this, the hub's client also reports the torch version and its own usage.
     huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -43,9 +53,15 @@ def find_weights(backbone: str, folder: Path | None) -> Path:
         return Path(huggingface_hub.hf_hub_download(repository, _FILE, token=False))
     except Exception as error:  # the hub's client and its HTTP library raise many kinds
         raise UserError(
-            f"The published weights of {backbone} could not be downloaded; there may be no "
-            f"network. Connect once, or copy {_FILE} from {address} into a folder and give that "
-            "as the weights folder; or start from 'random' weights. Your labels are safe."
+            tr(
+                "The published weights of {backbone} could not be downloaded; "
+                "there may be no network. Connect once, "
+                "or copy {file} from {address} into a folder and give that as the weights folder; "
+                "or start from 'random' weights. Your labels are safe.",
+                backbone=backbone,
+                file=_FILE,
+                address=address,
+            )
         ) from error
 
 
@@ -54,7 +70,9 @@ def published_encoder(backbone: str, form: Input, file: Path) -> Any:
     try:
         return make_encoder(backbone, form, load_file(file))
     except (SafetensorError, KeyError, RuntimeError) as error:
-        raise UserError(f"{file}: damaged, or not the weights of {backbone}.") from error
+        raise UserError(
+            tr("{file}: damaged, or not the weights of {backbone}.", file=file, backbone=backbone)
+        ) from error
 
 
 def load_stored(network: nn.Module, model: Model, parts: tuple[str, ...]) -> None:
@@ -62,7 +80,9 @@ def load_stored(network: nn.Module, model: Model, parts: tuple[str, ...]) -> Non
     try:
         tensors = load_file(model.weights)
     except (SafetensorError, OSError) as error:
-        raise UserError(f"{model.weights}: missing or damaged. Choose another model.") from error
+        raise UserError(
+            tr("{file}: missing or damaged. Choose another model.", file=model.weights)
+        ) from error
     stored, wanted = (
         {name: tensor for name, tensor in state.items() if name.partition(".")[0] in parts}
         for state in (tensors, network.state_dict())
@@ -71,7 +91,13 @@ def load_stored(network: nn.Module, model: Model, parts: tuple[str, ...]) -> Non
     fitting = {name for name in shared if stored[name].shape == wanted[name].shape}
     if unfit := sorted((stored.keys() | wanted.keys()) - fitting):
         raise UserError(
-            f"{model.weights}: {len(unfit)} of {len(wanted)} tensors are missing or do not fit "
-            f"the network, such as {unfit[0]}. Choose another model."
+            tr(
+                "{file}: {count} of {total} tensors are missing or do not fit the network, "
+                "such as {example}. Choose another model.",
+                file=model.weights,
+                count=len(unfit),
+                total=len(wanted),
+                example=unfit[0],
+            )
         )
     network.load_state_dict(network.state_dict() | stored)

@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
+from octcadx.language import later
 from octcadx.learning.pretext.restoration import Restoration, Spoilt
 from octcadx.learning.share import Share
 
 
 class Autoencoder(Restoration):
-    caption = "shown"
+    caption = later("shown")
 
     def spoil(self, crops: Tensor, share: Share) -> Spoilt:
         return Spoilt(crops, crops, torch.ones_like(crops[:, :1], dtype=torch.bool))

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from octcadx.language import later
 from octcadx.learning.pretext.restoration import Restoration, Spoilt
 from octcadx.learning.share import Share
 
@@ -10,7 +11,7 @@ _SQUARES_ACROSS = 10
 
 
 class ContextRestoration(Restoration):
-    caption = "shuffled"
+    caption = later("shuffled")
 
     def spoil(self, crops: Tensor, share: Share) -> Spoilt:
         shown, side = crops.clone(), crops.shape[-1] // _SQUARES_ACROSS

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from octcadx.language import tr
 from octcadx.learning.examples import Batch
 from octcadx.learning.networks.network import Network
 from octcadx.learning.recipes.recipe import Recipe
@@ -30,7 +31,7 @@ class TwoViews(Task[Tensor]):
         return torch.stack([view(batch, self.recipe, share).tiles for _ in range(2)], dim=1)
 
     def pictures(self, lesson: Tensor) -> dict[str, Tensor]:
-        return {"view 1": lesson[0, 0], "view 2": lesson[0, 1]}
+        return {tr("view {number}", number=n + 1): lesson[0, n] for n in range(2)}
 
 
 class Contrast(TwoViews):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
+from octcadx.language import later, tr
 from octcadx.learning.examples import Batch
 from octcadx.learning.networks.network import UNet
 from octcadx.learning.pretext.crops import tissue_crops
@@ -23,7 +24,7 @@ class Spoilt(NamedTuple):
 
 class Restoration(Task[Spoilt]):
     network: UNet
-    caption = "masked"
+    caption = later("masked")
 
     def __init__(self, encoder: Any, recipe: Recipe) -> None:
         super().__init__(recipe)
@@ -44,7 +45,11 @@ class Restoration(Task[Spoilt]):
 
     def pictures(self, lesson: Spoilt) -> dict[str, Tensor]:
         shown, original = lesson.shown[0], lesson.original[0]
-        return {self.caption: shown, "restored": self.restore(shown[None])[0], "original": original}
+        return {
+            tr(self.caption): shown,
+            tr("restored"): self.restore(shown[None])[0],
+            tr("original"): original,
+        }
 
     def check(self, batches: Iterable[tuple[Batch, Share]]) -> Figures:
         """Also the squared error of the changed pixels, beside that of their crop's mean."""

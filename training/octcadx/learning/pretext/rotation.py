@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from octcadx.language import tr
 from octcadx.learning.examples import Batch
 from octcadx.learning.networks.network import Network
 from octcadx.learning.pretext.crops import tissue_crops
@@ -34,4 +35,4 @@ class Rotation(Task[Turned]):
         return cross_entropy(self.guesser(self.network.pooled(lesson.crops)).float(), lesson.turns)
 
     def pictures(self, lesson: Turned) -> dict[str, Tensor]:
-        return {f"turned {90 * int(lesson.turns[0])}°": lesson.crops[0]}
+        return {tr("turned {angle}°", angle=90 * int(lesson.turns[0])): lesson.crops[0]}

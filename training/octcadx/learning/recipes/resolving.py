@@ -6,6 +6,7 @@ from typing import Any
 from torch import nn
 
 from octcadx.errors import UserError
+from octcadx.language import tr
 from octcadx.learning.networks.backbones import WIDTHS_3D, fixed_size, known_backbone
 from octcadx.learning.recipes import default, paper
 from octcadx.learning.recipes.recipe import Recipe
@@ -22,7 +23,13 @@ def resolve(config: RunConfig, parent: Card | None, settings: Settings) -> Recip
     recipe = _named(config, parent)
     backbone = known_backbone(config.backbone or (parent or recipe).backbone)
     if (backbone in WIDTHS_3D) != (recipe.dimensions == 3):
-        raise UserError(f"{backbone} is no backbone for work in {recipe.dimensions}D.")
+        raise UserError(
+            tr(
+                "{backbone} is no backbone for work in {dimensions}D.",
+                backbone=backbone,
+                dimensions=recipe.dimensions,
+            )
+        )
     form = recipe.input
     if settings.ready_cut and recipe.dimensions == 2:
         size = default.QUICK_READY_CUT_SIZE if config.recipe == "quick" else form.size
@@ -35,10 +42,12 @@ def resolve(config: RunConfig, parent: Card | None, settings: Settings) -> Recip
         _refuse_changes(config, backbone, parent)
         form, published = parent.input._replace(crop_first=form.crop_first), parent.published
     elif published and backbone in WIDTHS_3D:
-        raise UserError(f"{backbone} has no published weights. Start from 'random' ones.")
+        raise UserError(
+            tr("{backbone} has no published weights. Start from 'random' ones.", backbone=backbone)
+        )
 
     if config.recipe == "quick" and published and not parent and form.kind == "grey+lbp":
-        raise UserError("Frozen published weights cannot use grey+lbp. Choose another recipe.")
+        raise UserError(tr("Frozen published weights cannot use grey+lbp. Choose another recipe."))
 
     recipe = replace(recipe, backbone=backbone, input=form, published=published)
     if side:  # views and crops keep the one size that it takes
@@ -92,9 +101,16 @@ def _named(config: RunConfig, parent: Card | None) -> Recipe:
 
 def _refuse_changes(config: RunConfig, backbone: str, parent: Card) -> None:
     for what, asked, fixed in (
-        ("backbone", backbone, parent.backbone),
-        ("input", config.input_kind, parent.input_kind),
-        ("size", config.size, parent.input_size),
+        (tr("backbone"), backbone, parent.backbone),
+        (tr("input"), config.input_kind, parent.input_kind),
+        (tr("size"), config.size, parent.input_size),
     ):
         if asked not in (None, fixed):
-            raise UserError(f"'{config.parent}' has the {what} {fixed}, which cannot be changed.")
+            raise UserError(
+                tr(
+                    "'{parent}' has the {what} {fixed}, which cannot be changed.",
+                    parent=config.parent,
+                    what=what,
+                    fixed=fixed,
+                )
+            )
