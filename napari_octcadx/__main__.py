@@ -18,8 +18,9 @@ def main() -> None:
 
     from napari_octcadx.reader import panel_of
 
-    viewer = napari.Viewer(title=tr("OCT CADx (for research use)"))
+    viewer = napari.Viewer()
     panel = panel_of(viewer)
+    viewer.title = tr("OCT CADx (for research use)")
     # napari's own first size is too small for the panel on a laptop.
     panel.window().setGeometry(panel.screen().availableGeometry())
     panel.window().showMaximized()

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from octcadx.diagnosis.finding import worst_cell
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.errors import UserError
-from octcadx.imaging.grid import Grid
+from octcadx.imaging.grid import Grid, Window
 from octcadx.language import tr
 from octcadx.progress import Progress
 from octcadx.scans.finding import find_scans
@@ -39,9 +40,12 @@ class Shown:
     scan: Scan | None
     """None if the volume is not in the study."""
     stored: dict[int, Prediction]
-    """By model: the active one's, if it had scored the volume before."""
+    """By model: the active one's and its signed exam's, if they had scored it before."""
     start: Cell
     """Its worst patch, if it has been scored before."""
+
+    def cell_at(self, place: Window | Cell) -> Cell | None:
+        return self.grid.cell(place) if isinstance(place, Window) else place
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -100,16 +104,17 @@ def load_volume(study: Study | None, source: Scan | Path) -> Shown:
     scan = study.scans.with_digest(volume.digest) if study else None
     grey_range = (low, high if high > low else low + 1)
     stored, start = {}, (0, 0)
-    active = study and study.models.active()
-    if study and active and (prediction := study.models.prediction(active, volume.digest)):
-        stored, start = {active.id: prediction}, _worst_cell(prediction, settings)
+    for model in study.models.all() if study else ():
+        wanted = (model.active and model.role == "verdict") or (
+            scan and scan.signed_with == model.id
+        )
+        if study and wanted and (prediction := study.models.prediction(model, volume.digest)):
+            stored[model.id] = prediction
+            if model.active:
+                start = worst_cell(
+                    prediction.share(settings.risk_indices), settings.vote(prediction)
+                )
     return Shown(path, volume, settings.grid(volume), grey_range, scan, stored, start)
-
-
-def _worst_cell(prediction: Prediction, settings: Settings) -> Cell:
-    risk = np.nan_to_num(prediction.share(settings.risk_indices), nan=-1)
-    frame, patch = np.unravel_index(risk.argmax(), risk.shape)
-    return int(frame), int(patch)
 
 
 def load_labels(study: Study | None, shown: Shown) -> dict[Cell, Label]:

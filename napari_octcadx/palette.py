@@ -1,17 +1,10 @@
 """Colours. Words or symbols always go with them."""
 
-from octcadx.diagnosis.vote import Verdict
+from octcadx.clinic.marks import MARKS
+from octcadx.diagnosis.patient import Outcome, Status
 from octcadx.study.settings import Settings
 
-# From Okabe and Ito's colour-blind safe set, darkened to carry white text.
-VERDICT_COLOURS: dict[Verdict, str] = {
-    "high-risk": "#b83a00",
-    "review": "#8a6100",
-    "inadequate": "#6b4c9a",
-    "low-risk": "#00629b",
-}
 NEUTRAL = "#59616c"
-CROSS = "#ff3b1f"
 SELECTED = "#ffffff"
 GRID = "#56b4e9"
 HELD_BACK = "#e69f00"
@@ -19,10 +12,16 @@ _COOL = ("#56b4e9", "#009e73", "#ffffff", "#0072b2", "#9f8fef")
 _WARM = ("#e69f00", "#d55e00", "#f0e442", "#cc79a7")
 
 
+def style_of(status: Status | Outcome | None) -> str:
+    """For a style sheet; None is for no verdict."""
+    _, fill, ink = MARKS[status] if status else ("", NEUTRAL, "white")
+    return f"background: {fill}; color: {ink}; border-radius: 4px"
+
+
 def answer_colour(settings: Settings, answer: str) -> str:
     if answer not in settings.classes:
         return NEUTRAL
-    return VERDICT_COLOURS["high-risk" if settings.is_high_risk(answer) else "low-risk"]
+    return MARKS["high-risk" if settings.is_high_risk(answer) else "low-risk"].fill or NEUTRAL
 
 
 def map_colour(settings: Settings, answer: str | None) -> str:

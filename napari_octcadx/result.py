@@ -1,4 +1,4 @@
-"""The active model's result for the volume on show. It follows the session by itself."""
+"""The model's result for the volume on show. It follows the session by itself."""
 
 from functools import partial
 
@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Signal
 
 from napari_octcadx.background import Lane
-from napari_octcadx.loading import Shown
+from napari_octcadx.loading import Cell, Shown
 from napari_octcadx.session import Session
+from octcadx.diagnosis.finding import Finding, quality_finding
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.vote import Vote
 from octcadx.jobs.workers import ScoringWorker
@@ -24,6 +25,9 @@ class Result(QObject):
         self.prediction: Prediction | None = None
         self.risk: NDArray[np.float64] | None = None
         self.vote: Vote | None = None
+        self.finding: Finding | None = None
+        """Until there is a prediction, of the scan's quality alone."""
+        self.unvouched: set[Cell] = set()
         self.fault: str | None = None
         self.cam_class: str | None = None
         """None for the risk."""
@@ -35,6 +39,7 @@ class Result(QObject):
         session.shown_changed.connect(self._follow)
         session.contents_changed.connect(self._follow)
         session.blind_changed.connect(self._follow)
+        session.clinical_changed.connect(self._follow)
 
     @property
     def cam_classes(self) -> list[int]:
@@ -60,7 +65,7 @@ class Result(QObject):
         self.worker = ScoringWorker(self._session.study) if self._session.study else None
 
     def _follow(self) -> None:
-        shown, model, worker = self._session.shown, self._session.contents.active, self.worker
+        shown, model, worker = self._session.shown, self._session.model, self.worker
         model = None if self._session.blind else model
         asked = (shown, model) if shown and model else None
         if asked and asked == self._asked:
@@ -82,4 +87,9 @@ class Result(QObject):
         self.prediction, self.fault = prediction, fault
         self.risk = prediction.share(session.settings.risk_indices) if prediction else None
         self.vote = session.settings.vote(prediction) if prediction else None
+        self.finding = quality_finding(session.shown.grid) if session.shown else None
+        self.unvouched = set()
+        if session.shown and prediction and self.vote:
+            self.finding = session.settings.finding(prediction, session.shown.grid)
+            self.unvouched = {(f, p) for f, p in np.argwhere(prediction.unvouched(self.vote))}
         self.changed.emit()

@@ -108,7 +108,8 @@ class Route(QObject):
             and (following := session.neighbour(1))
         ):
             scans = [following.id]
-        session.prepare(scans)
+        if not session.clinical:  # an exam reads its findings ahead
+            session.prepare(scans)
 
     def _refill(self) -> None:
         if (way := self.way) == "scan":

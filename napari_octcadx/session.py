@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -19,13 +20,15 @@ from napari_octcadx.loading import (
 )
 from napari_octcadx.read_ahead import ReadAhead
 from napari_octcadx.selection import Selection
+from octcadx.clinic.watching import watched_folder
 from octcadx.imaging.grid import Window
 from octcadx.language import tr
 from octcadx.progress import Step
 from octcadx.study.importing import Imported
 from octcadx.study.labels import Label
 from octcadx.study.mask_importing import import_masks
-from octcadx.study.scans import Scan
+from octcadx.study.models import Model
+from octcadx.study.scans import Scan, Scans
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study, study_folder
 
@@ -40,6 +43,7 @@ class Session(QObject):
     """Any of the study's."""
     blind_changed = Signal()
     painting_changed = Signal()
+    clinical_changed = Signal()
     told = Signal(str)
     importing = Signal(object)
 
@@ -54,6 +58,8 @@ class Session(QObject):
         self._hides_models = False
         self.painting = False
         """While she paints, the digits and undo are the Mask layer's."""
+        self.clinical = False
+        """She is reading an exam, and not labelling or training."""
         # Labels have a lane of their own, so that they never wait for a file.
         self._files, self.edits = Lane(self, self.told.emit), Lane(self, self.told.emit)
         self._ahead = ReadAhead(self)
@@ -74,6 +80,18 @@ class Session(QObject):
         return self.shown.scan.id if self.shown and self.shown.scan else None
 
     @property
+    def heading_for(self) -> int | None:
+        """The scan that is on show, or soon will be."""
+        return self._wanted.id if isinstance(self._wanted, Scan) else self.scan_id
+
+    @property
+    def model(self) -> Model | None:
+        """The active one, but a signed exam is read with the model that it was signed with."""
+        pinned = self.clinical and self.shown and self.shown.scan and self.shown.scan.signed_with
+        signed_with = (model for model in self.contents.models if model.id == pinned)
+        return next(signed_with, self.contents.active)
+
+    @property
     def opening(self) -> bool:
         return bool(self._files.pending)
 
@@ -91,6 +109,13 @@ class Session(QObject):
         # Decided in the lane, so that a scan dropped together with a study goes into it.
         if paths:
             self._files.run(lambda: Study(paths[0]) if study_folder(paths[0]) else None, route)
+
+    def reopen(self, study: Study | None, shown: Shown | None) -> None:
+        """What another session had open."""
+        if study:
+            self._enter((), study)
+        if shown:
+            self.show(shown.scan or shown.path)
 
     def add(self, *paths: Path) -> None:
         if paths and self.study:
@@ -117,7 +142,7 @@ class Session(QObject):
         loose = (self.shown.path,) if self.shown and not self.shown.scan else ()
         self._files.run(partial(Study.create, folder, settings), partial(self._enter, loose))
 
-    def show(self, source: Scan | Path, at: Window | None = None) -> None:
+    def show(self, source: Scan | Path, at: Window | Cell | None = None) -> None:
         study, self._wanted = self.study, source
         if isinstance(source, Scan) and (ready := self._ahead.take(source)):
             self._display(ready, at)
@@ -137,14 +162,19 @@ class Session(QObject):
 
         self._files.run(load, display, fail)
 
-    def go_to(self, scan_id: int, window: Window) -> None:
+    def go_to(self, scan_id: int, at: Window | Cell | None = None) -> None:
         if self.shown and self.scan_id == scan_id and not self.opening:
-            self.selection.select(*self.shown.grid.cell(window) or self.cell)
+            self.selection.select(*(at and self.shown.cell_at(at)) or self.cell)
         elif scan := self.contents.by_id.get(scan_id):
-            self.show(scan, window)
-        elif self.study:  # another program has added it
+            self.show(scan, at)
+        elif study := self.study:  # it is newer than the list
             self.refresh()
-            self._files.run(partial(self.study.scans.get, scan_id), lambda s: self.show(s, window))
+
+            def show(scan: Scan) -> None:
+                if self.study is study:
+                    self.show(scan, at)
+
+            self._files.run(partial(study.scans.get, scan_id), show)
 
     def prepare(self, scan_ids: Iterable[int]) -> None:
         known = self.contents.by_id
@@ -154,7 +184,7 @@ class Session(QObject):
 
     def neighbour(self, step: int) -> Scan | None:
         scans = self.contents.scans
-        current = self._wanted.id if isinstance(self._wanted, Scan) else self.scan_id
+        current = self.heading_for
         place = self.contents.places[current] + step if current in self.contents.places else 0
         return scans[place] if 0 <= place < len(scans) else None
 
@@ -163,6 +193,7 @@ class Session(QObject):
             self.show(scan)
 
     def close_scan(self) -> None:
+        self._wanted = None
         self._display(None)
 
     def hide_models(self, hide: bool) -> None:
@@ -176,10 +207,21 @@ class Session(QObject):
             self.painting = painting
             self.painting_changed.emit()
 
-    def correct(self, scan: Scan, patient: str, clock: int | None) -> None:
+    def set_clinical(self, clinical: bool) -> None:
+        if clinical != self.clinical:
+            self.clinical = clinical
+            self.clinical_changed.emit()
+
+    def correct(
+        self, scan: Scan, patient: str, clock: int | None, day: date | None, whole_exam: bool
+    ) -> None:
+        def work(scans: Scans) -> None:
+            others = scans.of_exam(scan.exam) if whole_exam and scan.exam else []
+            clocks = {other.id: other.clock for other in others} | {scan.id: clock}
+            scans.correct_many(clocks, patient, day)
+
         if self.study:
-            work = partial(self.study.scans.correct, scan.id, patient, clock)
-            self.edits.run(work, lambda _: self.refresh())
+            self.edits.run(partial(work, self.study.scans), lambda _: self.refresh())
 
     def activate(self, model: str) -> None:
         if self.study:
@@ -211,7 +253,7 @@ class Session(QObject):
         self.edits.run(partial(load_labels, self.study, shown), take)
 
     def close(self) -> None:
-        self.study, self._wanted = None, None
+        self.study = None
         self.close_scan()
         self.study_changed.emit()
 
@@ -222,7 +264,6 @@ class Session(QObject):
     def _enter(self, paths: tuple[Path, ...], study: Study) -> None:
         loose = self.shown.path if self.shown and not self.shown.scan else None
         self.study, self.settings, self.contents = study, study.settings, Contents()
-        self._wanted = None
         self._ahead.forget()
         self.close_scan()
         self.study_changed.emit()
@@ -232,8 +273,11 @@ class Session(QObject):
             self.add(*paths)
         elif loose:
             self.show(loose)
-        else:
-            self._files.run(study.scans.all, partial(self._show_first, study))
+        else:  # a clinic starts from its worklist
+            self._files.run(
+                lambda: [] if watched_folder(study) else study.scans.all(),
+                partial(self._show_first, study),
+            )
 
     def _show_first(self, study: Study, scans: list[Scan]) -> None:
         if self.study is study and scans and self._wanted is None:
@@ -247,9 +291,9 @@ class Session(QObject):
         if messages:
             self.told.emit("\n".join(messages))
 
-    def _display(self, shown: Shown | None, at: Window | None = None) -> None:
+    def _display(self, shown: Shown | None, at: Window | Cell | None = None) -> None:
         self.shown, self.labels = shown, {}
         if shown:
-            self.selection.start(shown.grid.shape, (at and shown.grid.cell(at)) or shown.start)
+            self.selection.start(shown.grid.shape, (at and shown.cell_at(at)) or shown.start)
         self.shown_changed.emit()
         self.reload_labels()

@@ -13,13 +13,12 @@ from napari.utils.color import ColorValue
 
 from napari_octcadx import palette, pictures
 from napari_octcadx.loading import Cell, Shown
+from octcadx.clinic.marks import HEAT
 from octcadx.language import tr
 from octcadx.study.settings import Settings
 
 NAMES = ("OCT", "LBP", "CAM", "Patch grid", "Patch labels")
 _MOST_BYTES_COPIED = 64_000_000
-# Clear up to even odds, which is what empty background gets, so that only evidence is coloured.
-_HEAT = {0: (0.8, 0, 0.2, 0), 0.6: (0.8, 0, 0.2, 0), 0.8: (1, 0.35, 0, 0.8), 1: (1, 0.85, 0, 1)}
 
 
 class VolumeLayers:
@@ -28,7 +27,7 @@ class VolumeLayers:
         self._geometry: object = None
         self._stale: set[str] = set()
         placed, dot = placement(shown), np.zeros((1, 2, 2), np.uint8)
-        heat = Colormap(list(_HEAT.values()), controls=list(_HEAT), name="activation")
+        heat = Colormap(list(HEAT.values()), controls=list(HEAT), name="activation")
         smooth = {"colormap": heat, "interpolation2d": "linear", "opacity": 0.28}
         words = {"string": {"constant": ""}, "color": "white", "size": 8}
         squares = {"symbol": "square", "border_width": 0, "text": words}

@@ -11,6 +11,7 @@ CLOCK_POSITIONS = 12
 
 UNREADABLE_SHARE = 1 / 25
 PARTLY_LOST_SHARE = 0.1
+_WIDEST_LESION = 4  # In clock positions.
 
 # Separate random streams, so that the class cannot leak into the look of a patient.
 _ORDER, _LOOK, _FINDINGS, _PIXELS, _SAMPLE = range(5)
@@ -76,7 +77,8 @@ def plan_patient(seed: int, index: int, volumes: int, frames: int) -> list[Volum
     rng = np.random.default_rng((seed, _FINDINGS, index))
     patient = f"M{seed:04d}_2024_P{index + 1:07d}"
     first_clock = int(rng.integers(CLOCK_POSITIONS))
-    affected = _run(rng, volumes, max(1, round(volumes * rng.uniform(0.67, 1.0))))
+    reach = min(volumes, _WIDEST_LESION) * rng.uniform(0.67, 1.0)
+    affected = _run(rng, volumes, max(1, round(reach)))
     # Some high-risk lesions lie in ectropion, or papillae alone would prove a volume harmless.
     around = "EP" if tissue in HIGH_RISK and rng.random() < 0.3 else "MI"
 

@@ -1,4 +1,4 @@
-"""Bring the template and the catalogues into step with the source: `python scripts/translations.py`.
+"""Bring the template and catalogues into step with the source: `python scripts/translations.py`.
 
 New messages are added untranslated, and those that are gone are dropped.
 """

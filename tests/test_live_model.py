@@ -17,7 +17,7 @@ from octcadx.study.labels import Answer
 from support import write_scan, write_table
 
 CLASSES = ("MI", "EP", "CY", "HSIL", "CC")
-GRID = Grid((0, 0, 0), (0, 100, 200, 300), 600, 600, np.ones((3, 4), bool))
+GRID = Grid((0, 0, 0), (0, 100, 200, 300), 600, 600, np.zeros((3, 4), int))
 WINDOWS = [GRID.window(*cell) for cell in np.ndindex(GRID.shape)]
 WIDTH = 96
 

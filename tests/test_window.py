@@ -9,8 +9,8 @@ from qtpy.QtCore import QPoint, QTimer
 from qtpy.QtTest import QTest
 
 import octcadx
-from napari_octcadx import palette
 from napari_octcadx.reader import panel_of
+from octcadx.clinic.marks import CROSS, MARKS
 from support import document, write_scan
 
 
@@ -163,8 +163,8 @@ def test_the_matrix_the_frames_and_the_image_follow_each_other(window, trained, 
 
     drawn = panel.matrix.grab().toImage()
     colours = {drawn.pixelColor(x, y).name() for x, y in np.ndindex(drawn.width(), drawn.height())}
-    assert palette.CROSS in colours
-    assert palette.VERDICT_COLOURS["high-risk"] in panel.banner.styleSheet()
+    assert CROSS in colours
+    assert MARKS["high-risk"].fill in panel.banner.styleSheet()
     window.wait(viewer.layers["CAM"].data.any)
     risk_cam = viewer.layers["CAM"].data.copy()
     window.choose(panel.label_tab.cam, "MI")

@@ -7,16 +7,11 @@ from napari_octcadx import palette
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
 from napari_octcadx.training import Training
+from napari_octcadx.visit import Visit
 from napari_octcadx.widgets.parts import button, column, row, text
-from octcadx.diagnosis.vote import Verdict, Vote
+from octcadx.clinic import words
 from octcadx.language import later, tr
 
-_HEADLINES: dict[Verdict, str] = {
-    "high-risk": later("▲ High-risk"),
-    "review": later("◆ Review"),
-    "inadequate": later("⊘ Inadequate: scan again"),
-    "low-risk": later("● Low-risk"),
-}
 _MODEL = {  # by whether it is synthetic, and whether it is calibrated
     (False, True): later("Model: {name}."),
     (False, False): later("Model: {name}, not calibrated."),
@@ -26,47 +21,64 @@ _MODEL = {  # by whether it is synthetic, and whether it is calibrated
 
 
 class Banner(QFrame):
-    def __init__(self, session: Session, result: Result, training: Training) -> None:
+    def __init__(self, session: Session, result: Result, training: Training, visit: Visit) -> None:
         super().__init__()
-        self._session, self._result, self._training = session, result, training
+        self._session, self._result, self._training, self._visit = session, result, training, visit
         self.headline, self.detail = text(), text()
         self.headline.setStyleSheet("font-size: 13pt; font-weight: bold")
         self.retry = button(tr("Try again"), tr("Score this scan again"), result.retry)
         column(self, row(self.headline, self.retry, stretch=self.headline), self.detail, margin=6)
-        for signal in (result.changed, training.changed, session.contents_changed):
+        for signal in (result.changed, training.changed, session.contents_changed, visit.changed):
             signal.connect(self._draw)
         self._draw()
 
     def _draw(self) -> None:
-        vote = self._result.vote
-        headline, detail = self._verdict(vote) if vote else self._next_step()
-        colour = palette.VERDICT_COLOURS[vote.verdict] if vote else palette.NEUTRAL
+        finding, reading = self._result.finding, self._visit.reading
+        verdict = finding.verdict if finding and not self._session.blind else None
+        headline, detail = ("", self._evidence()) if self._result.vote else self._next_step()
+        if reading and reading.overrule:
+            verdict, detail = (
+                reading.overrule.verdict,
+                f"{words.overruling(reading)}\n{self._model()}",
+            )
+        elif verdict:
+            detail = f"{words.caveat(finding)} {detail}"
+        if verdict:
+            headline = words.marked(verdict)
+            if verdict == "inadequate":
+                headline = tr("{inadequate}: scan again", inadequate=headline)
+            if self._session.clinical and reading:
+                headline = f"{words.place(reading.clock)}  {headline}"
         self.headline.setText(headline)
-        self.detail.setText(detail)
+        self.detail.setText(detail.strip())
         self.retry.setVisible(self._result.fault is not None)
-        style = f"QFrame {{ background: {colour}; color: white; border-radius: 4px }}"
+        style = f"QFrame {{ {palette.style_of(verdict)} }}"
         if style != self.styleSheet():
             self.setStyleSheet(style)
 
-    def _verdict(self, vote: Vote) -> tuple[str, str]:
-        risk, contents = self._result.risk, self._session.contents
-        assert risk is not None
+    def _evidence(self) -> str:
+        risk, vote = self._result.risk, self._result.vote
+        assert risk is not None and vote
         unreadable = int(np.isnan(risk).sum())
         counts = {"hot": vote.hot.sum(), "total": risk.size}
         if unreadable:
-            detail = tr(
+            cells = tr(
                 "{hot} of {total} patches hot, {count} unreadable.", count=unreadable, **counts
             )
         elif risk.size == 1:
-            detail = tr("Risk {risk:.0%}.", risk=risk.item())
+            cells = tr("Risk {risk:.0%}.", risk=risk.item())
         else:
-            detail = tr("{hot} of {total} patches hot.", **counts)
-        if contents.active and (card := contents.active_card):
-            model = _MODEL[card.synthetic, card.temperature is not None]
-            detail = " ".join(
-                [detail, tr(model, name=contents.active.name), card.blind_spot]
-            ).strip()
-        return tr(_HEADLINES[vote.verdict]), detail
+            cells = tr("{hot} of {total} patches hot.", **counts)
+        if held := words.holds(self._result.finding):
+            cells += " " + tr("It holds {classes}.", classes=held)
+        return f"{cells} {self._model()}"
+
+    def _model(self) -> str:
+        model = self._session.model
+        if not (model and (card := self._session.contents.cards.get(model.name))):
+            return ""
+        about = tr(_MODEL[card.synthetic, card.temperature is not None], name=model.name)
+        return f"{about} {card.blind_spot}"
 
     def _next_step(self) -> tuple[str, str]:
         session = self._session
@@ -74,6 +86,8 @@ class Banner(QFrame):
             press = tr("Press New or Open: a study keeps labels and models.")
             look = tr("To only look at a scan, drop it on the window.")
             return tr("No study is open"), press if session.shown else f"{press} {look}"
+        if session.shown is None and session.clinical:
+            return tr("No scan is shown"), tr("Choose an exam in the Worklist tab.")
         if session.shown is None:
             if session.contents.scans:
                 return tr("No scan is shown"), tr("Choose one from the list above.")
@@ -82,7 +96,7 @@ class Banner(QFrame):
             return tr("Test patient"), tr("In a queue, models are hidden so as not to sway you.")
         if self._result.fault:
             return tr("Not scored"), self._result.fault
-        if session.contents.active:
+        if session.model:
             return tr("Scoring…"), tr("You can look and label meanwhile.")
         if self._training.busy:
             return tr("No model yet"), tr("Training is under way.")

@@ -1,4 +1,4 @@
-"""The small forms: a new study, a folder of masks, and a scan's patient."""
+"""The small forms: a new study, a folder of masks, the device's folder, and a scan's patient."""
 
 from pathlib import Path
 
@@ -14,10 +14,12 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_octcadx.arrivals import Arrivals
 from napari_octcadx.session import Session
 from napari_octcadx.widgets.parts import column, folder_edit, text
 from octcadx.errors import MENDABLE, UserError, describe
 from octcadx.language import tr
+from octcadx.study import cells
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 
@@ -36,19 +38,24 @@ class FormDialog(QDialog):
         self.fault = text()
         kinds = QDialogButtonBox.StandardButton
         buttons = QDialogButtonBox(kinds.Ok | kinds.Cancel)
-        buttons.button(kinds.Ok).setText(tr("OK"))
+        self.ok = buttons.button(kinds.Ok)
+        self.ok.setText(tr("OK"))
         buttons.button(kinds.Cancel).setText(tr("Cancel"))
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
         column(self, form, self.fault, buttons, margin=10)
 
     def accept(self) -> None:
+        if self._try():
+            super().accept()
+
+    def _try(self) -> bool:
         try:
             self._submit()
         except MENDABLE as error:
             self.fault.setText(describe(error))
-        else:
-            super().accept()
+            return False
+        return True
 
     def _submit(self) -> None:
         raise NotImplementedError
@@ -96,18 +103,42 @@ class MasksDialog(FormDialog):
         self._session.add_masks(folder, self.checked.isChecked())
 
 
+class WatchDialog(FormDialog):
+    def __init__(self, parent: QWidget, arrivals: Arrivals) -> None:
+        folder = folder_edit()
+        folder.line_edit.value = str(arrivals.folder or "")
+        note = text(tr("Its scans are imported and scored as they arrive. Leave it empty to stop."))
+        super().__init__(parent, tr("The device's folder"), {tr("Folder"): folder.native, "": note})
+        self.folder, self._arrivals = folder, arrivals
+
+    def _submit(self) -> None:
+        typed = self.folder.line_edit.value.strip()
+        if typed and not Path(typed).expanduser().is_absolute():
+            raise UserError(tr("Choose the folder that the device exports to."))
+        self._arrivals.watch(Path(typed).expanduser() if typed else None)
+
+
 class IdentityDialog(FormDialog):
     def __init__(self, parent: QWidget, session: Session, scan: Scan) -> None:
-        patient, clock = QLineEdit(scan.patient or ""), QSpinBox()
-        clock.setRange(0, 12)
-        clock.setSpecialValueText(tr("unknown"))
-        clock.setValue(scan.clock or 0)
-        super().__init__(
-            parent, tr("Whose scan"), {tr("Patient"): patient, tr("Clock position"): clock}
-        )
-        self.patient, self.clock, self._session, self._scan = patient, clock, session, scan
+        patient, clock = QLineEdit(scan.patient or ""), clock_box(scan.clock)
+        day = QLineEdit(scan.day or "")
+        whole_exam = QCheckBox(tr("Give this patient and date to all scans of the exam"))
+        rows: dict[str, QWidget] = {tr("Patient"): patient, tr("Clock position"): clock}
+        rows |= {tr("Date"): day, "": whole_exam} if scan.exam else {}
+        super().__init__(parent, tr("Whose scan"), rows)
+        self.patient, self.clock, self.day, self.whole_exam = patient, clock, day, whole_exam
+        self._session, self._scan = session, scan
 
     def _submit(self) -> None:
         if not self.patient.text().strip():
             raise UserError(tr("Type the patient's id."))
-        self._session.correct(self._scan, self.patient.text(), self.clock.value() or None)
+        given = self.patient.text(), self.clock.value() or None, cells.day(self.day.text())
+        self._session.correct(self._scan, *given, self.whole_exam.isChecked())
+
+
+def clock_box(clock: int | None) -> QSpinBox:
+    made = QSpinBox()
+    made.setRange(0, 12)
+    made.setSpecialValueText(tr("unknown"))
+    made.setValue(clock or 0)
+    return made

@@ -14,6 +14,7 @@ from napari_octcadx.guidance import Guidance
 from napari_octcadx.loading import Cell
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
+from octcadx.clinic.marks import CROSS
 from octcadx.language import tr
 from octcadx.study.settings import NON_CLASSES
 
@@ -28,12 +29,13 @@ class HeatMatrix(QWidget):
         super().__init__()
         self._session, self._result, self._guidance = session, result, guidance
         self._by_frames = False
-        self.setMinimumHeight(140)
+        self.setMinimumHeight(120)
         self.setToolTip(
             tr(
                 "The risk of each patch. Click one, drag over a block, or click a frame's number.\n"
                 "Bold: a person's label. Slanted, with a question mark: a suggestion.\n"
-                "Outlined in red: the cross. Hatched: unreadable. Plain grey: not scored."
+                "Outlined in red: the cross. Hatched: unreadable. Plain grey: not scored, "
+                "or unlike the model's training scans."
             )
         )
         for signal in (result.changed, session.selection.changed, session.labels_changed):
@@ -70,7 +72,7 @@ class HeatMatrix(QWidget):
             for frame, patch in np.ndindex(*self._shape()):
                 self._paint_cell(painter, frame, patch, bool(shown.grid.readable[frame, patch]))
             if vote := self._result.vote:
-                painter.setPen(QPen(QColor(palette.CROSS), 3))
+                painter.setPen(QPen(QColor(CROSS), 3))
                 self._outline(painter, {(f, p) for f, p in np.argwhere(vote.in_cross).tolist()})
             for colour, width in (("black", 4), (palette.SELECTED, 2)):
                 painter.setPen(QPen(QColor(colour), width))
@@ -94,7 +96,7 @@ class HeatMatrix(QWidget):
         rect = self.cell_rect(frame, patch)
         rect = rect.adjusted(0, 0, -1, -1) if rect.height() > 5 else rect
         risk = math.nan if self._result.risk is None else self._result.risk[frame, patch]
-        unknown = math.isnan(risk)
+        unknown = math.isnan(risk) or (frame, patch) in self._result.unvouched
         shade = QColor(palette.NEUTRAL) if unknown else _SHADES[round(risk * (len(_SHADES) - 1))]
         painter.fillRect(rect, shade)
         if not readable:

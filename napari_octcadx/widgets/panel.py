@@ -1,33 +1,46 @@
 """The reading panel: it puts the state, the layers, the keys and the widgets together."""
 
+from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtGui import QHideEvent
 from qtpy.QtWidgets import QScrollArea, QSizePolicy, QWidget
 
+from napari_octcadx.arrivals import Arrivals
 from napari_octcadx.background import one_shot
 from napari_octcadx.gallery import Gallery
 from napari_octcadx.guidance import Guidance
 from napari_octcadx.keys import Keys
 from napari_octcadx.labelling import Labelling
 from napari_octcadx.layers import Layers
+from napari_octcadx.listing import Listing
 from napari_octcadx.painting import Painting
+from napari_octcadx.reader import panel_of
 from napari_octcadx.result import Result
 from napari_octcadx.segmentation_layer import SegmentationLayer
 from napari_octcadx.session import Session
 from napari_octcadx.training import Training
+from napari_octcadx.visit import Visit
+from napari_octcadx.widgets.alert import Alert
 from napari_octcadx.widgets.banner import Banner
+from napari_octcadx.widgets.exam_summary import ExamSummary
+from napari_octcadx.widgets.exam_tab import ExamTab
 from napari_octcadx.widgets.gallery_dock import GalleryDock
 from napari_octcadx.widgets.heat_matrix import HeatMatrix
 from napari_octcadx.widgets.label_tab import LabelTab
+from napari_octcadx.widgets.language_menu import LanguageMenu, speak_her_language
 from napari_octcadx.widgets.messages import Messages
 from napari_octcadx.widgets.models_tab import ModelsTab
 from napari_octcadx.widgets.paint_tab import PaintTab
-from napari_octcadx.widgets.parts import column, text
+from napari_octcadx.widgets.parts import column, row, text
 from napari_octcadx.widgets.study_bar import StudyBar
 from napari_octcadx.widgets.tabs import Tabs
 from napari_octcadx.widgets.train_tab import TrainTab
+from napari_octcadx.widgets.worklist_tab import WorklistTab
+from octcadx import language
+from octcadx.clinic.words import NOTICE
+from octcadx.errors import describe
 from octcadx.language import tr
 
 _WIDTH = 370
@@ -36,12 +49,14 @@ _WIDTH = 370
 class Panel(QScrollArea):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
+        speak_her_language()
+        self._viewer = napari_viewer
         self.session = session = Session(self)
         # The result comes first, so that nothing draws a new scan with the last one's verdict.
         self.result = result = Result(session)
-        self.training = training = Training(session)
+        self.training = Training(session)
         # Before the volume's layers, so that the last scan's masks are gone when those are drawn.
-        self.painting = painting = Painting(napari_viewer, session)
+        self.painting = Painting(napari_viewer, session)
         SegmentationLayer(napari_viewer, session, result)
         self._layers = Layers(napari_viewer, session, result)
         self.guidance = guidance = Guidance(session)
@@ -50,40 +65,80 @@ class Panel(QScrollArea):
         self.gallery_dock = GalleryDock(self, session, gallery)
         fit_image = one_shot(self, napari_viewer.reset_view)  # once the canvas has its new size
         gallery.opened_changed.connect(lambda: fit_image.start(0))
-        Keys(self, session, labelling, gallery)
+        self.arrivals = Arrivals(session, result)
+        self.visit = Visit(session, result, self.arrivals)
+        self.listing = Listing(session, self.arrivals, self.visit)
+        self._keys = Keys(self, session, labelling, gallery, self.visit)
         self.destroyed.connect(lambda: result.close())
         self.destroyed.connect(lambda: guidance.close())
+        self._make_widgets()
+        self._lay_out()
+        self._connect_tabs()
 
+    def choose_language(self, code: language.Language | None) -> None:
+        """A new panel takes this one's place, with the same study and scan."""
+        try:
+            language.choose(code)
+        except OSError as error:
+            self.session.told.emit(describe(error))
+            return
+        study, shown, tab = self.session.study, self.session.shown, self.tabs.bar.currentIndex()
+        self._viewer.window.remove_dock_widget(self)
+        panel = panel_of(self._viewer)
+        panel.session.reopen(study, shown)
+        panel.tabs.bar.setCurrentIndex(tab)
+
+    def _make_widgets(self) -> None:
+        session, result, guidance, visit = self.session, self.result, self.guidance, self.visit
         self.study_bar = StudyBar(session)
+        self.alert = Alert(self.listing, self.arrivals, visit)
         self.messages = Messages(session)
-        self.banner = Banner(session, result, training)
+        self.summary = ExamSummary(visit)
+        self.banner = Banner(session, result, self.training, visit)
         self.matrix = HeatMatrix(session, result, guidance)
-        self.label_tab = LabelTab(session, result, guidance, labelling, gallery)
-        self.paint_tab = PaintTab(session, painting)
-        self.train_tab = TrainTab(session, training, result)
+        self.worklist_tab = WorklistTab(self.listing, self.arrivals, visit)
+        self.exam_tab = ExamTab(session, visit)
+        self.label_tab = LabelTab(session, result, guidance, self.labelling, self.gallery)
+        self.paint_tab = PaintTab(session, self.painting)
+        self.train_tab = TrainTab(session, self.training, result)
         self.models_tab = ModelsTab(session, result)
-        pages = self.label_tab, self.paint_tab, self.train_tab, self.models_tab
-        titles = tr("Label"), tr("Paint"), tr("Train"), tr("Models")
-        self.tabs = Tabs(dict(zip(titles, pages, strict=True)))
-        self.tabs.changed.connect(self._show_what_applies)
-        self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
-        notice = text(tr("For research use only. Not validated for clinical decisions."))
-        notice.setStyleSheet("font-size: 8pt")
+        self.tabs = Tabs(
+            {
+                tr("Worklist"): self.worklist_tab,
+                tr("Exam"): self.exam_tab,
+                tr("Label"): self.label_tab,
+                tr("Paint"): self.paint_tab,
+                tr("Train"): self.train_tab,
+                tr("Models"): self.models_tab,
+            }
+        )
+        self.tabs.turn_to(self.label_tab)
+        self.language = LanguageMenu(self.choose_language)
 
-        content = QWidget()
-        parts = (self.study_bar, self.messages, self.banner, self.tabs.bar, self.matrix, self.tabs)
-        layout = column(content, *parts, margin=4)
-        layout.setStretchFactor(self.matrix, 1)
-        layout.addStretch()
-        layout.addWidget(notice)
+    def _lay_out(self) -> None:
+        notice, content = text(tr(NOTICE)), QWidget()
+        notice.setStyleSheet("font-size: 7.5pt")
+        parts = self.tabs.bar, self.study_bar, self.alert, self.messages, self.summary, self.banner
+        self._column = column(content, *parts, self.matrix, self.tabs, margin=4)
+        self._column.setStretchFactor(self.matrix, 1)
+        self._column.addStretch()
+        self._column.addLayout(row(notice, self.language, stretch=notice))
         self.setWidget(content)
         self.setWidgetResizable(True)
         self.setFrameShape(QScrollArea.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumWidth(_WIDTH)
-        session.study_changed.connect(self._show_what_applies)
-        session.shown_changed.connect(self._show_what_applies)
+
+    def _connect_tabs(self) -> None:
+        session, turn_to = self.session, self.tabs.turn_to
+        for signal in (self.tabs.changed, session.study_changed, session.shown_changed):
+            signal.connect(self._show_what_applies)
         session.selection.changed.connect(self._show_block)
+        self.visit.changed.connect(lambda: self.summary.setVisible(self.visit.record is not None))
+        self.visit.opened.connect(partial(self._leave_queue_for, self.exam_tab))
+        self.worklist_tab.to_label.connect(self._label)
+        self._keys.worklist_wanted.connect(partial(turn_to, self.worklist_tab))
+        self.arrivals.clinic_opened.connect(partial(turn_to, self.worklist_tab))
         self._show_what_applies()
 
     def changeEvent(self, event: QEvent) -> None:
@@ -104,14 +159,38 @@ class Panel(QScrollArea):
         if len(self.session.selection.cells) > 1 and not self.matrix.isVisible():
             self.tabs.turn_to(self.label_tab)
 
+    def _label(self, scan: int) -> None:
+        self._leave_queue_for(self.label_tab)
+        self.session.go_to(scan)
+
+    def _leave_queue_for(self, page: QWidget) -> None:
+        self.labelling.route.take("scan")
+        self.tabs.turn_to(page)
+        self.matrix.setFocus()  # away from the search field, so that the keys work
+
     def _show_what_applies(self) -> None:
         session = self.session
         page = self.tabs.current if session.study else None
-        about_models = page in (self.train_tab, self.models_tab)
-        self.matrix.setVisible(session.shown is not None and not about_models)
-        if about_models and len(session.selection.cells) > 1:
+        listing, clinic = page is self.worklist_tab, page in (self.worklist_tab, self.exam_tab)
+        no_matrix = page in (self.worklist_tab, self.train_tab, self.models_tab)
+        self.matrix.setVisible(session.shown is not None and not no_matrix)
+        if no_matrix and len(session.selection.cells) > 1:
             session.selection.select(*session.cell)  # a block must not be labelled unseen
         for part in (self.tabs.bar, self.tabs):
             part.setVisible(session.study is not None)
+        for exams in (self.worklist_tab, self.exam_tab):
+            self.tabs.offer(exams, not session.settings.ready_cut)
+        self.banner.setVisible(not listing)
+        self.study_bar.set_brief(clinic)
+        policies = QSizePolicy.Policy
+        self.tabs.setSizePolicy(
+            policies.Preferred, policies.Preferred if listing else policies.Maximum
+        )
+        self._column.setStretchFactor(self.tabs, listing)
         self.training.set_watched(page is self.train_tab)
         session.set_painting(page is self.paint_tab)
+        session.set_clinical(page is self.exam_tab)
+        self.summary.setVisible(self.visit.record is not None)
+        self.listing.set_watched(listing)
+        self.arrivals.want_backlog(clinic)
+        self._keys.rest(listing)

@@ -20,6 +20,7 @@ from qtpy.QtWidgets import (
     QLayout,
     QPushButton,
     QSizePolicy,
+    QTableView,
     QTableWidget,
     QTableWidgetItem,
     QVBoxLayout,
@@ -103,19 +104,22 @@ def new_path(parent: QWidget, what: str, suffix: str = "") -> Path | None:
     return Path(typed if typed.lower().endswith(suffix) else typed + suffix) if typed else None
 
 
-class Table(QTableWidget):
-    """Plain text, not to be edited, and chosen by the row."""
+def plain_rows(table: QTableView) -> None:
+    """Not to be edited, and chosen by the row."""
+    table.setEditTriggers(QTableView.EditTrigger.NoEditTriggers)
+    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+    table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+    table.setWordWrap(False)
+    table.verticalHeader().hide()
+    table.verticalHeader().setDefaultSectionSize(22)
+    table.horizontalHeader().setHighlightSections(False)
+    table.setStyleSheet("QTableView, QHeaderView { font-size: 8pt }")
 
+
+class Table(QTableWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
-        self.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
-        self.setSelectionMode(QTableWidget.SelectionMode.SingleSelection)
-        self.setWordWrap(False)
-        self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(22)
-        self.horizontalHeader().setHighlightSections(False)
-        self.setStyleSheet("QTableWidget, QHeaderView { font-size: 8pt }")
+        plain_rows(self)
 
     def fill(
         self, header: Sequence[str], rows: Sequence[Sequence[str]], bold: Collection[int]

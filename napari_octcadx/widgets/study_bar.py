@@ -17,8 +17,9 @@ from octcadx.study.study import STUDY_FILE
 class StudyBar(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session = session
+        self._session, self._brief = session, False
         self.name = text()
+        self.name.setWordWrap(False)
         self.new = button(
             tr("New…"), tr("Make a study"), lambda: NewStudyDialog(self, session).open()
         )
@@ -34,20 +35,27 @@ class StudyBar(QWidget):
         self.scans = chooser(tr("The study's scans (Page Up, Page Down)"))
         self.scans.activated.connect(lambda index: session.show(session.contents.scans[index]))
         self.identity = text()
-        self.edit = button(tr("Edit…"), tr("Correct the patient or the clock position"), self._edit)
+        self.edit = button(
+            tr("Edit…"), tr("Correct the patient, the clock position or the date"), self._edit
+        )
         self.adopt = button(tr("Add to study"), tr("Labels are kept in the study"), self._adopt)
         self.progress = QProgressBar()
         self.progress.hide()
         column(
             self,
-            row(self.name, self.new, self.open, stretch=self.name),
-            row(self.scans, self.add, stretch=self.scans),
+            row(self.name, self.new, self.open, self.add, stretch=self.name),
+            self.scans,
             row(self.identity, self.edit, self.adopt, stretch=self.identity),
             self.progress,
         )
         session.contents_changed.connect(self._list_scans)
         session.shown_changed.connect(self._draw)
         session.importing.connect(self._draw_progress)
+        self._draw()
+
+    def set_brief(self, brief: bool) -> None:
+        """Without the list of scans, where exams take its place."""
+        self._brief = brief
         self._draw()
 
     def _list_scans(self) -> None:
@@ -59,8 +67,8 @@ class StudyBar(QWidget):
         study, shown = self._session.study, self._session.shown
         scan = shown.scan if shown else None
         self.name.setText(tr("Study: {name}", name=study.folder.name) if study else tr("No study"))
-        for widget in (self.scans, self.add):
-            widget.setVisible(study is not None)
+        self.add.setVisible(study is not None)
+        self.scans.setVisible(study is not None and not self._brief)
         self.scans.setCurrentIndex(self._session.contents.places.get(scan.id, -1) if scan else -1)
         self.edit.setVisible(scan is not None)
         self.adopt.setVisible(bool(study and shown and not scan))

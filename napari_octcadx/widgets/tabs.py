@@ -19,6 +19,7 @@ class Tabs(QWidget):
         for title in pages:
             self.bar.addTab(title)
         self.bar.setDrawBase(False)
+        self.bar.setStyleSheet("QTabBar::tab { min-width: 20px; padding: 4px 7px }")
         column(self, *self._pages)
         self.bar.currentChanged.connect(self._turn)
         self._turn()
@@ -29,6 +30,10 @@ class Tabs(QWidget):
 
     def turn_to(self, page: QWidget) -> None:
         self.bar.setCurrentIndex(self._pages.index(page))
+
+    def offer(self, page: QWidget, offered: bool) -> None:
+        if self.bar.isTabVisible(place := self._pages.index(page)) != offered:
+            self.bar.setTabVisible(place, offered)
 
     def _turn(self) -> None:
         # The others go first, or the panel would for a moment need room for two.

@@ -17,6 +17,8 @@ from platformdirs import user_config_path
 Language = Literal["en", "zh_CN"]
 NAMES: dict[Language, str] = {"en": "English", "zh_CN": "简体中文"}
 VARIABLE = "OCTCADX_LANGUAGE"
+FONT_FILE = files("octcadx") / "locale" / "font" / "wqy-microhei.ttc"
+"""It has Chinese, which a computer's own fonts may lack."""
 SETTING = user_config_path("octcadx", appauthor=False) / "language"
 
 _of_the_process: Language = "en"

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from octcadx.cli import demo, labels, models, results, studies, training
+from octcadx.cli import clinic, demo, exam, labels, models, results, studies, training
 from octcadx.cli.output import complain
 from octcadx.errors import MENDABLE, describe
 
@@ -22,6 +22,10 @@ app.command()(demo.simulate)
 app.command()(studies.init)
 app.command("import")(studies.import_)
 app.command()(studies.view)
+app.command()(clinic.watch)
+app.command()(clinic.exams)
+app.add_typer(exam.app, name="exam")
+app.command()(clinic.report)
 app.command()(labels.suggest)
 app.command()(labels.labels)
 app.command()(studies.export)

@@ -41,6 +41,7 @@ def score(
     else:
         for result in scores:
             mark = " (synthetic)" * result.synthetic
+            mark += f" ({result.reason})" if result.reason else ""
             if result.risk is not None and result.path.is_dir():
                 mark += f" (read as one volume of {len(result.risk)} frames)"
             say(f"{result.verdict or 'not read':<11}{result.path}{mark}")
@@ -53,7 +54,8 @@ def _document(result: "Score", synthetic_model: bool) -> dict[str, Any]:
     if result.risk is None:
         return document | {"risk": None, "error": result.error}
     risk = [[None if math.isnan(cell) else cell for cell in row] for row in result.risk.tolist()]
-    return document | {"risk": risk, "synthetic": result.synthetic or synthetic_model}
+    about = {"classes": result.classes, "reason": result.reason}
+    return document | {"risk": risk, "synthetic": result.synthetic or synthetic_model, **about}
 
 
 def segment(

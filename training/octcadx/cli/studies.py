@@ -65,7 +65,7 @@ def import_(
     paths: Annotated[list[Path] | None, typer.Argument(help="Scans, or folders of them.")] = None,
     table: Annotated[
         Path | None,
-        typer.Option(help="Columns: path, patient, and any of label, clock, site, split."),
+        typer.Option(help="Columns: path, patient, and any of label, clock, site, split, date."),
     ] = None,
     patch_labels: Annotated[
         Path | None, typer.Option(help="Columns: path, frame, patch, label.")
@@ -77,14 +77,28 @@ def import_(
         bool, typer.Option("--blank-is-background", help="A mask's blank frames were checked.")
     ] = False,
     model: Annotated[Path | None, typer.Option(help="A model that a study exported.")] = None,
+    pathology: Annotated[
+        Path | None, typer.Option(help="Columns: patient, clock, diagnosis, and perhaps date.")
+    ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Add scans, a table of scans, patch labels, masks or a model to a study."""
-    if sum(map(bool, (paths, table, patch_labels, masks, model))) != 1:
+    """Add scans, a table of scans, patch labels, masks, pathology or a model to a study."""
+    if sum(map(bool, (paths, table, patch_labels, masks, model, pathology))) != 1:
         raise UserError(
-            "Name one thing to import: scans, a --table, --patch-labels, --masks or a --model."
+            "Name one thing to import: scans, a --table, --patch-labels, --masks, --pathology "
+            "or a --model."
         )
     opened = octcadx.Study(study)
+    if pathology:
+        biopsies = octcadx.import_pathology(opened, pathology)
+        if json:
+            say_json(asdict(biopsies))
+        else:
+            say(f"Biopsies: {biopsies.biopsies}.")
+        for note in biopsies.notes:
+            complain(note)
+        exit_on(biopsies.unmatched)
+        return
     if model:
         added = octcadx.import_model(opened, model)
         if json:

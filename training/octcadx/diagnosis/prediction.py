@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from octcadx.diagnosis.vote import MOST_UNREADABLE, Vote
 from octcadx.imaging.grid import Grid
 
 
@@ -16,6 +17,18 @@ class Prediction:
     """(frames, patches, classes), calibrated; NaN where a cell is unreadable."""
     cam: NDArray[np.float16]
     """(frames, classes, rows, columns): calibrated logits over each frame's strip, or NaN."""
+    strange: NDArray[np.bool_]
+    """(frames,): unlike any that the model was trained on."""
+
+    @property
+    def unfamiliar(self) -> bool:
+        """The model cannot vouch for enough of the volume to call it low-risk."""
+        unread = np.isnan(self.probabilities).any(axis=-1) | self.strange[:, None]
+        return bool(self.strange.any() and unread.mean() > MOST_UNREADABLE)
+
+    def unvouched(self, vote: Vote) -> NDArray[np.bool_]:
+        """(frames, patches): cells whose low risk means nothing, and is not to be shown."""
+        return np.asarray(self.unfamiliar & self.strange[:, None] & ~vote.hot)
 
     def share(self, classes: Sequence[int]) -> NDArray[np.float64]:
         """(frames, patches): the summed probability of these classes."""

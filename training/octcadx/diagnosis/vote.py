@@ -11,7 +11,7 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 _ARMS = 4
 _REVIEW_THRESHOLD = 0.5
-_MOST_UNREADABLE = 0.25
+MOST_UNREADABLE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def cross_vote(
     verdict: Verdict
     if crossed.any():
         verdict = "high-risk"
-    elif np.isnan(matrix).mean() > _MOST_UNREADABLE:
+    elif np.isnan(matrix).mean() > MOST_UNREADABLE:
         verdict = "inadequate"
     elif hot.any() or centres(_REVIEW_THRESHOLD).any():
         verdict = "review"

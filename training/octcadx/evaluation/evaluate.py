@@ -1,7 +1,6 @@
 """A model's figures on a study's test patients, and its models' on validation patients."""
 
 from collections import defaultdict
-from functools import lru_cache
 from typing import Any
 
 from octcadx.diagnosis.prediction import Prediction
@@ -10,7 +9,7 @@ from octcadx.errors import UserError
 from octcadx.evaluation.comparing import Comparison, compare_with
 from octcadx.evaluation.figures import label_figures, proportions, two_way_counts
 from octcadx.evaluation.overlap import segmentation_figures
-from octcadx.jobs.scoring import Scoring
+from octcadx.jobs.scoring import Scoring, scorings
 from octcadx.progress import Progress, silent, tracked
 from octcadx.study.labels import Label
 from octcadx.study.leaks import refuse_leaks
@@ -52,9 +51,7 @@ def evaluate(study: Study, model: str | None = None, progress: Progress = silent
 def compare_models(study: Study, progress: Progress = silent) -> Comparison:
     """The models that classify patches, on the same validation patients."""
 
-    @lru_cache(1)
-    def loaded(model: Model) -> Scoring:
-        return Scoring(study, model)
+    loaded = scorings(study)
 
     def predict(model: Model, scan: Scan) -> Prediction:
         stored = study.models.prediction(model, scan.digest)

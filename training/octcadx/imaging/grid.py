@@ -1,11 +1,13 @@
 """The patch grid: a strip of overlapping windows in each frame."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from octcadx.imaging.quality import Flaw, flaws_of_bins
 from octcadx.imaging.tissue import Profile
 from octcadx.scans.volume import Pixels
 
@@ -31,8 +33,16 @@ class Grid:
     lefts: tuple[int, ...]
     height: int
     width: int
-    readable: NDArray[np.bool_]
-    """(frames, patches)"""
+    flaws: NDArray[np.int_]
+    """(frames, patches): each one's `Flaw`."""
+
+    @cached_property
+    def readable(self) -> NDArray[np.bool_]:
+        return np.asarray(self.flaws == Flaw.NONE)
+
+    @property
+    def commonest_flaw(self) -> Flaw:
+        return _commonest(self.flaws)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -67,18 +77,25 @@ def strip_grid(frames: Pixels, window: int, stride: int) -> Grid:
     _, rows, columns = frames.shape
     height, width = min(window, rows), min(window, columns)
     lefts = window_lefts(columns, window, stride)
-    tops, readable = [], []
+    tops, flaws = [], []
     for frame in frames:
         profile = Profile(frame)
         top = min(max(profile.first_bright_row() - round(_HEADROOM * window), 0), rows - height)
-        tissue = profile.tissue_bins(top, height)
+        bins = flaws_of_bins(profile, top, height)
         inside = np.abs(profile.bin_centres - np.add(lefts, width / 2)[:, None]) <= width / 2
         tops.append(top)
-        readable.append((inside & tissue).sum(axis=1) >= _READABLE_WIDTH * inside.sum(axis=1))
-    return Grid(tuple(tops), lefts, height, width, np.array(readable))
+        tissue = (inside & (bins == Flaw.NONE)).sum(axis=1) >= _READABLE_WIDTH * inside.sum(axis=1)
+        pairs = zip(tissue, inside, strict=True)
+        flaws.append([Flaw.NONE if enough else _commonest(bins[its]) for enough, its in pairs])
+    return Grid(tuple(tops), lefts, height, width, np.array(flaws))
 
 
 def single_patch_grid(image: Pixels) -> Grid:
     """Someone chose a ready-cut patch, and it may be tissue throughout, with no background."""
     rows, columns = image.shape
-    return Grid((0,), (0,), rows, columns, np.array([[Profile(image).has_structure()]]))
+    flaw = Flaw.NONE if Profile(image).has_structure() else Flaw.NOISE
+    return Grid((0,), (0,), rows, columns, np.array([[flaw]]))
+
+
+def _commonest(flaws: NDArray[np.int_]) -> Flaw:
+    return Flaw(int(np.bincount(flaws[flaws != Flaw.NONE], minlength=1).argmax()))

@@ -1,24 +1,18 @@
-"""Where a frame's tissue starts, and where there is any to read.
-
-Every threshold is a ratio of the frame's own levels, so bit depth and gain do not matter.
-"""
+"""A frame's layers and levels, and where its tissue starts."""
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import minimum_filter1d, uniform_filter1d
+from scipy.ndimage import uniform_filter1d
 
 from octcadx.scans.volume import Pixels
 
 BIN_COLUMNS = 20
+CLIPPED_STEP = 4
 _SMOOTHING_ROWS = 9
 # Of the way from background to peak: above a couplant band, below dim epithelium.
 _BRIGHT = 0.5
 # Specular spots are narrower than this share of the frame.
 _BRIGHT_WIDTH = 0.15
-_SIGNAL = 0.15
-_SIGNAL_OVER_NOISE = 1.25
-# Of the strip's depth: thicker than a sheath or a couplant band.
-_TISSUE_DEPTH = 0.13
 
 
 class Profile:
@@ -30,6 +24,9 @@ class Profile:
         binned = frame[:, : columns // width * width].reshape(rows, -1, width).astype(np.float32)
         binned -= binned.min()
         mean = np.full(width, 1 / width, np.float32)
+        some = binned[::CLIPPED_STEP]  # these tell enough, and are quicker
+        at_top = (some == some.max()).astype(np.float32)
+        self.clipped = np.einsum("rbc,c->rb", at_top, mean)
         self.level: NDArray[np.float32] = np.einsum("rbc,c->rb", binned, mean)
         binned -= self.level[..., None]
         self.speckle = np.sqrt(np.einsum("rbc,rbc->rb", binned, binned) / width)
@@ -42,14 +39,6 @@ class Profile:
         """The sheath's or the tissue's; 0 if there is neither."""
         bright = self.level > self.background + _BRIGHT * (self.peak - self.background)
         return int(np.argmax(bright.mean(axis=1) >= _BRIGHT_WIDTH))
-
-    def tissue_bins(self, top: int, height: int) -> NDArray[np.bool_]:
-        """Tissue is a deep, unbroken run of speckled signal, well above the background."""
-        margin = max(_SIGNAL * (self.peak - self.background), _SIGNAL_OVER_NOISE * self.noise)
-        signal = (self.smooth > self.background + margin) & (self.speckle > margin / 100)
-        run = max(1, round(_TISSUE_DEPTH * height))
-        deep = minimum_filter1d(signal[top : top + height], run, axis=0, mode="constant")
-        return np.asarray(deep.any(axis=0))
 
     def has_structure(self) -> bool:
         """False for a blank image or plain noise, whose bins differ by chance alone."""

@@ -1,13 +1,16 @@
 """Scoring a study's scans, or other files. A stored result needs no torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from octcadx.clinic import words
+from octcadx.diagnosis.finding import Finding
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.diagnosis.vote import Verdict
@@ -24,6 +27,8 @@ from octcadx.study.study import Study
 if TYPE_CHECKING:
     from octcadx.learning.scorer import Scorer, Segmenter
 
+_LOADED_MODELS = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Score:
@@ -32,6 +37,10 @@ class Score:
     risk: NDArray[np.float64] | None = None
     """The heat matrix, with NaN for an unreadable cell."""
     synthetic: bool = False
+    classes: tuple[str, ...] = ()
+    """Each that it holds."""
+    reason: str | None = None
+    """Why much of it is unreadable, or that it is unlike the model's training scans."""
     error: str | None = None
     """Why the file could not be read; it then has no verdict."""
 
@@ -46,11 +55,23 @@ class Scoring:
         return read_volume(source) if isinstance(source, Path) else self.study.scans.read(source)
 
     def predict(self, volume: Volume) -> Prediction:
-        prediction = self.study.models.prediction(self.model, volume.digest)
+        return self.study.models.prediction(self.model, volume.digest) or self._score(volume)[0]
+
+    def find(self, volume: Volume) -> Finding:
+        return self.study.findings.get(self.model.id, volume.digest) or self._score(volume)[1]
+
+    def warm_up(self) -> None:
+        self._scorer  # noqa: B018
+
+    def _score(self, volume: Volume) -> tuple[Prediction, Finding]:
+        study, grid = self.study, self.study.settings.grid(volume)
+        prediction = study.models.prediction(self.model, volume.digest)
         if prediction is None:
-            prediction = self._scorer.predict(volume, self.study.settings.grid(volume))
-            self.study.models.store(self.model, volume.digest, prediction)
-        return prediction
+            prediction = self._scorer.predict(volume, grid)
+            study.models.store(self.model, volume.digest, prediction)
+        finding = study.settings.finding(prediction, grid)
+        study.findings.store(self.model.id, volume.digest, finding)
+        return prediction, finding
 
     def segment(self, volume: Volume) -> Segmentation:
         found = self.study.models.segmentation(self.model, volume.digest)
@@ -70,6 +91,11 @@ class Scoring:
         from octcadx.learning.scorer import Scorer
 
         return Scorer(self.model, self.study.settings.classes)
+
+
+def scorings(study: Study) -> Callable[[Model], Scoring]:
+    """Keeps the last few models loaded, since signed exams stay with their own."""
+    return lru_cache(_LOADED_MODELS)(partial(Scoring, study))
 
 
 def sources_of(study: Study, paths: Paths | None) -> list[Scan | Path]:
@@ -97,7 +123,7 @@ def score(
         except UserError as error:
             scores.append(Score(path, error=str(error)))
             continue
-        prediction = scoring.predict(volume)
-        risk = prediction.share(settings.risk_indices)
-        scores.append(Score(path, settings.vote(prediction).verdict, risk, volume.synthetic))
+        risk, found = scoring.predict(volume).share(settings.risk_indices), scoring.find(volume)
+        reason = words.caveat(found) or None
+        scores.append(Score(path, found.verdict, risk, volume.synthetic, found.classes, reason))
     return scores

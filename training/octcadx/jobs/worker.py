@@ -18,8 +18,9 @@ from pydantic_core import to_jsonable_python
 
 from octcadx import language
 from octcadx.errors import UserError, describe
+from octcadx.jobs.intake import Intake
 from octcadx.jobs.measuring import Measuring
-from octcadx.jobs.scoring import Scoring
+from octcadx.jobs.scoring import scorings
 from octcadx.jobs.workers import kill_children
 from octcadx.labelling.guide import Guide
 from octcadx.progress import silent
@@ -29,10 +30,9 @@ _SECONDS_FOR_THE_LEADER_TO_REPORT = 20
 
 
 class _Results:
-    """Keeps a model of each role loaded."""
-
     def __init__(self, study: Study) -> None:
-        self._study, self._loaded = study, dict[str, Scoring]()
+        self._study, self._scoring = study, scorings(study)
+        self.stint = Intake(study, self._scoring).stint
 
     def hardware(self) -> str:
         from octcadx.learning.hardware import choose_device, describe_device
@@ -40,10 +40,7 @@ class _Results:
         return describe_device(choose_device())
 
     def store(self, name: str, path: Path, digest: str) -> None:
-        model, loaded = self._study.models.get(name), self._loaded
-        if model.role not in loaded or loaded[model.role].model.id != model.id:
-            loaded[model.role] = Scoring(self._study, model)
-        scoring = loaded[model.role]
+        scoring = self._scoring(model := self._study.models.get(name))
         volume = scoring.read(self._study.scans.with_digest(digest) or path)
         (scoring.segment if model.role == "segmentation" else scoring.predict)(volume)
 

@@ -18,6 +18,7 @@ from pydantic_core import to_jsonable_python
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.errors import UserError
+from octcadx.jobs.stint import Stint
 from octcadx.labelling.guide import Guide
 from octcadx.language import VARIABLE, current, later, tr
 from octcadx.study.models import Model
@@ -98,6 +99,10 @@ class ScoringWorker(_Service):
 
     def segment(self, model: Model, path: Path, digest: str) -> Segmentation:
         return self._result(self._study.models.segmentation, model, path, digest)
+
+    def stint(self, first: int | None, backlog: bool) -> Stint:
+        """As `Intake.stint`."""
+        return Stint.model_validate(self._ask("stint", first, backlog))
 
     def hardware(self) -> str:
         """What a run would train on, in words."""

@@ -22,7 +22,7 @@ from octcadx.study.study import Study
 
 ENCODER = "resnet18_short.a1_in1k"
 _SPACE = "space"
-_VERSION = 1
+_VERSION = 2
 """Raised whenever features, tiles, readability or the space change."""
 
 

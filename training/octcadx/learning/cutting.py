@@ -4,12 +4,13 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from PIL import Image
 
 from octcadx.errors import UserError
+from octcadx.imaging.appearance import Appearance, Looks, looks_of
 from octcadx.imaging.grid import Window
 from octcadx.imaging.tiles import cut_tiles, slabs, stack, whole_frame, whole_frame_shape
 from octcadx.language import tr
@@ -22,6 +23,7 @@ from octcadx.study.study import Study
 from octcadx.study.training_set import Target, TrainingSet
 
 _READERS = min(os.cpu_count() or 1, 8)
+_LOOKS_OF_A_SCAN = 3
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Cutter:
     study: Study
     chosen: TrainingSet
     recipe: Recipe
+    _looks: dict[Scan, Looks] = field(default_factory=dict)
 
     def cut_all(
         self, file: TileFile, progress: Progress
@@ -49,6 +52,12 @@ class Cutter:
         progress(Step(tr("Reading scans"), len(scans), len(scans)))
         return tiles, faults
 
+    def appearance(self) -> Appearance | None:
+        """Of the frames that were cut for a classifier, if any of them was readable."""
+        looks = [self._looks[scan] for scan in self.chosen.labelled if scan in self._looks]
+        patients = len({scan.owner for scan in self._looks})
+        return Appearance.of(np.concatenate(looks), patients) if looks else None
+
     def _cut(self, scan: Scan) -> list[Cut]:
         cutter = {
             "patches": self._patches,
@@ -56,7 +65,18 @@ class Cutter:
             "segmentation": self._masked,
             "pretraining": self._stacks if self.recipe.dimensions == 3 else self._readable,
         }[self.chosen.work]
-        return list(cutter(self.study.scans.read(scan), self.chosen.labelled[scan]))
+        volume, targets = self.study.scans.read(scan), self.chosen.labelled[scan]
+        if self.chosen.work in ("patches", "volumes"):
+            self._note_looks(scan, volume, targets)
+        return list(cutter(volume, targets))
+
+    def _note_looks(self, scan: Scan, volume: Volume, targets: list[Target]) -> None:
+        learnt = sorted({t.window.frame for t in targets if t.window}) or range(scan.frames)
+        spaced = np.linspace(0, len(learnt) - 1, _LOOKS_OF_A_SCAN).round().astype(int)
+        some = sorted({learnt[place] for place in spaced})
+        grid = self.study.settings.grid(volume, some)
+        if grid.readable.any():
+            self._looks[scan] = looks_of(volume.frames[some], grid)[grid.readable.any(axis=1)]
 
     def _patches(self, volume: Volume, targets: list[Target]) -> Iterator[Cut]:
         answers = {target.window: target.answer for target in targets if target.window}

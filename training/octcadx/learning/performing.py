@@ -20,7 +20,12 @@ from octcadx.learning.hardware import NO_ROOM, is_out_of_memory, seeded
 from octcadx.learning.loop import Loop, check
 from octcadx.learning.networks.backbones import make_encoder
 from octcadx.learning.networks.network import UNet
-from octcadx.learning.networks.weights import find_weights, load_stored, published_encoder
+from octcadx.learning.networks.weights import (
+    appearance_tensors,
+    find_weights,
+    load_stored,
+    published_encoder,
+)
 from octcadx.learning.pretext import PRETEXTS
 from octcadx.learning.recipes.resolving import resolve, suited_to
 from octcadx.learning.segmentation import Segmenting
@@ -65,7 +70,8 @@ class _Performance:
 
     def carry_out(self, file: TileFile) -> None:
         settings = self.study.settings
-        tiles, notes = Cutter(self.study, self.chosen, self.recipe).cut_all(file, self.progress)
+        cutter = Cutter(self.study, self.chosen, self.recipe)
+        tiles, notes = cutter.cut_all(file, self.progress)
         read = replace(self.chosen, labelled={scan: self.chosen.labelled[scan] for scan in tiles})
         if read.lacking(settings):
             raise UserError(
@@ -97,7 +103,7 @@ class _Performance:
             return
         card = self._card(task, fitted, held, counts, fitting, epochs, figures)
         notes += [read.left_out] if read.doubtful else []
-        weights = save(on_cpu(task.network.state_dict()))
+        weights = save(on_cpu(task.network.state_dict()) | appearance_tensors(cutter.appearance()))
         self.study.models.add(self.run, card, weights, "\n".join(notes))
         checkpoint.delete()
 

@@ -10,13 +10,14 @@ from torch.nn.functional import interpolate
 
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
+from octcadx.imaging.appearance import looks_of
 from octcadx.imaging.grid import Grid
 from octcadx.imaging.tiles import cut_tiles, slabs, stack
 from octcadx.learning.hardware import choose_device
 from octcadx.learning.networks.backbones import fold_batch_norm, make_encoder
 from octcadx.learning.networks.classifier import Classifier, pool_windows
 from octcadx.learning.networks.network import Network, UNet
-from octcadx.learning.networks.weights import load_stored
+from octcadx.learning.networks.weights import load_stored, stored_appearance
 from octcadx.scans.volume import Volume
 from octcadx.study.models import Model
 
@@ -33,6 +34,7 @@ class Scorer:
         self._device = choose_device(device)
         network = Classifier(make_encoder(card.backbone, card.input), card.input, len(card.classes))
         self._network = _loaded(network, model, self._device)
+        self._appearance = stored_appearance(model)
 
     @torch.inference_mode()
     def predict(self, volume: Volume, grid: Grid) -> Prediction:
@@ -47,7 +49,10 @@ class Scorer:
         elif frames:
             probabilities[:], cam[:] = self._whole(volume, grid, strip)
         probabilities[~torch.from_numpy(grid.readable)] = torch.nan
-        return Prediction(probabilities.numpy(), cam.half().numpy())
+        strange = np.zeros(len(cam), bool)
+        if self._appearance:
+            strange = self._appearance.is_strange(looks_of(volume.frames, grid))
+        return Prediction(probabilities.numpy(), cam.half().numpy(), strange)
 
     def _patches(
         self, volume: Volume, grid: Grid, frame: int, strip: tuple[int, int]

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime
 
 from dateutil import parser
 
@@ -39,7 +39,10 @@ def whole_number(cell: str, allowed: range, what: str, prefix: str = "") -> int:
 
 
 def clock(cell: str) -> int | None:
-    return whole_number(cell, range(1, 13), tr("clock position"), "c") if optional(cell) else None
+    if not optional(cell):
+        return None
+    hour = re.sub(r"(?<=\d) ?(o.?clock|点钟?|h|°|(:00){1,2})$", "", plain(cell))
+    return whole_number(hour, range(1, 13), tr("clock position"), "c")
 
 
 def split(cell: str) -> Split | None:
@@ -58,20 +61,28 @@ def label(cell: str, settings: Settings) -> str | None:
 
 
 def time(cell: str) -> str | None:
-    """In any spelling that has one meaning. With no zone, it is this computer's."""
-    if not optional(cell):
-        return None
+    """With no zone, it is this computer's."""
+    return timestamp(_moment(cell)) if optional(cell) else None
+
+
+def day(cell: str) -> date | None:
+    return _moment(cell).date() if optional(cell) else None
+
+
+def _moment(cell: str) -> datetime:
+    """In any spelling that has one meaning."""
+    spelt = re.sub("[年月]", "-", cell).replace("日", " ").strip()
     with suppress(ValueError):
-        return timestamp(datetime.fromisoformat(cell))
-    orders = (False,) if re.match(r"\d{4}\D", cell) else (False, True)
-    try:
+        return datetime.fromisoformat(spelt)
+    orders = (False,) if re.match(r"\d{4}\D", spelt) else (False, True)
+    with suppress(ValueError, OverflowError, OSError):
         # Two defaults, which differ wherever the cell leaves out a part of the date.
         days = datetime(2000, 1, 1), datetime(2004, 3, 3)
-        readings = {parser.parse(cell, default=day, dayfirst=one) for one in orders for day in days}
+        readings: set[datetime] = {
+            parser.parse(spelt, default=d, dayfirst=one) for one in orders for d in days
+        }
         if len(readings) == 1:
-            return timestamp(readings.pop())
-    except (ValueError, OverflowError, OSError):
-        pass
+            return readings.pop()
     raise UserError(
         tr("the time '{cell}' is not one clear date. Write it as 2027-01-31 14:30", cell=cell)
     )

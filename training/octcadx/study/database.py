@@ -12,7 +12,7 @@ from typing import Any
 from octcadx.errors import UserError
 from octcadx.language import tr
 
-FORMAT = 2
+FORMAT = 3
 _BUSY_SECONDS = 30
 
 
@@ -57,6 +57,13 @@ class Database:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._connect() as sql, sql:
             sql.execute("BEGIN IMMEDIATE")
+            yield sql
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sqlite3.Connection]:
+        """For several queries that must agree."""
+        with self._connect() as sql, sql:
+            sql.execute("BEGIN")
             yield sql
 
     def record(self, sql: sqlite3.Connection, kind: str, **detail: object) -> int:

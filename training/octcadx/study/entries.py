@@ -3,19 +3,24 @@
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from pathlib import Path
+from typing import Self
 
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Window
 from octcadx.language import tr
 from octcadx.scans.names import identify
+from octcadx.scans.volume import Volume
 from octcadx.study import patients
+from octcadx.study.database import timestamp
 from octcadx.study.labels import Answer, write_answers
 from octcadx.study.patients import Split, patient_key
 from octcadx.study.scans import give_patient
 from octcadx.study.settings import NON_CLASSES
 from octcadx.study.study import Study
 from octcadx.study.tables import refusing
+from octcadx.study.visits import file_under_exam
 from octcadx.text import plain
 
 
@@ -30,6 +35,7 @@ class Claim:
     clock: int | None = None
     site: str | None = None
     split: Split | None = None
+    day: date | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,13 @@ class Entry:
     digest: str
     shape: tuple[int, ...]
     synthetic: bool
+    taken: str
+    """When its file was written."""
+
+    @classmethod
+    def of(cls, claim: Claim, volume: Volume) -> Self:
+        written = timestamp(datetime.fromtimestamp(claim.path.stat().st_mtime, UTC))
+        return cls(claim, volume.digest, volume.frames.shape, volume.synthetic, written)
 
 
 def write_entries(study: Study, entries: Sequence[Entry]) -> tuple[list[int], int]:
@@ -66,7 +79,7 @@ def write_entries(study: Study, entries: Sequence[Entry]) -> tuple[list[int], in
 def _refuse_contradictions(entries: Sequence[Entry]) -> None:
     first: dict[tuple[str, str], Claim] = {}
     for entry in entries:
-        for field in ("patient", "label", "clock"):
+        for field in ("patient", "label", "clock", "day"):
             if (value := getattr(entry.claim, field)) is None:
                 continue
             earlier = first.setdefault((entry.digest, field), entry.claim)
@@ -99,8 +112,9 @@ def _write_scan(
     """Returns the scan, and the patient if this entry gave it one."""
     claim, guess = entry.claim, identify(entry.claim.path, study.settings.name_patterns)
     sql.execute(
-        "INSERT OR IGNORE INTO scans (digest, frames, synthetic, added) VALUES (?, ?, ?, ?)",
-        (entry.digest, entry.shape[0], entry.synthetic, action),
+        "INSERT OR IGNORE INTO scans (digest, frames, synthetic, added, taken) "
+        "VALUES (?, ?, ?, ?, ?)",
+        (entry.digest, entry.shape[0], entry.synthetic, action, entry.taken),
     )
     scan, known, stated = sql.execute(
         "SELECT id, patient, patient_stated FROM scans WHERE digest = ?", (entry.digest,)
@@ -125,6 +139,8 @@ def _write_scan(
         "INSERT OR REPLACE INTO locations (scan, path) VALUES (?, ?)",
         (scan, study.scans.stored_form(claim.path)),
     )
+    if not study.settings.is_patch(entry.shape[0]):
+        file_under_exam(sql, scan, claim.day)
     return scan, patient
 
 

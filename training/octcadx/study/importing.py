@@ -16,7 +16,7 @@ from octcadx.study.entries import Claim, Entry, write_entries
 from octcadx.study.study import Study
 from octcadx.study.tables import Row, read_table, refusing
 
-_COLUMNS = ("path", "patient", "label", "clock", "site", "split")
+_COLUMNS = ("path", "patient", "label", "clock", "site", "split", "date")
 
 
 @dataclass
@@ -62,7 +62,7 @@ def import_scans(study: Study, paths: Paths, progress: Progress = silent) -> Imp
 def import_table(
     study: Study, table: str | os.PathLike[str], progress: Progress = silent
 ) -> Imported:
-    """Import the scans of a table: path, patient, and any of label, clock, site and split."""
+    """Import the scans of a table: path, patient, and any of label, clock, site, split, date."""
     rows = read_table(Path(table), ("path", "patient"))
     columns = {column for row in rows for column in row.cells if column}
     if {"frame", "patch"} <= columns:
@@ -92,6 +92,7 @@ def _claim(study: Study, row: Row) -> Claim:
             cells.clock(row["clock"]),
             cells.optional(row["site"]),
             cells.split(row["split"]),
+            cells.day(row["date"]),
         )
 
 
@@ -99,8 +100,7 @@ def _read(claims: Sequence[Claim], result: Imported, progress: Progress) -> list
     entries = []
     for claim in tracked(claims, tr("Reading scans"), progress):
         try:
-            volume = read_volume(claim.path)
-            entries.append(Entry(claim, volume.digest, volume.frames.shape, volume.synthetic))
+            entries.append(Entry.of(claim, read_volume(claim.path)))
         except (UserError, OSError) as error:
             result.failures.append(describe(error))
     return entries

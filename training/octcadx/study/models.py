@@ -67,6 +67,9 @@ class Models:
     def active(self, role: Role = "verdict") -> Model | None:
         return next((model for model in self.all() if model.active and model.role == role), None)
 
+    def numbered(self, model_id: int | None) -> Model | None:
+        return next((model for model in self.all() if model.id == model_id), None)
+
     def get(self, name: str | None = None, role: Role = "verdict") -> Model:
         """The model of that name, or else the active one in that role."""
         models, study = self.all(), self._database.file.parent

@@ -1,7 +1,9 @@
 """The study's scans. They stay where they are, read-only, and are known by their pixels."""
 
 import sqlite3
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,18 @@ from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study import patients
 from octcadx.study.database import Database
+from octcadx.study.visits import file_under_exam
 
 _SELECT = """
     SELECT scans.id, digest,
         (SELECT path FROM locations WHERE scan = scans.id ORDER BY id DESC LIMIT 1),
-        frames, synthetic, patient_stated, once_test, name, split, clock, site, diagnosis
-    FROM scans LEFT JOIN patients ON patient = key LEFT JOIN pathology ON scan = scans.id
+        frames, synthetic, patient_stated, once_test, patients.name, split, scans.clock, site,
+        CASE WHEN biopsies.action > coalesce(pathology.action, 0)
+            THEN biopsies.diagnosis ELSE pathology.diagnosis END,
+        scans.exam, day, exams.model
+    FROM scans LEFT JOIN patients ON scans.patient = key LEFT JOIN pathology ON scan = scans.id
+        LEFT JOIN exams ON scans.exam = exams.id
+        LEFT JOIN biopsies ON biopsies.exam = scans.exam AND biopsies.clock = scans.clock
 """
 
 
@@ -34,6 +42,11 @@ class Scan:
     clock: int | None
     site: str | None
     pathology: str | None
+    """Its own, or that of a biopsy at its place, whichever was given last."""
+    exam: int | None = None
+    day: str | None = None
+    signed_with: int | None = None
+    """The model that its exam was signed with."""
 
     @property
     def owner(self) -> str:
@@ -51,6 +64,10 @@ class Scans:
 
     def get(self, scan_id: int) -> Scan:
         return self._scan(self._database.rows(f"{_SELECT} WHERE scans.id = ?", scan_id)[0])
+
+    def of_exam(self, exam_id: int) -> list[Scan]:
+        rows = self._database.rows(f"{_SELECT} WHERE scans.exam = ? ORDER BY scans.id", exam_id)
+        return [self._scan(row) for row in rows]
 
     def with_digest(self, digest: str) -> Scan | None:
         rows = self._database.rows(f"{_SELECT} WHERE digest = ?", digest)
@@ -78,21 +95,32 @@ class Scans:
             )
         )
 
-    def correct(self, scan_id: int, patient: str, clock: int | None) -> Scan:
-        """A person's correction of a scan's patient and clock position."""
-        name = patient.strip()
-        if not name or clock not in (None, *range(1, 13)):
-            raise UserError(tr("A scan needs a patient, and its clock position is 1 to 12."))
-        with self._database.transaction() as sql:
-            was = sql.execute(
-                "SELECT patient, clock FROM scans WHERE id = ?", (scan_id,)
-            ).fetchone()
-            self._database.record(sql, "correct", scan=scan_id, was=was, now=(name, clock))
-            give_patient(sql, scan_id, name, stated=True)
-            patients.draw_splits(sql, {name: 0})
-            sql.execute("UPDATE scans SET clock = ? WHERE id = ?", (clock, scan_id))
-            patients.forget_patients_without_scans(sql)
+    def correct(
+        self, scan_id: int, patient: str, clock: int | None, day: date | None = None
+    ) -> Scan:
+        """A person's correction of a scan's patient, clock position and, if given, day."""
+        self.correct_many({scan_id: clock}, patient, day)
         return self.get(scan_id)
+
+    def correct_many(
+        self, clocks: Mapping[int, int | None], patient: str, day: date | None = None
+    ) -> None:
+        """`clocks` has each scan's position."""
+        name = patient.strip()
+        if not name or not {None, *range(1, 13)}.issuperset(clocks.values()):
+            raise UserError(tr("A scan needs a patient, and its clock position is 1 to 12."))
+        query = "SELECT patient, clock, exam FROM scans WHERE id = ?"
+        with self._database.transaction() as sql:
+            for scan_id, clock in clocks.items():
+                *was, exam = sql.execute(query, (scan_id,)).fetchone()
+                now = name, clock, day and day.isoformat()
+                self._database.record(sql, "correct", scan=scan_id, was=was, exam=exam, now=now)
+                give_patient(sql, scan_id, name, stated=True)
+                sql.execute("UPDATE scans SET clock = ? WHERE id = ?", (clock, scan_id))
+                if exam:
+                    file_under_exam(sql, scan_id, day)
+            patients.draw_splits(sql, {name: 0})
+            patients.forget_patients_without_scans(sql)
 
     def stored_form(self, path: Path) -> str:
         """Relative if inside the study, so that the folder can move with its scans."""

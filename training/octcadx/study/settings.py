@@ -2,10 +2,12 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from octcadx.diagnosis.finding import Finding, model_finding
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.vote import Vote, cross_vote
 from octcadx.errors import UserError
@@ -103,10 +105,11 @@ class Settings(BaseModel):
     def is_patch(self, frames: int) -> bool:
         return self.ready_cut and frames == 1
 
-    def grid(self, volume: Volume) -> Grid:
+    def grid(self, volume: Volume, frames: list[int] | None = None) -> Grid:
+        """Of all the frames, or of these."""
         if self.is_patch(len(volume.frames)):
             return single_patch_grid(volume.frames[0])
-        return strip_grid(volume.frames, self.window, self.stride)
+        return strip_grid(volume.frames[frames or ...], self.window, self.stride)
 
     def cell_of(self, window: Window) -> tuple[int, int]:
         """A window's (frame, patch), without reading its scan. The last may be off the stride."""
@@ -114,4 +117,10 @@ class Settings(BaseModel):
 
     def vote(self, prediction: Prediction) -> Vote:
         risk = prediction.share(self.risk_indices)
-        return cross_vote(risk, self.threshold, arms=self.arms, wrap=self.wrap)
+        vote = cross_vote(risk, self.threshold, arms=self.arms, wrap=self.wrap)
+        doubtful = vote.verdict == "low-risk" and prediction.unfamiliar
+        return replace(vote, verdict="review") if doubtful else vote
+
+    def finding(self, prediction: Prediction, grid: Grid) -> Finding:
+        vote = self.vote(prediction)
+        return model_finding(prediction, vote, grid, self.classes, self.risk_indices)

@@ -8,6 +8,7 @@ from typing import Self
 from octcadx.errors import UserError
 from octcadx.language import tr
 from octcadx.study.database import Database
+from octcadx.study.findings import Findings
 from octcadx.study.labels import Labels
 from octcadx.study.masks import Masks
 from octcadx.study.models import Models
@@ -47,6 +48,7 @@ class Study:
         self.masks = Masks(self.database)
         self.runs = Runs(self.database)
         self.models = Models(self.database)
+        self.findings = Findings(self.database)
 
     @classmethod
     def create(cls, path: str | os.PathLike[str], settings: Settings | None = None) -> Self:

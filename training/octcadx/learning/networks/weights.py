@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from safetensors import SafetensorError
+import torch
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 
 from octcadx.errors import UserError
+from octcadx.imaging.appearance import Appearance
 from octcadx.imaging.inputs import Input
 from octcadx.language import tr
 from octcadx.learning.networks.backbones import make_encoder, published_config
@@ -19,6 +21,7 @@ from octcadx.study.models import Model
 FOLDER_VARIABLE = "OCTCADX_WEIGHTS"
 _FILE = "model.safetensors"
 _PATIENCE_SECONDS = 60
+_APPEARANCE = "appearance."
 
 
 def find_weights(backbone: str, folder: Path | None) -> Path:
@@ -101,3 +104,16 @@ def load_stored(network: nn.Module, model: Model, parts: tuple[str, ...]) -> Non
             )
         )
     network.load_state_dict(network.state_dict() | stored)
+
+
+def appearance_tensors(appearance: Appearance | None) -> dict[str, Tensor]:
+    """They are kept with the weights, and so go wherever the model goes."""
+    arrays = vars(appearance) if appearance else {}
+    return {_APPEARANCE + name: torch.tensor(array).contiguous() for name, array in arrays.items()}
+
+
+def stored_appearance(model: Model) -> Appearance | None:
+    with safe_open(model.weights, "numpy") as file:
+        names = [name for name in file.keys() if name.startswith(_APPEARANCE)]  # noqa: SIM118
+        arrays = {name.removeprefix(_APPEARANCE): file.get_tensor(name) for name in names}
+    return Appearance(**arrays) if arrays else None

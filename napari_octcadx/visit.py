@@ -1,0 +1,179 @@
+"""The exam in hand. It follows the scan on show, and stores the doctor's decisions."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from qtpy.QtCore import QObject, Signal
+
+from napari_octcadx.arrivals import Arrivals
+from napari_octcadx.background import Lane
+from napari_octcadx.result import Result
+from napari_octcadx.session import Session
+from octcadx.clinic.decisions import note_opened
+from octcadx.clinic.exam import Exam, Record
+from octcadx.clinic.records import read_exam
+from octcadx.diagnosis.finding import worst_cell
+from octcadx.diagnosis.patient import CLOCKS, Reading
+from octcadx.study.study import Study
+
+T = TypeVar("T")
+_READ_AHEAD = 4
+
+
+class Visit(QObject):
+    changed = Signal()
+    decided = Signal()
+    opened = Signal()
+    """She has asked for an exam."""
+
+    def __init__(self, session: Session, result: Result, arrivals: Arrivals) -> None:
+        super().__init__(session)
+        self._record: Record | None = None
+        self._session, self._result, self._arrivals = session, result, arrivals
+        self._exam_id: int | None = None
+        self._coming: Record | None = None
+        self._filed: int | None = None
+        self._lane = Lane(self, session.told.emit)
+        session.study_changed.connect(partial(self._hold, None))
+        session.shown_changed.connect(self._follow_scan)
+        session.contents_changed.connect(self._follow_correction)
+        session.blind_changed.connect(self.changed)
+        for signal in (session.clinical_changed, arrivals.revised, self.decided):
+            signal.connect(self._reload)
+        result.changed.connect(self._follow_result)
+
+    @property
+    def record(self) -> Record | None:
+        session = self._session
+        return self._record if session.clinical and not session.blind else None
+
+    @property
+    def exam(self) -> Exam | None:
+        return self.record.in_hand if self.record else None
+
+    @property
+    def reading(self) -> Reading | None:
+        """The volume on show."""
+        return self.exam.reading(self._session.scan_id) if self.exam else None
+
+    def open(self, exam_id: int, scan: int | None = None) -> None:
+        """At that scan, or else at its worst."""
+        session, study = self._session, self._session.study
+
+        def go(record: Record) -> None:
+            if study is not session.study:
+                return
+            # With its scan, or one woman's image would stand by another's result.
+            self._coming = record
+            first = record.draft.reading(scan) or next(iter(record.in_hand.worst_first), None)
+            at_once = first and first.scan == session.scan_id and not session.opening
+            if first:
+                self.show(first)
+            else:
+                session.close_scan()
+            if at_once:
+                self._follow_scan()
+
+        if study:
+            self._lane.run(partial(read_exam, study, exam_id), go)
+
+    def show(self, reading: Reading) -> None:
+        self._session.go_to(reading.scan, reading.finding.worst if reading.finding else (0, 0))
+
+    def step_finding(self, step: int) -> None:
+        if self.exam:
+            self._step(self.exam.findings, step)
+
+    def step_volume(self, step: int) -> None:
+        if self.exam:
+            self._step(clockwise(self.exam), step)
+
+    def decide(
+        self,
+        decision: Callable[[Study], T],
+        then: Callable[[T], object] = lambda _: None,
+        on_fault: Callable[[str], None] | None = None,
+    ) -> None:
+        def done(outcome: T) -> None:
+            self.decided.emit()
+            then(outcome)
+
+        if study := self._session.study:
+            self._lane.run(partial(decision, study), done, on_fault)
+
+    def _step(self, readings: list[Reading], step: int) -> None:
+        scans, here = [reading.scan for reading in readings], self._session.heading_for
+        if scans:
+            place = (scans.index(here) + step) % len(scans) if here in scans else 0
+            self.show(readings[place])
+
+    def _hold(self, exam_id: int | None) -> None:
+        if exam_id != self._exam_id:
+            self._exam_id = self._arrivals.first = exam_id
+            self._record = None
+            self.changed.emit()
+
+    def _follow_scan(self) -> None:
+        if coming := self._coming:
+            self._coming = None
+            self._hold(coming.draft.id)
+            self._record = coming
+            self.opened.emit()
+            self._reload()
+        if shown := self._session.shown:
+            scan, held = shown.scan, self._record
+            self._filed = scan.exam if scan else None
+            # A signed exam still shows a scan that has since been moved to another.
+            if not (scan and held and held.in_hand.reading(scan.id)):
+                self._hold(scan.exam if scan else None)
+            if self._record is None:
+                self._reload()
+        self.changed.emit()
+
+    def _follow_correction(self) -> None:
+        shown = self._session.shown
+        if shown and shown.scan and shown.scan.exam != self._filed:
+            self._filed = shown.scan.exam
+            self._hold(shown.scan.exam)
+        self._reload()
+
+    def _follow_result(self) -> None:
+        session, risk, vote = self._session, self._result.risk, self._result.vote
+        shown = session.shown
+        if self.record and shown and vote and risk is not None:
+            if not shown.stored and session.cell == (0, 0):  # it was opened before it was scored
+                session.selection.select(*worst_cell(risk, vote))
+            self._note_opened()
+
+    def _note_opened(self) -> None:
+        record, scan, model = self.record, self._session.scan_id, self._session.model
+        if not (record and scan and model and self._result.vote and record.draft.reading(scan)):
+            return
+        if scan not in record.opened and model.id == record.draft.model and not record.frozen:
+            self.decide(partial(note_opened, scan=scan, model=model.id))
+
+    def _reload(self) -> None:
+        study, exam_id = self._session.study, self._exam_id
+
+        def gone(_: str) -> None:
+            if self._exam_id == exam_id:
+                self._hold(None)
+
+        if study and exam_id and self._session.clinical:
+            self._lane.run(partial(read_exam, study, exam_id), self._take, gone)
+
+    def _take(self, record: Record) -> None:
+        if record.draft.id != self._exam_id:
+            return
+        if record != self._record:
+            self._record = record
+            self.changed.emit()
+            if record.draft.model != (self._session.model and self._session.model.id):
+                self._session.refresh()  # another program may have changed the model
+        self._session.prepare(reading.scan for reading in record.in_hand.findings[:_READ_AHEAD])
+        self._note_opened()
+
+
+def clockwise(exam: Exam) -> list[Reading]:
+    return sorted(exam.readings, key=lambda reading: reading.clock or len(CLOCKS) + 1)

@@ -1,0 +1,50 @@
+"""The patient's result: the clock face, her biopsy sites, and what the exam lacks."""
+
+from qtpy.QtWidgets import QWidget
+
+from napari_octcadx import palette
+from napari_octcadx.visit import Visit
+from napari_octcadx.widgets.clock_face import ClockFace
+from napari_octcadx.widgets.parts import column, row, text
+from octcadx.clinic import words
+from octcadx.clinic.marks import OVERRULED
+from octcadx.language import tr
+
+
+class ExamSummary(QWidget):
+    def __init__(self, visit: Visit) -> None:
+        super().__init__()
+        self._visit = visit
+        self.clock = ClockFace(visit)
+        self.result, self.detail, self.standing = text(), text(), text()
+        beside = QWidget()
+        column(beside, self.result, self.detail).addStretch()
+        column(self, row(self.clock, beside, stretch=beside), self.standing)
+        for small in (self.detail, self.standing):
+            small.setStyleSheet("font-size: 8.5pt")
+        visit.changed.connect(self._draw)
+
+    def _draw(self) -> None:
+        if (record := self._visit.record) is None:
+            return
+        exam = record.in_hand
+        self.result.setText(words.marked(exam.result) + OVERRULED * bool(exam.overrule))
+        style = f"{palette.style_of(exam.result)}; font-size: 12pt; font-weight: bold; padding: 3px"
+        if style != self.result.styleSheet():
+            self.result.setStyleSheet(style)
+        lines = [f"{exam.day} · {words.name(record.state)}"]
+        if self._visit.reading is None:  # or the scan's own line names her
+            lines.insert(0, words.patient(exam.patient))
+        if sites := exam.assessment.sites:
+            lines.append(tr("Biopsy sites:"))
+            lines += [f"{rank}. {words.site(site)}" for rank, site in enumerate(sites, 1)]
+        lines += [words.gaps(exam), words.overruling(exam)]
+        if record.biopsies:
+            lines.append(tr("Pathology: {results}", results=words.pathology(record.biopsies)))
+        self.detail.setText("\n".join(filter(None, lines)))
+        self.standing.setText(words.standing(record))
+        self.standing.setVisible(record.signed is not None)
+        alarm = record.frozen and record.changed_since_signing
+        style = f"font-size: 8.5pt; {palette.style_of('review') * alarm}"
+        if style != self.standing.styleSheet():
+            self.standing.setStyleSheet(style)

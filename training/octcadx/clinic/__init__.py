@@ -1,0 +1,1 @@
+"""A doctor's day: exams, her decisions, reports and pathology."""

@@ -1,0 +1,111 @@
+"""An exam as it stands, and as it was signed."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from octcadx.diagnosis.patient import Assessment, Frozen, Outcome, Overrule, Reading
+
+State = Literal["new", "scored", "reviewed", "signed"]
+STATES: tuple[State, ...] = get_args(State)
+
+
+class Signature(Frozen):
+    version: int
+    signer: str
+    time: str
+    amendment: str | None
+    """Why this version replaces the one before."""
+
+
+class Exam(Frozen):
+    """All that a result rests on. Signing stores it whole, so that no later rule can change it."""
+
+    id: int
+    patient: str | None
+    day: str
+    model: int | None
+    readings: tuple[Reading, ...]
+    """In the order in which they were taken."""
+    assessment: Assessment
+    """With her verdicts on the volumes."""
+    by_model: Assessment
+    overrule: Overrule | None
+    """Of the patient's result."""
+    conclusion: str
+    signature: Signature | None = None
+
+    @property
+    def result(self) -> Outcome:
+        if not self.overrule:
+            return self.assessment.result
+        return "incomplete" if self.overrule.verdict == "inadequate" else self.overrule.verdict
+
+    @property
+    def worst_first(self) -> list[Reading]:
+        """Those that count: each sector's, any other that is high-risk, and the unplaced."""
+        speakers = {sector.scan for sector in self.assessment.sectors.values()}
+        counting = (
+            r for r in self.readings if r.scan in speakers or not r.clock or r.status == "high-risk"
+        )
+        return sorted(counting, key=lambda reading: reading.concern)
+
+    @property
+    def findings(self) -> list[Reading]:
+        """What calls for a look."""
+        return [r for r in self.worst_first if r.status not in ("low-risk", "unscored")]
+
+    def reading(self, scan_id: int | None) -> Reading | None:
+        return next((reading for reading in self.readings if reading.scan == scan_id), None)
+
+
+class Biopsy(Frozen):
+    clock: int | None
+    diagnosis: str
+    scan: int | None = None
+    """Given if the pathology is of a scan whose position is not known."""
+
+
+@dataclass(frozen=True)
+class Record:
+    draft: Exam
+    signed: Exam | None
+    """The latest version."""
+    amending: str | None
+    opened: frozenset[int]
+    """The scans that someone has opened since the draft's model scored them."""
+    biopsies: tuple[Biopsy, ...]
+
+    @property
+    def frozen(self) -> bool:
+        return self.signed is not None and self.amending is None
+
+    @property
+    def in_force(self) -> Exam:
+        """A signed version holds until the next is signed."""
+        return self.signed or self.draft
+
+    @property
+    def in_hand(self) -> Exam:
+        return self.in_force if self.frozen else self.draft
+
+    @property
+    def unopened(self) -> list[Reading]:
+        return [r for r in self.draft.findings if r.scan not in self.opened and not r.overrule]
+
+    @property
+    def changed_since_signing(self) -> bool:
+        """A scan has come, gone or moved."""
+        draft, in_force = (
+            {(r.scan, r.clock) for r in exam.readings} for exam in (self.draft, self.in_force)
+        )
+        return draft != in_force
+
+    @property
+    def state(self) -> State:
+        readings = self.draft.readings
+        if self.frozen:
+            return "signed"
+        if not all(reading.settled for reading in readings):
+            return "new"
+        looked = self.opened or any(reading.overrule for reading in readings)
+        return "reviewed" if looked and not self.unopened else "scored"

@@ -1,0 +1,126 @@
+"""Pathology, typed in or from a table. It may come at any time, and changes no signed result."""
+
+import os
+import re
+import sqlite3
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from octcadx.clinic import words
+from octcadx.clinic.records import exams_of, record_of
+from octcadx.diagnosis.patient import CLOCKS
+from octcadx.errors import UserError
+from octcadx.language import tr
+from octcadx.study import cells
+from octcadx.study.settings import Settings
+from octcadx.study.study import Study
+from octcadx.study.tables import Row, read_table, refusing
+from octcadx.text import plain
+
+# Whole cells only: "no HSIL" must not be read as HSIL. Spaces, dots and dashes are dropped first.
+_SPELLINGS = {
+    "CC": r"(cervical|invasive)?(squamouscell|adeno)?(cancer|carcinoma)|scc|(宫颈)?(浸润|鳞|腺)?癌",
+    "HSIL": r"hsil|(hsil\(?)?cin(2|3|ii|iii|2/?3|ii/iii)[+级]?\)?|cis|高级别(鳞状上皮内)?病变",
+    "LSIL": r"lsil|(lsil\(?)?cin(1|i)级?\)?|低级别(鳞状上皮内)?病变",
+    "MI": r"(mild|chronic)?(inflammation|cervicitis)|(慢性)?(宫颈炎|炎症)",
+    "EP": r"ectropion|ectopy|(宫颈)?(外翻|柱状上皮异位)",
+    "CY": r"(nabothian)?cyst|(宫颈|纳氏)?囊肿",
+    "benign": r"benign|normal|negative|良性|正常|阴性",
+}
+_LOW_RISK_IN_ANY_STUDY = ("LSIL", "benign")
+_DIAGNOSIS_COLUMNS, _DATE_COLUMNS = ("diagnosis", "pathology", "label"), ("date", "day")
+
+
+@dataclass
+class ImportedPathology:
+    biopsies: int = 0
+    unmatched: list[str] = field(default_factory=list)
+    """One message for each row that fits no exam."""
+    notes: list[str] = field(default_factory=list)
+
+
+def diagnoses(settings: Settings) -> list[str]:
+    """The study's classes, and the low-risk results that a pathologist also gives."""
+    named = set(map(plain, settings.classes))
+    return [*settings.classes, *(x for x in _LOW_RISK_IN_ANY_STUDY if plain(x) not in named)]
+
+
+def diagnosis_named(text: str, settings: Settings) -> str:
+    known, bare = {plain(x): x for x in diagnoses(settings)}, re.sub(r"[ .\-–]", "", plain(text))
+    meant = [plain(name) for name, form in _SPELLINGS.items() if re.fullmatch(form, bare)]
+    for name in (plain(text), *meant):
+        if name in known:
+            return known[name]
+    names = ", ".join(known.values())
+    raise UserError(tr("the diagnosis '{text}' is not one of {names}", text=text, names=names))
+
+
+def enter_pathology(study: Study, exam_id: int, clock: int | None, diagnosis: str | None) -> None:
+    """With no clock position it is the patient's. No diagnosis takes one back."""
+    if clock not in (None, *CLOCKS):
+        raise UserError(tr("A clock position is 1 to 12."))
+    name = None if diagnosis is None else diagnosis_named(diagnosis, study.settings)
+    with study.database.transaction() as sql:
+        _write(study, sql, exam_id, clock, name)
+
+
+def import_pathology(study: Study, table: str | os.PathLike[str]) -> ImportedPathology:
+    """Columns: patient, clock, diagnosis, and a date for those who have had several exams."""
+    rows, result = read_table(Path(table), ("patient", "clock")), ImportedPathology()
+    named, dated = (_column(rows, names) for names in (_DIAGNOSIS_COLUMNS, _DATE_COLUMNS))
+    if not named:
+        raise UserError(tr("{table}: it has no column named diagnosis.", table=table))
+    samples: dict[tuple[int, int | None], list[tuple[str, Row]]] = {}
+    for row in rows:
+        with refusing(row.origin):
+            clock, blank = cells.clock(row["clock"]), not cells.optional(row[named])
+            diagnosis = None if blank else diagnosis_named(row[named], study.settings)
+            exam = _exam_of(study, row, dated) if diagnosis else None
+        if diagnosis and exam:
+            samples.setdefault((exam, clock), []).append((diagnosis, row))
+        else:
+            cause = tr("no exam matches it") if diagnosis else tr("it has no diagnosis")
+            result.unmatched.append(f"{row.origin} ({row['patient']}): {cause}.")
+    with study.database.transaction() as sql:
+        for (exam, clock), found in samples.items():
+            worst, row = max(found, key=lambda pair: _gravity(pair[0], study.settings))
+            if len({diagnosis for diagnosis, _ in found}) > 1:
+                note = tr("Of several results for one place, the worst was kept.")
+                result.notes.append(f"{row.origin}: {note}")
+            if (was := _write(study, sql, exam, clock, worst)) not in (None, worst):
+                note = tr("It replaces {was}.", was=words.diagnosis(was or ""))
+                result.notes.append(f"{row.origin}: {note}")
+    result.biopsies = len(samples)
+    return result
+
+
+def _column(rows: list[Row], names: tuple[str, ...]) -> str:
+    return next((name for name in names if any(name in row.cells for row in rows)), "")
+
+
+def _exam_of(study: Study, row: Row, dated: str) -> int | None:
+    """Her last exam up to the row's date, since pathology comes later."""
+    patient, day = cells.patient(row["patient"]), cells.day(row[dated]) if dated else None
+    hers = exams_of(study, patient or "")
+    if day is None and len(hers) > 1:
+        days = ", ".join(hers)
+        raise UserError(tr("she was examined on {days}, so the row needs a date", days=days))
+    earlier = [exam for when, exam in hers.items() if day is None or when <= day.isoformat()]
+    return earlier[-1] if earlier else None
+
+
+def _gravity(diagnosis: str, settings: Settings) -> tuple[bool, bool, int]:
+    order = ["benign", *settings.classes, diagnosis]
+    return settings.is_high_risk(diagnosis), plain(diagnosis) == "lsil", order.index(diagnosis)
+
+
+def _write(
+    study: Study, sql: sqlite3.Connection, exam: int, clock: int | None, diagnosis: str | None
+) -> str | None:
+    """Returns the diagnosis that was there."""
+    here = (b for b in record_of(sql, exam).biopsies if b.clock == clock and not b.scan)
+    was = next((biopsy.diagnosis for biopsy in here), None)
+    action = study.database.record(sql, "biopsy", exam=exam, clock=clock, was=was, now=diagnosis)
+    row = exam, clock or 0, diagnosis, action
+    sql.execute("INSERT OR REPLACE INTO biopsies VALUES (?, ?, ?, ?)", row)
+    return was

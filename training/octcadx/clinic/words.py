@@ -1,0 +1,148 @@
+"""An exam in words, the same in the window, the report and the terminal."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from more_itertools import consecutive_groups
+
+from octcadx.clinic.exam import Biopsy, Exam, Record, Signature, State
+from octcadx.clinic.marks import MARKS
+from octcadx.diagnosis.finding import Finding
+from octcadx.diagnosis.patient import Outcome, Reading, Site, Status
+from octcadx.imaging.quality import Flaw
+from octcadx.language import later, tr
+
+NOTICE = later("For research use only. Not validated for clinical decisions.")
+_NAMES: dict[Status | Outcome | State, str] = {
+    "high-risk": later("High-risk"),
+    "review": later("Review"),
+    "inadequate": later("Inadequate"),
+    "unscored": later("Not yet scored"),
+    "unscanned": later("Not scanned"),
+    "low-risk": later("Low-risk"),
+    "incomplete": later("Incomplete"),
+    "new": later("New"),
+    "scored": later("Scored"),
+    "reviewed": later("Reviewed"),
+    "signed": later("Signed"),
+}
+_FLAWS = {
+    Flaw.NO_CONTACT: later("No tissue under the probe: contact was lost."),
+    Flaw.NOISE: later("No signal above the noise."),
+    Flaw.GLARE: later("Glare has saturated the image."),
+    Flaw.OUT_OF_RANGE: later("The tissue's surface is out of range."),
+    Flaw.NO_TEXTURE: later("The signal lacks the texture of tissue."),
+}
+_GAPS: dict[Status, str] = {
+    "inadequate": later("Scan again: {clocks}."),
+    "unscanned": later("Not scanned: {clocks}."),
+}
+
+
+def name(key: Status | Outcome | State) -> str:
+    return tr(_NAMES[key])
+
+
+def marked(key: Status | Outcome) -> str:
+    return f"{MARKS[key].symbol} {name(key)}"
+
+
+def patient(known: str | None) -> str:
+    return known or tr("Patient unknown")
+
+
+def place(clock: int | None) -> str:
+    return tr("{n} o'clock", n=clock) if clock else tr("position unknown")
+
+
+def places(clocks: Iterable[int]) -> str:
+    runs = [list(run) for run in consecutive_groups(clocks)]
+    hours = (f"{run[0]}–{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
+    return tr("{n} o'clock", n=", ".join(hours))
+
+
+def caveat(finding: Finding | None) -> str:
+    """Why a verdict is not what the heat matrix alone would give."""
+    if finding is None:
+        return ""
+    unlike = tr("Unlike the scans that the model was trained on.") * finding.unfamiliar
+    return f"{tr(_FLAWS[finding.flaw]) if finding.flaw else ''} {unlike}".strip()
+
+
+def holds(finding: Finding | None) -> str:
+    """Nothing of an unfamiliar volume, whose classes mean nothing."""
+    return ", ".join(finding.classes) if finding and not finding.unfamiliar else ""
+
+
+def site(one: Site) -> str:
+    words = f"{MARKS[one.verdict].symbol} {place(one.clock)}"
+    if len(one.span) > 1:
+        return tr(
+            "{site} (lesion {first}–{last})", site=words, first=one.span[0], last=one.span[-1]
+        )
+    return words
+
+
+def gaps(exam: Exam) -> str:
+    """Why an exam is incomplete; nothing if it is complete."""
+    if exam.assessment.complete:
+        return ""
+    lacking = ((words, exam.assessment.clocks_with(status)) for status, words in _GAPS.items())
+    parts = [tr(words, clocks=places(clocks)) for words, clocks in lacking if clocks]
+    if waiting := sum(reading.status == "unscored" for reading in exam.readings):
+        parts.append(tr("Volumes not yet scored: {count}.", count=waiting))
+    if unplaced := sum(reading.clock is None for reading in exam.readings):
+        parts.append(tr("Volumes with no clock position: {count}.", count=unplaced))
+    return " ".join([tr("The exam is incomplete."), *parts])
+
+
+def overruling(subject: Reading | Exam) -> str:
+    if subject.overrule is None:
+        return ""
+    was = subject.by_model if isinstance(subject, Reading) else subject.by_model.result
+    reason = " ".join(subject.overrule.reason.split())
+    return tr("Overruled (the model: {was}): {reason}", was=name(was), reason=reason)
+
+
+def remarks(reading: Reading) -> str:
+    return f"{overruling(reading)} {caveat(reading.finding)}".strip()
+
+
+def rescan(known: str | None, reading: Reading) -> str:
+    words = tr(
+        "Scan again: {patient}, {place}.", patient=patient(known), place=place(reading.clock)
+    )
+    return f"{words} {caveat(reading.finding)}".strip()
+
+
+def standing(record: Record) -> str:
+    """Of a signed exam: its version, and what has happened since."""
+    if not (record.signed and record.signed.signature):
+        return ""
+    if record.amending:
+        return tr("Being amended: {reason}", reason=record.amending)
+    if record.changed_since_signing:
+        now = marked(record.draft.result)
+        return tr("Its scans have changed since signing, and now give {now}. Amend it.", now=now)
+    return signing(record.signed.signature)
+
+
+def signing(signature: Signature) -> str:
+    return tr(
+        "Version {version}, signed by {signer} on {time}.",
+        version=signature.version,
+        signer=signature.signer,
+        time=moment(signature.time),
+    )
+
+
+def pathology(biopsies: Iterable[Biopsy]) -> str:
+    return "; ".join(f"{place(one.clock)}: {diagnosis(one.diagnosis)}" for one in biopsies)
+
+
+def diagnosis(stored: str) -> str:
+    return tr("benign") if stored == "benign" else stored
+
+
+def moment(time: str, form: str = "%Y-%m-%d %H:%M") -> str:
+    return datetime.fromisoformat(time).astimezone().strftime(form)

@@ -1,0 +1,102 @@
+"""The list of exams, worst first. Each one's line is stored, so a long list opens at once."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+
+from octcadx.clinic.disagreements import Disagreement, disagreements_in
+from octcadx.clinic.exam import Record, State
+from octcadx.clinic.records import BATCH, records_of
+from octcadx.diagnosis.patient import OUTCOMES, Frozen, Outcome, Reading
+from octcadx.study.database import timestamp
+from octcadx.study.study import Study
+from octcadx.text import plain
+
+# About as long as a patient stays.
+_RESCAN_TIME = timedelta(hours=1)
+
+
+class Line(Frozen):
+    exam: int
+    patient: str | None
+    day: str
+    state: State
+    result: Outcome
+    complete: bool
+    volumes: int
+    changed_since_signing: bool
+    rescans: tuple[Reading, ...]
+    disagreements: tuple[Disagreement, ...]
+
+
+@dataclass(frozen=True)
+class Worklist:
+    lines: list[Line]
+    total: int
+    """How many match, which may be more than were asked for."""
+
+
+def worklist(
+    study: Study,
+    search: str = "",
+    state: State | None = None,
+    disputed: bool = False,
+    day: date | None = None,
+    limit: int | None = None,
+) -> Worklist:
+    """`search` is part of a patient's id or of a date. `disputed`: where pathology disagrees."""
+    _bring_up_to_date(study)
+    matching = """FROM exams WHERE line IS NOT NULL AND state = coalesce(?2, state)
+        AND disputed >= ?3 AND day = coalesce(?4, day)
+        AND (?1 = '' OR instr(patient, ?1) OR instr(day, ?1))"""
+    values = plain(search), state, disputed, day and day.isoformat()
+    query = f"SELECT line {matching} ORDER BY urgency, day DESC, id DESC LIMIT ?5"
+    with study.database.snapshot() as sql:
+        lines = sql.execute(query, (*values, limit or -1)).fetchall()
+        (total,) = sql.execute(f"SELECT count(*) {matching}", values).fetchone()
+    return Worklist([Line.model_validate_json(line) for (line,) in lines], total)
+
+
+def rescans_wanted(study: Study) -> list[tuple[Line, Reading]]:
+    """Inadequate scans that have lately arrived and have no rescan; the newest first."""
+    _bring_up_to_date(study)
+    query = """SELECT DISTINCT scan, line FROM arrivals JOIN scans ON scan = scans.id
+        JOIN exams ON exam = exams.id
+        WHERE time > ? AND json_array_length(line, '$.rescans') ORDER BY taken DESC"""
+    rows = study.database.rows(query, timestamp(datetime.now(UTC) - _RESCAN_TIME))
+    lines = ((scan, Line.model_validate_json(line)) for scan, line in rows)
+    return [(line, one) for scan, line in lines for one in line.rescans if one.scan == scan]
+
+
+def _bring_up_to_date(study: Study) -> None:
+    stale = f"SELECT id FROM exams WHERE stale LIMIT {BATCH}"
+    store = "UPDATE exams SET stale = 0, state = ?, urgency = ?, disputed = ?, line = ?"
+    while study.database.rows(stale):
+        with study.database.transaction() as sql:
+            for record in records_of(sql, [exam for (exam,) in sql.execute(stale)]):
+                line = _line(study, record)
+                row = line.state, _urgency(record), bool(line.disagreements), line.model_dump_json()
+                sql.execute(f"{store} WHERE id = ?", (*row, line.exam))
+
+
+def _line(study: Study, record: Record) -> Line:
+    exam = record.in_hand
+    done = record.frozen and not record.changed_since_signing
+    return Line(
+        exam=exam.id,
+        patient=exam.patient,
+        day=exam.day,
+        state=record.state,
+        result=exam.result,
+        complete=exam.assessment.complete,
+        volumes=len(exam.readings),
+        changed_since_signing=record.frozen and not done,
+        rescans=() if done else tuple(r for r in record.draft.findings if r.status == "inadequate"),
+        disagreements=tuple(disagreements_in(record, study.settings)),
+    )
+
+
+def _urgency(record: Record) -> int:
+    """Signed exams come last, but first of all if their scans have changed since."""
+    if record.frozen and record.changed_since_signing:
+        return -1
+    return OUTCOMES.index(record.in_hand.result) + len(OUTCOMES) * record.frozen

@@ -1,0 +1,134 @@
+"""From an exam's volumes to the clock face, the patient's result and her biopsy sites."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from more_itertools import split_at
+from pydantic import BaseModel, ConfigDict
+
+from octcadx.diagnosis.finding import Finding
+from octcadx.diagnosis.vote import Verdict
+
+Status = Literal["high-risk", "review", "inadequate", "unscored", "unscanned", "low-risk"]
+"""Worst first."""
+STATUSES: tuple[Status, ...] = get_args(Status)
+Outcome = Literal["high-risk", "review", "incomplete", "low-risk"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+CLOCKS = range(1, 13)
+_SUSPECT, _UNREAD = ("high-risk", "review"), ("inadequate", "unscored", "unscanned")
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Overrule(Frozen):
+    verdict: Verdict
+    reason: str
+    author: str
+    time: str
+
+
+class Reading(Frozen):
+    """One volume of an exam."""
+
+    scan: int
+    clock: int | None
+    taken: str
+    synthetic: bool = False
+    finding: Finding | None = None
+    overrule: Overrule | None = None
+
+    @property
+    def by_model(self) -> Status:
+        return (self.finding and self.finding.verdict) or "unscored"
+
+    @property
+    def status(self) -> Status:
+        return self.overrule.verdict if self.overrule else self.by_model
+
+    @property
+    def settled(self) -> bool:
+        """A model or a person has judged it."""
+        return bool(self.overrule or (self.finding and self.finding.scored))
+
+    @property
+    def concern(self) -> tuple[int, float, float]:
+        """Sorts the worst first."""
+        found = self.finding or Finding(verdict=None)
+        return STATUSES.index(self.status), -found.extent, -(found.peak or 0)
+
+
+class Sector(Frozen):
+    status: Status = "unscanned"
+    scan: int | None = None
+    """The one that speaks for it."""
+
+
+class Site(Frozen):
+    """One lesion."""
+
+    clock: int | None
+    """The best place for a biopsy."""
+    span: tuple[int, ...]
+    """Clockwise."""
+    verdict: Status
+    scan: int
+
+
+class Assessment(Frozen):
+    sectors: dict[int, Sector]
+    result: Outcome
+    complete: bool
+    sites: tuple[Site, ...]
+    """In rank order."""
+
+    def clocks_with(self, status: Status) -> list[int]:
+        return [clock for clock, sector in self.sectors.items() if sector.status == status]
+
+
+def assess(readings: Sequence[Reading]) -> Assessment:
+    """`readings` are in the order in which they were taken."""
+    placed = {clock: [r for r in readings if r.clock == clock] for clock in CLOCKS}
+    speakers = {clock: _speaker(here) for clock, here in placed.items() if here}
+    unplaced = [reading for reading in readings if reading.clock is None]
+    sectors = dict.fromkeys(CLOCKS, Sector())
+    sectors |= {clock: Sector(status=r.status, scan=r.scan) for clock, r in speakers.items()}
+
+    # An earlier scan that is not yet scored may still prove high-risk.
+    unread = [sector.status for sector in sectors.values()] + [r.status for r in unplaced]
+    unread += [reading.status for reading in readings if reading.status == "unscored"]
+    complete = not any(status in _UNREAD for status in unread)
+    sites = _sites(speakers, unplaced)
+    result: Outcome = "low-risk" if complete else "incomplete"
+    if sites:
+        result = "high-risk" if sites[0].verdict == "high-risk" else "review"
+    return Assessment(sectors=sectors, result=result, complete=complete, sites=sites)
+
+
+def _speaker(here: Sequence[Reading]) -> Reading:
+    """The last scan, but never at the cost of a high-risk one. Only a readable one ends a doubt."""
+    if high := [reading for reading in here if reading.status == "high-risk"]:
+        return min(high, key=lambda reading: reading.concern)
+    read = [reading for reading in here if reading.status not in _UNREAD]
+    return read[-1] if read and read[-1].status == "review" else here[-1]
+
+
+def _sites(speakers: dict[int, Reading], unplaced: Sequence[Reading]) -> tuple[Site, ...]:
+    suspect = {clock: r for clock, r in speakers.items() if r.status in _SUSPECT}
+    # From a clear sector, so that a lesion across 12 o'clock is not cut in two.
+    start = next((clock for clock in CLOCKS if clock not in suspect), 0)
+    round_ = [*CLOCKS[start:], *CLOCKS[:start]]
+    runs = split_at(round_, lambda clock: clock not in suspect)
+    lesions = [[suspect[clock] for clock in run] for run in runs if run]
+    lesions += [[reading] for reading in unplaced if reading.status in _SUSPECT]
+    peaks = [(min(lesion, key=lambda reading: reading.concern), lesion) for lesion in lesions]
+    return tuple(
+        Site(
+            clock=peak.clock,
+            span=tuple(reading.clock for reading in lesion if reading.clock),
+            verdict=peak.status,
+            scan=peak.scan,
+        )
+        for peak, lesion in sorted(peaks, key=lambda pair: pair[0].concern)
+    )

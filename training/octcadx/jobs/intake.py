@@ -1,0 +1,116 @@
+"""Importing what the device exports and scoring the exams, a moment's work at a time."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from octcadx.clinic.records import MODEL_OF_EXAM
+from octcadx.clinic.watching import Watcher, watched_folder
+from octcadx.diagnosis.finding import quality_finding
+from octcadx.errors import MENDABLE, describe
+from octcadx.jobs.scoring import Scoring, scorings
+from octcadx.jobs.stint import Stint
+from octcadx.language import tr
+from octcadx.progress import Progress, silent, tracked
+from octcadx.study.findings import QUALITY_ALONE
+from octcadx.study.models import Model
+from octcadx.study.study import Study
+
+_IMPORT_SECONDS, _RETRY_SECONDS = 1.0, 30.0
+# However large the folder, listing it takes no more than this share of the time.
+_LISTING_SHARE = 0.2
+_UNSCORED = f"""
+    SELECT scans.id, coalesce({MODEL_OF_EXAM}, {QUALITY_ALONE}) AS its, exam,
+        scans.id IN (SELECT scan FROM arrivals) FROM scans JOIN exams ON exam = exams.id
+    WHERE NOT EXISTS (SELECT 1 FROM findings WHERE digest = scans.digest AND model = its)
+    ORDER BY day DESC, exam DESC, taken
+"""
+_REVISION = """SELECT (SELECT coalesce(max(id), 0) FROM history)
+    + (SELECT coalesce(max(rowid), 0) FROM findings)"""
+
+
+class Intake:
+    def __init__(self, study: Study, scoring: Callable[[Model], Scoring] | None = None) -> None:
+        self._study, self._scoring = study, scoring or scorings(study)
+        self._watcher: Watcher | None = None
+        self._next_look = 0.0
+        self._folder_fault: str | None = None
+        self._failed: dict[tuple[int, int], float] = {}
+        """By scan and model, when it may be tried again."""
+
+    def stint(self, first: int | None = None, backlog: bool = True) -> Stint:
+        """Score exam `first` before the others; without `backlog`, only it and the arrivals."""
+        done, folder = Stint(), watched_folder(self._study)
+        if folder:
+            self._import(folder, done)
+        now, rows = time.monotonic(), self._study.database.rows(_UNSCORED)
+        due = [
+            (exam != first, scan, model)
+            for scan, model, exam, arrived in rows
+            if (backlog or arrived or exam == first) and self._failed.get((scan, model), 0) <= now
+        ]
+        # Not after an import, so that an inadequate scan is told without waiting for the model.
+        if due and not done.arrived:
+            self._score(*min(due, key=lambda one: one[0])[1:], done)
+        elif folder and not done.arrived and (active := self._study.models.active()):
+            with self._noting(done):
+                self._scoring(active).warm_up()
+        done.unscored = len(due)
+        done.busy |= bool(due)
+        done.revision = self._study.database.rows(_REVISION)[0][0]
+        return done
+
+    def _import(self, folder: Path, done: Stint) -> None:
+        watcher = self._watcher = self._watcher or Watcher(self._study)
+        if (started := time.monotonic()) >= self._next_look:
+            try:
+                watcher.look(folder)
+                self._folder_fault = None
+            except OSError as error:
+                self._folder_fault = describe(error)
+            self._next_look = started + (time.monotonic() - started) / _LISTING_SHARE
+        end = time.monotonic() + _IMPORT_SECONDS
+        for path in [] if self._folder_fault else watcher.ready():
+            if time.monotonic() > end:
+                done.busy = True
+                break
+            with self._noting(done):
+                if scan := watcher.take(path):
+                    done.arrived.append(scan)
+        done.writing, done.folder_fault = watcher.waiting, self._folder_fault
+
+    def _score(self, scan: int, model_id: int, done: Stint) -> None:
+        self._failed[scan, model_id] = time.monotonic() + _RETRY_SECONDS
+        with self._noting(done):
+            _find(self._study, self._scoring, scan, model_id)
+            del self._failed[scan, model_id]
+
+    @contextmanager
+    def _noting(self, done: Stint) -> Iterator[None]:
+        try:
+            yield
+        except MENDABLE as error:
+            done.faults.append(describe(error))
+
+
+def score_exams(
+    study: Study, exam_ids: Sequence[int] | None = None, progress: Progress = silent
+) -> list[str]:
+    """Score what these exams, or all, still lack. Returns a message for each scan that failed."""
+    scoring, faults, wanted = scorings(study), [], set(exam_ids or ())
+    rows = [row for row in study.database.rows(_UNSCORED) if exam_ids is None or row[2] in wanted]
+    for scan, model_id, *_ in tracked(rows, tr("Scoring"), progress) if rows else ():
+        try:
+            _find(study, scoring, scan, model_id)
+        except MENDABLE as error:
+            faults.append(describe(error))
+    return list(dict.fromkeys(faults))
+
+
+def _find(study: Study, scoring: Callable[[Model], Scoring], scan: int, model_id: int) -> None:
+    volume = study.scans.read(study.scans.get(scan))
+    if model := study.models.numbered(model_id):
+        scoring(model).find(volume)
+    else:
+        study.findings.store(model_id, volume.digest, quality_finding(study.settings.grid(volume)))
