@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -5,9 +6,11 @@ from hypothesis import settings
 from npe2 import PluginManifest
 
 import octcadx
+from octcadx import language
 from sample_data import simulate
 from support import SHARED, add_stripes, command, rows_of
 
+os.environ[language.VARIABLE] = "en"  # whatever this computer's is
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 
@@ -85,3 +88,12 @@ def trained_once(tmp_path_factory, cohort):
 def trained(trained_once, tmp_path):
     """A copy of the cohort's study, fully labelled, with a quick model."""
     return octcadx.Study(shutil.copytree(trained_once.folder, tmp_path / "trained"))
+
+
+@pytest.fixture
+def own_language(tmp_path, monkeypatch):
+    """A test that may choose a language, apart from the user's own setting."""
+    monkeypatch.delenv(language.VARIABLE)
+    monkeypatch.setattr(language, "SETTING", tmp_path / "settings" / "language")
+    yield
+    language.speak("en")

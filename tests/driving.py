@@ -57,8 +57,14 @@ class Window:
     def press(self, keys):
         QTest.keySequence(QApplication.focusWidget() or self.canvas, QKeySequence(keys))
 
+    def click_row(self, table, row):
+        self.click(table.viewport(), table.visualRect(table.model().index(row, 0)).center())
+
+    def dialogs(self):
+        return [dialog for dialog in self.panel.findChildren(QDialog) if dialog.isVisible()]
+
     def dialog(self):
-        (shown,) = [dialog for dialog in self.panel.findChildren(QDialog) if dialog.isVisible()]
+        (shown,) = self.dialogs()
         return shown
 
     @property

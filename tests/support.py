@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 from PIL import Image
+from pypdf import PdfReader
 
 import octcadx
 
@@ -73,3 +74,8 @@ def add_stripes(study, folder, labels_and_splits):
         lines.append(f"{n}.png,Patient-{n},{label},{split}")
     octcadx.import_table(study, write_table(folder, *lines))
     return study
+
+
+def pdf_pages(file):
+    """Each page's text, on one line."""
+    return [" ".join(page.extract_text().split()) for page in PdfReader(file).pages]

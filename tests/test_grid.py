@@ -11,10 +11,11 @@ from support import noise, rows_of
 
 
 def frame_with(*bands):
-    """Speckled bands of (first row, last row, level) on the device's background."""
+    """Speckled, fading bands of (first row, last row, level) on the device's background."""
     level, spread = np.full((761, 1200), 10.0), np.full((761, 1200), 20.0)
     for first, last, grey in bands:
-        level[first:last], spread[first:last] = grey, grey / 3
+        fading = grey * np.linspace(1, 0.6, last - first)[:, None]
+        level[first:last], spread[first:last] = fading, fading / 3
     return np.random.default_rng(0).normal(level, spread).clip(0, 255).astype(np.uint8)
 
 

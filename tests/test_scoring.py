@@ -25,7 +25,7 @@ def plain_logits(model, region, columns):
         model.card.backbone, in_chans=1, num_classes=len(model.card.classes)
     )
     renamed = {k.removeprefix("encoder.").replace("head.", "fc."): v for k, v in tensors.items()}
-    network.load_state_dict(renamed)
+    network.load_state_dict({k: v for k, v in renamed.items() if "appearance" not in k})
     size = (columns, model.card.input_size)
     tile = np.array(Image.fromarray(region.astype(np.float32)).resize(size, Image.BILINEAR))
     with torch.no_grad():

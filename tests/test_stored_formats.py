@@ -40,3 +40,15 @@ def test_a_study_and_a_model_of_format_1_open_and_go_on(tmp_path):
     assert study.models.get().card.seen.has_fitted(study.scans.get(1))
     study.masks.give(1, {0: np.ones((24, 32), np.uint8)})
     assert list(octcadx.Study(tmp_path).masks.of(1)) == [0]
+
+
+def test_a_study_of_format_2_opens_with_its_scans_in_exams(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "study.octcadx")) as sql:
+        sql.executescript((STORED / "format-2.sql").read_text("utf-8"))
+    study = octcadx.Study(tmp_path)
+    lines = {line.patient: line for line in octcadx.worklist(study).lines}
+    assert {name: line.volumes for name, line in lines.items()} == {"P1": 2, "P2": 1, None: 1}
+    (biopsy,) = octcadx.read_exam(study, lines["P1"].exam).biopsies
+    assert (biopsy.clock, biopsy.diagnosis, study.scans.get(2).pathology) == (4, "HSIL", "HSIL")
+    assert [(label.scan, label.answer) for label in study.labels.all()] == [(2, "HSIL")]
+    assert study.masks.of(1)[0].all()

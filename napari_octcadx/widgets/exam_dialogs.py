@@ -59,6 +59,7 @@ class OverruleDialog(DecisionDialog):
             subjects[tr("This volume, {place} (the model: {was})", **about)] = shown.scan
         was = words.name(exam.by_model.result)
         offer(subject, subjects | {tr("The patient's result (the model: {was})", was=was): None})
+        subject.setCurrentIndex(0)
         for one in VERDICTS:
             verdict.addItem(words.marked(one), one)
         verdict.addItem(tr("Withdraw mine, and go back to the model's"), None)
@@ -86,6 +87,7 @@ class SignDialog(DecisionDialog):
         summary = text("\n".join(filter(None, lines)))
         conclusion, signer = QPlainTextEdit(exam.conclusion), QLineEdit(last_signer)
         conclusion.setTabChangesFocus(True)
+        conclusion.setStyleSheet("border: 1px solid gray")  # napari's theme gives it no edge
         rows = {tr("Result"): summary, tr("Conclusion"): conclusion, tr("Your name"): signer}
         super().__init__(parent, visit, exam, tr("Sign"), rows)
         self.summary, self.conclusion, self.signer = summary, conclusion, signer

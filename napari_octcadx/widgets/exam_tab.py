@@ -38,7 +38,11 @@ class ExamTab(QWidget):
         self.overrule = button(tr("Overrule…"), tr("Give your own verdict"), self._overrule)
         self.sign = button(tr("Sign…"), tr("Write your conclusion, and sign"), self._sign)
         self.amend = button(tr("Amend…"), tr("Begin a new version"), self._amend)
-        self.report = button(tr("Report"), tr("Write the PDF, and open it"), self._choose_report)
+        self.report = button(
+            tr("Report"),
+            tr("Write the PDF into the study's reports folder, and open it"),
+            self._choose_report,
+        )
         self.pathology = button(tr("Pathology…"), tr("Enter a biopsy's result"), self._diagnose)
         column(
             self,
@@ -55,8 +59,8 @@ class ExamTab(QWidget):
             return file
 
         def show(file: Path) -> None:
-            self._session.told.emit(tr("The report is {file}.", file=file))
-            QDesktopServices.openUrl(QUrl.fromLocalFile(file))
+            if not QDesktopServices.openUrl(QUrl.fromLocalFile(file)):
+                self._session.told.emit(tr("The report is {file}.", file=file))
 
         if exam := self._visit.exam:
             self._visit.decide(partial(write, exam=exam.id), show)

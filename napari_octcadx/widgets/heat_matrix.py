@@ -29,7 +29,7 @@ class HeatMatrix(QWidget):
         super().__init__()
         self._session, self._result, self._guidance = session, result, guidance
         self._by_frames = False
-        self.setMinimumHeight(120)
+        self.setMinimumHeight(90)
         self.setToolTip(
             tr(
                 "The risk of each patch. Click one, drag over a block, or click a frame's number.\n"

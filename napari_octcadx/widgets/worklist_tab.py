@@ -24,7 +24,7 @@ from octcadx.clinic import words
 from octcadx.clinic.exam import STATES
 from octcadx.language import tr
 
-_WIDTHS = {False: (70, 58, 88), True: (68, 82, 82)}  # by whether it lists disagreements
+_CELL_MARGINS = 9
 
 
 class WorklistTab(QWidget):
@@ -95,8 +95,10 @@ class WorklistTab(QWidget):
         chosen = self.model.rows[line][:2] if line >= 0 else None
         if self.model.show_lines(listed.lines, disputed):
             self.table.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-            for place, width in enumerate(_WIDTHS[disputed], 1):
-                self.table.setColumnWidth(place, width)
+            width_of = self.table.fontMetrics().horizontalAdvance
+            for place in range(1, len(self.model.header)):  # Qt would ask the model for each cell
+                cells = {self.model.header[place], *(one.cells[place] for one in self.model.rows)}
+                self.table.setColumnWidth(place, max(map(width_of, cells)) + _CELL_MARGINS)
             if chosen in (keys := [one[:2] for one in self.model.rows]):
                 self.table.selectRow(keys.index(chosen))
         hint = tr("Click an exam to open it. ○: it is incomplete.")

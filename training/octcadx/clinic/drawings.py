@@ -30,7 +30,7 @@ def clock_face(exam: Exam, size: float) -> Any:
         fill, edge = mark.fill and toColor(mark.fill), toColor("#808080")
         drawing.add(Polygon(outline, fillColor=fill, strokeColor=edge, strokeWidth=0.5))
         symbol = mark.symbol + marks.OVERRULED * bool(reading and reading.overrule)
-        drawing.add(_text(at(marks.on_clock(clock, marks.SYMBOLS)), symbol, 12, mark.ink))
+        drawing.add(_text(at(marks.on_clock(clock, marks.SYMBOLS)), symbol, 21, mark.ink))
         drawing.add(_text(at(marks.on_clock(clock, marks.NUMERALS)), str(clock), 9))
     return drawing
 
@@ -79,4 +79,4 @@ def _shade(risk: float) -> Any:
 
 def _text(centre: marks.Point, words: str, size: float, ink: str = "#000000") -> Any:
     look = {"fontName": font(), "fontSize": size, "fillColor": toColor(ink), "textAnchor": "middle"}
-    return String(centre[0], centre[1] - 0.35 * size, words, **look)
+    return String(centre[0], centre[1] - 0.3 * size, words, **look)

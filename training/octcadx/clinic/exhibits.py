@@ -16,7 +16,7 @@ from octcadx.study.models import Model
 from octcadx.study.study import Study
 
 _MOST_KEY_FRAMES, _FEWEST_KEY_FRAMES = 4, 2
-_PICTURE_PIXELS = 720
+_PICTURE_PIXELS = 600
 _CAM_OPACITY = 0.35
 
 
@@ -112,5 +112,5 @@ def _key_frame(study: Study, reading: Reading, prediction: Prediction) -> bytes 
     _, top, left, height, width = grid.window(0, patch)
     corners = [edge * scale for edge in (left, top, left + width - 1, top + height - 1)]
     ImageDraw.Draw(picture).rectangle(corners, outline="white", width=2)
-    picture.save(jpeg := io.BytesIO(), "JPEG", quality=80)
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=75)
     return jpeg.getvalue()

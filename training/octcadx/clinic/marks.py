@@ -18,11 +18,11 @@ class Mark(NamedTuple):
 MARKS: dict[Status | Outcome, Mark] = {
     "high-risk": Mark("▲", "#b83a00", "#ffffff"),
     "review": Mark("◆", "#f0e442", "#000000"),
-    "inadequate": Mark("×", "#f3cdf0", "#000000"),
+    "inadequate": Mark("×", "#cfb0f7", "#000000"),
     "unscored": Mark("…", "#808080", "#ffffff"),
     "unscanned": Mark("–", None, "#808080"),
     "low-risk": Mark("●", "#00629b", "#ffffff"),
-    "incomplete": Mark("○", "#f3cdf0", "#000000"),
+    "incomplete": Mark("○", "#cfb0f7", "#000000"),
 }
 OVERRULED = "*"
 CROSS = "#ff3b1f"

@@ -1,5 +1,6 @@
 """Text and tables for a PDF. All text is plain, and its one font is embedded."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -13,6 +14,7 @@ from reportlab.platypus import Paragraph, Table
 from octcadx.language import FONT_FILE
 
 GREY = "#555555"
+_SMALL = "[▲◆●]"  # in this font
 _FIRST_CHINESE_CHARACTER = "\u2e80"
 
 
@@ -36,7 +38,8 @@ def paragraph(text: str, size: float = 9.5, colour: str | None = None, above: fl
         spaceBefore=above,
         wordWrap="CJK" if max(text, default="") >= _FIRST_CHINESE_CHARACTER else None,
     )
-    return Paragraph("<br/>".join(map(escape, spelt)), style)
+    markup = "<br/>".join(map(escape, spelt))
+    return Paragraph(re.sub(_SMALL, rf'<font size="{1.5 * size}">\g<0></font>', markup), style)
 
 
 def grid(

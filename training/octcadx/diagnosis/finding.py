@@ -64,10 +64,14 @@ def worst_cell(risk: NDArray[np.float64], vote: Vote) -> tuple[int, int]:
 
 
 def _classes_held(prediction: Prediction, vote: Vote, risky: Sequence[int]) -> list[int]:
-    """High-risk ones first, and then the commonest."""
+    """High-risk ones first, and then the commonest. Only a hot cell counts for a high-risk one."""
     shares = prediction.probabilities
-    cells = shares[~np.isnan(shares).any(axis=-1)]
-    counts = np.bincount(cells.argmax(axis=1), minlength=shares.shape[-1])
-    held = set(np.flatnonzero((counts >= _FEWEST_CELLS) | (counts > _SURE_SHARE * len(cells))))
-    held |= set(np.take(risky, shares[vote.hot][:, risky].argmax(axis=1)))
+    readable = ~np.isnan(shares).any(axis=-1)
+    likeliest = shares[readable & ~vote.hot].argmax(axis=1)
+    in_hot = np.take(risky, shares[vote.hot][:, risky].argmax(axis=1))
+    named = np.concatenate([likeliest[~np.isin(likeliest, risky)], in_hot])
+    counts = np.bincount(named, minlength=shares.shape[-1])
+    held = set(np.flatnonzero((counts >= _FEWEST_CELLS) | (counts > _SURE_SHARE * readable.sum())))
+    if len(in_hot):
+        held.add(np.bincount(in_hot).argmax())
     return sorted(map(int, held), key=lambda index: (index not in risky, -counts[index], index))

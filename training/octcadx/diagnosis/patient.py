@@ -15,7 +15,7 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 Outcome = Literal["high-risk", "review", "incomplete", "low-risk"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 CLOCKS = range(1, 13)
-_SUSPECT, _UNREAD = ("high-risk", "review"), ("inadequate", "unscored", "unscanned")
+_UNREAD = ("inadequate", "unscored", "unscanned")
 
 
 class Frozen(BaseModel):
@@ -51,6 +51,13 @@ class Reading(Frozen):
     def settled(self) -> bool:
         """A model or a person has judged it."""
         return bool(self.overrule or (self.finding and self.finding.scored))
+
+    @property
+    def is_lesion(self) -> bool:
+        """Being unlike the training scans is a reason to look, but none to take a biopsy."""
+        found = self.finding
+        only_strange = found and found.unfamiliar and not found.extent and not self.overrule
+        return self.status in ("high-risk", "review") and not only_strange
 
     @property
     def concern(self) -> tuple[int, float, float]:
@@ -95,14 +102,12 @@ def assess(readings: Sequence[Reading]) -> Assessment:
     sectors = dict.fromkeys(CLOCKS, Sector())
     sectors |= {clock: Sector(status=r.status, scan=r.scan) for clock, r in speakers.items()}
 
+    present = {sector.status for sector in sectors.values()} | {r.status for r in unplaced}
     # An earlier scan that is not yet scored may still prove high-risk.
-    unread = [sector.status for sector in sectors.values()] + [r.status for r in unplaced]
-    unread += [reading.status for reading in readings if reading.status == "unscored"]
-    complete = not any(status in _UNREAD for status in unread)
+    complete = present.isdisjoint(_UNREAD) and all(r.status != "unscored" for r in readings)
+    outcomes = present | {"low-risk" if complete else "incomplete"}
+    result = next(outcome for outcome in OUTCOMES if outcome in outcomes)
     sites = _sites(speakers, unplaced)
-    result: Outcome = "low-risk" if complete else "incomplete"
-    if sites:
-        result = "high-risk" if sites[0].verdict == "high-risk" else "review"
     return Assessment(sectors=sectors, result=result, complete=complete, sites=sites)
 
 
@@ -115,13 +120,13 @@ def _speaker(here: Sequence[Reading]) -> Reading:
 
 
 def _sites(speakers: dict[int, Reading], unplaced: Sequence[Reading]) -> tuple[Site, ...]:
-    suspect = {clock: r for clock, r in speakers.items() if r.status in _SUSPECT}
+    suspect = {clock: r for clock, r in speakers.items() if r.is_lesion}
     # From a clear sector, so that a lesion across 12 o'clock is not cut in two.
     start = next((clock for clock in CLOCKS if clock not in suspect), 0)
     round_ = [*CLOCKS[start:], *CLOCKS[:start]]
     runs = split_at(round_, lambda clock: clock not in suspect)
     lesions = [[suspect[clock] for clock in run] for run in runs if run]
-    lesions += [[reading] for reading in unplaced if reading.status in _SUSPECT]
+    lesions += [[reading] for reading in unplaced if reading.is_lesion]
     peaks = [(min(lesion, key=lambda reading: reading.concern), lesion) for lesion in lesions]
     return tuple(
         Site(

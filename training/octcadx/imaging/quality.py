@@ -77,7 +77,7 @@ def flaws_of_bins(profile: Profile, top: int, height: int) -> NDArray[np.int_]:
 
     firsts = {
         Flaw.GLARE: bright & clipped,
-        Flaw.OUT_OF_RANGE: np.where(found, ~in_range, lit[-1]),
+        Flaw.OUT_OF_RANGE: np.where(found, ~in_range, lit[-1] & ~bright),
         Flaw.NO_TEXTURE: bright & ~textured,
         Flaw.NONE: found,
         Flaw.NOISE: middles(light > _SIGNAL * span).any(axis=0) | (span <= margin),

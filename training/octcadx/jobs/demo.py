@@ -5,15 +5,17 @@ from pathlib import Path
 import numpy as np
 
 import octcadx
+from octcadx.diagnosis.patient import CLOCKS
 from octcadx.diagnosis.vote import VERDICTS
 from octcadx.errors import UserError
 from octcadx.jobs.scoring import Score, score
 from octcadx.progress import Progress, Step
-from octcadx.study.importing import import_table
+from octcadx.study.importing import import_scans, import_table
 from octcadx.study.label_tables import import_patch_labels
 from octcadx.study.study import Study, study_folder
 
 _SCANS = "simulated"
+_VISIT, _VISIT_SEED = "visit", 8  # a whole exam, of a patient with HSIL
 _AUTHOR = "simulator"
 _PATIENTS, _VOLUMES, _FRAMES, _EPOCHS = 50, 1, 10, 2
 
@@ -40,6 +42,10 @@ def prepare_demo(folder: Path, progress: Progress) -> Score:
         if not any(label.author == _AUTHOR for label in study.labels.all()):
             import_patch_labels(study, scans / "patches.csv", progress)
         octcadx.finetune(study, progress, name="demo", epochs=_EPOCHS)
+    if not (folder / _VISIT / "table.csv").exists():
+        simulate_scans(folder / _VISIT, 1, _VISIT_SEED, len(CLOCKS), _FRAMES, progress)
+    if len(study.scans.all()) <= _PATIENTS * _VOLUMES:
+        import_scans(study, folder / _VISIT / "scans", progress)
 
     tested = [scan for scan in study.scans.all() if scan.split == "test" and scan.synthetic]
     lesions = [scan.path for scan in tested if study.settings.is_high_risk(scan.pathology or "")]
