@@ -1,5 +1,9 @@
-"""Accuracy, through the command line: `accuracy.py demo|segmentation|volumes|retina TABLE`."""
+"""Accuracy, through the command line.
 
+`accuracy.py demo|segmentation|volumes`, or `accuracy.py retina|strangers TABLE` with retinal scans.
+"""
+
+import csv
 import json
 import subprocess
 import sys
@@ -49,10 +53,35 @@ def synthetic_task(folder: Path, task: str) -> None:
     print(f"synthetic, {task}: {seconds:.0f} s", octcadx("evaluate", study)[0], sep="\n")
 
 
-def retina(folder: Path, table: str) -> None:
+def retinal_study(folder: Path, table: str) -> None:
     classes = ("--classes", "CNV,DME,DRUSEN,NORMAL", "--high-risk", "CNV,DME")
     octcadx("init", folder, *classes, "--ready-cut")
     octcadx("import", folder, "--table", table)
+
+
+def strangers(folder: Path, table: str) -> None:
+    """A retinal model and a synthetic cervical one, each on its own kind of scan and the other."""
+    retinal, cervical, data, fresh = (folder / name for name in "rcdf")
+    retinal_study(retinal, table)
+    octcadx("simulate", data, "--patients", 30, "--volumes", 1, "--seed", 12)
+    octcadx("simulate", fresh, "--patients", 100, "--volumes", 1, "--frames", 4, "--seed", 13)
+    octcadx("init", cervical)
+    octcadx("import", cervical, "--table", data / "table.csv")
+    octcadx("import", cervical, "--patch-labels", data / "patches.csv")
+    with Path(table).open(encoding="utf-8") as lines:
+        rows = [row for row in csv.DictReader(lines) if row["split"] == "test"]
+    eyes = [Path(table).parent / row["path"] for row in rows]
+    for model, study in (("retinal", retinal), ("synthetic", cervical)):
+        octcadx("finetune", study, "--recipe", "quick")
+        for kind, files in (("retinal", eyes), ("synthetic", [fresh / "scans"])):
+            scores = document("score", study, *files)
+            unlike = sum("Unlike" in (score["reason"] or "") for score in scores)
+            verdicts = dict(Counter(score["verdict"] for score in scores))
+            print(f"{model} model, {len(scores)} {kind} scans: {unlike} unlike; {verdicts}")
+
+
+def retina(folder: Path, table: str) -> None:
+    retinal_study(folder, table)
     for recipe, seed in (("default", 0), ("default", 1), ("default", 2), ("quick", 0)):
         name = f"{recipe}, seed {seed}"
         seconds = octcadx("finetune", folder, "--recipe", recipe, "--seed", seed, "--name", name)[1]
@@ -71,7 +100,7 @@ if __name__ == "__main__":
             demo(Path(scratch))
         elif sys.argv[1:] in (["segmentation"], ["volumes"]):
             synthetic_task(Path(scratch), sys.argv[1])
-        elif len(sys.argv) == 3 and sys.argv[1] == "retina":
-            retina(Path(scratch), sys.argv[2])
+        elif len(sys.argv) == 3 and sys.argv[1] in ("retina", "strangers"):
+            (retina if sys.argv[1] == "retina" else strangers)(Path(scratch), sys.argv[2])
         else:
             sys.exit(__doc__)

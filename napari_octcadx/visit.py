@@ -7,7 +7,7 @@ from typing import TypeVar
 from qtpy.QtCore import QObject, Signal
 
 from napari_octcadx.arrivals import Arrivals
-from napari_octcadx.background import Lane
+from napari_octcadx.background import Lane, one_shot
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
 from octcadx.clinic.decisions import note_opened
@@ -18,7 +18,6 @@ from octcadx.diagnosis.patient import CLOCKS, Reading
 from octcadx.study.study import Study
 
 T = TypeVar("T")
-_READ_AHEAD = 4
 
 
 class Visit(QObject):
@@ -42,6 +41,8 @@ class Visit(QObject):
         for signal in (session.clinical_changed, arrivals.revised, self.decided):
             signal.connect(self._reload)
         result.changed.connect(self._follow_result)
+        read_ahead = one_shot(self, self._read_ahead)  # once the volume in hand has been painted
+        self.changed.connect(lambda: read_ahead.start(1))
 
     @property
     def record(self) -> Record | None:
@@ -103,10 +104,18 @@ class Visit(QObject):
             self._lane.run(partial(decision, study), done, on_fault)
 
     def _step(self, readings: list[Reading], step: int) -> None:
+        if reading := self._beside(readings, step):
+            self.show(reading)
+
+    def _beside(self, readings: list[Reading], step: int) -> Reading | None:
         scans, here = [reading.scan for reading in readings], self._session.heading_for
-        if scans:
-            place = (scans.index(here) + step) % len(scans) if here in scans else 0
-            self.show(readings[place])
+        place = (scans.index(here) + step) % len(scans) if here in scans else 0
+        return readings[place] if readings else None
+
+    def _read_ahead(self) -> None:
+        if exam := self.exam:
+            nexts = (self._beside(readings, 1) for readings in (exam.findings, clockwise(exam)))
+            self._session.prepare(reading.scan for reading in nexts if reading)
 
     def _hold(self, exam_id: int | None) -> None:
         if exam_id != self._exam_id:
@@ -171,7 +180,6 @@ class Visit(QObject):
             self.changed.emit()
             if record.draft.model != (self._session.model and self._session.model.id):
                 self._session.refresh()  # another program may have changed the model
-        self._session.prepare(reading.scan for reading in record.in_hand.findings[:_READ_AHEAD])
         self._note_opened()
 
 
