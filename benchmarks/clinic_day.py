@@ -75,8 +75,8 @@ def main(source: Path, folder: Path) -> None:
     shutil.move(table.with_name("scans"), folder / "export" / "today")
     while max(memory, default=0) < 12 * PATIENTS - 100:
         busy.append(timings(viewer, panel))
-    while max(memory) < 12 * PATIENTS:
-        until(lambda done=max(memory): max(memory) > done)
+    while (done := max(memory)) < 12 * PATIENTS:
+        until(lambda done=done: max(memory) > done)
     seconds, after = time.perf_counter() - started, timings(viewer, panel)
     clock.stop()
     if panel.messages.isVisible():

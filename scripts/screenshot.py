@@ -55,6 +55,14 @@ def main(demo: Path, scratch: Path) -> None:
     viewer.screenshot(str(DOCS / "window.png"), canvas_only=False, flash=False)
 
     panel.session.open(copy)
+    wait(lambda: panel.session.study and panel.session.study.folder == copy)
+    panel.tabs.turn_to(panel.worklist_tab)
+    wait(lambda: panel.listing.worklist.lines and not panel.arrivals.stint.busy)
+    panel.visit.open(max(panel.listing.worklist.lines, key=lambda line: line.volumes).exam)
+    wait(lambda: panel.visit.reading and panel.result.vote)
+    viewer.screenshot(str(DOCS / "exam.png"), canvas_only=False, flash=False)
+
+    panel.tabs.turn_to(panel.label_tab)
     wait(lambda: panel.guidance.curve)
     panel.labelling.route.skip()
     panel.gallery.toggle()
