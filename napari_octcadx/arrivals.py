@@ -25,6 +25,8 @@ class Arrivals(QObject):
         super().__init__(session)
         self.folder: Path | None = None
         self.stint = Stint()
+        self.refused: list[str] = []
+        """Files that gave no scan, until she has read why."""
         self.first: int | None = None
         """The exam to score before the others."""
         self._session, self._result = session, result
@@ -45,6 +47,7 @@ class Arrivals(QObject):
 
     def _change_study(self) -> None:
         self.folder, self.stint, self.first, self._told = None, Stint(), None, set()
+        self.refused = []
         self.changed.emit()
         self._read_folder()
 
@@ -82,6 +85,7 @@ class Arrivals(QObject):
         if news := [fault for fault in stint.faults if fault not in self._told]:
             self._told.update(news)
             self._session.told.emit("\n".join(news))
+        self.refused += [why for why in stint.refused if why not in self.refused]
         if stint != was:
             self.changed.emit()
         if stint.revision != was.revision:

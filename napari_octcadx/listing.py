@@ -1,4 +1,4 @@
-"""The worklist as she has filtered it, and the rescans that are wanted."""
+"""The worklist as she has filtered it, and the scans that cannot wait."""
 
 from datetime import date
 from functools import partial
@@ -14,7 +14,7 @@ from napari_octcadx.visit import Visit
 from octcadx.clinic.exam import STATES, State
 from octcadx.clinic.exporting import export_results
 from octcadx.clinic.pathology import ImportedPathology, import_pathology
-from octcadx.clinic.worklist import Line, Worklist, rescans_wanted, worklist
+from octcadx.clinic.worklist import Line, Worklist, alerts, worklist
 from octcadx.diagnosis.patient import Reading
 from octcadx.language import tr
 
@@ -24,12 +24,12 @@ _MOST_LINES = 200
 
 class Listing(QObject):
     changed = Signal()
-    rescans_changed = Signal()
+    alerts_changed = Signal()
 
     def __init__(self, session: Session, arrivals: Arrivals, visit: Visit) -> None:
         super().__init__(session)
         self.worklist = Worklist([], 0)
-        self.rescans: list[tuple[Line, Reading]] = []
+        self.alerts: list[tuple[Line, Reading]] = []
         self.search = ""
         self.view: View = "all"
         self._session, self._arrivals, self._watched = session, arrivals, False
@@ -80,7 +80,7 @@ class Listing(QObject):
         def read() -> tuple[Worklist, list[tuple[Line, Reading]]] | None:
             if asked is not self._asked:
                 return None
-            return listed() if watched else self.worklist, rescans_wanted(study)
+            return listed() if watched else self.worklist, alerts(study)
 
         def take(answer: tuple[Worklist, list[tuple[Line, Reading]]] | None) -> None:
             if answer and study is self._session.study and view == self.view:
@@ -88,9 +88,9 @@ class Listing(QObject):
 
         self._lane.run(read, take)
 
-    def _take(self, lines: Worklist, rescans: list[tuple[Line, Reading]]) -> None:
+    def _take(self, lines: Worklist, urgent: list[tuple[Line, Reading]]) -> None:
         self.worklist = lines
         self.changed.emit()
-        if rescans != self.rescans:
-            self.rescans = rescans
-            self.rescans_changed.emit()
+        if urgent != self.alerts:
+            self.alerts = urgent
+            self.alerts_changed.emit()

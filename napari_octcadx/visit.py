@@ -56,7 +56,26 @@ class Visit(QObject):
     @property
     def reading(self) -> Reading | None:
         """The volume on show."""
-        return self.exam.reading(self._session.scan_id) if self.exam else None
+        return next((r for r in self.volumes if r.scan == self._session.scan_id), None)
+
+    @property
+    def volumes(self) -> list[Reading]:
+        """Clockwise, with any that came after signing."""
+        readings = [*self.record.in_hand.readings, *self.record.latecomers] if self.record else []
+        return sorted(readings, key=lambda reading: reading.clock or len(CLOCKS) + 1)
+
+    @property
+    def findings(self) -> list[Reading]:
+        if (record := self.record) is None:
+            return []
+        return [r for r in record.latecomers if r.status != "low-risk"] + record.in_hand.findings
+
+    @property
+    def scan_has_moved(self) -> bool:
+        """The one on show was signed for here, and is now another exam's."""
+        return bool(
+            self.record and self.reading and not self.record.draft.reading(self.reading.scan)
+        )
 
     def open(self, exam_id: int, scan: int | None = None) -> None:
         """At that scan, or else at its worst."""
@@ -67,7 +86,8 @@ class Visit(QObject):
                 return
             # With its scan, or one woman's image would stand by another's result.
             self._coming = record
-            first = record.draft.reading(scan) or next(iter(record.in_hand.worst_first), None)
+            worst_first = [*record.latecomers, *record.in_hand.worst_first]
+            first = record.draft.reading(scan) or next(iter(worst_first), None)
             at_once = first and first.scan == session.scan_id and not session.opening
             if first:
                 self.show(first)
@@ -83,12 +103,10 @@ class Visit(QObject):
         self._session.go_to(reading.scan, reading.finding.worst if reading.finding else (0, 0))
 
     def step_finding(self, step: int) -> None:
-        if self.exam:
-            self._step(self.exam.findings, step)
+        self._step(self.findings, step)
 
     def step_volume(self, step: int) -> None:
-        if self.exam:
-            self._step(clockwise(self.exam), step)
+        self._step(self.volumes, step)
 
     def decide(
         self,
@@ -113,8 +131,8 @@ class Visit(QObject):
         return readings[place] if readings else None
 
     def _read_ahead(self) -> None:
-        if exam := self.exam:
-            nexts = (self._beside(readings, 1) for readings in (exam.findings, clockwise(exam)))
+        if self.record:
+            nexts = (self._beside(readings, 1) for readings in (self.findings, self.volumes))
             self._session.prepare(reading.scan for reading in nexts if reading)
 
     def _hold(self, exam_id: int | None) -> None:
@@ -181,7 +199,3 @@ class Visit(QObject):
             if record.draft.model != (self._session.model and self._session.model.id):
                 self._session.refresh()  # another program may have changed the model
         self._note_opened()
-
-
-def clockwise(exam: Exam) -> list[Reading]:
-    return sorted(exam.readings, key=lambda reading: reading.clock or len(CLOCKS) + 1)

@@ -73,13 +73,33 @@ def test_the_worklist_has_the_worst_first_and_follows_each_change(study, tmp_pat
     assert octcadx.read_exam(study, scans["C"].exam).draft.conclusion == "Her draft"
 
 
-def test_her_result_for_the_patient_lapses_when_another_scan_comes(study, tmp_path):
+def test_her_result_for_the_patient_gives_way_only_to_a_worse_volume_and_says_so(study, tmp_path):
     first = add(study, tmp_path, "P", 1)
     judge(study, first, "review")
-    octcadx.overrule(study, first.exam, "low-risk", "Colposcopy is normal")
-    assert listed(study) == [("P", "low-risk")]
-    judge(study, add(study, tmp_path, "P", 2), "high-risk")
+    octcadx.overrule(study, first.exam, "high-risk", "Acetowhite")
+    judge(study, first, "low-risk")
+    judge(study, add(study, tmp_path, "P", 2), "review")
     assert listed(study) == [("P", "high-risk")]
+    octcadx.overrule(study, first.exam, "low-risk", "Colposcopy is normal")
+    judge(study, add(study, tmp_path, "P", 3), "low-risk")
+    assert listed(study) == [("P", "low-risk")]
+    judge(study, add(study, tmp_path, "P", 4), "high-risk")
+    exam = octcadx.read_exam(study, first.exam).draft
+    assert (exam.result, exam.lapsed.reason) == ("high-risk", "Colposcopy is normal")
+
+
+def test_her_decisions_follow_a_corrected_exam_but_a_biopsy_stays_with_its_patient(study, tmp_path):
+    scan = add(study, tmp_path, "A", 1)
+    octcadx.overrule(study, scan.exam, "high-risk", "Acetowhite")
+    octcadx.enter_pathology(study, scan.exam, 1, "CC")
+    assert study.scans.correct(scan.id, "A", 1, date(2026, 1, 1)).pathology == "CC"
+    assert study.scans.correct(scan.id, "B", 1).pathology is None
+    assert (listed(study), listed(study, disputed=True)) == (
+        [("B", "high-risk"), ("A", "incomplete")],
+        [],
+    )
+    with pytest.raises(UserError, match="have been moved"):
+        octcadx.sign(study, octcadx.find_exam(study, "A"), "Signer", "Nothing.")
 
 
 def test_signing_refuses_what_is_unscored_nameless_or_not_what_she_saw(study, tmp_path):

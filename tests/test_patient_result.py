@@ -69,6 +69,8 @@ def test_a_lesion_across_twelve_is_one_and_a_doubt_ranks_after_it():
         ("inadequate", "low-risk", "low-risk"),
         ("low-risk", "inadequate", "inadequate"),
         ("low-risk", None, "unscored"),
+        (None, "low-risk", "unscored"),
+        ("review", None, "review"),
         ("review", "low-risk", "low-risk"),
         ("review", "inadequate", "review"),
         ("high-risk", "low-risk", "high-risk"),
@@ -83,6 +85,12 @@ def test_her_verdict_takes_the_models_place():
     hers = Overrule(verdict="low-risk", reason="glare", author="", time="")
     found = assess([*readings(*CLEAR), one.model_copy(update={"overrule": hers})])
     assert (found.result, found.sites) == ("low-risk", ())
+
+
+def test_a_rescan_does_not_end_her_own_doubt():
+    first, second = readings((3, "high-risk"), (3, "low-risk"))
+    hers = Overrule(verdict="review", reason="not sure", author="", time="")
+    assert assess([first.model_copy(update={"overrule": hers}), second]).result == "review"
 
 
 def test_an_unfamiliar_volume_asks_for_review_but_is_no_biopsy_site():

@@ -37,6 +37,7 @@ def test_a_study_and_a_model_of_format_1_open_and_go_on(tmp_path):
     ramp = np.tile(np.arange(64, dtype=np.uint8)[:, None], (1, 1, 64))
     (result,) = octcadx.score(study, write_scan(tmp_path / "ramp.tif", pixels=ramp))
     assert np.allclose(result.risk, 0.9)
+    assert "Unlike" in result.reason  # it kept nothing of what its scans looked like
     assert study.models.get().card.seen.has_fitted(study.scans.get(1))
     study.masks.give(1, {0: np.ones((24, 32), np.uint8)})
     assert list(octcadx.Study(tmp_path).masks.of(1)) == [0]

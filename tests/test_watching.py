@@ -7,8 +7,8 @@ import tifffile
 
 import octcadx
 from octcadx.clinic import watching
-from octcadx.clinic.worklist import rescans_wanted
-from support import command, device_name, noise, write_scan
+from octcadx.clinic.worklist import alerts
+from support import command, device_name, noise, pdf_pages, write_scan
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def settle(intake, until=lambda done: not (done.busy or done.writing)):
     arrived, faults = [], []
     for _ in range(500):
         done = intake.stint()
-        arrived, faults = arrived + done.arrived, faults + done.faults
+        arrived, faults = arrived + done.arrived, faults + done.refused + done.faults
         if until(done):
             return arrived, faults
         time.sleep(0.02)
@@ -48,7 +48,7 @@ def test_a_file_that_is_cut_short_is_waited_for_and_named_only_if_it_stays_so(
     for _ in range(4):
         done = intake.stint()
         time.sleep(0.03)
-    assert (done.writing, done.faults, study.scans.all()) == (1, [], [])
+    assert (done.writing, done.refused, study.scans.all()) == (1, [], [])
     arrived, (fault,) = settle(intake)
     assert (arrived, file.name in fault) == ([], True)
     file.write_bytes(whole)
@@ -79,13 +79,13 @@ def test_a_rescan_over_the_same_name_is_kept_beside_the_first_and_a_preview_is_n
     write_scan(file, 0)
     write_scan(file.with_suffix(".png"), 1)
     settle(intake)
-    ((line, wanted),) = rescans_wanted(study)
+    ((line, wanted),) = alerts(study)
     assert (line.patient, wanted.clock, wanted.finding.flaw.name) == ("P", 7, "NOISE")
     file.write_bytes(scans_of("MI")[0].read_bytes())
     settle(intake)
     exam = octcadx.read_exam(study, line.exam).draft
     assert [reading.status for reading in exam.readings] == ["inadequate", "unscored"]
-    assert (exam.assessment.sectors[7].scan, rescans_wanted(study)) == (2, [])
+    assert (exam.assessment.sectors[7].scan, alerts(study)) == (2, [])
     assert settle(octcadx.Intake(study)) == ([], [])  # nothing is read twice
 
 
@@ -94,7 +94,7 @@ def test_the_same_pixels_under_another_patient_and_a_lost_folder_are_told(study,
     write_scan(folder / device_name("P"), 0)
     settle(intake)
     write_scan(folder / device_name("Q"), 0)
-    assert "the same pixels as" in settle(intake)[1][0]
+    assert "the same pixels as P's scan at 1 o'clock" in settle(intake)[1][0]
     folder.rename(away := folder.with_name("away"))
     settle(intake, lambda done: done.folder_fault)
     write_scan(away / device_name("R"), 1)
@@ -106,3 +106,27 @@ def test_the_command_asks_for_a_rescan(study, tmp_path):
     write_scan(tmp_path / "export" / device_name("P", 7), 0)
     said = command("watch", study.folder, tmp_path / "export", "--once").stdout
     assert "Scan again: P, 7 o'clock. No signal above the noise." in said
+
+
+def test_a_lesion_outlives_its_file_and_is_told_though_the_exam_is_signed(
+    trained, tmp_path, scans_of
+):
+    (folder := tmp_path / "export").mkdir()
+    octcadx.watch(trained, folder)
+    benign, lesion = (octcadx.read_volume(scans_of(x)[0]).frames[::-1] for x in ("MI", "CC"))
+    intake, file = octcadx.Intake(trained), folder / device_name("V", 3)
+
+    def arrive(pixels):
+        write_scan(file, pixels=pixels)
+        while (done := intake.stint(backlog=False)).busy or done.writing or done.arrived:
+            time.sleep(0.05)
+
+    arrive(benign)
+    octcadx.sign(trained, exam := octcadx.find_exam(trained, "V"), "Signer", "Clear.")
+    arrive(lesion)
+    file.unlink()
+    ((line, late),) = alerts(trained)
+    assert (line.result, line.state, late.status) == ("high-risk", "signed", "high-risk")
+    assert (trained.scans.read(trained.scans.get(late.scan)).frames == lesion).all()
+    octcadx.write_report(trained, exam, tmp_path / "report.pdf")
+    assert "now give ▲ High-risk" in pdf_pages(tmp_path / "report.pdf")[0]

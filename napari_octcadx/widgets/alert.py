@@ -1,10 +1,11 @@
-"""What cannot wait, whichever tab is in front: a rescan, or a folder that cannot be watched."""
+"""What cannot wait, whichever tab is in front: a rescan, a late finding, a file that failed."""
 
 from qtpy.QtWidgets import QApplication, QFrame
 
 from napari_octcadx import palette
 from napari_octcadx.arrivals import Arrivals
 from napari_octcadx.listing import Listing
+from napari_octcadx.session import Session
 from napari_octcadx.visit import Visit
 from napari_octcadx.widgets.parts import button, column, row, text
 from octcadx.clinic import words
@@ -14,38 +15,42 @@ from octcadx.language import tr
 
 
 class Alert(QFrame):
-    def __init__(self, listing: Listing, arrivals: Arrivals, visit: Visit) -> None:
+    def __init__(
+        self, session: Session, listing: Listing, arrivals: Arrivals, visit: Visit
+    ) -> None:
         super().__init__()
         self._listing, self._arrivals, self._visit = listing, arrivals, visit
-        self._announced, self._dismissed = set[int](), set[int]()
+        self._announced, self._dismissed = set[object](), set[int]()
         self.words = text()
         self.look = button(tr("Show"), tr("Open that scan"), self._open)
         self.dismiss = button(tr("OK"), tr("Put this message away"), self._dismiss)
         column(self, row(self.words, self.look, self.dismiss, stretch=self.words), margin=4)
         self.setStyleSheet(f"QFrame {{ {palette.style_of('inadequate')}; font-size: 8.5pt }}")
-        listing.rescans_changed.connect(self._draw)
+        listing.alerts_changed.connect(self._draw)
         arrivals.changed.connect(self._draw)
+        session.study_changed.connect(self._dismissed.clear)
         self.hide()
 
     @property
     def _wanted(self) -> list[tuple[Line, Reading]]:
-        return [pair for pair in self._listing.rescans if pair[1].scan not in self._dismissed]
+        return [pair for pair in self._listing.alerts if pair[1].scan not in self._dismissed]
 
     def _draw(self) -> None:
-        wanted, fault, lines = self._wanted, self._arrivals.stint.folder_fault, []
-        if fault:
-            lines.append(tr("New scans are not coming in. {fault}", fault=fault))
-        if wanted:
-            lines.append(words.rescan(wanted[0][0].patient, wanted[0][1]))
-        if len(wanted) > 1:
-            lines[-1] += " " + tr("Further rescans: {count}.", count=len(wanted) - 1)
-        if news := {reading.scan for _, reading in wanted} - self._announced:
-            self._announced |= news
+        wanted, fault = self._wanted, self._arrivals.stint.folder_fault
+        waiting = [words.alert(line.patient, reading) for line, reading in wanted]
+        waiting += self._arrivals.refused[::-1]
+        lines = [tr("New scans are not coming in. {fault}", fault=fault)] if fault else []
+        lines += waiting[:1]
+        if len(waiting) > 1:
+            lines[-1] += " " + tr("Further alerts: {count}.", count=len(waiting) - 1)
+        now = {reading.scan for _, reading in wanted} | {*self._arrivals.refused, fault} - {None}
+        if now - self._announced:
             QApplication.beep()  # her eyes are on the patient
             QApplication.alert(self.window())
+        self._announced = set(now)
         self.words.setText("\n".join(lines))
-        for action in (self.look, self.dismiss):
-            action.setVisible(bool(wanted))
+        self.look.setVisible(bool(wanted))
+        self.dismiss.setVisible(bool(waiting))
         self.setVisible(bool(lines))
 
     def _open(self) -> None:
@@ -53,5 +58,8 @@ class Alert(QFrame):
             self._visit.open(line.exam, reading.scan)
 
     def _dismiss(self) -> None:
-        self._dismissed.update(reading.scan for _, reading in self._wanted[:1])
+        if wanted := self._wanted:
+            self._dismissed.add(wanted[0][1].scan)
+        else:
+            self._arrivals.refused.pop()
         self._draw()

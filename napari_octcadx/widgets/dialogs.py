@@ -124,7 +124,8 @@ class IdentityDialog(FormDialog):
         day = QLineEdit(scan.day or "")
         whole_exam = QCheckBox(tr("Give this patient and date to all scans of the exam"))
         rows: dict[str, QWidget] = {tr("Patient"): patient, tr("Clock position"): clock}
-        rows |= {tr("Date"): day, "": whole_exam} if scan.exam else {}
+        stays = text(tr("Pathology and signed reports stay with the patient that they name."))
+        rows |= {tr("Date"): day, "": whole_exam, " ": stays} if scan.exam else {}
         super().__init__(parent, tr("Whose scan"), rows)
         self.patient, self.clock, self.day, self.whole_exam = patient, clock, day, whole_exam
         self._session, self._scan = session, scan

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QComboBox, QDialog, QLineEdit, QPlainTextEdit, QWidge
 from napari_octcadx.background import one_shot
 from napari_octcadx.visit import Visit
 from napari_octcadx.widgets.dialogs import FormDialog, clock_box
-from napari_octcadx.widgets.parts import offer, text
+from napari_octcadx.widgets.parts import text
 from octcadx.clinic import decisions, words
 from octcadx.clinic.exam import Exam, Record
 from octcadx.clinic.pathology import diagnoses, enter_pathology
@@ -51,15 +51,13 @@ class DecisionDialog(FormDialog):
 
 
 class OverruleDialog(DecisionDialog):
-    def __init__(self, parent: QWidget, visit: Visit, exam: Exam) -> None:
+    def __init__(self, parent: QWidget, visit: Visit, exam: Exam, scan: int | None) -> None:
         subject, verdict, reason = QComboBox(), QComboBox(), QLineEdit()
-        subjects: dict[str, object] = {}
-        if shown := visit.reading:
-            about = {"place": words.place(shown.clock), "was": words.name(shown.by_model)}
-            subjects[tr("This volume, {place} (the model: {was})", **about)] = shown.scan
         was = words.name(exam.by_model.result)
-        offer(subject, subjects | {tr("The patient's result (the model: {was})", was=was): None})
-        subject.setCurrentIndex(0)
+        subject.addItem(tr("The patient's result (the model: {was})", was=was), None)
+        for reading in visit.volumes:  # also one whose file is gone
+            subject.addItem(words.volume(reading), reading.scan)
+        subject.setCurrentIndex(max(subject.findData(scan), 0))
         for one in VERDICTS:
             verdict.addItem(words.marked(one), one)
         verdict.addItem(tr("Withdraw mine, and go back to the model's"), None)
@@ -78,13 +76,7 @@ class OverruleDialog(DecisionDialog):
 
 class SignDialog(DecisionDialog):
     def __init__(self, parent: QWidget, visit: Visit, record: Record, last_signer: str) -> None:
-        exam = record.draft
-        lines = [words.marked(exam.result), *map(words.site, exam.assessment.sites)]
-        lines.append(words.gaps(exam))
-        if unopened := record.unopened:
-            places = ", ".join(words.place(reading.clock) for reading in unopened)
-            lines.append(tr("Findings that you have not opened: {places}.", places=places))
-        summary = text("\n".join(filter(None, lines)))
+        exam, summary = record.draft, text()
         conclusion, signer = QPlainTextEdit(exam.conclusion), QLineEdit(last_signer)
         conclusion.setTabChangesFocus(True)
         conclusion.setStyleSheet("border: 1px solid gray")  # napari's theme gives it no edge
@@ -92,7 +84,7 @@ class SignDialog(DecisionDialog):
         super().__init__(parent, visit, exam, tr("Sign"), rows)
         self.summary, self.conclusion, self.signer = summary, conclusion, signer
         self.ok.setText(tr("Sign"))
-        self.fault.setText(decisions.obstacle_to_signing(exam) or "")
+        self._show(record)
         self._keep_soon = one_shot(self, self._keep_draft)
         conclusion.textChanged.connect(lambda: self._keep_soon.start(_PAUSE_BEFORE_KEEPING_MS))
         conclusion.setFocus()
@@ -101,6 +93,21 @@ class SignDialog(DecisionDialog):
         if self._keep_soon.isActive():
             self._keep_draft()
         super().reject()
+
+    def _show(self, record: Record) -> None:
+        exam = self._exam = record.draft
+        lines = [words.marked(exam.result), *map(words.site, exam.assessment.sites)]
+        lines += [words.overruling(exam), words.gaps(exam)]
+        if unopened := record.unopened:
+            places = ", ".join(words.place(reading.clock) for reading in unopened)
+            lines.append(tr("Findings that you have not opened: {places}.", places=places))
+        self.summary.setText("\n".join(filter(None, lines)))
+        self.fault.setText(decisions.obstacle_to_signing(record) or "")
+
+    def _refused(self, message: str) -> None:
+        if (record := self._visit.record) and record.draft.id == self._exam.id:
+            self._show(record)  # it may have changed, and she must see what she signs
+        super()._refused(message)
 
     def _keep_draft(self) -> None:
         draft, exam = self.conclusion.toPlainText(), self._exam.id

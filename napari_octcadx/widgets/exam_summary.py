@@ -32,17 +32,16 @@ class ExamSummary(QWidget):
         style = f"{palette.style_of(exam.result)}; font-size: 12pt; font-weight: bold; padding: 3px"
         if style != self.result.styleSheet():
             self.result.setStyleSheet(style)
-        lines = [f"{exam.day} · {words.name(record.state)}"]
-        if self._visit.reading is None:  # or the scan's own line names her
-            lines.insert(0, words.patient(exam.patient))
+        lines = [words.patient(exam.patient), f"{exam.day} · {words.name(record.state)}"]
         if sites := exam.assessment.sites:
-            lines.append(tr("Biopsy sites:"))
+            lines.append(words.sites_heading(exam))
             lines += [f"{rank}. {words.site(site)}" for rank, site in enumerate(sites, 1)]
         lines += [words.gaps(exam), words.overruling(exam)]
         if record.biopsies:
             lines.append(tr("Pathology: {results}", results=words.pathology(record.biopsies)))
         self.detail.setText("\n".join(filter(None, lines)))
-        self.standing.setText(words.standing(record))
+        moved = tr("The scan on show is now another exam's.") * self._visit.scan_has_moved
+        self.standing.setText(f"{moved} {words.standing(record)}".strip())
         self.standing.setVisible(record.signed is not None)
         alarm = record.frozen and record.changed_since_signing
         style = f"font-size: 8.5pt; {palette.style_of('review') * alarm}"

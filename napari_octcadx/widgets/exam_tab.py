@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QMenu, QWidget
 
 from napari_octcadx import keys
 from napari_octcadx.session import Session
-from napari_octcadx.visit import Visit, clockwise
+from napari_octcadx.visit import Visit
 from napari_octcadx.widgets.exam_dialogs import (
     AmendDialog,
     OverruleDialog,
@@ -71,22 +71,20 @@ class ExamTab(QWidget):
         self.sign.setVisible(not frozen)
         self.amend.setVisible(frozen)
         self.overrule.setEnabled(not frozen)
-        self.next.setEnabled(bool(record and record.in_hand.findings))
+        self.next.setEnabled(bool(self._visit.findings))
         choices: dict[str, object] = {}
-        for reading in clockwise(record.in_hand) if record else ():
-            parts = words.place(reading.clock), words.marked(reading.status)
-            title = " · ".join([*parts, words.moment(reading.taken, "%H:%M")])
+        for reading in self._visit.volumes:
+            title = words.volume(reading)
             choices[f"{title} #{reading.scan}" if title in choices else title] = reading.scan
         offer(self.volumes, choices)
         self.volumes.setCurrentIndex(self.volumes.findData(self._session.scan_id))
 
     def _show_volume(self) -> None:
-        if (exam := self._visit.exam) and (reading := exam.reading(self.volumes.currentData())):
-            self._visit.show(reading)
+        self._visit.show(self._visit.volumes[self.volumes.currentIndex()])
 
     def _overrule(self) -> None:
         if exam := self._visit.exam:
-            OverruleDialog(self, self._visit, exam).open()
+            OverruleDialog(self, self._visit, exam, self._session.heading_for).open()
 
     def _sign(self) -> None:
         if record := self._visit.record:

@@ -91,7 +91,7 @@ class Panel(QScrollArea):
     def _make_widgets(self) -> None:
         session, result, guidance, visit = self.session, self.result, self.guidance, self.visit
         self.study_bar = StudyBar(session)
-        self.alert = Alert(self.listing, self.arrivals, visit)
+        self.alert = Alert(session, self.listing, self.arrivals, visit)
         self.messages = Messages(session)
         self.summary = ExamSummary(visit)
         self.banner = Banner(session, result, self.training, visit)

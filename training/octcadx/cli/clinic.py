@@ -40,7 +40,7 @@ def watch(
     """Import and score the scans that arrive in the device's export folder."""
     from octcadx.clinic import words
     from octcadx.clinic.watching import watched_folder
-    from octcadx.clinic.worklist import rescans_wanted
+    from octcadx.clinic.worklist import alerts
     from octcadx.jobs.stint import REST_SECONDS
 
     opened = octcadx.Study(study)
@@ -56,11 +56,11 @@ def watch(
         done = intake.stint()
         for scan in done.arrived:
             say(f"Imported {opened.scans.get(scan).path}")
-        for line, reading in rescans_wanted(opened):
+        for line, reading in alerts(opened):
             if reading.scan not in asked:
                 asked.add(reading.scan)
-                say(words.rescan(line.patient, reading))
-        for fault in {*done.faults, done.folder_fault or ""} - faults - {""}:
+                say(words.alert(line.patient, reading))
+        for fault in {*done.refused, *done.faults, done.folder_fault or ""} - faults - {""}:
             faults.add(fault)
             complain(fault)
         if once and not (done.busy or done.writing):

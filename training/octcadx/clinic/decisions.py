@@ -55,10 +55,10 @@ def sign(
     """Freeze the exam as a new version. `seen` is the draft that she had before her."""
     if conclusion is not None:
         conclude(study, exam_id, conclusion)
-    draft = read_exam(study, exam_id).draft
+    draft = (before := read_exam(study, exam_id)).draft
     signer = required(signer, tr("the signer's name"), LONGEST_NAME)
     required(draft.conclusion, tr("a conclusion"), LONGEST_CONCLUSION)
-    if obstacle := obstacle_to_signing(draft):
+    if obstacle := obstacle_to_signing(before):
         raise UserError(obstacle)
     exhibits = exhibits_of(study, draft).model_dump_json()  # it reads files, so before the lock
     expected = (seen or draft).model_copy(update={"conclusion": draft.conclusion})
@@ -95,7 +95,10 @@ def last_signer(study: Study) -> str:
     return next((name for (name,) in study.database.rows(query, study.database.author)), "")
 
 
-def obstacle_to_signing(exam: Exam) -> str | None:
+def obstacle_to_signing(record: Record) -> str | None:
+    exam = record.draft
+    if not (exam.readings or record.signed):
+        return tr("This exam's scans have been moved to another.")
     if exam.patient is None:
         return tr("Say whose scan this is before you sign.")
     if waiting := sum(not reading.settled for reading in exam.readings):

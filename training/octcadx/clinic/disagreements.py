@@ -23,7 +23,7 @@ def disagreements_in(record: Record, settings: Settings) -> Iterator[Disagreemen
     """Only `high-risk` counts as positive. With no position, the patient's result is compared."""
     exam = record.in_force
     anywhere = any(settings.is_high_risk(biopsy.diagnosis) for biopsy in record.biopsies)
-    for biopsy in record.biopsies:
+    for biopsy in record.biopsies if exam.readings else ():
         high = settings.is_high_risk(biopsy.diagnosis)
         if anywhere and not (high or biopsy.clock or biopsy.scan):
             continue  # one benign sample does not clear a patient who has a lesion elsewhere

@@ -31,6 +31,8 @@ class Exam(Frozen):
     by_model: Assessment
     overrule: Overrule | None
     """Of the patient's result."""
+    lapsed: Overrule | None = None
+    """One that a worse volume has since set aside."""
     conclusion: str
     signature: Signature | None = None
 
@@ -91,6 +93,12 @@ class Record:
     @property
     def unopened(self) -> list[Reading]:
         return [r for r in self.draft.findings if r.scan not in self.opened and not r.overrule]
+
+    @property
+    def latecomers(self) -> list[Reading]:
+        """Scans that the signed version lacks, while there is no amendment; the worst first."""
+        late = (r for r in self.draft.readings if not self.in_hand.reading(r.scan))
+        return sorted(late, key=lambda reading: reading.concern)
 
     @property
     def changed_since_signing(self) -> bool:

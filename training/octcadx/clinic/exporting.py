@@ -20,7 +20,7 @@ from octcadx.study.tables import table_bytes
 _HEADER = (
     *("patient", "date", "state", "version", "signer", "signed", "result", "model_result"),
     *("complete", "biopsy_sites", *(f"c{clock:02}" for clock in CLOCKS), "overruled"),
-    *("conclusion", "pathology", "model", "synthetic", "changed_since_signing"),
+    *("conclusion", "pathology", "model", "synthetic", "result_of_changed_scans"),
 )
 
 
@@ -79,7 +79,7 @@ def _remark(record: Record, exam: Exam) -> str:
     if exam.signature != record.in_force.signature:
         return tr("A later version replaces this one.")
     if record.changed_since_signing:
-        return tr("The exam's scans have changed since this version was signed.")
+        return words.change(record)
     return tr("An amendment to this version is under way.") if record.amending else ""
 
 
@@ -104,5 +104,5 @@ def _row(record: Record, model: Model | None) -> list[object]:
         words.pathology(record.biopsies),
         model.name if model else "",
         any(r.synthetic for r in exam.readings) or bool(model and model.card.synthetic),
-        record.changed_since_signing,
+        record.draft.result if record.changed_since_signing else "",
     ]

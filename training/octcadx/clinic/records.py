@@ -11,7 +11,7 @@ from more_itertools import chunked
 
 from octcadx.clinic.exam import Biopsy, Exam, Record
 from octcadx.diagnosis.finding import Finding
-from octcadx.diagnosis.patient import Overrule, Reading, assess
+from octcadx.diagnosis.patient import STATUSES, Overrule, Reading, assess
 from octcadx.errors import UserError
 from octcadx.language import tr
 from octcadx.study.findings import QUALITY_ALONE
@@ -110,6 +110,8 @@ def records_of(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[Record]
         exam, patient, day, model, conclusion, amending, signed, basis, *hers = row
         its, assessment = readings[exam], assess(readings[exam])
         unaided = [reading.model_copy(update={"overrule": None}) for reading in its]
+        own = _overrule(*hers)
+        lapsed = own if own and _has_lapsed(own, basis, its) else None
         draft = Exam(
             id=exam,
             patient=patient,
@@ -118,7 +120,8 @@ def records_of(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[Record]
             readings=tuple(its),
             assessment=assessment,
             by_model=assessment if unaided == its else assess(unaided),
-            overrule=_overrule(*hers) if basis == basis_of(its) else None,
+            overrule=None if lapsed else own,
+            lapsed=lapsed,
             conclusion=conclusion,
         )
         places = diagnoses[exam].items()
@@ -129,8 +132,14 @@ def records_of(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[Record]
 
 
 def basis_of(readings: Sequence[Reading]) -> str:
-    """Her result for the patient lapses when this changes, so that it hides no new finding."""
+    """What her result for the patient was given on."""
     return json.dumps([(reading.scan, reading.status) for reading in readings])
+
+
+def _has_lapsed(hers: Overrule, basis: str, readings: Sequence[Reading]) -> bool:
+    """It must not hide a worse volume that she did not know of."""
+    known, worse = json.loads(basis), STATUSES[: STATUSES.index(hers.verdict)]
+    return any(r.status in worse and [r.scan, r.status] not in known for r in readings)
 
 
 def _overrule(verdict: Any, reason: str, author: str, time: str) -> Overrule | None:

@@ -56,7 +56,7 @@ def _results(exam: Exam, exhibits: Exhibits, remark: str) -> list[Any]:
         box(paragraph(result, 15, mark.ink), _WIDTH - _CLOCK - 16, mark.fill),
         Spacer(0, 4),
         paragraph(f"{words.overruling(exam)}\n{words.gaps(exam)}"),
-        _heading(tr("Biopsy sites, in rank order")),
+        _heading(words.sites_heading(exam)),
         paragraph("\n".join(sites) or tr("None found.")),
     ]
     overruled = tr("Overruled")

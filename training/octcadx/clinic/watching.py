@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from octcadx.clinic.words import place
 from octcadx.diagnosis.finding import quality_finding
 from octcadx.errors import UserError, describe
 from octcadx.language import tr
@@ -49,14 +50,14 @@ def watched_folder(study: Study) -> Path | None:
 
 def watch(study: Study, folder: str | os.PathLike[str] | None) -> None:
     """From now on the study takes in this folder's scans. None ends that."""
-    place = None if folder is None else Path(folder).resolve()
-    if place and not place.is_dir():
-        raise UserError(tr("{path}: there is no such folder.", path=place))
+    chosen = None if folder is None else Path(folder).resolve()
+    if chosen and not chosen.is_dir():
+        raise UserError(tr("{path}: there is no such folder.", path=chosen))
     with study.database.transaction() as sql:
-        study.database.record(sql, "watch", folder=place and str(place))
+        study.database.record(sql, "watch", folder=chosen and str(chosen))
         sql.execute("DELETE FROM watched")
-        if place:
-            sql.execute("INSERT INTO watched VALUES (?)", (study.scans.stored_form(place),))
+        if chosen:
+            sql.execute("INSERT INTO watched VALUES (?)", (study.scans.stored_form(chosen),))
 
 
 class Watcher:
@@ -99,7 +100,8 @@ class Watcher:
             if patient or waiting.told:
                 return None
             waiting.told = True
-            raise UserError(describe(error)) from error
+            words = tr("{fault} Export it again, or scan again.", fault=describe(error))
+            raise UserError(words) from error
         if unchanged != waiting.stamp or (patient and len(volume.frames) < self._usual_frames()):
             return None
         return self._import(entry, volume, waiting.stamp)
@@ -127,7 +129,13 @@ class Watcher:
         self._known[str(path)] = self._waiting.pop(str(path)).stamp
         patterns = study.settings.name_patterns
         if twin and identify(twin.path, patterns) != identify(path, patterns):
-            words = tr("{path}: the same pixels as {twin}, so one scan.", path=path, twin=twin.path)
+            words = tr(
+                "{file} has the same pixels as {patient}'s scan at {place}, which keeps them. "
+                "Scan again, or correct that scan with Edit.",
+                file=path.name,
+                patient=twin.patient or twin.path.name,
+                place=place(twin.clock),
+            )
             raise UserError(words)
         return scan
 

@@ -83,6 +83,11 @@ def site(one: Site) -> str:
     return words
 
 
+def sites_heading(exam: Exam) -> str:
+    cleared = exam.overrule and exam.result == "low-risk"
+    return tr("Overruled biopsy sites") if cleared else tr("Biopsy sites, in rank order")
+
+
 def gaps(exam: Exam) -> str:
     """Why an exam is incomplete; nothing if it is complete."""
     if exam.assessment.complete:
@@ -97,6 +102,11 @@ def gaps(exam: Exam) -> str:
 
 
 def overruling(subject: Reading | Exam) -> str:
+    if isinstance(subject, Exam) and (lapsed := subject.lapsed):
+        words = tr(
+            "A worse volume has set aside the verdict {verdict}", verdict=name(lapsed.verdict)
+        )
+        return f"{words}: {lapsed.reason}"
     if subject.overrule is None:
         return ""
     was = subject.by_model if isinstance(subject, Reading) else subject.by_model.result
@@ -104,15 +114,21 @@ def overruling(subject: Reading | Exam) -> str:
     return tr("Overruled (the model: {was}): {reason}", was=name(was), reason=reason)
 
 
+def volume(reading: Reading) -> str:
+    return f"{place(reading.clock)} · {marked(reading.status)} · {moment(reading.taken, '%H:%M')}"
+
+
 def remarks(reading: Reading) -> str:
     return f"{overruling(reading)} {caveat(reading.finding)}".strip()
 
 
-def rescan(known: str | None, reading: Reading) -> str:
-    words = tr(
-        "Scan again: {patient}, {place}.", patient=patient(known), place=place(reading.clock)
-    )
-    return f"{words} {caveat(reading.finding)}".strip()
+def alert(known: str | None, reading: Reading) -> str:
+    where = {"patient": patient(known), "place": place(reading.clock)}
+    if reading.status != "inadequate":
+        return tr("A high-risk scan has come after signing: {patient}, {place}.", **where)
+    unplaced = "" if reading.clock else tr("Then give both scans their position, with Edit.")
+    again = tr("Scan again: {patient}, {place}.", **where)
+    return " ".join(filter(None, [again, caveat(reading.finding), unplaced]))
 
 
 def standing(record: Record) -> str:
@@ -122,9 +138,13 @@ def standing(record: Record) -> str:
     if record.amending:
         return tr("Being amended: {reason}", reason=record.amending)
     if record.changed_since_signing:
-        now = marked(record.draft.result)
-        return tr("Its scans have changed since signing, and now give {now}. Amend it.", now=now)
+        return change(record)
     return signing(record.signed.signature)
+
+
+def change(record: Record) -> str:
+    now = marked(record.draft.result)
+    return tr("Its scans have changed since signing, and now give {now}. Amend it.", now=now)
 
 
 def signing(signature: Signature) -> str:

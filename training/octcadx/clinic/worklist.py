@@ -12,7 +12,7 @@ from octcadx.study.study import Study
 from octcadx.text import plain
 
 # About as long as a patient stays.
-_RESCAN_TIME = timedelta(hours=1)
+_ALERT_TIME = timedelta(hours=1)
 
 
 class Line(Frozen):
@@ -24,7 +24,7 @@ class Line(Frozen):
     complete: bool
     volumes: int
     changed_since_signing: bool
-    rescans: tuple[Reading, ...]
+    alerts: tuple[Reading, ...]
     disagreements: tuple[Disagreement, ...]
 
 
@@ -56,15 +56,15 @@ def worklist(
     return Worklist([Line.model_validate_json(line) for (line,) in lines], total)
 
 
-def rescans_wanted(study: Study) -> list[tuple[Line, Reading]]:
-    """Inadequate scans that have lately arrived and have no rescan; the newest first."""
+def alerts(study: Study) -> list[tuple[Line, Reading]]:
+    """Scans that have lately come, and need a rescan or are high-risk after signing."""
     _bring_up_to_date(study)
     query = """SELECT DISTINCT scan, line FROM arrivals JOIN scans ON scan = scans.id
         JOIN exams ON exam = exams.id
-        WHERE time > ? AND json_array_length(line, '$.rescans') ORDER BY taken DESC"""
-    rows = study.database.rows(query, timestamp(datetime.now(UTC) - _RESCAN_TIME))
+        WHERE time > ? AND json_array_length(line, '$.alerts') ORDER BY taken DESC"""
+    rows = study.database.rows(query, timestamp(datetime.now(UTC) - _ALERT_TIME))
     lines = ((scan, Line.model_validate_json(line)) for scan, line in rows)
-    return [(line, one) for scan, line in lines for one in line.rescans if one.scan == scan]
+    return [(line, one) for scan, line in lines for one in line.alerts if one.scan == scan]
 
 
 def _bring_up_to_date(study: Study) -> None:
@@ -79,18 +79,22 @@ def _bring_up_to_date(study: Study) -> None:
 
 
 def _line(study: Study, record: Record) -> Line:
-    exam = record.in_hand
-    done = record.frozen and not record.changed_since_signing
+    exam, changed = record.in_hand, record.frozen and record.changed_since_signing
+    urgent = [reading for reading in record.latecomers if reading.status == "high-risk"]
+    if changed or not record.frozen:
+        urgent += [reading for reading in record.draft.findings if reading.status == "inadequate"]
+    # A signed low-risk must not stand in the list for a patient whose new scan is high-risk.
+    results = (exam.result, record.draft.result) if changed else (exam.result,)
     return Line(
         exam=exam.id,
         patient=exam.patient,
         day=exam.day,
         state=record.state,
-        result=exam.result,
+        result=min(results, key=OUTCOMES.index),
         complete=exam.assessment.complete,
         volumes=len(exam.readings),
-        changed_since_signing=record.frozen and not done,
-        rescans=() if done else tuple(r for r in record.draft.findings if r.status == "inadequate"),
+        changed_since_signing=changed,
+        alerts=tuple(urgent),
         disagreements=tuple(disagreements_in(record, study.settings)),
     )
 

@@ -103,7 +103,6 @@ def assess(readings: Sequence[Reading]) -> Assessment:
     sectors |= {clock: Sector(status=r.status, scan=r.scan) for clock, r in speakers.items()}
 
     present = {sector.status for sector in sectors.values()} | {r.status for r in unplaced}
-    # An earlier scan that is not yet scored may still prove high-risk.
     complete = present.isdisjoint(_UNREAD) and all(r.status != "unscored" for r in readings)
     outcomes = present | {"low-risk" if complete else "incomplete"}
     result = next(outcome for outcome in OUTCOMES if outcome in outcomes)
@@ -112,11 +111,16 @@ def assess(readings: Sequence[Reading]) -> Assessment:
 
 
 def _speaker(here: Sequence[Reading]) -> Reading:
-    """The last scan, but never at the cost of a high-risk one. Only a readable one ends a doubt."""
-    if high := [reading for reading in here if reading.status == "high-risk"]:
-        return min(high, key=lambda reading: reading.concern)
+    """The last scan, but never at the cost of a finding that it cannot answer."""
     read = [reading for reading in here if reading.status not in _UNREAD]
-    return read[-1] if read and read[-1].status == "review" else here[-1]
+    lasting = [
+        reading
+        for reading in here
+        if reading.status in ("high-risk", "unscored")
+        or (reading.status == "review" and (reading.overrule or reading is read[-1]))
+    ]
+    worse = (r for r in lasting if STATUSES.index(r.status) <= STATUSES.index(here[-1].status))
+    return min(worse, key=lambda reading: reading.concern, default=here[-1])
 
 
 def _sites(speakers: dict[int, Reading], unplaced: Sequence[Reading]) -> tuple[Site, ...]:

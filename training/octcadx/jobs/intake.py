@@ -54,7 +54,7 @@ class Intake:
         if due and not done.arrived:
             self._score(*min(due, key=lambda one: one[0])[1:], done)
         elif folder and not done.arrived and (active := self._study.models.active()):
-            with self._noting(done):
+            with _noting(done.faults):
                 self._scoring(active).warm_up()
         done.unscored = len(due)
         done.busy |= bool(due)
@@ -75,36 +75,35 @@ class Intake:
             if time.monotonic() > end:
                 done.busy = True
                 break
-            with self._noting(done):
+            with _noting(done.refused):
                 if scan := watcher.take(path):
                     done.arrived.append(scan)
         done.writing, done.folder_fault = watcher.waiting, self._folder_fault
 
     def _score(self, scan: int, model_id: int, done: Stint) -> None:
         self._failed[scan, model_id] = time.monotonic() + _RETRY_SECONDS
-        with self._noting(done):
+        with _noting(done.faults):
             _find(self._study, self._scoring, scan, model_id)
             del self._failed[scan, model_id]
 
-    @contextmanager
-    def _noting(self, done: Stint) -> Iterator[None]:
-        try:
-            yield
-        except MENDABLE as error:
-            done.faults.append(describe(error))
+
+@contextmanager
+def _noting(faults: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except MENDABLE as error:
+        faults.append(describe(error))
 
 
 def score_exams(
     study: Study, exam_ids: Sequence[int] | None = None, progress: Progress = silent
 ) -> list[str]:
     """Score what these exams, or all, still lack. Returns a message for each scan that failed."""
-    scoring, faults, wanted = scorings(study), [], set(exam_ids or ())
+    scoring, faults, wanted = scorings(study), list[str](), set(exam_ids or ())
     rows = [row for row in study.database.rows(_UNSCORED) if exam_ids is None or row[2] in wanted]
     for scan, model_id, *_ in tracked(rows, tr("Scoring"), progress) if rows else ():
-        try:
+        with _noting(faults):
             _find(study, scoring, scan, model_id)
-        except MENDABLE as error:
-            faults.append(describe(error))
     return list(dict.fromkeys(faults))
 
 

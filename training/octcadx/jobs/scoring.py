@@ -71,6 +71,8 @@ class Scoring:
             study.models.store(self.model, volume.digest, prediction)
         finding = study.settings.finding(prediction, grid)
         study.findings.store(self.model.id, volume.digest, finding)
+        if finding.extent:
+            study.scans.keep_if_watched(volume.digest)
         return prediction, finding
 
     def segment(self, volume: Volume) -> Segmentation:

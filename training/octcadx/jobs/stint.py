@@ -9,6 +9,8 @@ REST_SECONDS = 0.5
 class Stint(BaseModel):
     arrived: list[int] = []
     """The scans that came from the folder."""
+    refused: list[str] = []
+    """For each file that gave no new scan, why."""
     writing: int = 0
     unscored: int = 0
     faults: list[str] = []

@@ -49,7 +49,7 @@ class Scorer:
         elif frames:
             probabilities[:], cam[:] = self._whole(volume, grid, strip)
         probabilities[~torch.from_numpy(grid.readable)] = torch.nan
-        strange = np.zeros(len(cam), bool)
+        strange = np.isin(range(len(cam)), frames)  # to a model that kept nothing of what it saw
         if self._appearance:
             strange = self._appearance.is_strange(looks_of(volume.frames, grid))
         return Prediction(probabilities.numpy(), cam.half().numpy(), strange)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from octcadx.errors import UserError
+from octcadx.files import write_new
 from octcadx.language import tr
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
@@ -121,6 +122,18 @@ class Scans:
                     file_under_exam(sql, scan_id, day)
             patients.draw_splits(sql, {name: 0})
             patients.forget_patients_without_scans(sql)
+
+    def keep_if_watched(self, digest: str) -> None:
+        """Copy a file of the watched folder into the study, since its device may delete it."""
+        query = "SELECT id, path FROM arrivals JOIN scans ON scan = id WHERE digest = ? LIMIT 1"
+        for scan, path in self._database.rows(query, digest):
+            file = self._folder / path
+            copy = self._folder / "kept" / digest[:16] / file.name
+            if file.is_file() and not copy.exists():
+                write_new(copy, file.read_bytes())
+                with self._database.transaction() as sql:
+                    row = scan, self.stored_form(copy)
+                    sql.execute("INSERT OR IGNORE INTO locations (scan, path) VALUES (?, ?)", row)
 
     def stored_form(self, path: Path) -> str:
         """Relative if inside the study, so that the folder can move with its scans."""

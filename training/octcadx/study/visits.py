@@ -48,10 +48,20 @@ def _day_of_visit(sql: sqlite3.Connection, patient: str | None, taken: str) -> s
 
 
 def _close_if_empty(sql: sqlite3.Connection, exam: int, heir: int) -> None:
-    """Her draft conclusion follows the last scan. A signature or a biopsy keeps the exam."""
-    holds = (f"SELECT 1 FROM {name} WHERE exam = ?" for name in ("scans", "signatures", "biopsies"))
-    if not any(sql.execute(query, (exam,)).fetchone() for query in holds):
-        (draft,) = sql.execute("SELECT conclusion FROM exams WHERE id = ?", (exam,)).fetchone()
-        join = "UPDATE exams SET conclusion = trim(conclusion || char(10) || ?, char(10))"
-        sql.execute(f"{join} WHERE id = ?", (draft, heir))
+    """Her drafts follow the last scan. A signature keeps the exam, and a biopsy its patient."""
+
+    def has(table: str) -> bool:
+        return bool(sql.execute(f"SELECT 1 FROM {table} WHERE exam = ?", (exam,)).fetchone())
+
+    if has("scans") or has("signatures"):
+        return
+    query = "SELECT conclusion, patient FROM exams WHERE id = ?"
+    (draft, patient), (hers, other) = (sql.execute(query, (e,)).fetchone() for e in (exam, heir))
+    conclusions = ("", exam), ("\n".join(filter(None, (hers, draft))), heir)
+    sql.executemany("UPDATE exams SET conclusion = ? WHERE id = ?", conclusions)
+    sql.execute("UPDATE overrules SET exam = ? WHERE exam = ?", (heir, exam))
+    if patient in (None, other):
+        sql.execute("UPDATE OR IGNORE biopsies SET exam = ? WHERE exam = ?", (heir, exam))
+    sql.execute("DELETE FROM biopsies WHERE exam = ? AND diagnosis IS NULL", (exam,))
+    if not has("biopsies"):
         sql.execute("DELETE FROM exams WHERE id = ?", (exam,))

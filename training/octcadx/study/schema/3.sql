@@ -82,6 +82,7 @@ CREATE TABLE arrivals (
     time TEXT NOT NULL
 );
 CREATE INDEX arrivals_by_time ON arrivals (time);
+CREATE INDEX arrivals_by_scan ON arrivals (scan);
 
 -- Earlier formats knew only when a scan was imported.
 UPDATE scans SET taken = (SELECT time FROM history WHERE id = added);
