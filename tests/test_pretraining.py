@@ -96,7 +96,7 @@ def test_fine_tuning_takes_over_the_encoder_its_input_and_its_scaling(
         64,
     )
     before, after = load_file(parent.weights), load_file(child.weights)
-    encoder = [name for name in after if not name.startswith("head.")]
+    encoder = [name for name in after if name.startswith("encoder.")]
     assert len(encoder) > 50
     assert all(torch.equal(before[name], after[name]) for name in encoder)
     assert octcadx.evaluate(stripes)["patch"]["count"] == 4
