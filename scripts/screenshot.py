@@ -34,6 +34,7 @@ def wait(done: Callable[[], object]) -> None:
 def partly_labelled(demo: Path, folder: Path) -> Path:
     """A copy of the demo in which the simulator has answered 80 of the queue's patches."""
     study = octcadx.Study(shutil.copytree(demo, folder / "demo"), "simulator")
+    octcadx.import_patch_labels(study, study.folder / "visit" / "patches.csv")
     truth = {label[:2]: label.answer for label in study.labels.all()}
     study.labels.give_many([Answer(*place, None) for place in truth])
     octcadx.suggest(study)
