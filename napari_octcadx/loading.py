@@ -112,7 +112,7 @@ def load_volume(study: Study | None, source: Scan | Path) -> Shown:
             stored[model.id] = prediction
             if model.active:
                 start = worst_cell(
-                    prediction.share(settings.risk_indices), settings.vote(prediction)
+                    prediction.share(settings.risk_indices), settings.vote(prediction, None)
                 )
     return Shown(path, volume, settings.grid(volume), grey_range, scan, stored, start)
 

@@ -40,6 +40,7 @@ class Result(QObject):
         session.contents_changed.connect(self._follow)
         session.blind_changed.connect(self._follow)
         session.clinical_changed.connect(self._follow)
+        session.examined_changed.connect(self._follow)
 
     @property
     def cam_classes(self) -> list[int]:
@@ -86,10 +87,10 @@ class Result(QObject):
         session = self._session
         self.prediction, self.fault = prediction, fault
         self.risk = prediction.share(session.settings.risk_indices) if prediction else None
-        self.vote = session.settings.vote(prediction) if prediction else None
+        self.vote = session.settings.vote(prediction, session.rule) if prediction else None
         self.finding = quality_finding(session.shown.grid) if session.shown else None
         self.unvouched = set()
         if session.shown and prediction and self.vote:
-            self.finding = session.settings.finding(prediction, session.shown.grid)
+            self.finding = session.settings.finding(prediction, session.shown.grid, session.rule)
             self.unvouched = {(f, p) for f, p in np.argwhere(prediction.unvouched(self.vote))}
         self.changed.emit()

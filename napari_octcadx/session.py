@@ -21,6 +21,7 @@ from napari_octcadx.loading import (
 from napari_octcadx.read_ahead import ReadAhead
 from napari_octcadx.selection import Selection
 from octcadx.clinic.watching import watched_folder
+from octcadx.diagnosis.rule import Rule
 from octcadx.imaging.grid import Window
 from octcadx.language import tr
 from octcadx.progress import Step
@@ -44,6 +45,7 @@ class Session(QObject):
     blind_changed = Signal()
     painting_changed = Signal()
     clinical_changed = Signal()
+    examined_changed = Signal()
     told = Signal(str)
     importing = Signal(object)
 
@@ -56,6 +58,7 @@ class Session(QObject):
         self.labels: dict[Cell, Label] = {}
         self.selection = Selection(self)
         self._hides_models = False
+        self._examined: Model | None = None
         self.painting = False
         """While she paints, the digits and undo are the Mask layer's."""
         self.clinical = False
@@ -89,7 +92,12 @@ class Session(QObject):
         """The active one, but a signed exam is read with the model that it was signed with."""
         pinned = self.clinical and self.shown and self.shown.scan and self.shown.scan.signed_with
         signed_with = (model for model in self.contents.models if model.id == pinned)
-        return next(signed_with, self.contents.active)
+        return self._examined or next(signed_with, self.contents.active)
+
+    @property
+    def rule(self) -> Rule:
+        card = self.contents.cards.get(self.model.name) if self.model else None
+        return (card.rule if card else None) or self.settings.rule
 
     @property
     def opening(self) -> bool:
@@ -206,6 +214,12 @@ class Session(QObject):
         if painting != self.painting:
             self.painting = painting
             self.painting_changed.emit()
+
+    def examine(self, model: Model | None) -> None:
+        """Show this model's results in place of any other's."""
+        if model != self._examined:
+            self._examined = model
+            self.examined_changed.emit()
 
     def set_clinical(self, clinical: bool) -> None:
         if clinical != self.clinical:

@@ -97,3 +97,15 @@ def own_language(tmp_path, monkeypatch):
     monkeypatch.setattr(language, "SETTING", tmp_path / "settings" / "language")
     yield
     language.speak("en")
+
+
+@pytest.fixture
+def reports():
+    """The files that the window has asked the system to open."""
+    from qtpy.QtGui import QDesktopServices
+
+    from driving import SystemViewer
+
+    QDesktopServices.setUrlHandler("file", viewer := SystemViewer(), "show")
+    yield viewer.files
+    QDesktopServices.unsetUrlHandler("file")

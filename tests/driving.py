@@ -1,6 +1,8 @@
 """Using the real window as a person would."""
 
-from qtpy.QtCore import Qt
+from pathlib import Path
+
+from qtpy.QtCore import QObject, Qt, QUrl, Slot
 from qtpy.QtGui import QKeySequence
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QDialog
@@ -85,3 +87,15 @@ class Window:
         assert self.panel.verticalScrollBar().maximum() == 0
         assert self.panel.widget().minimumSizeHint().width() <= self.panel.viewport().width()
         assert self.panel.window().height() <= 705
+
+
+class SystemViewer(QObject):
+    """In place of the system's viewer of PDF and HTML."""
+
+    def __init__(self):
+        super().__init__()
+        self.files = []
+
+    @Slot(QUrl)
+    def show(self, url):
+        self.files.append(Path(url.toLocalFile()))

@@ -1,17 +1,31 @@
+import csv
+import json
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
+from scipy import stats
+from scipy.spatial.distance import cosine
 from sklearn import metrics
+from sklearn.calibration import calibration_curve
 
 import octcadx
-from octcadx.evaluation.figures import patch_figures, proportions, two_way_counts
-from support import rows_of
+from octcadx.evaluation.agreement import fleiss_kappa
+from octcadx.evaluation.bootstrap import bootstrap_intervals
+from octcadx.evaluation.cases import PatchCase
+from octcadx.evaluation.figures import calibration, patch_figures, two_way_figures
+from octcadx.evaluation.similarity import texture_similarity
+from octcadx.imaging.grid import Window
+from octcadx.progress import silent
+from support import command, device_name, rows_of, write_scan, write_table
 
 
 def test_the_papers_table_v_comes_out_to_the_digit():
     truth, called = [True] * 59 + [False] * 228, [True] * 54 + [False] * 227 + [True] * 6
-    figures = proportions(**two_way_counts(truth, called))
+    figures = two_way_figures(truth, called)
     found = {
         name: [round(100 * value, 2) for value in (figures[name], *interval)]
         for name, interval in figures["intervals"].items()
@@ -58,3 +72,100 @@ def test_evaluate_counts_the_test_patients_patches_and_no_others(trained, cohort
     assert report["patch"]["sensitivity"] == pytest.approx(np.mean(found))
     assert report["patch"]["auc"] > 0.8
     assert (report["patients"], report["volume"]["count"], report["synthetic"]) == (5, 5, True)
+
+
+def test_bootstrap_intervals_match_scipys_over_patients_and_outgrow_the_exact_ones():
+    rng, patients = np.random.default_rng(0), np.repeat(np.arange(60), 8)
+    high = patients % 2 == 0
+    score = (high + rng.normal(0, 0.6, 60)[patients] + rng.normal(0, 0.1, 480)).round(1)
+    cases = np.arange(480).reshape(60, 8)
+
+    def statistics(drawn):
+        truth, risk = high[cases[drawn]].ravel(), score[cases[drawn]].ravel()
+        wins = stats.mannwhitneyu(risk[truth], risk[~truth]).statistic
+        return (risk[truth] >= 0.5).mean(), wins / truth.sum() / (~truth).sum()
+
+    expected = stats.bootstrap(
+        (np.arange(60),), statistics, n_resamples=1000, vectorized=False, method="percentile", rng=1
+    ).confidence_interval
+    found = bootstrap_intervals(list(map(str, patients)), high, score >= 0.5, score)
+    assert [*found["sensitivity"], *found["auc"]] == pytest.approx(
+        np.transpose(expected).ravel(), abs=0.02
+    )
+    exact = two_way_figures(high, score >= 0.5)["intervals"]["sensitivity"]
+    assert np.ptp(found["sensitivity"]) > 2 * np.ptp(exact)
+    assert bootstrap_intervals(["a", "a"], [True, False], [True, True], [1, 0])["auc"] is None
+
+
+def test_calibration_matches_scikit_learn():
+    rng = np.random.default_rng(0)
+    risk = np.append(rng.beta(0.5, 0.5, 300), (0, 0.5, 1))
+    high = rng.random(303) < risk
+    found, (shares, risks) = calibration(high, risk), calibration_curve(high, risk, n_bins=10)
+    assert np.array(found["bins"])[:, :2] == pytest.approx(np.transpose([risks, shares]))
+    assert found["brier"] == pytest.approx(metrics.brier_score_loss(high, risk))
+
+
+def test_fleiss_kappa_has_the_textbook_value():
+    # Ten subjects, 14 raters and five categories: the usual worked example, whose kappa is 0.210.
+    rows = "0000e 02642 00356 03920 22811 77000 32630 25322 65210 02237"
+    votes = np.array([[int(digit, 16) for digit in row] for row in rows.split()])
+    assert fleiss_kappa(votes) == pytest.approx(0.210, abs=5e-4)
+    assert fleiss_kappa(np.array([[2, 0], [2, 0]])) is None
+
+
+def test_the_report_names_no_one_and_lets_no_volume_drop_out(trained, tmp_path):
+    tested = [scan for scan in trained.scans.all() if scan.split == "test"]
+    blank = write_scan(tmp_path / device_name("Secret", 1))
+    gone = write_scan(tmp_path / device_name("Secret", 2), 1)
+    rows = (f"{file.name},Secret,HSIL,test,<b>$East$" for file in (blank, gone))
+    octcadx.import_table(trained, write_table(tmp_path, "path,patient,label,split,site", *rows))
+    gone.unlink()
+    done = command("evaluate", trained.folder, "--out", tmp_path / "out", "--json", status=1)
+    report = json.loads(done.stdout)
+    assert gone.name in done.stderr
+    east = report["sites"]["<b>$East$"]
+    assert (east["volume"]["inadequate"], east["volume"]["sensitivity"]) == (2, 0)
+    assert (east["patient"]["count"], east["patient"]["specificity"]) == (1, None)
+    assert (report["volume"]["count"], report["patient"]["count"]) == (7, 6)
+
+    files = {file.suffix: file.read_text("utf-8-sig") for file in (tmp_path / "out").iterdir()}
+    secrets = "Secret", str(tmp_path), *(scan.patient for scan in tested)
+    assert [x for x in secrets for text in (*files.values(), done.stdout) if x in text] == []
+    page = files[".html"]
+    assert (page.count("<svg") >= 4, "&lt;b&gt;$East$" in page, "synthetic" in page) == (True,) * 3
+    assert not re.search(r"""(src|href)=["'](?!#)""", page)
+    table = {tuple(row[:3]): row[3:] for row in csv.reader(files[".csv"].splitlines())}
+    assert float(table["patch", "all", "auc"][0]) == report["patch"]["auc"]
+    assert table["patient", "<b>$East$", "specificity"][0] == "undefined"
+
+
+def test_similarity_is_the_cosine_of_a_confused_patchs_texture_and_the_other_class(stripes):
+    scans = stripes.scans.all()[:3]  # MI, CC, MI
+    as_cc, window = np.eye(5)[4], Window(0, 0, 0, 96, 96)
+    cases = [PatchCase(scan, window, 4 * (n % 2), as_cc) for n, scan in enumerate(scans[:2])]
+    codes = (octcadx.lbp(stripes.scans.read(scan).frames[0]).astype("f") for scan in scans[:2])
+    vectors = [
+        np.ravel(Image.fromarray(x - x.min()).resize((224, 224), Image.BILINEAR)) for x in codes
+    ]
+    expected = 1 - cosine(*np.array(vectors, float))
+    assert texture_similarity(stripes, cases, silent) == {
+        (0, 4): [pytest.approx(expected, abs=1e-4)]
+    }
+
+
+def test_an_external_study_is_tested_whole_unless_the_model_knows_its_patients(
+    trained, study, scans_of, tmp_path
+):
+    for name in ("MI", "CC"):
+        pixels = octcadx.read_volume(scans_of(name)[0]).frames[:1, :, ::-1]
+        write_scan(tmp_path / f"{name}.tif", pixels=pixels)
+    octcadx.import_table(
+        study, write_table(tmp_path, "path,patient,label", "MI.tif,a,MI", "CC.tif,b,CC")
+    )
+    report = octcadx.evaluate(trained, external=study)
+    assert (report["external"], report["volume"]["count"], report["volume"]["auc"]) == (True, 2, 1)
+    known = next(scan for scan in trained.scans.all() if scan.split == "train")
+    study.scans.correct(1, known.patient.lower(), None)
+    with pytest.raises(octcadx.UserError, match="has seen"):
+        octcadx.evaluate(trained, external=study)

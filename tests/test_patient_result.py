@@ -108,7 +108,7 @@ def test_a_volume_lists_each_class_that_it_holds_but_no_stray_cell():
     probabilities[0, :4] = 0.3, 0, 0, 0.1, 0.6  # cancer is the likeliest here, but not hot
     prediction = Prediction(probabilities, np.zeros(0), np.zeros(10, bool))
     grid = Grid((0,) * 10, tuple(range(7)), 6, 6, np.zeros((10, 7), int))
-    found = Settings().finding(prediction, grid)
+    found = Settings().finding(prediction, grid, None)
     assert (found.classes, found.verdict, found.worst) == (("HSIL", "MI", "CY"), "review", (7, 2))
 
 

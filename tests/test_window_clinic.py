@@ -1,37 +1,14 @@
 """A clinic visit in the real window, with its worker and files."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
-import pytest
-from qtpy.QtCore import QObject, QUrl, Slot
-from qtpy.QtGui import QDesktopServices
 from qtpy.QtTest import QTest
 
 import octcadx
 from driving import Window
 from sample_data import simulate
 from support import pdf_pages, rows_of, write_scan, write_table
-
-
-class Viewer(QObject):
-    """In place of the system's PDF viewer."""
-
-    def __init__(self):
-        super().__init__()
-        self.files = []
-
-    @Slot(QUrl)
-    def show(self, url):
-        self.files.append(Path(url.toLocalFile()))
-
-
-@pytest.fixture
-def reports():
-    QDesktopServices.setUrlHandler("file", viewer := Viewer(), "show")
-    yield viewer.files
-    QDesktopServices.unsetUrlHandler("file")
 
 
 def test_a_visit_from_twelve_files_to_a_signed_report_and_its_pathology(

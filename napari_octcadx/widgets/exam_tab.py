@@ -3,8 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QUrl
-from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QMenu, QWidget
 
 from napari_octcadx import keys
@@ -16,7 +14,7 @@ from napari_octcadx.widgets.exam_dialogs import (
     PathologyDialog,
     SignDialog,
 )
-from napari_octcadx.widgets.parts import button, chooser, column, offer, row
+from napari_octcadx.widgets.parts import button, chooser, column, offer, open_file, row
 from octcadx.clinic import words
 from octcadx.clinic.decisions import last_signer
 from octcadx.clinic.exporting import new_report_path, write_report
@@ -58,10 +56,7 @@ class ExamTab(QWidget):
             write_report(study, exam, file, version=version)
             return file
 
-        def show(file: Path) -> None:
-            if not QDesktopServices.openUrl(QUrl.fromLocalFile(file)):
-                self._session.told.emit(tr("The report is {file}.", file=file))
-
+        show = partial(open_file, tell=self._session.told.emit)
         if exam := self._visit.exam:
             self._visit.decide(partial(write, exam=exam.id), show)
 

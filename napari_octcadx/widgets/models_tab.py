@@ -1,4 +1,4 @@
-"""The study's models side by side; choosing the active one; and moving one to another study."""
+"""The study's models side by side; choosing, moving, evaluating and tuning one."""
 
 from functools import partial
 from pathlib import Path
@@ -8,12 +8,17 @@ from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_octcadx.background import Lane
+from napari_octcadx.blind_reading import BlindReading
+from napari_octcadx.evaluating import Evaluating
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
+from napari_octcadx.widgets.evaluation_view import EvaluationView
+from napari_octcadx.widgets.evidence_dialogs import ReadersDialog, TuneDialog
 from napari_octcadx.widgets.parts import Table, button, column, new_path, row, text
 from octcadx.language import later, tr
 from octcadx.study.model_files import MODEL_SUFFIX, export_model, import_model
 from octcadx.study.models import Model
+from octcadx.study.readers import reader_studies
 
 if TYPE_CHECKING:
     from octcadx.evaluation.comparing import Comparison
@@ -22,9 +27,12 @@ _FIGURES = {later("Acc."): "accuracy", later("Sens."): "sensitivity", later("Spe
 
 
 class ModelsTab(QWidget):
-    def __init__(self, session: Session, result: Result) -> None:
+    def __init__(
+        self, session: Session, result: Result, evaluating: Evaluating, reading: BlindReading
+    ) -> None:
         super().__init__()
         self._session, self._result = session, result
+        self._evaluating, self._reading = evaluating, reading
         self._lane, self._comparing = Lane(self, session.told.emit), Lane(self, session.told.emit)
         self.comparison: Comparison | None = None
         self._asked = object()
@@ -38,7 +46,18 @@ class ModelsTab(QWidget):
         self.export = button(tr("Export…"), tr("Write it to one file"), self._choose_export)
         adopt = button(tr("Import…"), tr("Add a model that a study exported"), self._choose_import)
         buttons = row(self.activate, self.export, adopt)
-        column(self, self.basis, self.table, buttons, self.summary, margin=4)
+        self.evaluate = button(
+            tr("Evaluate"), tr("Measure it on the test patients"), self._evaluate
+        )
+        self.tune = button(tr("Tune…"), tr("Choose its threshold for a sensitivity"), self._tune)
+        self.readers = button(tr("Readers…"), tr("Start or go on with a blinded study"), self._read)
+        listed, self.evaluation = QWidget(), EvaluationView(session, evaluating)
+        evidence = row(self.evaluate, self.tune, self.readers)
+        column(listed, self.basis, self.table, buttons, evidence, self.summary, margin=4)
+        column(self, listed, self.evaluation)
+        self.evaluation.hide()
+        evaluating.changed.connect(lambda: listed.setVisible(evaluating.model is None))
+        evaluating.changed.connect(lambda: self.evaluation.setVisible(bool(evaluating.model)))
         session.contents_changed.connect(self._compare)
 
     @property
@@ -63,6 +82,19 @@ class ModelsTab(QWidget):
     def _activate(self) -> None:
         if model := self.chosen:
             self._session.activate(model.name)
+
+    def _evaluate(self) -> None:
+        if model := self.chosen:
+            self._evaluating.evaluate(model)
+
+    def _tune(self) -> None:
+        if model := self.chosen:
+            TuneDialog(self, self._evaluating, model).open()
+
+    def _read(self) -> None:
+        if study := self._session.study:
+            dialog = partial(ReadersDialog, self, self._session, self._reading)
+            self._lane.run(partial(reader_studies, study), lambda studies: dialog(studies).open())
 
     def _choose_export(self) -> None:
         self.export_to(new_path(self, tr("model"), MODEL_SUFFIX))
@@ -121,6 +153,8 @@ class ModelsTab(QWidget):
         contents, model, words = self._session.contents, self.chosen, []
         self.activate.setEnabled(bool(model and not model.active and model.role != "pretrained"))
         self.export.setEnabled(model is not None)
+        for control in (self.evaluate, self.tune):
+            control.setEnabled(bool(model and model.role == "verdict"))
         if model and (card := contents.cards.get(model.name)):
             title = tr("{name} is active.", name=model.name) if model.active else f"{model.name}."
             words = [title, card.summary]

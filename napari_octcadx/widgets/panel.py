@@ -9,6 +9,8 @@ from qtpy.QtWidgets import QScrollArea, QSizePolicy, QWidget
 
 from napari_octcadx.arrivals import Arrivals
 from napari_octcadx.background import one_shot
+from napari_octcadx.blind_reading import BlindReading
+from napari_octcadx.evaluating import Evaluating
 from napari_octcadx.gallery import Gallery
 from napari_octcadx.guidance import Guidance
 from napari_octcadx.keys import Keys
@@ -34,6 +36,7 @@ from napari_octcadx.widgets.messages import Messages
 from napari_octcadx.widgets.models_tab import ModelsTab
 from napari_octcadx.widgets.paint_tab import PaintTab
 from napari_octcadx.widgets.parts import column, row, text
+from napari_octcadx.widgets.reader_view import ReaderView
 from napari_octcadx.widgets.study_bar import StudyBar
 from napari_octcadx.widgets.tabs import Tabs
 from napari_octcadx.widgets.train_tab import TrainTab
@@ -68,6 +71,8 @@ class Panel(QScrollArea):
         self.arrivals = Arrivals(session, result)
         self.visit = Visit(session, result, self.arrivals)
         self.listing = Listing(session, self.arrivals, self.visit)
+        self.evaluating = Evaluating(session, result)
+        self.blind_reading = BlindReading(napari_viewer, session)
         self._keys = Keys(self, session, labelling, gallery, self.visit)
         self.destroyed.connect(lambda: result.close())
         self.destroyed.connect(lambda: guidance.close())
@@ -101,7 +106,8 @@ class Panel(QScrollArea):
         self.label_tab = LabelTab(session, result, guidance, self.labelling, self.gallery)
         self.paint_tab = PaintTab(session, self.painting)
         self.train_tab = TrainTab(session, self.training, result)
-        self.models_tab = ModelsTab(session, result)
+        self.models_tab = ModelsTab(session, result, self.evaluating, self.blind_reading)
+        self.reader_view = ReaderView(self.blind_reading)
         self.tabs = Tabs(
             {
                 tr("Worklist"): self.worklist_tab,
@@ -116,13 +122,16 @@ class Panel(QScrollArea):
         self.language = LanguageMenu(self.choose_language)
 
     def _lay_out(self) -> None:
-        notice, content = text(tr(NOTICE)), QWidget()
+        notice, content, self._ordinary = text(tr(NOTICE)), QWidget(), QWidget()
         notice.setStyleSheet("font-size: 7.5pt")
         parts = self.tabs.bar, self.study_bar, self.alert, self.messages, self.summary, self.banner
-        self._column = column(content, *parts, self.matrix, self.tabs, margin=4)
+        self._column = column(self._ordinary, *parts, self.matrix, self.tabs)
         self._column.setStretchFactor(self.matrix, 1)
         self._column.addStretch()
-        self._column.addLayout(row(notice, self.language, stretch=notice))
+        foot = row(notice, self.language, stretch=notice)
+        whole = column(content, self._ordinary, self.reader_view, foot, margin=4)
+        for part in (self._ordinary, self.reader_view):
+            whole.setStretchFactor(part, 1)
         self.setWidget(content)
         self.setWidgetResizable(True)
         self.setFrameShape(QScrollArea.Shape.NoFrame)
@@ -133,6 +142,8 @@ class Panel(QScrollArea):
         session, turn_to = self.session, self.tabs.turn_to
         for signal in (self.tabs.changed, session.study_changed, session.shown_changed):
             signal.connect(self._show_what_applies)
+        self.evaluating.changed.connect(self._show_what_applies)
+        self.blind_reading.changed.connect(self._show_what_applies)
         session.selection.changed.connect(self._show_block)
         self.visit.changed.connect(lambda: self.summary.setVisible(self.visit.record is not None))
         self.visit.opened.connect(partial(self._leave_queue_for, self.exam_tab))
@@ -170,7 +181,14 @@ class Panel(QScrollArea):
 
     def _show_what_applies(self) -> None:
         session = self.session
-        page = self.tabs.current if session.study else None
+        blinded = self.blind_reading.study is not None
+        if blinded and not self._ordinary.isHidden():
+            self.gallery.set_opened(False)
+            self.labelling.route.take("scan")
+        self._ordinary.setVisible(not blinded)
+        self.reader_view.setVisible(blinded)
+        page = self.tabs.current if session.study and not blinded else None
+        examined = self.evaluating.model if page is self.models_tab else None
         listing, clinic = page is self.worklist_tab, page in (self.worklist_tab, self.exam_tab)
         no_matrix = page in (self.worklist_tab, self.train_tab, self.models_tab)
         self.matrix.setVisible(session.shown is not None and not no_matrix)
@@ -181,7 +199,7 @@ class Panel(QScrollArea):
         for exams in (self.worklist_tab, self.exam_tab):
             self.tabs.offer(exams, not session.settings.ready_cut)
         self.banner.setVisible(not listing)
-        self.study_bar.set_brief(clinic)
+        self.study_bar.set_brief(clinic or examined is not None)
         policies = QSizePolicy.Policy
         self.tabs.setSizePolicy(
             policies.Preferred, policies.Preferred if listing else policies.Maximum
@@ -193,4 +211,6 @@ class Panel(QScrollArea):
         self.summary.setVisible(self.visit.record is not None)
         self.listing.set_watched(listing)
         self.arrivals.want_backlog(clinic)
-        self._keys.rest(listing)
+        session.examine(examined)
+        # A test label that is changed on seeing the model's answer would flatter it.
+        self._keys.rest(listing or blinded or examined is not None)

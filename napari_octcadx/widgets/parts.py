@@ -9,8 +9,8 @@ from typing import Any
 from magicgui.types import FileDialogMode
 from magicgui.widgets import FileEdit
 from platformdirs import user_documents_path
-from qtpy.QtCore import Qt
-from qtpy.QtGui import QColor, QPainter, QPaintEvent
+from qtpy.QtCore import Qt, QUrl
+from qtpy.QtGui import QColor, QDesktopServices, QPainter, QPaintEvent
 from qtpy.QtWidgets import (
     QComboBox,
     QFileDialog,
@@ -102,6 +102,12 @@ def new_path(parent: QWidget, what: str, suffix: str = "") -> Path | None:
         parent, tr("Export {what}", what=what), str(offered), options=options
     )
     return Path(typed if typed.lower().endswith(suffix) else typed + suffix) if typed else None
+
+
+def open_file(file: Path, tell: Callable[[str], object]) -> None:
+    """In the system's own viewer."""
+    if not QDesktopServices.openUrl(QUrl.fromLocalFile(file)):
+        tell(tr("The report is {file}.", file=file))
 
 
 def plain_rows(table: QTableView) -> None:

@@ -13,6 +13,10 @@ from .diagnosis.vote import cross_vote as cross_vote
 from .errors import UserError as UserError
 from .evaluation.evaluate import compare_models as compare_models
 from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.evaluate import tune as tune
+from .experiments.running import compare as compare
+from .experiments.running import plan_comparison as plan_comparison
+from .experiments.running import run_comparison as run_comparison
 from .imaging.texture import lbp as lbp
 from .jobs.intake import Intake as Intake
 from .jobs.intake import score_exams as score_exams
@@ -26,6 +30,7 @@ from .jobs.training import resume as resume
 from .scans.reading import read_volume as read_volume
 from .study.config import FinetuneConfig as FinetuneConfig
 from .study.config import PretrainConfig as PretrainConfig
+from .study.duplicates import find_duplicates as find_duplicates
 from .study.importing import import_scans as import_scans
 from .study.importing import import_table as import_table
 from .study.label_tables import export_labels as export_labels
@@ -34,6 +39,10 @@ from .study.mask_importing import import_masks as import_masks
 from .study.model_files import export_model as export_model
 from .study.model_files import import_model as import_model
 from .study.patch_export import export_patches as export_patches
+from .study.readers import answer_item as answer_item
+from .study.readers import reader_studies as reader_studies
+from .study.readers import start_reader_study as start_reader_study
 from .study.settings import Settings as Settings
+from .study.sharing import export_anonymous as export_anonymous
 from .study.study import Study as Study
 from .study.tally import count_labels as count_labels

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from octcadx.cli import clinic, demo, exam, labels, models, results, studies, training
+from octcadx.cli import clinic, demo, evidence, exam, labels, models, results, studies, training
 from octcadx.cli.output import complain
 from octcadx.errors import MENDABLE, describe
 
@@ -35,7 +35,11 @@ app.command()(training.runs)
 app.command()(models.models)
 app.command()(results.score)
 app.command()(results.segment)
-app.command()(results.evaluate)
+app.command()(evidence.evaluate)
+app.command()(evidence.tune)
+app.command()(evidence.compare)
+app.command()(evidence.readers)
+app.command()(evidence.duplicates)
 
 
 def main() -> None:

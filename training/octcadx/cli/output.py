@@ -9,16 +9,19 @@ from typing import Annotated
 import typer
 from rich import progress as bars
 from rich.console import Console
+from rich.segment import Segments
 from rich.table import Table
 
 from octcadx.progress import Progress, Step
 
 StudyArgument = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
+ModelOption = Annotated[str | None, typer.Option(help="A model's name. Default: the active one.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, and no more.")]
 
 # Users' text may hold brackets and colons, which are not markup.
 _results = Console(markup=False, emoji=False, highlight=False)
 _messages = Console(stderr=True, markup=False, emoji=False, highlight=False)
+_WIDE = _results.options.update_width(10_000)
 
 
 def say(text: str) -> None:
@@ -37,16 +40,17 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(*header, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*map(str, row))
-    _results.print(table)
+    # Wide enough for it: on a narrow terminal a wrapped line is better than a cut figure.
+    _results.print(Segments(_results.render(table, _WIDE)), crop=False)
 
 
 def percent(fraction: float | None) -> str:
     return "undefined" if fraction is None else f"{fraction:.1%}"
 
 
-def exit_on(failures: Sequence[str]) -> None:
-    for failure in failures:
-        complain(failure)
+def exit_on(failures: Sequence[str], notes: Sequence[str] = ()) -> None:
+    for message in (*notes, *failures):
+        complain(message)
     if failures:
         raise typer.Exit(1)
 

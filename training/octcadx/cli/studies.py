@@ -13,7 +13,6 @@ from octcadx.cli.models import summary
 from octcadx.cli.output import (
     JsonOption,
     StudyArgument,
-    complain,
     exit_on,
     progress_bars,
     say,
@@ -95,9 +94,7 @@ def import_(
             say_json(asdict(biopsies))
         else:
             say(f"Biopsies: {biopsies.biopsies}.")
-        for note in biopsies.notes:
-            complain(note)
-        exit_on(biopsies.unmatched)
+        exit_on(biopsies.unmatched, biopsies.notes)
         return
     if model:
         added = octcadx.import_model(opened, model)
@@ -120,9 +117,7 @@ def import_(
     else:
         what = "Frames with a mask" if masks else "Labels"
         say(f"Scans: {len(result.scans)} ({result.added} new). {what}: {result.labels}.")
-    for note in result.notes:
-        complain(note)
-    exit_on(result.failures)
+    exit_on(result.failures, result.notes)
 
 
 def export(
@@ -133,10 +128,14 @@ def export(
     ] = None,
     model: Annotated[Path | None, typer.Option(help="A file for one model.")] = None,
     name: Annotated[str | None, typer.Option(help="That model. Default: the active one.")] = None,
+    anonymous: Annotated[
+        Path | None, typer.Option(help="A new folder for the whole study, under pseudonyms.")
+    ] = None,
+    key: Annotated[Path | None, typer.Option(help="A CSV file for those, to keep.")] = None,
 ) -> None:
-    """Write a study's labels, labelled patches or a model, for another study to import."""
-    if sum(map(bool, (labels, patches, model))) != 1:
-        raise UserError("Name one thing to export: --labels, --patches or a --model.")
+    """Write a study's labels, labelled patches or a model, or all its data with no names."""
+    if sum(map(bool, (labels, patches, model, anonymous))) != 1:
+        raise UserError("Name one thing to export: --labels, --patches, a --model or --anonymous.")
     opened = octcadx.Study(study)
     if labels:
         say(f"Wrote {octcadx.export_labels(opened, labels):,} labels to {labels}.")
@@ -146,9 +145,12 @@ def export(
         with progress_bars() as progress:
             result = octcadx.export_patches(opened, patches, progress)
         say(f"Wrote {result.patches:,} patches to {patches}.")
-        for note in result.notes:
-            complain(note)
-        exit_on(result.failures)
+        exit_on(result.failures, result.notes)
+    elif anonymous:
+        with progress_bars() as progress:
+            shared = octcadx.export_anonymous(opened, anonymous, key, progress)
+        say(f"Wrote {shared.scans:,} scans of {shared.patients:,} patients to {anonymous}.")
+        exit_on(shared.failures, shared.notes)
 
 
 def view(

@@ -55,7 +55,9 @@ def exhibits_of(study: Study, exam: Exam) -> Exhibits:
     keys = [reading for reading in _key_readings(exam) if reading.scan in predictions]
     return Exhibits(
         model=_identity(model),
-        matrices={scan: _matrix(study, prediction) for scan, prediction in predictions.items()},
+        matrices={
+            scan: _matrix(study, model, prediction) for scan, prediction in predictions.items()
+        },
         key_frames={r.scan: _key_frame(study, r, predictions[r.scan]) for r in keys},
     )
 
@@ -84,8 +86,9 @@ def _identity(model: Model) -> Identity:
     )
 
 
-def _matrix(study: Study, prediction: Prediction) -> Matrix:
-    risk, vote = prediction.share(study.settings.risk_indices), study.settings.vote(prediction)
+def _matrix(study: Study, model: Model, prediction: Prediction) -> Matrix:
+    risk = prediction.share(study.settings.risk_indices)
+    vote = study.settings.vote(prediction, model.card.rule)
     unknown = np.isnan(risk) | prediction.unvouched(vote)
     cells = np.where(unknown, np.array(None), risk.round(3)).tolist()
     return Matrix(risk=cells, cross=np.argwhere(vote.in_cross).tolist())

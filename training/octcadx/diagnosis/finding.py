@@ -31,6 +31,8 @@ class Finding(BaseModel):
     """The highest risk."""
     extent: float = 0
     """The share of the cells that are hot."""
+    volumes_needed: int = 1
+    """For a high-risk patient, by the rule that gave this verdict."""
 
 
 def quality_finding(grid: Grid) -> Finding:

@@ -105,9 +105,18 @@ def assess(readings: Sequence[Reading]) -> Assessment:
     present = {sector.status for sector in sectors.values()} | {r.status for r in unplaced}
     complete = present.isdisjoint(_UNREAD) and all(r.status != "unscored" for r in readings)
     outcomes = present | {"low-risk" if complete else "incomplete"}
+    if _too_few([*speakers.values(), *unplaced]):
+        outcomes = outcomes - {"high-risk"} | {"review"}
     result = next(outcome for outcome in OUTCOMES if outcome in outcomes)
     sites = _sites(speakers, unplaced)
     return Assessment(sectors=sectors, result=result, complete=complete, sites=sites)
+
+
+def _too_few(readings: Sequence[Reading]) -> bool:
+    """Some are high-risk, but fewer than a tuned model needs. One of her own is enough."""
+    high = [reading for reading in readings if reading.status == "high-risk"]
+    needs = [r.finding.volumes_needed if r.finding and not r.overrule else 1 for r in high]
+    return len(high) < min(needs, default=0)
 
 
 def _speaker(here: Sequence[Reading]) -> Reading:

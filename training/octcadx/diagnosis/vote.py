@@ -59,6 +59,16 @@ def cross_vote(
     return Vote(verdict, crosses, hot, crossed | (hot & (_count_beside(crossed, wrap) > 0)))
 
 
+def cross_level(risk: NDArray[np.float64], arms: int, wrap: bool) -> float:
+    """The highest threshold at which there is a cross; 0 if nothing is readable."""
+    padded = np.pad(np.nan_to_num(risk, nan=1), 1, constant_values=1)
+    if wrap:
+        padded[:, 0], padded[:, -1] = padded[:, -2], padded[:, 1]
+    beside = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
+    weakest_needed = np.sort(beside, axis=0)[_ARMS - arms] if arms else 1
+    return float(np.minimum(np.nan_to_num(risk), weakest_needed).max())
+
+
 def _count_beside(cells: NDArray[np.bool_], wrap: bool) -> NDArray[np.int_]:
     padded: NDArray[np.int_] = np.pad(cells.astype(int), 1)
     if wrap:

@@ -66,7 +66,7 @@ def compare_with(
         except UserError as error:
             left_out[model.name] = str(error)
             continue
-        spent = _patients_fitted(model.card.seen, scans)
+        spent = patients_fitted(model.card.seen, scans)
         if remaining := [scan for scan in shared if scan.owner not in spent]:
             shared, models = remaining, [*models, model]
         elif models:
@@ -101,7 +101,7 @@ def compare_with(
     )
 
 
-def _patients_fitted(seen: Seen, scans: Sequence[Scan]) -> set[str]:
+def patients_fitted(seen: Seen, scans: Sequence[Scan]) -> set[str]:
     """Also those whom it met in another study, in scans that are not here to tell by."""
     met = {scan.owner for scan in scans if seen.includes(scan)}
     known = {scan.owner for scan in scans if seen.has_pixels(scan)}

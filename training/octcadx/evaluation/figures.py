@@ -1,13 +1,18 @@
 """The basic figures, as fractions. One that is undefined is None."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy.stats import binomtest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import roc_auc_score, roc_curve
 
 from octcadx.study.settings import Settings
+
+Count = TypeVar("Count", int, NDArray[np.float64])
+PATCH_THRESHOLD = 0.5
+"""The risk from which a patch counts as called high-risk."""
 
 
 def proportions(**counts: tuple[int, int]) -> dict[str, Any]:
@@ -20,12 +25,10 @@ def proportions(**counts: tuple[int, int]) -> dict[str, Any]:
     return figures
 
 
-def two_way_counts(truth: Sequence[bool], called: Sequence[bool]) -> dict[str, tuple[int, int]]:
-    pairs = list(zip(truth, called, strict=True))
-    tp, fn = pairs.count((True, True)), pairs.count((True, False))
-    tn, fp = pairs.count((False, False)), pairs.count((False, True))
+def two_way_ratios(tp: Count, fn: Count, tn: Count, fp: Count) -> dict[str, tuple[Count, Count]]:
+    """Each figure's hits and trials."""
     return {
-        "two_way_accuracy": (tp + tn, len(pairs)),
+        "two_way_accuracy": (tp + tn, tp + fn + tn + fp),
         "sensitivity": (tp, tp + fn),
         "specificity": (tn, tn + fp),
         "ppv": (tp, tp + fp),
@@ -33,21 +36,41 @@ def two_way_counts(truth: Sequence[bool], called: Sequence[bool]) -> dict[str, t
     }
 
 
+def outcomes(truth: ArrayLike, called: ArrayLike) -> NDArray[np.bool_]:
+    """(4, cases): whether each is a TP, FN, TN or FP."""
+    high, flagged = np.asarray(truth, bool), np.asarray(called, bool)
+    return np.array([high & flagged, high & ~flagged, ~high & ~flagged, ~high & flagged])
+
+
+def two_way_figures(
+    truth: ArrayLike, called: ArrayLike, score: ArrayLike | None = None, right: int | None = None
+) -> dict[str, Any]:
+    """`right` is how many got their very class, where there are classes."""
+    tp, fn, tn, fp = outcomes(truth, called).sum(axis=1).tolist()
+    count, ratios = tp + fn + tn + fp, two_way_ratios(tp, fn, tn, fp)
+    has_auc = score is not None and tp + fn and tn + fp
+    return {
+        "count": count,
+        **proportions(**({} if right is None else {"accuracy": (right, count)}), **ratios),
+        "auc": float(roc_auc_score(truth, score)) if has_auc else None,
+        "two_way_confusion": [[tn, fp], [fn, tp]],
+    }
+
+
+def confusion_of(truth: ArrayLike, called: ArrayLike, classes: int) -> NDArray[np.int_]:
+    confusion = np.zeros((classes, classes), int)
+    np.add.at(confusion, (np.asarray(truth, int), np.asarray(called, int)), 1)
+    return confusion
+
+
 def patch_figures(
     truth: Sequence[int], probabilities: np.ndarray, high_risk: Sequence[int]
 ) -> dict[str, Any]:
-    """For (patches, classes) probabilities. A patch is called high-risk from a risk of 0.5."""
-    confusion = np.zeros((probabilities.shape[1],) * 2, int)
-    np.add.at(confusion, (np.array(truth, int), probabilities.argmax(axis=1)), 1)
-    positive = [index in high_risk for index in truth]
-    risk = probabilities[:, high_risk].sum(axis=1)
-    counts = two_way_counts(positive, (risk >= 0.5).tolist())
-    return {
-        "count": len(truth),
-        **proportions(accuracy=(int(confusion.trace()), len(truth)), **counts),
-        "auc": float(roc_auc_score(positive, risk)) if len(set(positive)) == 2 else None,
-        "confusion": confusion.tolist(),
-    }
+    """For (patches, classes) probabilities."""
+    confusion = confusion_of(truth, probabilities.argmax(axis=1), probabilities.shape[1])
+    risk, right = probabilities[:, high_risk].sum(axis=1), int(confusion.trace())
+    figures = two_way_figures(np.isin(truth, high_risk), risk >= PATCH_THRESHOLD, risk, right)
+    return figures | {"confusion": confusion.tolist()}
 
 
 def label_figures(settings: Settings, scored: Sequence[tuple[str, np.ndarray]]) -> dict[str, Any]:
@@ -56,3 +79,31 @@ def label_figures(settings: Settings, scored: Sequence[tuple[str, np.ndarray]]) 
     truth = [settings.classes.index(answer) for answer, _ in readable]
     probabilities = np.reshape([row for _, row in readable], (len(truth), len(settings.classes)))
     return patch_figures(truth, probabilities, settings.risk_indices)
+
+
+def roc_points(truth: ArrayLike, score: ArrayLike) -> list[tuple[float, float]] | None:
+    """(1 - specificity, sensitivity)"""
+    if len(np.unique(truth)) < 2:
+        return None
+    false, true, _ = roc_curve(truth, score)
+    return list(zip(false.tolist(), true.tolist(), strict=True))
+
+
+def calibration(truth: ArrayLike, risk: ArrayLike) -> dict[str, Any] | None:
+    """In tenths of risk: the mean risk, the share that is truly high-risk, and how many."""
+    high, risks = np.asarray(truth, float), np.asarray(risk, float)
+    if not len(risks):
+        return None
+    tenth = np.searchsorted(np.linspace(0, 1, 11)[1:-1], risks)
+    bins = [
+        (float(risks[some].mean()), float(high[some].mean()), int(some.sum()))
+        for some in (tenth == one for one in np.unique(tenth))
+    ]
+    error = sum(abs(said - found) * count for said, found, count in bins) / len(risks)
+    return {"bins": bins, "expected_error": error, "brier": float(((risks - high) ** 2).mean())}
+
+
+def mcnemar(one_right: Sequence[bool], other_right: Sequence[bool]) -> float | None:
+    """The exact two-sided p that two judges of the same cases are right equally often."""
+    wins = [one for one, other in zip(one_right, other_right, strict=True) if one != other]
+    return float(binomtest(sum(wins), len(wins)).pvalue) if wins else None

@@ -7,19 +7,22 @@ from octcadx.errors import UserError
 from octcadx.jobs.scoring import Scoring
 from octcadx.progress import Progress, tracked
 from octcadx.study.scans import Scan
+from octcadx.study.study import Study
 
 
-def segmentation_figures(scoring: Scoring, scans: list[Scan], progress: Progress) -> dict[str, Any]:
-    """At the scans' own resolution, over the frames that have a mask."""
-    overlap, frames, failures = Overlap(), 0, []
+def segmentation_figures(
+    study: Study, scoring: Scoring, scans: list[Scan], progress: Progress
+) -> tuple[dict[str, Any], dict[int, str]]:
+    """At the scans' own resolution, over the frames that have a mask. With each fault."""
+    overlap, frames, failures = Overlap(), 0, {}
     for scan in tracked(scans, "Segmenting", progress):
         try:
-            found = scoring.segment(scoring.read(scan)).regions
+            found = scoring.segment(study.scans.read(scan)).regions
         except UserError as error:
-            failures.append(str(error))
+            failures[scan.id] = str(error)
             continue
-        for frame, mask in scoring.study.masks.of(scan.id).items():
+        for frame, mask in study.masks.of(scan.id).items():
             overlap.add(mask, found[frame])
             frames += 1
     figures = {"frames": frames, "iou": overlap.mean_iou, "iou_by_region": overlap.iou}
-    return {"segmentation": figures, "failures": failures}
+    return figures, failures

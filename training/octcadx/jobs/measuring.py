@@ -33,7 +33,7 @@ class Measuring:
         """Training patients' scans: the labelled ones, then a scan of each patient in turn."""
         cached, labelled = self._cache.digests(), self._study.labels.counts()
         self._measured = len(cached)
-        scans = training_scans(self._study.settings, self._study.scans.all())
+        scans = training_scans(self._study, self._study.scans.all())
         done = Counter(scan.id for scan in scans if scan.digest in cached)
         # Each patient's measured scans first, so that they take up her first turns.
         ordered = roundrobin(*(hers[::-1] for hers in by_patient(scans, done)))

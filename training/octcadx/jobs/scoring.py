@@ -69,9 +69,9 @@ class Scoring:
         if prediction is None:
             prediction = self._scorer.predict(volume, grid)
             study.models.store(self.model, volume.digest, prediction)
-        finding = study.settings.finding(prediction, grid)
+        finding = study.settings.finding(prediction, grid, self.model.card.rule)
         study.findings.store(self.model.id, volume.digest, finding)
-        if finding.extent:
+        if finding.extent or finding.verdict == "high-risk":
             study.scans.keep_if_watched(volume.digest)
         return prediction, finding
 

@@ -65,7 +65,7 @@ class PatchTable:
         if regrouped := since is None or bool(database.rows(query, since)):
             self.scans = self._study.scans.all()
             # In an order that does not depend on how the scans were imported.
-            safe = sorted(training_scans(self._study.settings, self.scans), key=lambda s: s.digest)
+            safe = sorted(training_scans(self._study, self.scans), key=lambda s: s.digest)
             self.training = {scan.id: scan for scan in safe}
         space, loaded = self.space, self._load() if regrouped or self.unmeasured else []
         relabelled = [] if since is None else self._study.labels.scans_changed_since(since)

@@ -1,5 +1,6 @@
 """Which device to use, and at what precision."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -32,6 +33,12 @@ def choose_device(wanted: str = "auto") -> torch.device:
             )
         )
     return torch.device(wanted)
+
+
+def gpu_names() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES takes them."""
+    count, given = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return given.split(",")[:count] if given else [str(number) for number in range(count)]
 
 
 def describe_device(device: torch.device) -> str:

@@ -107,3 +107,14 @@ def _pixel_size(tiff: Any, page: Any) -> tuple[float, float] | None:
         return None
     size = (unit * down[1] / down[0], unit * across[1] / across[0])
     return size if named_unit or max(size) < _COARSEST_TAG_PIXEL else None
+
+
+def write_tiff(file: Path, volume: Volume) -> None:
+    """The pixels, their size and whether they are synthetic, and nothing else."""
+    scale: dict[str, Any] = {}
+    if volume.pixel_size:
+        per_centimetre = [10_000 / size for size in volume.pixel_size[::-1]]
+        scale = {"resolution": per_centimetre, "resolutionunit": "CENTIMETER"}
+    file.parent.mkdir(parents=True, exist_ok=True)
+    notes = {"synthetic": volume.synthetic}
+    tifffile.imwrite(file, volume.frames, photometric="minisblack", metadata=notes, **scale)

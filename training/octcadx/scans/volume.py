@@ -15,6 +15,7 @@ Pixels = NDArray[Any]
 MAX_FRAMES = 2_000
 MAX_FRAME_PIXELS = 50_000_000
 MAX_VOLUME_PIXELS = 1_000_000_000
+_PRINT_SIDE, _FEWEST_RISES = 128, 100
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -33,6 +34,20 @@ class Volume:
         digest = hashlib.sha256(f"{frames.shape}{frames.dtype.str}".encode())
         digest.update(frames.data)
         return digest.hexdigest()
+
+    @cached_property
+    def prints(self) -> tuple[int, ...]:
+        """One for each frame with any grain: which of its pixels are brighter than the next.
+
+        A change of bit depth or of contrast leaves that as it was.
+        """
+        step, prints = max(min(self.frames.shape[1:]) // _PRINT_SIDE, 1), []
+        for frame in self.frames:
+            rises = frame[::step, 1::step] > frame[::step, :-1:step]
+            if _FEWEST_RISES <= rises.sum() <= rises.size - _FEWEST_RISES:
+                digest = hashlib.sha256(np.packbits(rises).tobytes()).digest()
+                prints.append(int.from_bytes(digest[:7]))
+        return tuple(prints)
 
 
 def check_size(frames: int, rows: int, columns: int) -> None:

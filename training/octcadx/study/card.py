@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from octcadx.diagnosis.rule import Rule
 from octcadx.imaging.inputs import Input, InputKind, Scaling
 from octcadx.language import later, tr
 from octcadx.study.config import Method, Task
@@ -41,15 +42,15 @@ class Seen(BaseModel):
         return Seen(
             salt=self.salt,
             patients=self.patients | names,
-            scans=self.scans | {self._hash(scan.digest) for scan in scans},
-            fitted=self._fitted | {self._hash(scan.digest) for scan in fitted},
+            scans=self.scans | self._marks(*scans),
+            fitted=self._fitted | self._marks(*fitted),
         )
 
     def has_pixels(self, scan: Scan) -> bool:
-        return self._hash(scan.digest) in self.scans
+        return not self.scans.isdisjoint(self._marks(scan))
 
     def has_fitted(self, scan: Scan) -> bool:
-        return self._hash(scan.digest) in self._fitted
+        return not self._fitted.isdisjoint(self._marks(scan))
 
     def includes(self, scan: Scan) -> bool:
         """Whether the model has seen these pixels, or any of this patient's."""
@@ -58,6 +59,9 @@ class Seen(BaseModel):
     @property
     def _fitted(self) -> frozenset[str]:
         return self.scans if self.fitted is None else self.fitted
+
+    def _marks(self, *scans: Scan) -> set[str]:
+        return {self._hash(str(mark)) for s in scans for mark in (s.digest, s.likeness) if mark}
 
     def _hash(self, text: str) -> str:
         return hashlib.sha256(f"{self.salt}{text}".encode()).hexdigest()[:32]
@@ -68,7 +72,7 @@ class Card(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format: Literal[1, 2] = 2
+    format: Literal[1, 2, 3] = 3
     task: Task | Method = "patches"
     classes: tuple[str, ...] = ()
     """The network's outputs: those of the study's classes that had labels."""
@@ -103,6 +107,8 @@ class Card(BaseModel):
     validation_accuracy: float | None = None
     temperature: float | None = None
     """Divides the logits. None if no patient could be spared to calibrate on."""
+    rule: Rule | None = None
+    """If it has been tuned."""
     seen: Seen
 
     @property
@@ -142,7 +148,16 @@ class Card(BaseModel):
         if self.parent:
             words = later("Fitted to {data}, from {parent}; {checked}.")
         fitted = tr(words, data=data, parent=self.parent, checked=checked)
-        return f"{fitted} {self.blind_spot}".strip()
+        return " ".join(filter(None, [fitted, self._tuning, self.blind_spot]))
+
+    @property
+    def _tuning(self) -> str:
+        if self.rule is None:
+            return ""
+        words = later("Tuned: the cross at {threshold:.2f}; high-risk volumes for a patient: {n}.")
+        if self.rule.voter == "trained":
+            words = later("Tuned: a trained voter; high-risk volumes for a patient: {n}.")
+        return tr(words, threshold=self.rule.threshold, n=self.rule.volumes_needed)
 
     @property
     def blind_spot(self) -> str:

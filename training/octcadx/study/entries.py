@@ -14,6 +14,7 @@ from octcadx.scans.names import identify
 from octcadx.scans.volume import Volume
 from octcadx.study import patients
 from octcadx.study.database import timestamp
+from octcadx.study.duplicates import note_prints
 from octcadx.study.labels import Answer, write_answers
 from octcadx.study.patients import Split, patient_key
 from octcadx.study.scans import give_patient
@@ -46,11 +47,14 @@ class Entry:
     synthetic: bool
     taken: str
     """When its file was written."""
+    prints: tuple[int, ...]
 
     @classmethod
     def of(cls, claim: Claim, volume: Volume) -> Self:
         written = timestamp(datetime.fromtimestamp(claim.path.stat().st_mtime, UTC))
-        return cls(claim, volume.digest, volume.frames.shape, volume.synthetic, written)
+        return cls(
+            claim, volume.digest, volume.frames.shape, volume.synthetic, written, volume.prints
+        )
 
 
 def write_entries(study: Study, entries: Sequence[Entry]) -> tuple[list[int], int]:
@@ -70,7 +74,9 @@ def write_entries(study: Study, entries: Sequence[Entry]) -> tuple[list[int], in
                 _write_label(study, sql, action, scan, entry)
             scans.append(scan)
             if patient:
-                strata[patient] = max(strata.get(patient, -1), _stratum(study, entry.claim.label))
+                strata[patient] = max(
+                    strata.get(patient, -1), study.settings.gravity(entry.claim.label)
+                )
         patients.draw_splits(sql, strata)
         patients.forget_patients_without_scans(sql)
         return scans, sql.execute("SELECT count(*) FROM scans").fetchone()[0] - before
@@ -119,6 +125,7 @@ def _write_scan(
     scan, known, stated = sql.execute(
         "SELECT id, patient, patient_stated FROM scans WHERE digest = ?", (entry.digest,)
     ).fetchone()
+    note_prints(sql, scan, entry.prints)
     patient = claim.patient or (None if known else guess.patient)
     if patient:
         if stated and known != patient_key(patient):
@@ -162,11 +169,3 @@ def _write_label(
     if was and was[0] != label:
         study.database.record(sql, "pathology", scan=scan, was=was[0], now=label)
     sql.execute("INSERT OR REPLACE INTO pathology VALUES (?, ?, ?)", (scan, label, action))
-
-
-def _stratum(study: Study, label: str | None) -> int:
-    """Higher for a worse label, so that both sides get their share of each class."""
-    classes = study.settings.classes
-    if label not in classes:
-        return -1
-    return classes.index(label) + len(classes) * study.settings.is_high_risk(label)

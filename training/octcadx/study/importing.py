@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from octcadx.errors import UserError, describe
-from octcadx.language import tr
+from octcadx.language import later, tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.finding import Paths, as_paths, find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.study import cells
+from octcadx.study.duplicates import twins_of
 from octcadx.study.entries import Claim, Entry, write_entries
 from octcadx.study.study import Study
 from octcadx.study.tables import Row, read_table, refusing
@@ -132,6 +133,11 @@ def _write(study: Study, entries: Sequence[Entry], result: Imported) -> Imported
                     twin=twin,
                 )
             )
+    twins = [(first[one], other) for one, other in twins_of(study) if one in first]
+    for path, other in twins:
+        if other not in first or first[other] < path:
+            words = later("{path}: it has a frame in common with {twin}.")
+            result.notes.append(tr(words, path=path, twin=study.scans.get(other).path))
     result.scans = list(first)
     result.labels = len({entry.digest for entry in entries if entry.claim.label})
     return result

@@ -5,44 +5,75 @@ from collections.abc import Sequence
 from octcadx.errors import UserError
 from octcadx.language import later, tr
 from octcadx.scans.names import identify
+from octcadx.study.duplicates import places_of, twins_of
 from octcadx.study.models import Model
 from octcadx.study.patients import patient_key
 from octcadx.study.scans import Scan
-from octcadx.study.settings import Settings
 from octcadx.study.study import Study
 
 
-def doubtful_scans(settings: Settings, scans: Sequence[Scan]) -> set[Scan]:
+def doubtful_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
     """Scans off the test side that may yet be a test patient's.
 
-    Such a scan has no patient; or was once a test patient's; or its file is named for the same
-    woman as a test scan's, and no person has said whose both are.
+    Such a scan has no patient; or was once a test patient's; or a file of it is named for the same
+    woman as a test scan's, and no person has said whose both are; or its patient shares a frame
+    with a test patient.
     """
-    named = {scan: identify(scan.path, settings.name_patterns).patient for scan in scans}
+    places, patterns = places_of(study), study.settings.name_patterns
+
+    def names(scan: Scan) -> set[str]:
+        guesses = (identify(path, patterns).patient for path in places.get(scan.id, [scan.path]))
+        return {patient_key(name) for name in guesses if name}
+
     tested = [scan for scan in scans if scan.split == "test"]
-    test_names = {(patient_key(name), s.patient_stated) for s in tested if (name := named[s])}
+    test_names = {(name, scan.patient_stated) for scan in tested for name in names(scan)}
 
     def shares_name(scan: Scan) -> bool:
-        name = patient_key(named[scan] or "")
-        return (name, False) in test_names or (
-            (name, True) in test_names and not scan.patient_stated
-        )
+        stated = (False,) if scan.patient_stated else (False, True)
+        return any((name, one) in test_names for name in names(scan) for one in stated)
 
-    others = (scan for scan in scans if scan.split != "test")
-    return {s for s in others if s.once_test or shares_name(s) or (tested and s.patient is None)}
+    kin = kin_of(study, scans)
+    test_kin = {kin[scan.owner] for scan in tested}
+    return {
+        scan
+        for scan in scans
+        if scan.split != "test"
+        if scan.once_test
+        or shares_name(scan)
+        or (tested and scan.patient is None)
+        or kin[scan.owner] in test_kin
+    }
 
 
-def training_scans(settings: Settings, scans: Sequence[Scan]) -> list[Scan]:
+def kin_of(study: Study, scans: Sequence[Scan]) -> dict[str, str]:
+    """For each patient, one name for all who share frames with her, and may be one woman."""
+    owners = {scan.id: scan.owner for scan in scans}
+    groups = {owner: {owner} for owner in owners.values()}
+    for one, other in twins_of(study):
+        if one in owners and other in owners and owners[other] not in groups[owners[one]]:
+            joined = groups[owners[one]] | groups[owners[other]]
+            groups |= dict.fromkeys(joined, joined)
+    return {owner: min(group) for owner, group in groups.items()}
+
+
+def training_scans(study: Study, scans: Sequence[Scan]) -> list[Scan]:
     """Those that are surely no test patient's."""
-    doubtful = doubtful_scans(settings, scans)
+    doubtful = doubtful_scans(study, scans)
     return [scan for scan in scans if scan.split != "test" and scan not in doubtful]
 
 
-def refuse_leaks(study: Study, model: Model) -> None:
+def settle_sides(study: Study, why: str) -> None:
+    """Something is about to rely on them, so from now on no patient changes sides."""
+    with study.database.transaction() as sql:
+        study.database.record(sql, why)
+        sql.execute("UPDATE patients SET settled = 1")
+
+
+def refuse_leaks(study: Study, model: Model, all_are_tested: bool = False) -> None:
     scans = study.scans.all()
-    doubtful = doubtful_scans(study.settings, scans)
+    doubtful = doubtful_scans(study, scans)
     for scan in scans:
-        if scan.split == "test" and model.card.seen.includes(scan):
+        if (all_are_tested or scan.split == "test") and model.card.seen.includes(scan):
             words = later(
                 "{path}: '{model}' has seen this scan, which is test patient {patient}'s. "
                 "Train a new model."

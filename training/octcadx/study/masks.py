@@ -38,6 +38,13 @@ class Masks:
         ((frame, png),) = self._database.rows("SELECT frame, pixels FROM masks WHERE id=?", number)
         return frame, unpack(png)
 
+    def packed(self, numbers: Mapping[int, int]) -> dict[int, bytes]:
+        """For a scan's part of the index, its masks as they are stored."""
+        query = "SELECT pixels FROM masks WHERE id = ?"
+        return {
+            frame: self._database.rows(query, number)[0][0] for frame, number in numbers.items()
+        }
+
     def give(self, scan: int, frames: Mapping[int, Mask | None]) -> None:
         """Store frames' masks. None makes a frame unknown again."""
         packed = {frame: None if mask is None else pack(mask) for frame, mask in frames.items()}

@@ -123,6 +123,12 @@ class Models:
             name = _list(sql, number, config.name, False, card.role)
         return self.get(name)
 
+    def share_predictions(self, source: Model, copy: Model) -> None:
+        """For a model with the same weights."""
+        query = "INSERT OR IGNORE INTO predictions SELECT ?, digest, arrays FROM predictions"
+        with self._database.transaction() as sql:
+            sql.execute(f"{query} WHERE model = ?", (copy.id, source.id))
+
     def activate(self, name: str) -> None:
         model = self.get(name)
         if model.role == "pretrained":

@@ -6,13 +6,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-import tifffile
-
 from octcadx.errors import UserError
 from octcadx.files import write_new
 from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
+from octcadx.scans.tiff import write_tiff
+from octcadx.scans.volume import Volume
 from octcadx.study.leaks import doubtful_scans
 from octcadx.study.study import Study
 from octcadx.study.tables import table_bytes
@@ -40,7 +39,7 @@ def export_patches(
     if not labels:
         raise UserError(tr("{folder}: no patch is labelled with a class.", folder=study.folder))
     scans, result, rows = study.scans.all(), Exported(), []
-    doubtful = doubtful_scans(settings, scans)
+    doubtful = doubtful_scans(study, scans)
     folders = {name: _folder_name(name, place) for place, name in enumerate(settings.classes)}
     for scan in tracked([scan for scan in scans if scan.id in labels], tr("Cutting"), progress):
         if scan in doubtful:
@@ -59,7 +58,8 @@ def export_patches(
                 scan.digest[:16], *settings.cell_of(label.window)
             )
             path = Path(scan.split or "train", folders[label.answer], name)
-            _write(folder / path, frames[frame, top:, left:][:height, :width], scan.synthetic)
+            pixels = frames[[frame], top : top + height, left : left + width]
+            write_tiff(folder / path, Volume(pixels, synthetic=scan.synthetic))
             about = scan.patient, label.answer, scan.split, scan.clock, scan.site
             rows.append((path.as_posix(), *(cell or "" for cell in about)))
     header = ("path", "patient", "label", "split", "clock", "site")
@@ -72,8 +72,3 @@ def _folder_name(name: str, place: int) -> str:
     """A class's name, if every system allows it; else numbered, so that two cannot merge."""
     safe = _NO_FOLDER_NAME.sub("_", name)[:60]
     return name if safe == name else f"{safe} (class {place + 1})"
-
-
-def _write(file: Path, pixels: np.ndarray, synthetic: bool) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    tifffile.imwrite(file, pixels, photometric="minisblack", metadata={"synthetic": synthetic})

@@ -22,7 +22,7 @@ _SELECT = """
         frames, synthetic, patient_stated, once_test, patients.name, split, scans.clock, site,
         CASE WHEN biopsies.action > coalesce(pathology.action, 0)
             THEN biopsies.diagnosis ELSE pathology.diagnosis END,
-        scans.exam, day, exams.model
+        scans.exam, day, exams.model, taken, likeness
     FROM scans LEFT JOIN patients ON scans.patient = key LEFT JOIN pathology ON scan = scans.id
         LEFT JOIN exams ON scans.exam = exams.id
         LEFT JOIN biopsies ON biopsies.exam = scans.exam AND biopsies.clock = scans.clock
@@ -44,10 +44,13 @@ class Scan:
     site: str | None
     pathology: str | None
     """Its own, or that of a biopsy at its place, whichever was given last."""
-    exam: int | None = None
-    day: str | None = None
-    signed_with: int | None = None
+    exam: int | None
+    day: str | None
+    signed_with: int | None
     """The model that its exam was signed with."""
+    taken: str
+    likeness: int | None
+    """The least of its frames' prints."""
 
     @property
     def owner(self) -> str:

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from octcadx.diagnosis.finding import Finding, model_finding
 from octcadx.diagnosis.prediction import Prediction
-from octcadx.diagnosis.vote import Vote, cross_vote
+from octcadx.diagnosis.rule import Rule
+from octcadx.diagnosis.vote import Vote
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Grid, Window, single_patch_grid, strip_grid
 from octcadx.language import later, tr
@@ -88,6 +89,12 @@ class Settings(BaseModel):
     def is_high_risk(self, name: str) -> bool:
         return plain(name) in map(plain, self.high_risk)
 
+    def gravity(self, label: str | None) -> int:
+        """Higher for a worse class, and -1 for no class: for giving each side its share of each."""
+        if label not in self.classes:
+            return -1
+        return self.classes.index(label) + len(self.classes) * self.is_high_risk(label)
+
     def answer_named(self, text: str) -> str:
         """The class or other answer, in the study's own spelling."""
         for answer in self.answers:
@@ -115,12 +122,17 @@ class Settings(BaseModel):
         """A window's (frame, patch), without reading its scan. The last may be off the stride."""
         return window.frame, math.ceil(window.left / self.stride)
 
-    def vote(self, prediction: Prediction) -> Vote:
-        risk = prediction.share(self.risk_indices)
-        vote = cross_vote(risk, self.threshold, arms=self.arms, wrap=self.wrap)
+    @property
+    def rule(self) -> Rule:
+        """For a model that has none of its own."""
+        return Rule(threshold=self.threshold, arms=self.arms, wrap=self.wrap)
+
+    def vote(self, prediction: Prediction, rule: Rule | None) -> Vote:
+        vote = (rule or self.rule).vote(prediction.share(self.risk_indices))
         doubtful = vote.verdict == "low-risk" and prediction.unfamiliar
         return replace(vote, verdict="review") if doubtful else vote
 
-    def finding(self, prediction: Prediction, grid: Grid) -> Finding:
-        vote = self.vote(prediction)
-        return model_finding(prediction, vote, grid, self.classes, self.risk_indices)
+    def finding(self, prediction: Prediction, grid: Grid, rule: Rule | None) -> Finding:
+        vote = self.vote(prediction, rule)
+        found = model_finding(prediction, vote, grid, self.classes, self.risk_indices)
+        return found.model_copy(update={"volumes_needed": (rule or self.rule).volumes_needed})

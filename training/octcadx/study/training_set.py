@@ -127,7 +127,7 @@ def _off_the_test_side(
     targets: Mapping[int, list[Target]],
     doubtful: int = 0,
 ) -> TrainingSet:
-    safe = set(training_scans(study.settings, scans))
+    safe = set(training_scans(study, scans))
     # In an order that does not depend on how the scans were imported.
     wanted = sorted((s for s in scans if s.id in targets), key=lambda scan: scan.digest)
     labelled = {s: targets[s.id] for s in wanted if s in safe}

@@ -15,7 +15,7 @@ from octcadx.study.config import PretrainConfig, RunConfig
 from octcadx.study.settings import Settings
 from octcadx.study.work import dimensions_of, work_of
 
-_CONTRASTIVE = ("ctl", "simclr", "simsiam")
+CONTRASTIVE = ("ctl", "simclr", "simsiam")
 _OPTIONS = ("batch", "temperature", "mask", "hidden_share")
 
 
@@ -77,7 +77,7 @@ def _default_rates(encoder: Any, recipe: Recipe, config: RunConfig, parent: Card
     if recipe.published and recipe.backbone.startswith("resnet") and hasattr(encoder, "layer1"):
         if recipe.input.kind != "grey" and not parent:  # its early stages know only grey images
             return replace(recipe, frozen=())
-        if parent and parent.task in _CONTRASTIVE and not isinstance(config, PretrainConfig):
+        if parent and parent.task in CONTRASTIVE and not isinstance(config, PretrainConfig):
             # The full rate would wipe out what pre-training has learnt.
             return replace(recipe, learning_rate=default.LOWER_RATE)
         return recipe

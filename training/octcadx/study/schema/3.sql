@@ -1,4 +1,4 @@
--- Format 3: exams, their findings, a doctor's decisions, biopsies, and a watched folder.
+-- Format 3: exams and decisions on them, a watched folder, duplicates, and reader studies.
 
 -- One visit of one patient. A scan whose patient is unknown has an exam to itself.
 CREATE TABLE exams (
@@ -117,3 +117,36 @@ CREATE TRIGGER first_model AFTER INSERT ON models WHEN NEW.active AND NEW.role =
     BEGIN UPDATE exams SET stale = 1 WHERE model IS NULL; END;
 CREATE TRIGGER activated AFTER UPDATE OF active ON models WHEN NEW.active AND NEW.role = 'verdict'
     BEGIN UPDATE exams SET stale = 1 WHERE model IS NULL; END;
+
+-- What each frame shows, whatever its bit depth or the file that it is in.
+CREATE TABLE prints (
+    print INTEGER NOT NULL,
+    scan INTEGER NOT NULL REFERENCES scans,
+    PRIMARY KEY (print, scan)
+) WITHOUT ROWID;
+-- The least of its prints, by which a model knows a scan that has been converted.
+ALTER TABLE scans ADD COLUMN likeness INTEGER;
+
+-- Scans that have a frame in common. Each pair is here both ways round.
+CREATE TABLE twins (
+    scan INTEGER NOT NULL REFERENCES scans,
+    other INTEGER NOT NULL REFERENCES scans,
+    PRIMARY KEY (scan, other)
+) WITHOUT ROWID;
+
+CREATE TABLE reader_studies (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    level TEXT NOT NULL,
+    items TEXT NOT NULL  -- in their order, each with its reference as it was at the start
+);
+
+-- Append-only: a reader's last answer for an item counts, and all its times.
+CREATE TABLE reader_answers (
+    action INTEGER PRIMARY KEY REFERENCES history,
+    reader_study INTEGER NOT NULL REFERENCES reader_studies,
+    reader TEXT NOT NULL,  -- empty for an answer that settles a disagreement
+    item INTEGER NOT NULL,
+    answer TEXT NOT NULL,
+    seconds REAL NOT NULL
+);

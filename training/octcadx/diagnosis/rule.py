@@ -1,0 +1,63 @@
+"""A tuned model's own rule for volumes and patients, in place of the study's."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from octcadx.diagnosis.vote import Vote, cross_level, cross_vote
+
+Risk = NDArray[np.float64]
+VoterKind = Literal["cross", "trained"]
+
+
+class TrainedVoter(BaseModel):
+    """Logistic regression on `matrix_figures`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    weights: tuple[float, float, float, float, float]
+    bias: float
+    threshold: float
+
+    def score(self, risk: Risk) -> float:
+        if np.isnan(risk).all():
+            return 0
+        return float(1 / (1 + np.exp(-(matrix_figures(risk) @ self.weights + self.bias))))
+
+
+class Rule(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    threshold: float
+    arms: int
+    wrap: bool
+    voter: VoterKind = "cross"
+    trained: TrainedVoter | None = None
+    """Kept also where the cross decides, so that the two can be compared."""
+    volumes_needed: int = 1
+    """High-risk volumes that make a patient high-risk. Fewer make her result `review`."""
+
+    def score(self, risk: Risk) -> float:
+        """The volume is high-risk if this reaches the voter's threshold."""
+        if self.voter == "trained" and self.trained:
+            return self.trained.score(risk)
+        return cross_level(risk, self.arms, self.wrap)
+
+    def vote(self, risk: Risk) -> Vote:
+        vote = cross_vote(risk, self.threshold, arms=self.arms, wrap=self.wrap)
+        if self.voter == "cross" or not self.trained:
+            return vote
+        if self.trained.score(risk) >= self.trained.threshold:
+            return replace(vote, verdict="high-risk")
+        return replace(vote, verdict="review") if vote.crosses else vote
+
+
+def matrix_figures(risk: Risk) -> NDArray[np.float64]:
+    """How high, how wide and how solid the risk is, for a matrix of any shape."""
+    cells = np.sort(risk[~np.isnan(risk)]) if not np.isnan(risk).all() else np.zeros(1)
+    highest_tenth = cells[-max(len(cells) // 10, 1) :].mean()
+    solid = cross_level(risk, arms=4, wrap=False)
+    return np.array([cells[-1], highest_tenth, cells.mean(), (cells >= 0.5).mean(), solid])

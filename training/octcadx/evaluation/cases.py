@@ -1,0 +1,150 @@
+"""What a model said of each patch, volume and exam whose truth is known."""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octcadx.diagnosis.finding import Finding
+from octcadx.diagnosis.patient import Reading, assess
+from octcadx.diagnosis.prediction import Prediction
+from octcadx.diagnosis.rule import Risk, Rule
+from octcadx.diagnosis.vote import Verdict
+from octcadx.errors import UserError
+from octcadx.imaging.grid import Window
+from octcadx.language import tr
+from octcadx.progress import Progress, tracked
+from octcadx.study.scans import Scan
+from octcadx.study.settings import Settings
+from octcadx.study.study import Study
+
+Predict = Callable[[Scan], Prediction]
+
+
+class PatchCase(NamedTuple):
+    scan: Scan
+    window: Window
+    label: int
+    probabilities: NDArray[np.float32]
+
+    @property
+    def readable(self) -> bool:
+        return not np.isnan(self.probabilities).any()
+
+    @property
+    def called(self) -> int:
+        return int(self.probabilities.argmax())
+
+
+class Case(NamedTuple):
+    """A volume or an exam."""
+
+    scan: Scan
+    """For an exam, one of its scans."""
+    high_risk: bool
+    verdict: str
+    score: float
+
+    @property
+    def called(self) -> bool:
+        return self.verdict == "high-risk"
+
+
+@dataclass
+class Scored:
+    """It keeps no activation maps, so that a large study fits in memory."""
+
+    settings: Settings
+    predictions: dict[Scan, Prediction] = field(default_factory=dict)
+    patches: list[PatchCase] = field(default_factory=list)
+    truth: dict[Scan, bool] = field(default_factory=dict)
+    """Whether its pathology is high-risk; for a ready-cut patch, its label."""
+    exams: list[tuple[list[Scan], bool]] = field(default_factory=list)
+    failures: dict[int, str] = field(default_factory=dict)
+
+    def risk(self, scan: Scan) -> Risk:
+        if scan not in self.predictions:
+            return np.full((1, 1), np.nan)
+        return self.predictions[scan].share(self.settings.risk_indices)
+
+    def verdict(self, scan: Scan, rule: Rule) -> Verdict:
+        """A scan that could not be read counts as inadequate, and never drops out."""
+        known = self.predictions.get(scan)
+        return self.settings.vote(known, rule).verdict if known else "inadequate"
+
+    def volumes(self, rule: Rule) -> list[Case]:
+        return [
+            Case(scan, high, self.verdict(scan, rule), rule.score(self.risk(scan)))
+            for scan, high in self.truth.items()
+        ]
+
+    def patients(self, rule: Rule) -> list[Case]:
+        """By the rules that the clock face has."""
+        cases = []
+        for scans, high in self.exams:
+            readings = [self._reading(scan, rule) for scan in scans]
+            places: dict[object, float] = {}
+            for scan in scans:
+                place = scan.clock or scan.digest
+                places[place] = max(places.get(place, 0), rule.score(self.risk(scan)))
+            scores = [*sorted(places.values(), reverse=True), *[0.0] * rule.volumes_needed]
+            result = assess(readings).result
+            cases.append(Case(scans[0], high, result, scores[rule.volumes_needed - 1]))
+        return cases
+
+    def _reading(self, scan: Scan, rule: Rule) -> Reading:
+        finding = Finding(verdict=self.verdict(scan, rule), volumes_needed=rule.volumes_needed)
+        return Reading(scan=scan.id, clock=scan.clock, taken=scan.taken, finding=finding)
+
+
+def score_cases(
+    study: Study,
+    scans: Sequence[Scan],
+    predict: Predict,
+    progress: Progress,
+    also: Container[int] = (),
+) -> Scored:
+    """An exam is high-risk if any of its pathology is. Then all its volumes are scored."""
+    settings, scored, labels = study.settings, Scored(study.settings), defaultdict(list)
+    for label in study.labels.all():
+        if label.answer in settings.classes:
+            labels[label.scan].append(label)
+    visits, diagnoses = defaultdict(list), defaultdict[object, list[str]](list)
+    for exam, diagnosis in study.database.rows("SELECT exam, diagnosis FROM biopsies"):
+        diagnoses[exam] += [diagnosis] if diagnosis else []
+    for scan in sorted(scans, key=lambda scan: (scan.taken, scan.id)):
+        is_patch = settings.is_patch(scan.frames)
+        visit = scan.owner if is_patch else scan.exam
+        own = next((x.answer for x in labels[scan.id]), None) if is_patch else scan.pathology
+        if own:
+            scored.truth[scan] = settings.is_high_risk(own)
+            diagnoses[visit].append(own)
+        if visit:
+            visits[visit].append(scan)
+    scored.exams = [
+        (hers, any(map(settings.is_high_risk, diagnoses[visit])))
+        for visit, hers in visits.items()
+        if diagnoses[visit]
+    ]
+
+    needed = {scan for hers, _ in scored.exams for scan in hers} | scored.truth.keys()
+    wanted = [scan for scan in scans if scan in needed or labels[scan.id] or scan.id in also]
+    unread = np.full(len(settings.classes), np.nan, np.float32)
+    for scan in tracked(wanted, tr("Scoring"), progress):
+        try:
+            full = predict(scan)
+            scored.predictions[scan] = Prediction(
+                full.probabilities, full.cam[:0].copy(), full.strange
+            )
+        except UserError as error:
+            scored.failures[scan.id] = str(error)
+        known = scored.predictions.get(scan)
+        for _, window, answer, *_ in labels[scan.id]:
+            shares = known.probabilities[settings.cell_of(window)] if known else unread
+            scored.patches.append(PatchCase(scan, window, settings.classes.index(answer), shares))
+    if scored.failures and not scored.predictions:
+        raise UserError(next(iter(scored.failures.values())))
+    return scored

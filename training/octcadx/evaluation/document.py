@@ -1,0 +1,43 @@
+"""A report as sections of tables and plots, and as one HTML file that needs no other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from octcadx.errors import UserError
+from octcadx.language import tr
+
+
+class Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+@dataclass
+class Section:
+    title: str
+    remarks: Sequence[str] = ()
+    tables: Sequence[Table] = ()
+    plots: Sequence[str] = ()
+    """As SVG."""
+
+
+def html(title: str, sections: Sequence[Section]) -> bytes:
+    from jinja2 import Environment
+
+    template = files("octcadx.evaluation").joinpath("document.html").read_text("utf-8")
+    page = Environment(autoescape=True).from_string(template)
+    return page.render(title=title, sections=sections).encode()
+
+
+def refuse_used(folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(tr("{folder}: not empty. Choose a new folder.", folder=folder))
+
+
+def new_report_folder(study: Path, kind: str) -> Path:
+    return study / "reports" / f"{kind} {datetime.now():%Y-%m-%d %H.%M.%S}"

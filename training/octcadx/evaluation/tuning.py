@@ -1,0 +1,136 @@
+"""Choosing a model's operating point, on validation patients only."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
+
+from octcadx.diagnosis.rule import Rule, TrainedVoter, VoterKind, matrix_figures
+from octcadx.errors import UserError
+from octcadx.evaluation.cases import Case, Predict, Scored, score_cases
+from octcadx.evaluation.comparing import patients_fitted
+from octcadx.evaluation.figures import mcnemar, two_way_figures
+from octcadx.language import later, tr
+from octcadx.progress import Progress
+from octcadx.study.config import FinetuneConfig
+from octcadx.study.leaks import kin_of, refuse_leaks, settle_sides, training_scans
+from octcadx.study.models import Model
+from octcadx.study.scans import Scan
+from octcadx.study.study import Study
+
+_FEWEST_PATIENTS, _FOLDS, _MOST_VOLUMES_NEEDED = 3, 5, 3
+
+
+@dataclass(frozen=True)
+class Tuned:
+    model: Model
+    figures: dict[str, Any]
+    """On the patients that it was tuned on, so they flatter it."""
+
+
+def tune_with(
+    study: Study,
+    model: Model,
+    predict: Predict,
+    sensitivity: float,
+    voter: VoterKind,
+    name: str,
+    progress: Progress,
+) -> Tuned:
+    if not 0 < sensitivity <= 1:
+        raise UserError(tr("A sensitivity is a fraction, such as 0.95."))
+    config = FinetuneConfig(name=name or f"{model.name[:80]}-sens{100 * sensitivity:g}")
+    refuse_leaks(study, model)
+    scored = score_cases(study, _validation_scans(study, model), predict, progress)
+    if scored.failures:  # it would take them for missed lesions, and lower the threshold
+        raise UserError(next(iter(scored.failures.values())))
+    volumes = scored.volumes(study.settings.rule)
+    _require_enough(scored, volumes)
+    high = np.array([case.high_risk for case in volumes])
+
+    levels = np.array([case.score for case in volumes])
+    trained, chances = _train_voter(scored, volumes, sensitivity)
+    chosen = {"threshold": cut_for(sensitivity, levels, high), "voter": voter, "trained": trained}
+    rule = _with_patient_rule(scored, study.settings.rule.model_copy(update=chosen), sensitivity)
+    calls = {"cross": levels >= rule.threshold, "trained": chances >= trained.threshold}
+    patients = scored.patients(rule)
+    figures = {
+        "cross": two_way_figures(high, calls["cross"], levels),
+        "trained": two_way_figures(high, calls["trained"], chances),
+        "mcnemar_p": mcnemar(*((called == high).tolist() for called in calls.values())),
+        "patient": two_way_figures([x.high_risk for x in patients], [x.called for x in patients]),
+    }
+
+    settle_sides(study, "tune")
+    seen = model.card.seen.plus(scored.predictions, ())
+    card = model.card.model_copy(
+        update={"rule": rule, "seen": seen, "parent": model.name, "format": 3}
+    )
+    copy = study.models.adopt(config, card, model.weights.read_bytes())
+    study.models.share_predictions(model, copy)
+    return Tuned(copy, figures)
+
+
+def cut_for(sensitivity: float, scores: NDArray[np.float64], high: NDArray[np.bool_]) -> float:
+    """The highest threshold that finds this share, moved halfway to the next score below."""
+    needed = math.ceil(sensitivity * high.sum() - 1e-9)
+    last = np.sort(scores[high])[-needed]
+    if last <= 0:
+        words = later("Too many lesions' volumes are unreadable for a sensitivity of {share:.0%}.")
+        raise UserError(tr(words, share=sensitivity))
+    return float(last + scores[scores < last].max(initial=0)) / 2
+
+
+def _validation_scans(study: Study, model: Model) -> list[Scan]:
+    """Training patients whose labels the model has not fitted."""
+    scans = study.scans.all()
+    kin = kin_of(study, scans)
+    spent = {kin[owner] for owner in patients_fitted(model.card.seen, scans)}
+    return [scan for scan in training_scans(study, scans) if kin[scan.owner] not in spent]
+
+
+def _require_enough(scored: Scored, volumes: Sequence[Case]) -> None:
+    readable = [case for case in volumes if not np.isnan(scored.risk(case.scan)).all()]
+    high, low = (len({c.scan.owner for c in readable if c.high_risk == x}) for x in (True, False))
+    if min(high, low) < _FEWEST_PATIENTS:
+        words = later(
+            "Tuning needs the pathology of {n} high-risk and {n} low-risk training patients whom "
+            "the model has not fitted. There are {high} and {low}."
+        )
+        raise UserError(tr(words, n=_FEWEST_PATIENTS, high=high, low=low))
+
+
+def _train_voter(
+    scored: Scored, volumes: Sequence[Case], sensitivity: float
+) -> tuple[TrainedVoter, NDArray[np.float64]]:
+    """With each volume's score from a voter that has not seen its patient."""
+    risks = [scored.risk(case.scan) for case in volumes]
+    readable = np.array([not np.isnan(risk).all() for risk in risks])
+    high = np.array([case.high_risk for case in volumes])
+    given = np.array([matrix_figures(risk) for risk in risks])[readable], high[readable]
+    owners = np.array([case.scan.owner for case in volumes])[readable]
+    learner, chances = LogisticRegression(C=10, class_weight="balanced"), np.zeros(len(volumes))
+    folds = StratifiedGroupKFold(min(_FOLDS, *np.bincount(given[1])))
+    unseen = cross_val_predict(learner, *given, groups=owners, cv=folds, method="predict_proba")
+    chances[readable] = unseen[:, 1]
+    learner.fit(*given)
+    fitted = {"weights": learner.coef_[0].tolist(), "bias": learner.intercept_[0]}
+    return TrainedVoter(**fitted, threshold=cut_for(sensitivity, chances, high)), chances
+
+
+def _with_patient_rule(scored: Scored, rule: Rule, sensitivity: float) -> Rule:
+    """More volumes are asked for only where that spares a healthy patient, and finds enough."""
+    best, fewest_alarms = rule, math.inf
+    for needed in range(1, _MOST_VOLUMES_NEEDED + 1):
+        tried = rule.model_copy(update={"volumes_needed": needed})
+        cases = scored.patients(tried)
+        found = np.mean([case.called for case in cases if case.high_risk])
+        alarms = sum(case.called for case in cases if not case.high_risk)
+        if needed == 1 or (found >= sensitivity and alarms < fewest_alarms):
+            best, fewest_alarms = tried, alarms
+    return best

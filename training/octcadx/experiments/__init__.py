@@ -1,0 +1,1 @@
+"""Comparing methods over a grid of runs."""

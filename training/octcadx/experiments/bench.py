@@ -1,0 +1,156 @@
+"""A comparison's folder: a snapshot of the study, and what its runs have given.
+
+Each run has a study of its own, so the guards against leaks are the usual ones, and no run waits
+for another's turn. Any number of processes may work on one folder.
+"""
+
+import json
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from octcadx.errors import MENDABLE, describe
+from octcadx.evaluation.evaluate import evaluate
+from octcadx.evaluation.tables import NAMES
+from octcadx.experiments.grid import Cell, Pretraining
+from octcadx.experiments.sides import Sides
+from octcadx.files import write_whole
+from octcadx.jobs.training import resume, train
+from octcadx.progress import Progress
+from octcadx.study.config import RunConfig
+from octcadx.study.copying import copy_study
+from octcadx.study.leaks import doubtful_scans, settle_sides
+from octcadx.study.model_files import export_model, import_model
+from octcadx.study.study import Study
+
+Job = Pretraining | Cell
+# What may change a study without changing what a run would learn from or be tested on.
+_IDLE = "'run', 'activate', 'evaluate', 'compare', 'tune', 'share', 'read', 'reader study'"
+
+
+class Bench:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._data = folder / "data"
+
+    def take_snapshot(self, study: Study) -> None:
+        """Once, so that later labels do not make some cells unlike the others."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / "snapshot.lock"):
+            if not self._data.exists():
+                settle_sides(study, "compare")
+                (self.folder / "as-of").write_text(str(study.database.last_action()), "ascii")
+                scans = study.scans.all()
+                doubtful = doubtful_scans(study, scans)
+                safe = [scan for scan in scans if scan not in doubtful]
+                _make(self._data, lambda draft: copy_study(study, draft, safe))
+
+    def is_behind(self, study: Study) -> bool:
+        as_of = int((self.folder / "as-of").read_text("ascii"))
+        query = f"SELECT 1 FROM history WHERE id > ? AND kind NOT IN ({_IDLE}) LIMIT 1"
+        return bool(study.database.rows(query, as_of))
+
+    @cached_property
+    def sides(self) -> Sides:
+        return Sides(Study(self._data))
+
+    def outcome(self, job: Job) -> dict[str, Any] | None:
+        """Its figures, or its `error`."""
+        file = self._file(job, ".json")
+        return json.loads(file.read_bytes()) if file.exists() else None
+
+    def forget_failures(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            if "error" in (self.outcome(job) or ()):
+                self._file(job, ".json").unlink(missing_ok=True)
+
+    def work_once(self, jobs: Sequence[Job], progress: Progress) -> bool:
+        """Do the first job that can be done and that no one else has. False if there is none."""
+        for job in jobs:
+            parent = job.parent if isinstance(job, Cell) else None
+            if self._file(job, ".json").exists() or (parent and not self.outcome(parent)):
+                continue
+            with suppress(Timeout), FileLock(self._file(job, ".lock"), blocking=False):
+                if not self.outcome(job):
+                    self._do(job, progress)
+                return True
+        return False
+
+    def _do(self, job: Job, progress: Progress) -> None:
+        try:
+            outcome = (
+                self._cell(job, progress)
+                if isinstance(job, Cell)
+                else self._pretrain(job, progress)
+            )
+        except MENDABLE as error:
+            outcome = {"error": describe(error)}
+        write_whole(self._file(job, ".json"), json.dumps(outcome).encode())
+        if "error" not in outcome:  # a failed run keeps its checkpoint
+            shutil.rmtree(self._file(job, ""))
+
+    def _pretrain(self, job: Pretraining, progress: Progress) -> dict[str, Any]:
+        def make(draft: Path) -> None:
+            scans = self.sides.scans(job.split)
+            copy_study(self.sides.study, draft, scans, {scan.id for scan in scans})
+
+        study = Study(_make(self._file(job, ""), make))
+        _train(study, job.config, "pretrained", progress)
+        self._file(job, ".octmodel").unlink(missing_ok=True)
+        card = export_model(study, self._file(job, ".octmodel"), "pretrained").card
+        return {"crops": card.fitted_tiles}
+
+    def _cell(self, job: Cell, progress: Progress) -> dict[str, Any]:
+        if job.parent and "error" in (failed := self.outcome(job.parent) or {}):
+            return failed
+
+        def make(draft: Path) -> None:
+            scans = self.sides.scans(job.split)
+            untaught = self.sides.untaught(scans, job.fraction, job.config.seed)
+            copy = copy_study(self.sides.study, draft, scans, untaught)
+            if job.parent:
+                import_model(copy, self._file(job.parent, ".octmodel"))
+
+        study = Study(_make(self._file(job, ""), make))
+        _train(study, job.config, "model", progress)
+        report, card = evaluate(study, "model", progress), study.models.get("model").card
+        level = (
+            report.get("segmentation") or report["volume" if card.task == "volumes" else "patch"]
+        )
+        labels = sum(card.fitted_labels.values()) + sum(card.validation_labels.values())
+        return {key: level[key] for key in (*NAMES, "iou", "count") if key in level} | {
+            "unread": level.get("unreadable", level.get("inadequate", len(report["failures"]))),
+            "labels": labels,
+            "backbone": card.backbone,
+            "published": card.published,
+            "synthetic": report["synthetic"],
+        }
+
+    def _file(self, job: Job, suffix: str) -> Path:
+        return self.folder / "runs" / f"{job.key}{suffix}"
+
+
+def _make(folder: Path, fill: Callable[[Path], object]) -> Path:
+    """A folder that is there only once it is whole."""
+    if not folder.exists():
+        draft = folder.with_name(f"{folder.name}.draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        fill(draft)
+        draft.rename(folder)
+    return folder
+
+
+def _train(study: Study, config: RunConfig, name: str, progress: Progress) -> None:
+    """Or go on with it, from its checkpoint."""
+    runs = [run for run in study.runs.all() if run.name == name]
+    for run in (run for run in runs if not run.ended):  # its process died as it was starting
+        study.runs.abandon(run.id)
+    if not runs:
+        train(study, config.model_copy(update={"name": name}), progress)
+    elif runs[-1].state != "finished":
+        resume(study, name, progress)

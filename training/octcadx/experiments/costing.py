@@ -1,0 +1,52 @@
+"""What a comparison's runs will take."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+from octcadx.errors import UserError
+from octcadx.experiments.bench import Job
+from octcadx.experiments.grid import Cell
+from octcadx.experiments.sides import Sides
+from octcadx.study.training_set import training_set
+
+# Of the usual frame.
+_WINDOWS_APART, _WINDOWS = 2, 7
+
+
+def seconds_for(jobs: Sequence[Job], sides: Sides) -> tuple[float, list[str]]:
+    """With the GPUs that there are. It refuses a run that could only fail."""
+    from octcadx.learning.hardware import gpu_names
+    from octcadx.learning.pace import Pace
+
+    study, total, pace = sides.study, 0.0, Pace(sides.study.settings)
+    scans_of, work_set = cache(sides.scans), cache(lambda work: training_set(study, work))
+    for job in jobs:
+        scans = scans_of(job.split)
+        training = [scan for scan in scans if scan.split != "test"]
+        frames = sum(scan.frames for scan in training)
+        if not isinstance(job, Cell):
+            recipe, seconds = pace.of(job.config, None)
+            windows = _WINDOWS if recipe.overlapping else _WINDOWS_APART
+            tiles = frames if study.settings.ready_cut else frames * windows
+        else:
+            if len(training) == len(scans):
+                raise UserError("The study has no test patients to repeat on. Use folds.")
+            recipe, seconds = pace.of(job.config, job.parent.config if job.parent else None)
+            whole = work_set(job.config.task)
+            whole.require(study.settings)
+            targets = [one for some in whole.labelled.values() for one in some]
+            if job.config.task == "patches" and not recipe.input.crop_first:
+                strips = {
+                    (s.id, t.window[0]) for s, x in whole.labelled.items() for t in x if t.window
+                }
+                tiles = _WINDOWS_APART * len(strips)
+            else:
+                tiles = len(targets)
+            tiles = round(tiles * job.fraction * (1 - 1 / (job.split.folds or math.inf)))
+            total += sum(scan.frames for scan in scans if scan.split == "test") * seconds
+        tiles = max(len(training) if recipe.dimensions == 3 else tiles, 1)
+        passes = 0.5 if job.config.recipe == "quick" else recipe.epochs_for(tiles)
+        total += passes * tiles * seconds
+    on_gpu = jobs[0].config.device in ("auto", "cuda")
+    return total, gpu_names() if on_gpu else []

@@ -1,0 +1,120 @@
+"""A comparison's results in the shapes of the papers' tables."""
+
+from collections.abc import Iterator, Sequence
+
+from more_itertools import map_reduce
+
+from octcadx.evaluation.document import Section, Table
+from octcadx.evaluation.tables import NAMES, Figures, number
+from octcadx.experiments.results import HEADLINES
+
+_COLUMNS = ("accuracy", "two_way_accuracy", "sensitivity", "specificity", "auc")
+TITLES = NAMES | {"iou": "IoU"}
+_STARTS = {"random": "random", "published": "ImageNet"}
+
+
+def method(arm: Figures) -> str:
+    hidden = f", {arm['hidden_share']:.0%} hidden" if arm["hidden_share"] else ""
+    return f"{_STARTS.get(arm['method'], arm['method'])}{hidden}"
+
+
+def sections(results: Figures) -> Iterator[Section]:
+    grid, arms = results["grid"], results["arms"]
+    most = [arm for arm in arms if arm["fraction"] == max(grid["fractions"])]
+    yield Section("", _basis(results))
+    if patches := [arm for arm in most if arm["task"] == "patches"]:
+        rows = [
+            (
+                arm["backbone"],
+                "supervised" if arm["method"] in _STARTS else "self-supervised",
+                method(arm),
+                *(_cell(arm, key) for key in _COLUMNS),
+            )
+            for arm in patches
+        ]
+        table = Table("", ("model", "type", "start", *(TITLES[key] for key in _COLUMNS)), rows)
+        yield Section(f"With {max(grid['fractions']):.0%} of the labels", tables=[table])
+    if len(grid["fractions"]) > 1:
+        yield Section(
+            "By share of labelled patients",
+            tables=[_by_fraction(arms, task) for task in grid["tasks"]],
+        )
+    yield Section("By method and task", tables=[_by_task(most, grid["tasks"])])
+    if results["tests"]:
+        yield _tests(results)
+
+
+def _basis(results: Figures) -> list[str]:
+    grid, failed = results["grid"], sum(arm["failed"] for arm in results["arms"])
+    turns = f"Mean ± SD over {grid['repeats']} repeats on the test patients. Repeats differ in "
+    turns += "their seed and their draw of labelled patients, and share one pre-training."
+    if grid["folds"]:
+        turns = f"Mean ± SD over {grid['folds']} folds of the training patients. Each fold has "
+        turns += "its own pre-training, and the test patients are not used."
+    pretrained = [run for run in results["runs"] if run["method"] not in _STARTS]
+    if starts := {run["published"] for run in pretrained if not run["failed"]}:
+        turns += f" Pre-training starts from {'ImageNet' if any(starts) else 'random'} weights."
+    unread = max((run.get("unread", 0) for run in results["runs"]), default=0)
+    return [
+        f"{turns} Figures are in %, but for AUC.",
+        "The scans are synthetic." * results["synthetic"],
+        f"Runs that failed, and are in no mean: {failed}." * bool(failed),
+        f"The most unreadable patches or inadequate volumes in any run: {unread}." * bool(unread),
+        "For research use only.",
+    ]
+
+
+def _cell(arm: Figures, key: str) -> str:
+    if (figure := arm["figures"].get(key)) is None:
+        return "failed"
+    spread = "" if figure["sd"] is None else f" ± {number(key, figure['sd'])}"
+    fewer = f" (n = {figure['n']})" * (figure["n"] < arm["runs"] + arm["failed"])
+    return f"{number(key, figure['mean'])}{spread}{fewer}"
+
+
+def _by_fraction(arms: Sequence[Figures], task: str) -> Table:
+    rows = [
+        (
+            f"{arm['fraction']:.0%}",
+            f"{arm['figures']['labels']['mean']:,.0f}" if arm["runs"] else "",
+            f"{method(arm)} on {arm['backbone']}",
+            *(_cell(arm, key) for key in HEADLINES[task]),
+        )
+        for arm in sorted(arms, key=lambda arm: arm["fraction"])
+        if arm["task"] == task
+    ]
+    return Table(
+        task, ("share", "labels", "classifier", *(TITLES[k] for k in HEADLINES[task])), rows
+    )
+
+
+def _by_task(arms: Sequence[Figures], tasks: Sequence[str]) -> Table:
+    lines = map_reduce(arms, lambda arm: f"{method(arm)} on {arm['backbone']}")
+    rows = [
+        (
+            name,
+            *(next((_cell(a, HEADLINES[t][-1]) for a in own if a["task"] == t), "") for t in tasks),
+        )
+        for name, own in lines.items()
+    ]
+    return Table("", ("start", *(f"{t} ({TITLES[HEADLINES[t][-1]]})" for t in tasks)), rows)
+
+
+def _tests(results: Figures) -> Section:
+    rows = [
+        (
+            f"{method(test)} on {test['backbone']}",
+            f"{test['fraction']:.0%}",
+            f"{test['task']}: {TITLES[test['figure']]}",
+            number(test["figure"], test["difference"]),
+            *(number("p", test[key]) for key in ("two_sample_p", "paired_p", "holm_p")),
+        )
+        for test in results["tests"]
+    ]
+    header = "", "labels", "figure", "difference", "two-sample p", "paired p", "paired, Holm"
+    caution = (
+        "Folds share training patients, and repeats share test patients, so these p values are "
+        "too small for a claim about other patients. Holm's allows for all the tests in the table."
+    )
+    against = results["tests"][0]["against"]
+    return Section(f"Against {_STARTS.get(against, against)}", [caution], [Table("", header, rows)])
