@@ -42,6 +42,12 @@ class BlindReading(QObject):
         return self.order[self.place] if self.place < len(self.order) else None
 
     @property
+    def synthetic(self) -> bool:
+        scans = self._session.contents.by_id
+        items = self.study.items if self.study else ()
+        return any(scans[item.scan].synthetic for item in items if item.scan in scans)
+
+    @property
     def ready(self) -> bool:
         return self._since is not None
 
@@ -126,6 +132,7 @@ class BlindReading(QObject):
                 layer.data = pixels
             else:
                 self._layer = self._viewer.add_image(pixels, name="OCT", rgb=False)
+                self._layer.help = ""  # it would say that 2 transforms the image
             low, high = float(pixels.min()), float(pixels.max())
             self._layer.contrast_limits = low, high if high > low else low + 1
             self._viewer.dims.set_current_step(0, 0)

@@ -63,7 +63,7 @@ def test_the_demos_model_finds_lesions_in_fresh_synthetic_patients(tmp_path):
     assert len(octcadx.Study(study).models.all()) == 1
     assert max(line["volumes"] for line in document("exams", study)) == 12
 
-    command("simulate", fresh, "--patients", 20, "--volumes", 2, "--seed", 77)
+    command("simulate", fresh, "--patients", 20, "--volumes", 2, "--frames", 5, "--seed", 77)
     rows = rows_of(fresh / "table.csv")
     scores = document("score", study, *(fresh / row["path"] for row in rows))
     verdicts = np.array([entry["verdict"] for entry in scores])

@@ -27,12 +27,13 @@ def test_a_volumes_score_is_the_highest_threshold_that_gives_a_cross(risk, arms,
 
 
 @given(st.integers(0, 999), st.sampled_from([0.5, 0.8, 0.95, 1]))
-def test_the_threshold_finds_enough_and_no_higher_one_would(seed, wanted):
+def test_the_threshold_finds_enough_and_no_other_does_better(seed, wanted):
     rng = np.random.default_rng(seed)
     scores, high = rng.uniform(0.1, 1, 40).round(1), np.arange(40) < 20
     cut = cut_for(wanted, scores, high)
     assert (scores[high] >= cut).mean() >= wanted
-    assert (scores[high] > scores[scores >= cut].min()).mean() < wanted
+    rates = [((scores[~high] >= x).sum(), -(scores[high] >= x).mean()) for x in (cut, *scores)]
+    assert rates[0] == min(rate for rate in rates if -rate[1] >= wanted)
 
 
 @pytest.fixture

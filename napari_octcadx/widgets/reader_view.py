@@ -57,6 +57,7 @@ class ReaderView(QWidget):
             one.setEnabled(reading.ready)
         total, done = len(reading.order), len(reading.answers.keys() & set(reading.order))
         lines = [tr("Answered: {done:,} of {total:,}.", done=done, total=total), reading.fault]
+        lines.append(tr("Synthetic") * reading.synthetic)
         if item is not None and reading.reader is None:
             votes = ", ".join(f"{names[x]} × {n}" for x, n in sorted(study.votes(item).items()))
             lines.append(tr("The readers said: {votes}.", votes=votes))

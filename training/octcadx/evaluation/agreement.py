@@ -97,7 +97,7 @@ def _average(readers: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
         return None
     columns = {name: [one[name] for one in readers] for name in readers[0]["intervals"]}
     means = {name: None if None in some else mean(some) for name, some in columns.items()}
-    return means | {"count": readers[0]["count"]}
+    return means | {"count": readers[0]["count"], "roc": None}
 
 
 def _model_answer(

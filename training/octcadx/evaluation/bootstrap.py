@@ -51,6 +51,5 @@ def _pairs_won(
 def _interval(hits: NDArray[np.float64], trials: NDArray[np.float64]) -> list[float] | None:
     if (trials == 0).mean() > _MOST_UNDEFINED:
         return None
-    return [
-        float(end) for end in np.quantile(hits[trials > 0] / trials[trials > 0], (0.025, 0.975))
-    ]
+    low, high = np.quantile(hits[trials > 0] / trials[trials > 0], (0.025, 0.975)).tolist()
+    return [low, high] if low < high else None  # with no error to draw, it would claim certainty

@@ -20,8 +20,8 @@ LEVELS = {"patch": later("Patches"), "volume": later("Volumes"), "patient": late
 _NOTICE = "For research use only. Not validated for clinical decisions."
 _INTERVALS = (
     "Figures are in %, but for AUC. The exact (Clopper-Pearson) interval treats cases as "
-    "independent. The bootstrap draws patients, so trust it where one patient has many cases; "
-    "where a figure is 0 or 100%, trust the exact one."
+    "independent. The bootstrap draws patients, so trust it where one patient has many cases. "
+    "It is undefined where the patients do not differ, as at 100%."
 )
 
 

@@ -77,13 +77,14 @@ def tune_with(
 
 
 def cut_for(sensitivity: float, scores: NDArray[np.float64], high: NDArray[np.bool_]) -> float:
-    """The highest threshold that finds this share, moved halfway to the next score below."""
+    """It finds this share with the fewest false alarms, and any more that cost none."""
     needed = math.ceil(sensitivity * high.sum() - 1e-9)
     last = np.sort(scores[high])[-needed]
     if last <= 0:
         words = later("Too many lesions' volumes are unreadable for a sensitivity of {share:.0%}.")
         raise UserError(tr(words, share=sensitivity))
-    return float(last + scores[scores < last].max(initial=0)) / 2
+    healthy = scores[~high & (scores < last)].max(initial=0)
+    return float(healthy + scores[scores > healthy].min()) / 2
 
 
 def _validation_scans(study: Study, model: Model) -> list[Scan]:
