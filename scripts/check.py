@@ -25,6 +25,7 @@ if __name__ == "__main__":
     screen = ("xvfb-run", "-a", "-s", "-screen 0 1366x768x24") if sys.platform == "linux" else ()
     # Two of conftest.py's groups at a time, with half the cores each.
     os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // 2, 1)))
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start a hundred processes
     pytest = (
         BIN / "python",
         "-m",

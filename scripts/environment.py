@@ -39,9 +39,7 @@ def install_project(*extras: str) -> None:
         return
     if not shutil.which("pip", path=BIN):
         run(sys.executable, "-m", "venv", VENV)
-    # Most of the libraries' modules are never imported, so none is compiled ahead.
-    pip = BIN / "python", "-m", "pip", "install", "--no-compile"
-    run(*pip, "--editable", f"{ROOT}[{','.join(extras)}]")
+    run(BIN / "python", "-m", "pip", "install", "--editable", f"{ROOT}[{','.join(extras)}]")
     for stamp in stamps:
         stamp.write_text(digest)
 

@@ -15,12 +15,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import octcadx
+from octcadx.experiments.bench import Bench
 from octcadx.experiments.grid import Cell, Split, read_grid
 from octcadx.experiments.results import holm, t_tests
 from octcadx.experiments.running import jobs_of
 from octcadx.experiments.sides import Sides
 from octcadx.study.model_files import import_model
-from support import add_stripes, write_scan, write_table
+from support import add_stripes, device_name, write_scan, write_table
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TINY = """
@@ -93,9 +94,11 @@ def test_folds_part_the_training_patients_and_smaller_fractions_lie_in_larger(ow
             test, train = ({s.patient for s in scans if s.split == x} for x in ("test", "train"))
             assert test and not test & train
             tested += test
-            few, more = (sides.untaught(scans, fraction, seed) for fraction in (0.25, 0.5))
+            few, more = (
+                sides.untaught(scans, "patches", fraction, seed) for fraction in (0.25, 0.5)
+            )
             assert more <= few < {scan.id for scan in scans if scan.split == "train"}
-            assert sides.untaught(scans, 1, seed) == set()
+            assert sides.untaught(scans, "patches", 1, seed) == set()
         assert sorted(tested) == sorted(
             {s.patient for s in study.scans.all() if s.split == "train"}
         )
@@ -113,7 +116,7 @@ def test_the_tests_match_a_plain_calculation():
 
 
 def test_a_comparison_says_its_cost_survives_a_kill_and_leaks_nothing(patients, grid, tmp_path):
-    runs = patients.folder / "comparisons" / "tiny" / "runs"
+    runs = patients.folder / "comparisons" / "tiny.toml" / "runs"
     arguments = [sys.executable, "-m", "octcadx", "compare", patients.folder, grid]
     with subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
         said = process.stdout.readline().decode()
@@ -143,6 +146,29 @@ def test_a_comparison_says_its_cost_survives_a_kill_and_leaks_nothing(patients, 
     cards = [import_model(patients, file).card for file in runs.glob("*.octmodel")]
     first, second = ({scan.id for scan in scans if card.seen.includes(scan)} for card in cards)
     assert (first & second, first | second) == (set(), set(range(1, 9)))
+
+
+def test_a_run_that_lacks_a_scan_fails_and_is_done_again_and_planning_drops_nothing(patients, grid):
+    grid.write_text('methods = ["random"]\nrepeats = 1\n[finetune]\nsize = 64\nepochs = 1')
+    plan, file = octcadx.plan_comparison(patients, grid), patients.scans.get(1).path
+    file.rename(away := file.with_name("away"))
+    assert [arm["failed"] for arm in octcadx.run_comparison(plan)["arms"]] == [1]
+    assert file.name in plan.faults[0]
+    away.rename(file)
+    assert [run["labels"] for run in octcadx.compare(patients, grid)["runs"]] == [8]
+    assert octcadx.plan_comparison(patients, grid, restart=True).waiting
+    assert not octcadx.plan_comparison(patients, grid).waiting
+
+
+def test_patients_named_on_one_scan_stay_in_one_fold_also_in_the_snapshot(study, tmp_path):
+    named = "A10", "A21", "B21", "B12", "C13", "D14"
+    octcadx.import_scans(
+        study, [write_scan(tmp_path / device_name(p, c), int(n)) for p, c, n in named]
+    )
+    (bench := Bench(tmp_path / "bench")).take_snapshot(study)
+    folds = (bench.sides.scans(Split(folds=3, fold=fold)) for fold in range(3))
+    tested = ["".join(sorted({s.patient for s in fold if s.split == "test"})) for fold in folds]
+    assert sorted(tested) == ["AB", "C", "D"]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

@@ -70,9 +70,12 @@ def test_a_model_knows_exactly_the_patients_of_all_its_ancestors(generations):
     assert [seen.includes(scan) for scan in scans] == [n // 2 in met for n in range(6)]
 
 
-def test_a_moved_model_is_refused_on_a_converted_scan_under_another_name(trained, study, tmp_path):
+@pytest.mark.parametrize("frame", [0, 2])
+def test_a_moved_model_is_refused_on_a_converted_frame_under_another_name(
+    trained, study, tmp_path, frame
+):
     used = next(scan for scan in trained.scans.all() if scan.split == "train")
-    write_scan(tmp_path / "x.tif", pixels=trained.scans.read(used).frames * np.uint16(257))
+    write_scan(tmp_path / "x.tif", pixels=trained.scans.read(used).frames[[frame]] * np.uint16(257))
     octcadx.import_table(
         study, write_table(tmp_path, "path,patient,label,split", "x.tif,x,MI,test")
     )
@@ -111,6 +114,7 @@ def test_an_anonymous_export_has_all_the_data_and_no_trace_of_anyone(trained, tm
     ).scans
     study.masks.give(added, {1: np.ones((24, 32), np.uint8)})
     octcadx.enter_pathology(study, octcadx.find_exam(study, "NameSecret"), 7, "CC")
+    octcadx.enter_pathology(study, octcadx.find_exam(study, "NameSecret"), 1, "LSIL")
     octcadx.export_anonymous(study, tmp_path / "first", tmp_path / "key.csv")
     shutil.move(tmp_path / "first", out := tmp_path / "out")
 
@@ -128,5 +132,8 @@ def test_an_anonymous_export_has_all_the_data_and_no_trace_of_anyone(trained, tm
         }, {(one.scans.get(label.scan).digest, *label[1:3]) for label in one.labels.all()}
 
     assert contents(shared, key.get) == contents(study, str)
+    assert shared.database.rows("SELECT clock, diagnosis FROM biopsies") == [(1, "LSIL"), (7, "CC")]
+    written = [scan for (scan,) in shared.database.rows("SELECT scan FROM answers ORDER BY id")]
+    assert written == sorted(written)  # or the clinic's own order would name them
     volume = shared.scans.read(shared.scans.with_digest(study.scans.get(1).digest))
     assert (volume.pixel_size, volume.synthetic) == ((2.5, 2.5), True)

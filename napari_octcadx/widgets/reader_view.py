@@ -10,11 +10,7 @@ from napari_octcadx.blind_reading import BlindReading
 from napari_octcadx.widgets.parts import button, column, row, text
 from octcadx.clinic import words
 from octcadx.language import tr
-
-_TWO_WAY = {
-    "low-risk": partial(words.name, "low-risk"),
-    "high-risk": partial(words.name, "high-risk"),
-}
+from octcadx.study.readers import TWO_WAY
 
 
 class ReaderView(QWidget):
@@ -47,7 +43,8 @@ class ReaderView(QWidget):
         reading, study, item = self._reading, self._reading.study, self._reading.item
         if study is None:
             return
-        names = {x: _TWO_WAY[x]() if study.level == "volumes" else x for x in study.choices}
+        two_way: dict[str, str] = {x: words.name(x) for x in TWO_WAY}
+        names = two_way if study.level == "volumes" else {x: x for x in study.choices}
         while len(self.buttons) < len(names):
             self.buttons.append(button("", "", partial(self._press, len(self.buttons))))
             self._answers.addWidget(self.buttons[-1])

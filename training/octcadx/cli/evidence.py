@@ -108,8 +108,6 @@ def compare(
     from octcadx.experiments.tables import sections
 
     opened = octcadx.Study(study)
-    if dry_run and restart:
-        raise UserError("--restart drops finished runs, so it is no dry run.")
     if out:
         refuse_used(out)
     plan = octcadx.plan_comparison(opened, grid, workers, restart)

@@ -1,6 +1,6 @@
 """A reader study's figures: each reader beside the model, and how far the readers agree."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from statistics import mean, median
 from typing import Any
@@ -49,6 +49,10 @@ def reader_figures(
     }
     finished = [one for one in readers.values() if one["count"] == len(reading.items)]
     said = [_model_answer(reading, item, scored, rule, scans) for item in range(len(reading.items))]
+
+    def model_on(items: Collection[int]) -> dict[str, Any]:
+        return row({item: said[item][0] for item in items}, [said[item][1] for item in items])
+
     consensus, pairs = reading.consensus, combinations(reading.answers.items(), 2)
     return {
         "name": reading.name,
@@ -59,7 +63,8 @@ def reader_figures(
         "average": _average(finished),
         "consensus": row(consensus) if consensus else None,
         "unsettled": len(set(reading.disputed) - reading.settled.keys()),
-        "model": row(dict(enumerate(answer for answer, _ in said)), [score for _, score in said]),
+        "model": model_on(range(len(said))),
+        "model_on_consensus": model_on(consensus) if 0 < len(consensus) < len(said) else None,
         "kappa": [
             {"readers": [numbers[a], numbers[b]], "kappa": _kappa(hers, theirs)}
             for (a, hers), (b, theirs) in pairs

@@ -63,7 +63,8 @@ def evaluate_with(
     settings, rule = study.settings, model.card.rule or study.settings.rule
     scans = {scan.id: scan for scan in begin_test(study, model, external)}
     # One whose scans have since left the test side is no longer a test.
-    readings = [r for r in reader_studies(study) if all(item.scan in scans for item in r.items)]
+    all_readings = reader_studies(study)
+    readings = [r for r in all_readings if all(item.scan in scans for item in r.items)]
     read = {item.scan for one in readings if one.answers for item in one.items}
     scored = score_cases(study, list(scans.values()), predict, progress, also=read)
     if not scored.predictions:
@@ -83,14 +84,16 @@ def evaluate_with(
             "patient": _level([case for case in patients if wanted(case.scan)], OUTCOMES),
         }
 
-    sites = sorted({scan.site or "" for scan in scored.predictions})
-    report = heading(model, list(scored.predictions), scored.failures) | levels()
+    tested = [s for s in scans.values() if s in scored.predictions or s.id in scored.failures]
+    sites = sorted({scan.site or "" for scan in tested})
+    report = heading(model, tested, scored.failures) | levels()
     report |= {
         "external": external,
         "classes": list(settings.classes),
         "high_risk": [settings.classes[index] for index in settings.risk_indices],
         "rule": rule.model_dump(mode="json"),
         "sites": {site or "unknown": levels(site) for site in sites if len(sites) > 1},
+        "reader_studies_left_out": [r.name for r in all_readings if r not in readings],
         "voters": _voters(scored, model),
         "reader_studies": [reader_figures(r, scored, rule, scans) for r in readings if r.answers],
     }

@@ -52,7 +52,8 @@ def _plots(report: Figures) -> Iterator[tuple[str, list[str]]]:
             yield title, drawn
     for study in report.get("reader_studies", ()):
         if curve := study["model"]["roc"]:
-            judges = study["readers"] | {"model, as it is used": study["model"]}
+            judges = {k: x for k, x in study["readers"].items() if x["count"] == study["items"]}
+            judges["model, as it is used"] = study["model"]
             both = {
                 k: x for k, x in judges.items() if None not in (x["sensitivity"], x["specificity"])
             }

@@ -79,7 +79,7 @@ def basis(report: Figures) -> str:
     if report["synthetic"]:
         said += " " + tr("The scans, or those that it was trained on, are synthetic.")
     if failed := len(report["failures"]):
-        said += " " + tr("Scans that could not be scored, and count as unreadable: {n}.", n=failed)
+        said += " " + tr("Scans that could not be scored: {n}.", n=failed)
     return said
 
 
@@ -115,6 +115,8 @@ def sections(report: Figures) -> Iterator[Section]:
         yield Section("By hospital", tables=[table for table in tables if table.rows])
     if report["voters"]:
         yield voters(report["voters"])
+    for name in report["reader_studies_left_out"]:
+        yield Section(f"Readers: {name}", ["Left out: some of its scans are no longer tested."])
     yield from map(_readers, report["reader_studies"])
 
 
@@ -148,7 +150,8 @@ def _level(report: Figures, level: str) -> Section:
 
 
 def _readers(study: Figures) -> Section:
-    others = {"Average": study["average"], "Consensus": study["consensus"], "Model": study["model"]}
+    others = {"Average": study["average"], "Model": study["model"], "Consensus": study["consensus"]}
+    others["Model, on those"] = study["model_on_consensus"]
     kappas = [(" and ".join(x["readers"]), number("kappa", x["kappa"])) for x in study["kappa"]]
     kappas.append(("All (Fleiss)", number("kappa", study["fleiss_kappa"])))
     times = [(name, f"{one['median_seconds']:.1f}") for name, one in study["readers"].items()]

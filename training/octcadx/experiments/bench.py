@@ -14,8 +14,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from octcadx.errors import MENDABLE, describe
-from octcadx.evaluation.evaluate import evaluate
+from octcadx.errors import UserError, describe
+from octcadx.evaluation.evaluate import evaluation_of
 from octcadx.evaluation.tables import NAMES
 from octcadx.experiments.grid import Cell, Pretraining
 from octcadx.experiments.sides import Sides
@@ -24,7 +24,7 @@ from octcadx.jobs.training import resume, train
 from octcadx.progress import Progress
 from octcadx.study.config import RunConfig
 from octcadx.study.copying import copy_study
-from octcadx.study.leaks import doubtful_scans, settle_sides
+from octcadx.study.leaks import doubtful_scans
 from octcadx.study.model_files import export_model, import_model
 from octcadx.study.study import Study
 
@@ -40,20 +40,26 @@ class Bench:
 
     def take_snapshot(self, study: Study) -> None:
         """Once, so that later labels do not make some cells unlike the others."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / "snapshot.lock"):
-            if not self._data.exists():
-                settle_sides(study, "compare")
-                (self.folder / "as-of").write_text(str(study.database.last_action()), "ascii")
-                scans = study.scans.all()
-                doubtful = doubtful_scans(study, scans)
-                safe = [scan for scan in scans if scan not in doubtful]
-                _make(self._data, lambda draft: copy_study(study, draft, safe))
+        shutil.rmtree(self.folder, ignore_errors=True)
+        as_of, scans = study.database.last_action(), study.scans.all()
+        doubtful = doubtful_scans(study, scans)
+        safe = [scan for scan in scans if scan not in doubtful and scan.path.exists()]
+        copy_study(study, self._data, safe)
+        about = {"as_of": as_of, "left_out": len(scans) - len(safe)}
+        write_whole(self.folder / "snapshot.json", json.dumps(about).encode())
+
+    @property
+    def left_out(self) -> int:
+        """Scans that may be a test patient's, or whose file was not there."""
+        return int(self._snapshot["left_out"])
 
     def is_behind(self, study: Study) -> bool:
-        as_of = int((self.folder / "as-of").read_text("ascii"))
         query = f"SELECT 1 FROM history WHERE id > ? AND kind NOT IN ({_IDLE}) LIMIT 1"
-        return bool(study.database.rows(query, as_of))
+        return bool(study.database.rows(query, self._snapshot["as_of"]))
+
+    @property
+    def _snapshot(self) -> Any:
+        return json.loads((self.folder / "snapshot.json").read_bytes())
 
     @cached_property
     def sides(self) -> Sides:
@@ -88,7 +94,7 @@ class Bench:
                 if isinstance(job, Cell)
                 else self._pretrain(job, progress)
             )
-        except MENDABLE as error:
+        except Exception as error:  # one cell must not hold up the others
             outcome = {"error": describe(error)}
         write_whole(self._file(job, ".json"), json.dumps(outcome).encode())
         if "error" not in outcome:  # a failed run keeps its checkpoint
@@ -111,20 +117,25 @@ class Bench:
 
         def make(draft: Path) -> None:
             scans = self.sides.scans(job.split)
-            untaught = self.sides.untaught(scans, job.fraction, job.config.seed)
+            untaught = self.sides.untaught(
+                scans, job.config.task or "patches", job.fraction, job.config.seed
+            )
             copy = copy_study(self.sides.study, draft, scans, untaught)
             if job.parent:
                 import_model(copy, self._file(job.parent, ".octmodel"))
 
         study = Study(_make(self._file(job, ""), make))
         _train(study, job.config, "model", progress)
-        report, card = evaluate(study, "model", progress), study.models.get("model").card
+        evaluation, card = evaluation_of(study, "model", progress), study.models.get("model").card
+        if evaluation.failures:
+            raise UserError(next(iter(evaluation.failures.values())))
+        report = evaluation.report
         level = (
             report.get("segmentation") or report["volume" if card.task == "volumes" else "patch"]
         )
         labels = sum(card.fitted_labels.values()) + sum(card.validation_labels.values())
         return {key: level[key] for key in (*NAMES, "iou", "count") if key in level} | {
-            "unread": level.get("unreadable", level.get("inadequate", len(report["failures"]))),
+            "unread": level.get("unreadable", level.get("inadequate", 0)),
             "labels": labels,
             "backbone": card.backbone,
             "published": card.published,
@@ -154,3 +165,6 @@ def _train(study: Study, config: RunConfig, name: str, progress: Progress) -> No
         train(study, config.model_copy(update={"name": name}), progress)
     elif runs[-1].state != "finished":
         resume(study, name, progress)
+    if left_out := study.runs.named(name).message:  # it would not be like the other runs
+        shutil.rmtree(study.folder)
+        raise UserError(left_out)

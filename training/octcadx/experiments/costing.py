@@ -21,6 +21,7 @@ def seconds_for(jobs: Sequence[Job], sides: Sides) -> tuple[float, list[str]]:
 
     study, total, pace = sides.study, 0.0, Pace(sides.study.settings)
     scans_of, work_set = cache(sides.scans), cache(lambda work: training_set(study, work))
+    backbones: dict[str | None, str] = {}
     for job in jobs:
         scans = scans_of(job.split)
         training = [scan for scan in scans if scan.split != "test"]
@@ -33,6 +34,8 @@ def seconds_for(jobs: Sequence[Job], sides: Sides) -> tuple[float, list[str]]:
             if len(training) == len(scans):
                 raise UserError("The study has no test patients to repeat on. Use folds.")
             recipe, seconds = pace.of(job.config, job.parent.config if job.parent else None)
+            if backbones.setdefault(job.config.backbone, recipe.backbone) != recipe.backbone:
+                raise UserError("The grid's recipes have different backbones. Name the backbones.")
             whole = work_set(job.config.task)
             whole.require(study.settings)
             targets = [one for some in whole.labelled.values() for one in some]

@@ -96,6 +96,8 @@ class Grid(_Frozen):
                 raise ValueError(f"the grid sets {taken[0]} itself: take it out of [{table}]")
         if self.pretrain.get("start") not in (None, "published", "random"):
             raise ValueError("pre-training starts from 'published' or 'random' weights")
+        if "volumes" in self.tasks and not self.backbones:
+            raise ValueError("volumes need a 3D backbone, such as unet3d_small")
         axes = self.methods, self.backbones, self.tasks, self.fractions, self.hidden_shares
         if math.prod(len(axis) or 1 for axis in axes) * len(self._turns) > MOST_RUNS:
             raise ValueError(f"a grid may have at most {MOST_RUNS:,} runs")

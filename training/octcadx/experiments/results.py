@@ -40,6 +40,7 @@ def summarise(grid: Grid, bench: Bench) -> dict[str, Any]:
             mode="json", exclude={"pretrain": {"weights"}, "finetune": {"weights"}}
         ),
         "synthetic": any(run.get("synthetic") for run in runs),
+        "left_out": bench.left_out,
         "runs": runs,
         "arms": [_arm(own) for own in arms.values()],
         "tests": tests,
@@ -92,5 +93,6 @@ def _tests(
             two_sample, paired = t_tests(ours, theirs)
             about = {name: pairs[0][0][name] for name in _ARM} | {"figure": key, "n": len(pairs)}
             found = {"difference": mean(ours) - mean(theirs), "against": baseline[0]["method"]}
+            found["against_hidden_share"] = baseline[0]["hidden_share"]
             tests.append(about | found | {"two_sample_p": two_sample, "paired_p": paired})
     return tests

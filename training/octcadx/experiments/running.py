@@ -12,6 +12,7 @@ from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 from octcadx.errors import UserError
@@ -19,7 +20,9 @@ from octcadx.experiments.bench import Bench, Job
 from octcadx.experiments.costing import seconds_for
 from octcadx.experiments.grid import Cell, Grid, read_grid
 from octcadx.experiments.results import summarise
+from octcadx.experiments.tables import left_out
 from octcadx.progress import Progress, Step, duration, silent
+from octcadx.study.leaks import settle_sides
 from octcadx.study.study import Study
 
 _POLL_SECONDS = 1
@@ -27,21 +30,27 @@ _POLL_SECONDS = 1
 
 @dataclass(frozen=True)
 class Plan:
+    study: Study
     grid: Grid
+    home: Path
     bench: Bench
+    """Beside its home, until a new comparison is run."""
     jobs: list[Job]
     waiting: list[Job]
     seconds: float
     """A rough guess, from timing a few steps."""
     gpus: list[str]
     workers: int
-    behind: bool
-    """The study has changed since the comparison took its snapshot."""
+
+    @property
+    def behind(self) -> bool:
+        """The study has changed since the comparison took its snapshot."""
+        return self.bench.is_behind(self.study)
 
     @property
     def faults(self) -> list[str]:
         """Why runs failed. They may name files, so they are not in the results."""
-        errors = ((self.bench.outcome(job) or {}).get("error") for job in self.jobs)
+        errors = ((Bench(self.home).outcome(job) or {}).get("error") for job in self.jobs)
         return list(dict.fromkeys(filter(None, errors)))
 
     @property
@@ -58,6 +67,8 @@ class Plan:
             )
             words += f" Still to do: {left[False]} and {left[True]},"
             words += f" in roughly {duration(self.seconds)} on {place}."
+        if self.bench.left_out:
+            words += f" {left_out(self.bench.left_out)}"
         old = " It uses the study as it was at its start. To use today's, restart it."
         return words + old * self.behind
 
@@ -65,31 +76,29 @@ class Plan:
 def plan_comparison(
     study: Study, file: str | os.PathLike[str], workers: int | None = None, restart: bool = False
 ) -> Plan:
-    """It trains nothing. The comparison is kept in the study, under the file's name."""
-    grid, bench = read_grid(Path(file)), Bench(study.folder / "comparisons" / Path(file).stem)
-    jobs = jobs_of(grid)
-    if bench.folder.exists() and (restart or _stale(bench, study)):
-        shutil.rmtree(bench.folder)
-    bench.take_snapshot(study)
+    """It trains nothing, and drops nothing. The comparison is kept under the file's name."""
+    grid, home = read_grid(Path(file)), study.folder / "comparisons" / Path(file).name
+    bench, jobs = Bench(home), jobs_of(grid)
+    if restart or not home.exists():
+        bench = Bench(home.with_name(f"{home.name}.planned"))
+        bench.take_snapshot(study)
     bench.forget_failures(jobs)
     waiting = [job for job in jobs if not bench.outcome(job)]
     seconds, gpus = seconds_for(waiting, bench.sides) if waiting else (0, [])
     count = workers or max(len(gpus), 1)
-    return Plan(
-        grid,
-        bench,
-        jobs,
-        waiting,
-        seconds / max(min(count, len(gpus)), 1),
-        gpus,
-        count,
-        bench.is_behind(study),
-    )
+    seconds /= max(min(count, len(gpus)), 1)
+    return Plan(study, grid, home, bench, jobs, waiting, seconds, gpus, count)
 
 
 def run_comparison(plan: Plan, progress: Progress = silent) -> dict[str, Any]:
     """Its results, ready for JSON. If it is stopped, planning and running it again goes on."""
-    bench, jobs = plan.bench, plan.jobs
+    bench, jobs = Bench(plan.home), plan.jobs
+    if plan.bench.folder != plan.home:
+        if plan.bench.is_behind(plan.study):
+            raise UserError("The study has changed since this was planned. Start it again.")
+        settle_sides(plan.study, "compare")
+        shutil.rmtree(plan.home, ignore_errors=True)
+        plan.bench.folder.rename(plan.home)
 
     def left() -> int:
         waiting = sum(not bench.outcome(job) for job in jobs)
@@ -103,7 +112,7 @@ def run_comparison(plan: Plan, progress: Progress = silent) -> dict[str, Any]:
                 raise UserError(f"The workers stopped. Their logs are in {bench.folder}.")
             if processes or not bench.work_once(jobs, progress):
                 time.sleep(_POLL_SECONDS)
-    return summarise(plan.grid, bench)
+    return summarise(plan.grid, bench) | {"behind": bench.is_behind(plan.study)}
 
 
 def compare(
@@ -128,26 +137,28 @@ def jobs_of(grid: Grid) -> list[Job]:
     return list(dict.fromkeys(job for cell in grid.cells for job in (cell.parent, cell) if job))
 
 
-def _stale(bench: Bench, study: Study) -> bool:
-    """A snapshot that no run has used need not outlive a change to the study."""
-    used = (bench.folder / "runs").exists() and any((bench.folder / "runs").glob("*.json"))
-    return not used and (bench.folder / "data").exists() and bench.is_behind(study)
-
-
 def _start(stack: ExitStack, plan: Plan, number: int) -> "subprocess.Popen[bytes]":
     variables = {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // plan.workers, 1))}
     if plan.gpus:
         variables["CUDA_VISIBLE_DEVICES"] = plan.gpus[number % len(plan.gpus)]
-    folder, grid = plan.bench.folder, plan.grid.model_dump_json()
+    folder, grid = plan.home, plan.grid.model_dump_json()
     log = stack.enter_context((folder / f"worker-{number}.log").open("ab"))
     command = [sys.executable, "-P", "-m", __name__, str(folder), grid]
-    process = subprocess.Popen(command, env=os.environ | variables, stdout=log, stderr=log)
+    process = subprocess.Popen(
+        command, env=os.environ | variables, stdin=subprocess.PIPE, stdout=log, stderr=log
+    )
     stack.enter_context(process)
     stack.callback(process.kill)  # a checkpoint is always whole
     return process
 
 
+def _end_with_the_parent() -> None:
+    os.read(0, 1)  # which returns when its end of the pipe closes
+    os._exit(1)
+
+
 if __name__ == "__main__":
+    Thread(target=_end_with_the_parent, daemon=True).start()
     shared, wanted = Bench(Path(sys.argv[1])), jobs_of(Grid.model_validate_json(sys.argv[2]))
     while not all(map(shared.outcome, wanted)):
         if not shared.work_once(wanted, silent):

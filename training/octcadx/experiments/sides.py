@@ -1,14 +1,15 @@
 """Which patients a run trains on, has labels of, and is tested on."""
 
 import hashlib
-import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
-from functools import cached_property
+
+from more_itertools import map_reduce
 
 from octcadx.errors import UserError
 from octcadx.experiments.grid import Split
+from octcadx.study.config import Task
 from octcadx.study.leaks import kin_of
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
@@ -19,7 +20,12 @@ class Sides:
 
     def __init__(self, study: Study) -> None:
         self.study, self._scans = study, study.scans.all()
-        self._kin = kin_of(study, self._scans)
+        self._kin, self._labels = kin_of(study, self._scans), study.labels.counts()
+        self._taught: dict[Task, Container[int]] = {
+            "patches": self._labels,
+            "volumes": {scan.id for scan in self._scans if scan.pathology},
+            "segmentation": study.masks.index(),
+        }
 
     def scans(self, split: Split) -> list[Scan]:
         """A fold is cut from the training patients, and the test patients are left out."""
@@ -34,37 +40,28 @@ class Sides:
         tested = set(dealt[split.fold :: split.folds])
         return [replace(s, split="test" if self._group(s) in tested else "train") for s in training]
 
-    def untaught(self, scans: Sequence[Scan], fraction: float, seed: int) -> set[int]:
-        """The scans that lose their labels. A smaller fraction's patients are among a larger's."""
+    def untaught(self, scans: Sequence[Scan], task: Task, fraction: float, seed: int) -> set[int]:
+        """The scans that lose their labels. A smaller fraction's patients are among a larger's,
+        and every class keeps one patient."""
         training = [scan for scan in scans if scan.split != "test"]
-        strata = self._strata(training, seed)
-        kept = {g for some in strata for g in some[: math.ceil(fraction * len(some) - 1e-9)]}
+        strata = self._strata([scan for scan in training if scan.id in self._taught[task]], seed)
+        evenly = sorted((n / len(some), group) for some in strata for n, group in enumerate(some))
+        kept = {group for _, group in evenly[: max(round(fraction * len(evenly)), len(strata))]}
         return {scan.id for scan in training if self._group(scan) not in kept}
 
     def _strata(self, scans: Sequence[Scan], seed: int) -> list[list[str]]:
-        """By their worst class; shuffled within each."""
-        worst: dict[str, int] = {}
-        for scan in scans:
-            group = self._group(scan)
-            worst[group] = max(worst.get(group, -2), self._gravity[scan.id])
+        """By what there is to learn of them, and their worst class; shuffled within each."""
         strata = defaultdict(list)
-        for group in sorted(worst, key=lambda g: hashlib.sha256(f"{seed} {g}".encode()).digest()):
-            strata[worst[group]].append(group)
-        return [strata[gravity] for gravity in sorted(strata)]
+        groups = map_reduce(scans, self._group)
+        for group in sorted(groups, key=lambda g: hashlib.sha256(f"{seed} {g}".encode()).digest()):
+            hers = groups[group]
+            has = (any(scan.id in taught for scan in hers) for taught in self._taught.values())
+            strata[*has, max(map(self._gravity, hers))].append(group)
+        return [strata[key] for key in sorted(strata)]
 
     def _group(self, scan: Scan) -> str:
         return self._kin[scan.owner]
 
-    @cached_property
-    def _gravity(self) -> dict[int, int]:
-        counts, masked, settings = (
-            self.study.labels.counts(),
-            self.study.masks.index(),
-            self.study.settings,
-        )
-
-        def of(scan: Scan) -> int:
-            named = [name for name in (*counts.get(scan.id, ()), scan.pathology) if name]
-            return max(map(settings.gravity, named), default=-1 if scan.id in masked else -2)
-
-        return {scan.id: of(scan) for scan in self._scans}
+    def _gravity(self, scan: Scan) -> int:
+        named = *self._labels.get(scan.id, ()), scan.pathology
+        return max(map(self.study.settings.gravity, named))

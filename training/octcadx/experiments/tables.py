@@ -18,22 +18,17 @@ def method(arm: Figures) -> str:
     return f"{_STARTS.get(arm['method'], arm['method'])}{hidden}"
 
 
+def left_out(count: int) -> str:
+    words = f"Scans left out, as they may be a test patient's or their files were gone: {count}."
+    return words * bool(count)
+
+
 def sections(results: Figures) -> Iterator[Section]:
     grid, arms = results["grid"], results["arms"]
     most = [arm for arm in arms if arm["fraction"] == max(grid["fractions"])]
     yield Section("", _basis(results))
-    if patches := [arm for arm in most if arm["task"] == "patches"]:
-        rows = [
-            (
-                arm["backbone"],
-                "supervised" if arm["method"] in _STARTS else "self-supervised",
-                method(arm),
-                *(_cell(arm, key) for key in _COLUMNS),
-            )
-            for arm in patches
-        ]
-        table = Table("", ("model", "type", "start", *(TITLES[key] for key in _COLUMNS)), rows)
-        yield Section(f"With {max(grid['fractions']):.0%} of the labels", tables=[table])
+    if tables := [_by_start(most, task) for task in grid["tasks"] if task != "segmentation"]:
+        yield Section(f"With {max(grid['fractions']):.0%} of the labels", tables=tables)
     if len(grid["fractions"]) > 1:
         yield Section(
             "By share of labelled patients",
@@ -60,6 +55,8 @@ def _basis(results: Figures) -> list[str]:
         "The scans are synthetic." * results["synthetic"],
         f"Runs that failed, and are in no mean: {failed}." * bool(failed),
         f"The most unreadable patches or inadequate volumes in any run: {unread}." * bool(unread),
+        left_out(results["left_out"]),
+        "The study has changed since this comparison took its snapshot." * results["behind"],
         "For research use only.",
     ]
 
@@ -70,6 +67,21 @@ def _cell(arm: Figures, key: str) -> str:
     spread = "" if figure["sd"] is None else f" ± {number(key, figure['sd'])}"
     fewer = f" (n = {figure['n']})" * (figure["n"] < arm["runs"] + arm["failed"])
     return f"{number(key, figure['mean'])}{spread}{fewer}"
+
+
+def _by_start(arms: Sequence[Figures], task: str) -> Table:
+    keys = _COLUMNS[task == "volumes" :]  # a volume's verdict has no class
+    rows = [
+        (
+            arm["backbone"],
+            "supervised" if arm["method"] in _STARTS else "self-supervised",
+            method(arm),
+            *(_cell(arm, key) for key in keys),
+        )
+        for arm in arms
+        if arm["task"] == task
+    ]
+    return Table(task, ("model", "type", "start", *(TITLES[key] for key in keys)), rows)
 
 
 def _by_fraction(arms: Sequence[Figures], task: str) -> Table:
@@ -104,6 +116,7 @@ def _tests(results: Figures) -> Section:
     rows = [
         (
             f"{method(test)} on {test['backbone']}",
+            method({"method": test["against"], "hidden_share": test["against_hidden_share"]}),
             f"{test['fraction']:.0%}",
             f"{test['task']}: {TITLES[test['figure']]}",
             number(test["figure"], test["difference"]),
@@ -111,10 +124,18 @@ def _tests(results: Figures) -> Section:
         )
         for test in results["tests"]
     ]
-    header = "", "labels", "figure", "difference", "two-sample p", "paired p", "paired, Holm"
+    header = (
+        "",
+        "against",
+        "labels",
+        "figure",
+        "difference",
+        "two-sample p",
+        "paired p",
+        "paired, Holm",
+    )
     caution = (
         "Folds share training patients, and repeats share test patients, so these p values are "
         "too small for a claim about other patients. Holm's allows for all the tests in the table."
     )
-    against = results["tests"][0]["against"]
-    return Section(f"Against {_STARTS.get(against, against)}", [caution], [Table("", header, rows)])
+    return Section("Differences", [caution], [Table("", header, rows)])

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -42,8 +42,8 @@ class Seen(BaseModel):
         return Seen(
             salt=self.salt,
             patients=self.patients | names,
-            scans=self.scans | self._marks(*scans),
-            fitted=self._fitted | self._marks(*fitted),
+            scans=self.scans.union(self._marks(*scans)),
+            fitted=self._fitted.union(self._marks(*fitted)),
         )
 
     def has_pixels(self, scan: Scan) -> bool:
@@ -60,8 +60,10 @@ class Seen(BaseModel):
     def _fitted(self) -> frozenset[str]:
         return self.scans if self.fitted is None else self.fitted
 
-    def _marks(self, *scans: Scan) -> set[str]:
-        return {self._hash(str(mark)) for s in scans for mark in (s.digest, s.likeness) if mark}
+    def _marks(self, *scans: Scan) -> Iterator[str]:
+        for scan in scans:
+            yield self._hash(scan.digest)
+            yield from (self._hash(one)[:16] for one in (scan.prints or "").split())
 
     def _hash(self, text: str) -> str:
         return hashlib.sha256(f"{self.salt}{text}".encode()).hexdigest()[:32]

@@ -1,12 +1,14 @@
 """A new study from another's scans and what people have said of them, with no history or model."""
 
-from collections import defaultdict
 from collections.abc import Container, Sequence
 from datetime import date
 from pathlib import Path
 
+from more_itertools import map_reduce
+
 from octcadx.study.entries import Claim, Entry, write_entries
 from octcadx.study.labels import Answer, write_answers
+from octcadx.study.leaks import kin_of
 from octcadx.study.masks import write_masks
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
@@ -17,38 +19,44 @@ def copy_study(
 ) -> Study:
     """Each of `scans` is the source's of that number, with whatever is to differ in the copy.
 
-    Those `untaught` come without labels, masks or pathology.
+    Those `untaught` come without labels, masks or pathology. All is written in the order of
+    `scans`, since the source's own order would give pseudonyms away.
     """
     # Names are no longer to be guessed from: the scans say whose they are.
     Study.create(folder, source.settings.model_copy(update={"name_patterns": ()}))
-    copy, prints = Study(folder, "anonymous"), defaultdict(list)
-    for one, scan_id in source.database.rows("SELECT print, scan FROM prints"):
-        prints[scan_id].append(one)
-    entries = [_entry(scan, prints[scan.id]) for scan in scans]
-    copies = dict(zip(scans, write_entries(copy, entries)[0], strict=True))
-    taught = {scan.id: number for scan, number in copies.items() if scan.id not in untaught}
-    labels = [label for label in source.labels.all() if label.scan in taught]
-    unplaced = dict(source.database.rows("SELECT exam, diagnosis FROM biopsies WHERE clock = 0"))
+    copy, originals = Study(folder, "anonymous"), {scan.id: scan for scan in source.scans.all()}
+    numbers = write_entries(copy, list(map(_entry, scans)))[0]
+    labels = map_reduce(source.labels.all(), lambda label: label.scan)
+    query = "SELECT exam, clock, diagnosis FROM biopsies WHERE diagnosis NOT NULL ORDER BY clock"
+    biopsies = map_reduce(source.database.rows(query), lambda row: row[0], lambda row: row[1:])
+    masks, kin = source.masks.index(), kin_of(source, list(originals.values()))
+    first_of_kin: dict[str, tuple[str, int]] = {}
 
     with copy.database.transaction() as sql:
-        action = copy.database.record(sql, "label")
-        write_answers(sql, action, [Answer(taught[x.scan], x.window, x.answer) for x in labels])
-        for scan_id, frames in source.masks.index().items():
-            if scan_id in taught:
-                write_masks(sql, action, taught[scan_id], source.masks.packed(frames))
-        for scan in (scan for scan in scans if scan.id in taught):
+        earlier, action = (copy.database.record(sql, kind) for kind in ("biopsy", "label"))
+        for scan, number in zip(scans, numbers, strict=True):
+            owner = originals[scan.id].owner
+            relative, hers = first_of_kin.setdefault(kin[owner], (owner, number))
+            if relative != owner:  # the file names that told of it are not copied
+                pairs = (number, hers), (hers, number)
+                sql.executemany("INSERT OR IGNORE INTO twins VALUES (?, ?)", pairs)
+            if scan.id in untaught:
+                continue
+            answers = [Answer(number, x.window, x.answer) for x in labels.get(scan.id, ())]
+            write_answers(sql, action, answers)
+            write_masks(sql, action, number, source.masks.packed(masks.get(scan.id, {})))
             if scan.pathology:
-                row = taught[scan.id], scan.pathology, action
+                row = number, scan.pathology, action
                 sql.execute("INSERT INTO pathology VALUES (?, ?, ?)", row)
-            if hers := unplaced.get(scan.exam):
-                query = (
-                    "INSERT OR IGNORE INTO biopsies SELECT exam, 0, ?, ? FROM scans WHERE id = ?"
-                )
-                sql.execute(query, (hers, action, taught[scan.id]))
+            sql.executemany(
+                "INSERT OR IGNORE INTO biopsies SELECT exam, ?, ?, ? FROM scans WHERE id = ?",
+                [(*biopsy, earlier, number) for biopsy in biopsies.get(scan.exam, ())],
+            )
     return copy
 
 
-def _entry(scan: Scan, prints: list[int]) -> Entry:
+def _entry(scan: Scan) -> Entry:
     day = date.fromisoformat(scan.day) if scan.day else None
     claim = Claim(scan.path, "", scan.patient, None, scan.clock, scan.site, scan.split, day)
-    return Entry(claim, scan.digest, (scan.frames, 0, 0), scan.synthetic, scan.taken, tuple(prints))
+    prints = tuple(map(int, (scan.prints or "").split()))
+    return Entry(claim, scan.digest, (scan.frames, 0, 0), scan.synthetic, scan.taken, prints)

@@ -25,14 +25,14 @@ class Duplicate:
 
 
 def note_prints(sql: sqlite3.Connection, scan: int, prints: Iterable[int]) -> None:
-    if not (rows := [(one, scan) for one in prints]):
-        return
+    rows = [(one, scan) for one in prints]
     shared = "SELECT scan FROM prints WHERE print = ? AND scan != ?"
     twins = {other for row in rows for (other,) in sql.execute(shared, row)}
     pairs = [pair for other in twins for pair in ((scan, other), (other, scan))]
     sql.executemany("INSERT OR IGNORE INTO twins VALUES (?, ?)", pairs)
     sql.executemany("INSERT OR IGNORE INTO prints VALUES (?, ?)", rows)
-    sql.execute("UPDATE scans SET likeness = ? WHERE id = ?", min(rows))
+    listed = " ".join(str(one) for one, _ in rows)
+    sql.execute("UPDATE scans SET frame_prints = ? WHERE id = ?", (listed, scan))
 
 
 def places_of(study: "Study") -> dict[int, list[Path]]:
@@ -52,7 +52,7 @@ def twins_of(study: "Study") -> list[tuple[int, int]]:
 def find_duplicates(study: "Study", progress: Progress = silent) -> list[Duplicate]:
     """It first reads any scan whose frames the study has not yet noted."""
     scans = {scan.id: scan for scan in study.scans.all()}
-    unread = [scan for scan in scans.values() if scan.likeness is None]
+    unread = [scan for scan in scans.values() if scan.prints is None]
     for scan in tracked(unread, tr("Reading scans"), progress) if unread else ():
         with suppress(UserError), study.database.transaction() as sql:
             note_prints(sql, scan.id, study.scans.read(scan).prints)

@@ -1,6 +1,7 @@
 """Keeping test patients away from models."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from octcadx.errors import UserError
 from octcadx.language import later, tr
@@ -19,11 +20,10 @@ def doubtful_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
     woman as a test scan's, and no person has said whose both are; or its patient shares a frame
     with a test patient.
     """
-    places, patterns = places_of(study), study.settings.name_patterns
+    places = places_of(study)
 
     def names(scan: Scan) -> set[str]:
-        guesses = (identify(path, patterns).patient for path in places.get(scan.id, [scan.path]))
-        return {patient_key(name) for name in guesses if name}
+        return _named(study, places.get(scan.id, [scan.path]))
 
     tested = [scan for scan in scans if scan.split == "test"]
     test_names = {(name, scan.patient_stated) for scan in tested for name in names(scan)}
@@ -46,14 +46,25 @@ def doubtful_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
 
 
 def kin_of(study: Study, scans: Sequence[Scan]) -> dict[str, str]:
-    """For each patient, one name for all who share frames with her, and may be one woman."""
-    owners = {scan.id: scan.owner for scan in scans}
+    """For each patient, one name for all who share pixels with her, and may be one woman."""
+    owners, places = {scan.id: scan.owner for scan in scans}, places_of(study)
+    by_key = (
+        {patient_key(scan.patient): scan.owner for scan in scans if scan.patient} if places else {}
+    )
+    links = [(owners.get(one), owners.get(other)) for one, other in twins_of(study)]
+    for scan in (scan for scan in scans if scan.id in places and not scan.patient_stated):
+        links += [(scan.owner, by_key.get(name)) for name in _named(study, places[scan.id])]
     groups = {owner: {owner} for owner in owners.values()}
-    for one, other in twins_of(study):
-        if one in owners and other in owners and owners[other] not in groups[owners[one]]:
-            joined = groups[owners[one]] | groups[owners[other]]
+    for one, other in links:
+        if one and other and other not in groups[one]:
+            joined = groups[one] | groups[other]
             groups |= dict.fromkeys(joined, joined)
     return {owner: min(group) for owner, group in groups.items()}
+
+
+def _named(study: Study, paths: Sequence[Path]) -> set[str]:
+    guesses = (identify(path, study.settings.name_patterns).patient for path in paths)
+    return {patient_key(name) for name in guesses if name}
 
 
 def training_scans(study: Study, scans: Sequence[Scan]) -> list[Scan]:

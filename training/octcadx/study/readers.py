@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
+from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Window
 from octcadx.language import tr
@@ -20,7 +21,7 @@ from octcadx.text import plain
 Level = Literal["patches", "volumes"]
 SETTLED = ""
 """In place of a reader, for an answer that they have agreed on."""
-TWO_WAY = ("low-risk", "high-risk")
+TWO_WAY: tuple[Verdict, Verdict] = ("low-risk", "high-risk")
 
 
 class Item(NamedTuple):

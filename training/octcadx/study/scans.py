@@ -22,7 +22,7 @@ _SELECT = """
         frames, synthetic, patient_stated, once_test, patients.name, split, scans.clock, site,
         CASE WHEN biopsies.action > coalesce(pathology.action, 0)
             THEN biopsies.diagnosis ELSE pathology.diagnosis END,
-        scans.exam, day, exams.model, taken, likeness
+        scans.exam, day, exams.model, taken, frame_prints
     FROM scans LEFT JOIN patients ON scans.patient = key LEFT JOIN pathology ON scan = scans.id
         LEFT JOIN exams ON scans.exam = exams.id
         LEFT JOIN biopsies ON biopsies.exam = scans.exam AND biopsies.clock = scans.clock
@@ -49,8 +49,8 @@ class Scan:
     signed_with: int | None
     """The model that its exam was signed with."""
     taken: str
-    likeness: int | None
-    """The least of its frames' prints."""
+    prints: str | None
+    """Of its frames, with spaces between; None if an earlier format did not note them."""
 
     @property
     def owner(self) -> str:

@@ -124,8 +124,8 @@ CREATE TABLE prints (
     scan INTEGER NOT NULL REFERENCES scans,
     PRIMARY KEY (print, scan)
 ) WITHOUT ROWID;
--- The least of its prints, by which a model knows a scan that has been converted.
-ALTER TABLE scans ADD COLUMN likeness INTEGER;
+-- The same, with spaces between; NULL until its file has been read.
+ALTER TABLE scans ADD COLUMN frame_prints TEXT;
 
 -- Scans that have a frame in common. Each pair is here both ways round.
 CREATE TABLE twins (
