@@ -1,6 +1,6 @@
 """Planning a comparison, and running it in this process or in one for each GPU.
 
-`python -m octcadx.experiments.running FOLDER GRID` is such a process.
+`python -m octcadx.experiments.running FOLDER GRID PARENT` is such a process.
 """
 
 import os
@@ -15,7 +15,10 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
+import psutil
+
 from octcadx.errors import UserError
+from octcadx.evaluation.document import refuse_used
 from octcadx.experiments.bench import Bench, Job
 from octcadx.experiments.costing import seconds_for
 from octcadx.experiments.grid import Cell, Grid, read_grid
@@ -60,11 +63,7 @@ class Plan:
         )
         words = f"Pre-trainings: {all_[False]}. Fine-tunes: {all_[True]}."
         if self.waiting:
-            place = (
-                f"{len(self.gpus)} GPU{'s' * (len(self.gpus) > 1)}"
-                if self.gpus
-                else "this computer"
-            )
+            place = f"{len(self.gpus)} GPUs" if len(self.gpus) > 1 else "this computer"
             words += f" Still to do: {left[False]} and {left[True]},"
             words += f" in roughly {duration(self.seconds)} on {place}."
         if self.bench.left_out:
@@ -122,8 +121,7 @@ def compare(
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """Plan and run a grid. `out` is a new folder for the report as HTML, CSV and JSON."""
-    from octcadx.evaluation.document import refuse_used
-    from octcadx.experiments.report import write_comparison
+    from octcadx.experiments.report import write_comparison  # matplotlib is slow to import
 
     if out:
         refuse_used(Path(out))
@@ -143,22 +141,20 @@ def _start(stack: ExitStack, plan: Plan, number: int) -> "subprocess.Popen[bytes
         variables["CUDA_VISIBLE_DEVICES"] = plan.gpus[number % len(plan.gpus)]
     folder, grid = plan.home, plan.grid.model_dump_json()
     log = stack.enter_context((folder / f"worker-{number}.log").open("ab"))
-    command = [sys.executable, "-P", "-m", __name__, str(folder), grid]
-    process = subprocess.Popen(
-        command, env=os.environ | variables, stdin=subprocess.PIPE, stdout=log, stderr=log
-    )
+    command = [sys.executable, "-P", "-m", __name__, str(folder), grid, str(os.getpid())]
+    process = subprocess.Popen(command, env=os.environ | variables, stdout=log, stderr=log)
     stack.enter_context(process)
     stack.callback(process.kill)  # a checkpoint is always whole
     return process
 
 
-def _end_with_the_parent() -> None:
-    os.read(0, 1)  # which returns when its end of the pipe closes
+def _end_with(parent: psutil.Process) -> None:
+    parent.wait()
     os._exit(1)
 
 
 if __name__ == "__main__":
-    Thread(target=_end_with_the_parent, daemon=True).start()
+    Thread(target=_end_with, args=[psutil.Process(int(sys.argv[3]))], daemon=True).start()
     shared, wanted = Bench(Path(sys.argv[1])), jobs_of(Grid.model_validate_json(sys.argv[2]))
     while not all(map(shared.outcome, wanted)):
         if not shared.work_once(wanted, silent):
