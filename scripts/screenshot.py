@@ -58,7 +58,7 @@ def main(demo: Path, scratch: Path) -> None:
     panel.session.open(copy)
     wait(lambda: panel.session.study and panel.session.study.folder == copy)
     panel.tabs.turn_to(panel.worklist_tab)
-    wait(lambda: panel.listing.worklist.lines and not panel.arrivals.stint.busy)
+    wait(lambda: any(x.volumes > 1 and x.state != "new" for x in panel.listing.worklist.lines))
     panel.visit.open(max(panel.listing.worklist.lines, key=lambda line: line.volumes).exam)
     wait(lambda: panel.visit.reading and panel.result.vote)
     viewer.screenshot(str(DOCS / "exam.png"), canvas_only=False, flash=False)

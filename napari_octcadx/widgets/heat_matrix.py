@@ -40,7 +40,8 @@ class HeatMatrix(QWidget):
         )
         for signal in (result.changed, session.selection.changed, session.labels_changed):
             signal.connect(self.update)
-        guidance.advised.connect(self.update)
+        for signal in (guidance.advised, session.clinical_changed):
+            signal.connect(self.update)
 
     def cell_rect(self, frame: int, patch: int) -> QRectF:
         area, (frames, patches) = self._area(), self._shape()
@@ -107,7 +108,8 @@ class HeatMatrix(QWidget):
         ):
             painter.fillRect(rect, QColor(255, 255, 255, 60))
         label = self._session.labels.get((frame, patch))
-        suggestion = self._guidance.suggestions.get((frame, patch))
+        # The live model is for labelling, and must not sway a diagnosis.
+        suggestion = not self._session.clinical and self._guidance.suggestions.get((frame, patch))
         if label or suggestion:
             wording = self._session.settings.wording
             words, mark = (wording(label.answer), "•") if label else (f"{suggestion}?", "?")
