@@ -37,7 +37,10 @@ def test_the_main_job(tmp_path):
         "specificity",
         "auc",
     }
-    assert "2 synthetic test patients" in command("evaluate", study).stdout
+    assert (
+        "2 test patients. The scans, or those that it was trained on, are synthetic"
+        in command("evaluate", study).stdout
+    )
 
 
 def test_a_mendable_fault_is_one_line_that_names_the_cause(study, tmp_path):

@@ -37,7 +37,7 @@ class ModelsTab(QWidget):
         self.comparison: Comparison | None = None
         self._asked = object()
         self.basis, self.table, self.summary = text(), Table(), text()
-        self.table.setMinimumHeight(150)
+        self.table.setFixedHeight(136)  # five models, and room for a message
         self.table.setToolTip(
             tr("Accuracy over all classes, sensitivity and specificity, by patch")
         )
