@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels
 from qtpy.QtCore import QObject, QTimer
+from qtpy.QtWidgets import QOpenGLWidget, QWidget
 
 from napari_octcadx import pictures
 from napari_octcadx.background import Lane, one_shot
@@ -43,12 +44,14 @@ class Layers(QObject):
             signal.connect(self._clear_cam)
             signal.connect(lambda: cam_soon.start(1))
         viewer.dims.events.point.connect(self._follow_frame)
+        viewer.layers.events.removing.connect(self._make_canvas_current)
         viewer.layers.events.removed.connect(self._follow_removal)
         viewer.layers.events.inserted.connect(self._follow_insertion)
         viewer.mouse_drag_callbacks.append(self._follow_click)
 
     def close(self) -> None:
         self._viewer.dims.events.point.disconnect(self._follow_frame)
+        self._viewer.layers.events.removing.disconnect(self._make_canvas_current)
         self._viewer.layers.events.removed.disconnect(self._follow_removal)
         self._viewer.layers.events.inserted.disconnect(self._follow_insertion)
         if self._follow_click in self._viewer.mouse_drag_callbacks:
@@ -148,6 +151,12 @@ class Layers(QObject):
             self._session.told.emit(
                 tr("{name} is not stored. Paint masks in the Paint tab.", name=layer.name)
             )
+
+    def _make_canvas_current(self) -> None:
+        """napari frees a layer in whichever OpenGL context is current, as after a dialog closes."""
+        panel = self._session.parent()
+        if isinstance(panel, QWidget) and (canvas := panel.window().findChild(QOpenGLWidget)):
+            canvas.makeCurrent()
 
     def _follow_removal(self, event: Any) -> None:
         # Not `is`: napari hands plugins proxies of its layers.
