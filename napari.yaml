@@ -30,7 +30,9 @@ contributions:
       display_name: Read
   readers:
     - command: napari-octcadx.read
-      filename_patterns: ["*.tif", "*.tiff", "*.png", "*.jpg", "*.jpeg", "*.octcadx"]
+      filename_patterns:
+        ["*.octcadx", "*.tif", "*.tiff", "*.btf", "*.dcm", "*.dicom", "*.ima",
+         "*.png", "*.jpg", "*.jpeg", "*.bmp", "*.npy"]
       accepts_directories: true
   sample_data:
     - command: napari-octcadx.sample_mi

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
 from octcadx.errors import MENDABLE, describe
+from octcadx.logs import trace_of
 
 T = TypeVar("T")
 
@@ -37,7 +38,7 @@ class Lane(QObject):
                 outcome: Callable[[], Any] = partial(then, work())
             except Exception as error:
                 if not isinstance(error, MENDABLE):
-                    logging.getLogger(__name__).exception("A background job failed")
+                    logging.getLogger(__name__).error("A job failed:\n%s", trace_of(error))
                 outcome = partial(on_fault or self._on_fault, describe(error))
             with suppress(RuntimeError):  # the panel has been closed
                 self._done.emit(outcome)

@@ -1,6 +1,7 @@
 """The slow half of opening things. All of it runs off the GUI thread."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,7 @@ from octcadx.study.labels import Label
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
+from octcadx.study.sheets import TABLE_SUFFIXES
 from octcadx.study.study import Study
 
 Cell = tuple[int, int]
@@ -60,6 +62,8 @@ class Contents:
     cards: dict[str, Card] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
     """By model, why it has no card."""
+    action: int = 0
+    """The last in the history when this was read."""
 
     @cached_property
     def by_id(self) -> dict[int, Scan]:
@@ -83,13 +87,14 @@ class Contents:
 
 
 def load_contents(study: Study) -> Contents:
+    action = study.database.last_action()
     models, cards, faults = study.models.all(), {}, {}
     for model in models:
         try:
             cards[model.name] = model.card
         except UserError as error:  # one damaged model must not close the study
             faults[model.name] = str(error)
-    return Contents(study.scans.all(), models, cards, faults)
+    return Contents(study.scans.all(), models, cards, faults, action)
 
 
 def load_volume(study: Study | None, source: Scan | Path) -> Shown:
@@ -111,9 +116,9 @@ def load_volume(study: Study | None, source: Scan | Path) -> Shown:
         if study and wanted and (prediction := study.models.prediction(model, volume.digest)):
             stored[model.id] = prediction
             if model.active:
-                start = worst_cell(
-                    prediction.share(settings.risk_indices), settings.vote(prediction, None)
-                )
+                with suppress(UserError):  # a damaged card must not keep the scan from opening
+                    vote = settings.vote(prediction, model.card.rule)
+                    start = worst_cell(prediction.share(settings.risk_indices), vote)
     return Shown(path, volume, settings.grid(volume), grey_range, scan, stored, start)
 
 
@@ -126,7 +131,7 @@ def import_paths(
     study: Study, paths: Sequence[Path], progress: Progress
 ) -> tuple[Scan | None, list[str]]:
     """Import scans or one table. Returns the scan to show, and what the user should be told."""
-    table = len(paths) == 1 and paths[0].suffix.lower() in (".csv", ".tsv")
+    table = len(paths) == 1 and paths[0].suffix.lower() in TABLE_SUFFIXES
     if table and is_label_table(paths[0]):
         result = import_patch_labels(study, paths[0], progress)
         result.notes.insert(0, tr("Labels imported: {labels:,}.", labels=result.labels))

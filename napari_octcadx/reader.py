@@ -16,7 +16,8 @@ STAND_IN = "octcadx_stand_in"
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], LayerData] | None:
-    from octcadx.scans.reading import READERS, visible_entries
+    from octcadx.scans.files import format_of
+    from octcadx.scans.reading import visible_entries
     from octcadx.study.study import study_folder
 
     if not isinstance(path, str):
@@ -24,7 +25,7 @@ def get_reader(path: str | list[str]) -> Callable[[str], LayerData] | None:
     dropped = Path(path)
     if dropped.is_dir() and dropped.suffix != ".zarr":
         return read if visible_entries(dropped) else None
-    return read if dropped.suffix.lower() in READERS or study_folder(dropped) else None
+    return read if format_of(dropped) or study_folder(dropped) else None
 
 
 def read(path: str) -> LayerData:

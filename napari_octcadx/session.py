@@ -52,6 +52,8 @@ class Session(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.study: Study | None = None
+        self.last_opened: Path | None = None
+        """The study that she last asked for, even if it would not open."""
         self.settings = Settings()
         self.contents = Contents()
         self.shown: Shown | None = None
@@ -114,9 +116,13 @@ class Session(QObject):
             else:
                 self.show(paths[0])
 
+        def find() -> Study | None:
+            self.last_opened = study_folder(paths[0])
+            return Study(paths[0]) if self.last_opened else None
+
         # Decided in the lane, so that a scan dropped together with a study goes into it.
         if paths:
-            self._files.run(lambda: Study(paths[0]) if study_folder(paths[0]) else None, route)
+            self._files.run(find, route)
 
     def reopen(self, study: Study | None, shown: Shown | None) -> None:
         """What another session had open."""

@@ -3,11 +3,14 @@
 import csv
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tifffile
 from PIL import Image
 from pypdf import PdfReader
@@ -74,6 +77,58 @@ def add_stripes(study, folder, labels_and_splits):
         lines.append(f"{n}.png,Patient-{n},{label},{split}")
     octcadx.import_table(study, write_table(folder, *lines))
     return study
+
+
+def assert_whole_or_refused(path, frames):
+    try:
+        read = octcadx.read_volume(path).frames
+    except octcadx.UserError as error:
+        assert str(path) in str(error)
+    else:
+        assert np.array_equal(read, frames)
+
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits on a process")
+
+
+@contextmanager
+def no_room(size):
+    """The system refuses to write past so many bytes of any file, as on a full disk."""
+    import resource
+
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def damage(database, how):
+    with closing(sqlite3.connect(database)) as sql:
+        (page,) = sql.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'labels'").fetchone()
+    whole, start = database.read_bytes(), 4096 * (page - 1)
+    database.unlink()
+    if how != "deleted":
+        holed = whole[:start] + bytes(4096) + whole[start + 4096 :]
+        forms = {"overwritten": b"x" * 9999, "cut": whole[:9999], "emptied": b"", "one page": holed}
+        database.write_bytes(forms[how])
+
+
+def with_a_bit_flipped(file):
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 1
+    return content
+
+
+class Touching:
+    """Makes a file if it is ever unpickled."""
+
+    def __init__(self, file):
+        self.file = file
+
+    def __reduce__(self):
+        return Path.touch, (self.file,)
 
 
 def pdf_pages(file):

@@ -1,5 +1,6 @@
 """The command line, as real processes."""
 
+import os
 import subprocess
 import sys
 from importlib.resources import files
@@ -11,11 +12,25 @@ import tifffile
 from npe2 import PluginManifest
 
 import octcadx
+from octcadx.learning.networks.weights import find_weights
 from support import command, document, rows_of
 
+# Every Python process that finds this on its path notes each use of the network.
+LISTENER = """import os, sys
+def note(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
+        with open(os.path.join(os.path.dirname(__file__), "network"), "a") as notes:
+            print(event, arguments, file=notes)
+sys.addaudithook(note)
+"""
 
-def test_the_main_job(tmp_path):
+
+def test_the_main_job_under_a_plain_locale_and_with_no_use_of_the_network(tmp_path, monkeypatch):
     data, study = tmp_path / "数据 é", tmp_path / "my study"
+    find_weights("resnet18.a1_in1k", None)
+    (tmp_path / "sitecustomize.py").write_text(LISTENER)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("LC_ALL", "C")
     command("simulate", data, "--patients", 10, "--volumes", 1, "--frames", 2)
     command("init", study)
     assert document("import", study, "--table", data / "table.csv")["added"] == 10
@@ -41,6 +56,9 @@ def test_the_main_job(tmp_path):
         "2 test patients. The scans, or those that it was trained on, are synthetic"
         in command("evaluate", study).stdout
     )
+    assert not (tmp_path / "network").exists()
+    subprocess.run([sys.executable, "-c", "import socket; socket.getaddrinfo(None, 1)"], check=True)
+    assert (tmp_path / "network").exists()
 
 
 def test_a_mendable_fault_is_one_line_that_names_the_cause(study, tmp_path):

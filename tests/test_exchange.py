@@ -2,6 +2,7 @@
 
 import csv
 import json
+import pickle
 import shutil
 from datetime import UTC, datetime
 
@@ -17,7 +18,7 @@ from octcadx import Settings, Study, UserError
 from octcadx.study import cells
 from octcadx.study.labels import Answer
 from octcadx.study.tables import read_table, table_bytes
-from support import command, document, write_scan, write_table
+from support import Touching, command, document, with_a_bit_flipped, write_scan, write_table
 
 ODD = Settings(
     classes=("=1+1", "none", "a/b", "a_b", "癌"), high_risk=("癌",), window=32, stride=10
@@ -207,8 +208,27 @@ def test_a_damaged_model_file_or_one_that_would_download_is_refused(study, model
         header = json.loads(opened.metadata()["octcadx"])
     header["card"]["backbone"] = "hf-hub:someone/something"
     save_file(load_file(model_file), tmp_path / "fetches", {"octcadx": json.dumps(header)})
+    header["card"] |= {"backbone": "resnet18", "input_size": 10**6}
+    save_file(load_file(model_file), tmp_path / "huge", {"octcadx": json.dumps(header)})
+    (tmp_path / "flipped").write_bytes(with_a_bit_flipped(model_file))
+    (tmp_path / "pickled").write_bytes(pickle.dumps(Touching(tmp_path / "ran")))
     (tmp_path / "short").write_bytes(model_file.read_bytes()[:-9])
-    for name, message in (("fetches", "not a backbone's name"), ("short", "damaged")):
+    damaged = dict.fromkeys(["huge", "flipped", "pickled", "short"], "not an exported model")
+    for name, message in ({"fetches": "not a backbone's name"} | damaged).items():
         with pytest.raises(UserError, match=message):
             octcadx.import_model(study, tmp_path / name)
     assert study.models.all() == []
+    assert not (tmp_path / "ran").exists()
+
+
+def test_no_name_in_a_model_file_is_taken_for_a_path(study, model_file, tmp_path):
+    with safe_open(model_file, "numpy") as opened:
+        header = json.loads(opened.metadata()["octcadx"]) | {"name": "../../out"}
+    header["card"] |= {"checksum": None, "parent": "../../out"}
+    tensors = load_file(model_file) | {"../../out": np.zeros(1)}
+    save_file(tensors, model_file, {"octcadx": json.dumps(header)})
+    before = set(tmp_path.rglob("*"))
+    model = octcadx.import_model(study, model_file)
+    made = {file for file in set(tmp_path.rglob("*")) - before if file.is_file()}
+    assert {file.parent for file in made} <= {model.folder, study.folder / "backups"}
+    assert model.folder == study.folder / "models" / "1"

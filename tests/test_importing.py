@@ -157,8 +157,20 @@ def test_a_moved_scan_is_found_again_and_a_changed_one_is_not_believed(study, tw
     assert study.scans.read(moved).digest == moved.digest
 
 
-def test_a_study_moves_with_the_scans_inside_it(study, tmp_path):
-    import_scans(study, [write_scan(study.folder / "scans" / "c.tif", 3)])
-    moved = Study(study.folder.rename(tmp_path / "elsewhere"))
-    (scan,) = moved.scans.all()
-    assert moved.scans.read(scan).digest == scan.digest
+@pytest.mark.parametrize("stored", [None, "D:/Data/project/scans/a.tif"])
+def test_a_study_that_is_copied_with_its_scans_finds_them_from_any_system(
+    two_scans, tmp_path, tmp_path_factory, stored
+):
+    study = Study.create(tmp_path / "study")
+    import_scans(study, [two_scans[0], write_scan(study.folder / "inside" / "c.tif", 3)])
+    study.labels.give(1, [Window(1, 0, 0, 24, 32)], "CC")
+    if stored:
+        study.database.rows("UPDATE locations SET path = ? WHERE scan = 1", stored)
+    copy = shutil.copytree(tmp_path, tmp_path_factory.mktemp("elsewhere") / "project")
+    write_scan(two_scans[0], 99)
+    moved = Study(copy / "study")
+    assert [moved.scans.read(s).digest for s in moved.scans.all()] == [
+        scan.digest for scan in study.scans.all()
+    ]
+    assert all(scan.path.is_relative_to(copy) for scan in moved.scans.all())
+    assert moved.labels.all() == study.labels.all() != []

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -7,7 +8,7 @@ from PIL import Image, ImageOps
 
 from octcadx import UserError, read_volume
 from octcadx.scans.names import identify
-from support import noise, rows_of, write_scan
+from support import Touching, assert_whole_or_refused, noise, rows_of, write_scan
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -69,6 +70,7 @@ def test_a_folder_of_16_bit_frames_is_read_in_natural_order_past_stray_files(tmp
         ({"resolution": (4000, 2000), "resolutionunit": "CENTIMETER"}, (5, 2.5)),
         ({"resolution": (0.5, 0.5), "imagej": True, "metadata": {"unit": "um"}}, (2, 2)),
         ({"resolution": (300, 300), "resolutionunit": "INCH"}, None),
+        ({"ome": True, "metadata": {"PhysicalSizeX": 2, "PhysicalSizeY": 3}}, (3, 2)),
         ({}, None),
     ],
 )
@@ -77,15 +79,82 @@ def test_pixel_size_is_taken_only_where_it_is_one(tmp_path, options, size):
     assert read_volume(tmp_path / "scan.tif").pixel_size == size
 
 
-@pytest.mark.parametrize("options", [{}, {"compression": "zlib"}, {"metadata": None}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"compression": "zlib"},
+        {"metadata": None},
+        {"imagej": True},
+        {"ome": True},
+        {"tile": (16, 16)},
+    ],
+)
 def test_a_file_cut_short_never_gives_fewer_frames(tmp_path, options):
     frames, path = noise(0, (6, 40, 50)), tmp_path / "scan.tif"
     tifffile.imwrite(path, frames, **options)
     whole = path.read_bytes()
-    for length in range(0, len(whole) - 200, 97):
+    for length in range(0, len(whole), 97):
         path.write_bytes(whole[:length])
-        with pytest.raises(UserError, match=r"scan\.tif: cannot be read"):
-            read_volume(path)
+        assert_whole_or_refused(path, frames)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".bmp", ".npy", ".jpg"])
+def test_a_picture_or_array_is_read_and_is_never_read_in_part(tmp_path, suffix):
+    frame, path = noise(0, (40, 50)), tmp_path / f"scan{suffix}"
+    np.save(path, frame) if suffix == ".npy" else Image.fromarray(frame).save(path, quality=100)
+    frames, whole = read_volume(path).frames, path.read_bytes()
+    assert np.abs(frames[0] - frame.astype(int)).max() <= 2 * (suffix == ".jpg")
+    for length in range(0, len(whole), 53):
+        path.write_bytes(whole[:length])
+        assert_whole_or_refused(path, frames)
+
+
+@pytest.mark.parametrize("samples", [2, 3, 4])
+def test_16_bit_grey_keeps_its_lower_bits_in_a_png_of_several_samples(tmp_path, samples):
+    frame = noise(0, (20, 30)) * np.uint16(16)
+    imagecodecs.imwrite(tmp_path / "scan.png", np.dstack([frame] * samples))
+    assert np.array_equal(read_volume(tmp_path / "scan.png").frames[0], frame)
+
+
+@pytest.mark.parametrize("photometric", ["rgb", "ycbcr"])
+def test_grey_that_is_stored_as_colour_is_that_grey(tmp_path, photometric):
+    frames = noise(0, (3, 20, 30))
+    others = frames if photometric == "rgb" else np.full_like(frames, 128)
+    samples = np.stack([frames, others, others], axis=-1)
+    tifffile.imwrite(tmp_path / "scan.tif", samples, photometric=photometric, subsampling=(1, 1))
+    assert np.array_equal(read_volume(tmp_path / "scan.tif").frames, frames)
+
+
+@pytest.mark.parametrize(
+    ("shape", "outcome"),
+    [
+        ((3, 40, 50), (3, 40, 50)),
+        ((1, 10, 40, 50), (10, 40, 50)),
+        ((10, 40, 50, 1), (10, 40, 50)),
+        ((40, 50, 3), (1, 40, 50)),
+        ((10, 40, 50, 3), (10, 40, 50)),
+        ((40, 50, 10), "frames come first"),
+        ((2, 10, 40, 50), "one stack"),
+        ((50,), "one stack"),
+    ],
+)
+def test_an_arrays_axes_are_told_apart_or_it_is_refused(tmp_path, shape, outcome):
+    np.save(tmp_path / "scan.npy", np.asfortranarray(noise(0, shape).astype(">f2")))
+    if isinstance(outcome, str):
+        with pytest.raises(UserError, match=outcome):
+            read_volume(tmp_path / "scan.npy")
+    else:
+        pixels = noise(0, shape)
+        grey = pixels @ (0.299, 0.587, 0.114) if shape[-1] == 3 else pixels
+        assert np.allclose(read_volume(tmp_path / "scan.npy").frames, grey.reshape(outcome))
+
+
+def test_a_pickled_array_is_not_unpickled(tmp_path):
+    np.save(tmp_path / "scan.npy", np.array([[Touching(tmp_path / "ran")]]))
+    with pytest.raises(UserError, match="cannot be read"):
+        read_volume(tmp_path / "scan.npy")
+    assert not (tmp_path / "ran").exists()
 
 
 def test_faults_name_the_file_and_the_cause(tmp_path):
@@ -102,15 +171,14 @@ def test_faults_name_the_file_and_the_cause(tmp_path):
             read_volume(tmp_path / name)
 
 
-def test_public_tiff_and_png_files_read_as_two_other_readers_read_them(shared):
+def test_public_files_read_as_two_other_readers_read_them(shared):
     refused = {
         "zcyx.tiff": "channels",
         "4D-series.ome.tif": "time",
         "shapes_multi_size.tif": "size",
     }
-    expected = rows_of(shared / "formats/expected.csv")
-    rows = [row for row in expected if not row["path"].startswith("dicom")]
-    assert len(rows) == 36
+    rows = rows_of(shared / "formats/expected.csv")
+    assert len(rows) == 47
     for row in rows:
         path = shared / "formats" / row["path"]
         if path.name in refused:

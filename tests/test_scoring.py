@@ -10,7 +10,7 @@ import octcadx
 from octcadx import UserError, read_volume, score
 from octcadx.jobs.scoring import Scoring
 from octcadx.learning.scorer import Scorer
-from support import noise, write_table
+from support import noise, with_a_bit_flipped, write_table
 
 
 @pytest.fixture
@@ -100,7 +100,8 @@ def test_a_file_overwritten_with_noise_is_inadequate_not_its_old_result(
 
 
 def test_a_damaged_model_is_named(trained, lesion):
-    trained.models.get().weights.write_bytes(b"damaged")
+    weights = trained.models.get().weights
+    weights.write_bytes(with_a_bit_flipped(weights))
     with pytest.raises(UserError, match=r"weights\.safetensors: missing or damaged"):
         score(trained, [lesion])
 

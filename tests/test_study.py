@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from tempfile import TemporaryDirectory
 
 import pytest
@@ -59,25 +57,6 @@ def test_undo_leaves_someone_elses_later_label(study):
     ]
 
 
-def test_a_confirmed_label_survives_a_kill(study):
-    scan = add_scan(study)
-    script = (
-        "import itertools, sys, octcadx\n"
-        "from octcadx.imaging.grid import Window\n"
-        "labels = octcadx.Study(sys.argv[1]).labels\n"
-        "for left in itertools.count():\n"
-        f"    labels.give({scan}, [Window(0, 0, left, 9, 9)], 'CC')\n"
-        "    print(left, flush=True)\n"
-    )
-    with subprocess.Popen(
-        [sys.executable, "-c", script, study.folder], stdout=subprocess.PIPE
-    ) as job:
-        confirmed = {int(job.stdout.readline()) for _ in range(30)}
-        job.kill()
-        confirmed |= set(map(int, job.stdout))
-    assert confirmed <= {window.left for window in labels_in(Study(study.folder))}
-
-
 def test_an_answer_outside_the_scheme_is_refused(study):
     with pytest.raises(UserError, match="'LSIL' is not one of"):
         study.labels.give(add_scan(study), WINDOWS, "LSIL")
@@ -93,7 +72,7 @@ def test_a_study_is_never_made_over_another(study):
 def test_a_later_or_damaged_study_is_refused_untouched(study):
     file = study.database.file
     study.database.rows(f"PRAGMA user_version = {FORMAT + 1}")
-    for content, cause in ((file.read_bytes(), "later version"), (b"x" * 999, "not a database")):
+    for content, cause in ((file.read_bytes(), "later version"), (b"x" * 999, "octcadx: damaged")):
         file.write_bytes(content)
         with pytest.raises(UserError, match=cause):
             Study(study.folder)

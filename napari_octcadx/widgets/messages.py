@@ -1,8 +1,11 @@
 """What went wrong or was left out. It stays until she has read it."""
 
+from pathlib import Path
+
 from qtpy.QtWidgets import QPlainTextEdit, QWidget
 
 from napari_octcadx.session import Session
+from napari_octcadx.upkeep import Upkeep
 from napari_octcadx.widgets.parts import button, column, row
 from octcadx.language import tr
 
@@ -10,15 +13,18 @@ _LINES = 3
 
 
 class Messages(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, upkeep: Upkeep) -> None:
         super().__init__()
+        self._upkeep = upkeep
+        self._damaged: Path | None = None
         self._told: dict[str, int] = {}
         self.log = QPlainTextEdit()
         self.log.setReadOnly(True)
         self.log.setStyleSheet("border: 1px solid #e69f00")
         self.log.setFixedHeight(self.log.fontMetrics().lineSpacing() * _LINES + 16)
         self.dismiss = button(tr("OK"), tr("Put this message away"), self._clear)
-        column(self, row(self.log, self.dismiss, stretch=self.log))
+        self.restore = button(tr("Restore"), tr("Go back to the last sound backup"), self._restore)
+        column(self, row(self.log, self.restore, self.dismiss, stretch=self.log))
         self.hide()
         session.told.connect(self._add)
 
@@ -30,9 +36,17 @@ class Messages(QWidget):
             for words, n in self._told.items()
         )
         self.log.setPlainText("\n".join(reversed(list(lines))))
+        self._damaged = self._upkeep.damaged_file(message) or self._damaged
+        self.restore.setVisible(self._damaged is not None)
         self.show()
 
+    def _restore(self) -> None:
+        if file := self._damaged:
+            self._clear()
+            self._upkeep.restore(file)
+
     def _clear(self) -> None:
+        self._damaged = None
         self._told.clear()
         self.log.clear()
         self.hide()

@@ -1,10 +1,11 @@
 """The reading panel: it puts the state, the layers, the keys and the widgets together."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtGui import QHideEvent
+from qtpy.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent, QHideEvent
 from qtpy.QtWidgets import QScrollArea, QSizePolicy, QWidget
 
 from napari_octcadx.arrivals import Arrivals
@@ -23,6 +24,7 @@ from napari_octcadx.result import Result
 from napari_octcadx.segmentation_layer import SegmentationLayer
 from napari_octcadx.session import Session
 from napari_octcadx.training import Training
+from napari_octcadx.upkeep import Upkeep
 from napari_octcadx.visit import Visit
 from napari_octcadx.widgets.alert import Alert
 from napari_octcadx.widgets.banner import Banner
@@ -58,6 +60,7 @@ class Panel(QScrollArea):
         # The result comes first, so that nothing draws a new scan with the last one's verdict.
         self.result = result = Result(session)
         self.training = Training(session)
+        self.upkeep = Upkeep(session)
         # Before the volume's layers, so that the last scan's masks are gone when those are drawn.
         self.painting = Painting(napari_viewer, session)
         SegmentationLayer(napari_viewer, session, result)
@@ -97,7 +100,7 @@ class Panel(QScrollArea):
         session, result, guidance, visit = self.session, self.result, self.guidance, self.visit
         self.study_bar = StudyBar(session)
         self.alert = Alert(session, self.listing, self.arrivals, visit)
-        self.messages = Messages(session)
+        self.messages = Messages(session, self.upkeep)
         self.summary = ExamSummary(visit)
         self.banner = Banner(session, result, self.training, visit)
         self.matrix = HeatMatrix(session, result, guidance)
@@ -137,6 +140,7 @@ class Panel(QScrollArea):
         self.setFrameShape(QScrollArea.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumWidth(_WIDTH)
+        self.setAcceptDrops(True)
 
     def _connect_tabs(self) -> None:
         session, turn_to = self.session, self.tabs.turn_to
@@ -158,6 +162,19 @@ class Panel(QScrollArea):
             self.session.close()
             self._layers.close()
         super().changeEvent(event)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(any(url.isLocalFile() for url in event.mimeData().urls()))
+
+    def dragMoveEvent(self, event: QDragMoveEvent) -> None:
+        event.accept()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        """On the canvas napari asks whose a file is. Here she has said so."""
+        files = (url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile())
+        self.session.open(*map(Path, files))
+        event.setDropAction(Qt.DropAction.CopyAction)  # after a move, its source may delete it
+        event.accept()
 
     def hideEvent(self, event: QHideEvent) -> None:
         self.painting.store()  # the window may be closing

@@ -28,6 +28,7 @@ from qtpy.QtWidgets import (
 )
 
 from octcadx.language import tr
+from octcadx.study.sheets import TABLE_SUFFIXES
 
 
 def text(words: str = "") -> QLabel:
@@ -102,6 +103,12 @@ def new_path(parent: QWidget, what: str, suffix: str = "") -> Path | None:
         parent, tr("Export {what}", what=what), str(offered), options=options
     )
     return Path(typed if typed.lower().endswith(suffix) else typed + suffix) if typed else None
+
+
+def choose_table(parent: QWidget, title: str) -> Path | None:
+    kind = f"{tr('Tables')} ({' '.join(f'*{suffix}' for suffix in TABLE_SUFFIXES)})"
+    chosen, _ = QFileDialog.getOpenFileName(parent, title, "", kind)
+    return Path(chosen) if chosen else None
 
 
 def open_file(file: Path, tell: Callable[[str], object]) -> None:

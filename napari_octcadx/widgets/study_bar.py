@@ -6,10 +6,10 @@ from qtpy.QtWidgets import QFileDialog, QMenu, QProgressBar, QPushButton, QWidge
 
 from napari_octcadx.session import Session
 from napari_octcadx.widgets.dialogs import IdentityDialog, MasksDialog, NewStudyDialog
-from napari_octcadx.widgets.parts import button, chooser, column, row, text
+from napari_octcadx.widgets.parts import button, choose_table, chooser, column, row, text
 from octcadx.language import tr
 from octcadx.progress import Step
-from octcadx.scans.reading import READERS
+from octcadx.scans.files import SUFFIXES
 from octcadx.study.scans import Scan
 from octcadx.study.study import STUDY_FILE
 
@@ -102,16 +102,16 @@ class StudyBar(QWidget):
             self._session.open(Path(path))
 
     def _choose_scans(self) -> None:
-        suffixes = " ".join(f"*{suffix}" for suffix in READERS)
-        kind = tr("Scans") + f" ({suffixes})"
+        suffixes = " ".join(f"*{suffix}" for suffix in SUFFIXES)
+        kind = tr("Scans") + f" ({suffixes});;" + tr("All files") + " (*)"
         self._add(*QFileDialog.getOpenFileNames(self, tr("Add scans"), "", kind)[0])
 
     def _choose_folder(self) -> None:
         self._add(QFileDialog.getExistingDirectory(self, tr("Add a folder of scans or of frames")))
 
     def _choose_table(self) -> None:
-        kind = tr("Tables") + " (*.csv *.tsv)"
-        self._add(QFileDialog.getOpenFileName(self, tr("Add a table"), "", kind)[0])
+        if table := choose_table(self, tr("Add a table")):
+            self._session.add(table)
 
     def _add(self, *paths: str) -> None:
         self._session.add(*(Path(path) for path in paths if path))

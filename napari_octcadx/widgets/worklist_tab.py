@@ -1,9 +1,7 @@
 """The exams, worst first; the device's folder; pathology in, and results out."""
 
-from pathlib import Path
-
 from qtpy.QtCore import QModelIndex, Qt, Signal
-from qtpy.QtWidgets import QFileDialog, QHeaderView, QLineEdit, QTableView, QWidget
+from qtpy.QtWidgets import QHeaderView, QLineEdit, QTableView, QWidget
 
 from napari_octcadx.arrivals import Arrivals
 from napari_octcadx.listing import Listing
@@ -11,6 +9,7 @@ from napari_octcadx.visit import Visit
 from napari_octcadx.widgets.dialogs import WatchDialog
 from napari_octcadx.widgets.parts import (
     button,
+    choose_table,
     chooser,
     column,
     new_path,
@@ -119,6 +118,5 @@ class WorklistTab(QWidget):
         self.status.setText(" · ".join(parts))
 
     def _choose_pathology(self) -> None:
-        kind = tr("Tables") + " (*.csv *.tsv)"
-        if path := QFileDialog.getOpenFileName(self, tr("Pathology"), "", kind)[0]:
-            self._listing.import_pathology(Path(path))
+        if table := choose_table(self, tr("Pathology")):
+            self._listing.import_pathology(table)

@@ -45,4 +45,5 @@ from .study.readers import start_reader_study as start_reader_study
 from .study.settings import Settings as Settings
 from .study.sharing import export_anonymous as export_anonymous
 from .study.study import Study as Study
+from .study.study import restore_study as restore_study
 from .study.tally import count_labels as count_labels

@@ -1,5 +1,7 @@
 """Faults that a user can mend, and how they are put into words."""
 
+import errno
+
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
@@ -11,6 +13,13 @@ class UserError(Exception):
 
 
 MENDABLE = (UserError, OSError, ValidationError, MemoryError)
+NO_SPACE = later("The disk is full. Free some space, and try again.")
+NO_RIGHT = later(
+    "It is read-only, or another program holds it. "
+    "Get the right to write there, or work on a copy in a folder of your own."
+)
+_REMEDIES = dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), NO_SPACE)
+_REMEDIES |= dict.fromkeys((errno.EROFS, errno.EACCES), NO_RIGHT)
 # Pydantic's own words, for the faults that typing into a form can cause.
 _INVALID = {
     "int_parsing": later("Input should be a valid integer, unable to parse string as an integer"),
@@ -30,12 +39,20 @@ def describe(error: BaseException) -> str:
     if isinstance(error, UserError):
         return str(error)
     if isinstance(error, OSError):
-        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        remedy = _REMEDIES.get(error.errno or 0)
+        return f"{cause}. {tr(remedy)}" if remedy else cause
     if isinstance(error, ValidationError):
         return "; ".join(map(_invalid, error.errors()))
-    if isinstance(error, MemoryError):
+    if is_out_of_memory(error):
         return tr("There is not enough memory. Close other programs and try again.")
     return tr("Unexpected {kind}: {error}", kind=type(error).__name__, error=error)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # Of torch's allocators, only CUDA's has an error class of its own.
+    words = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
+    return isinstance(error, MemoryError) or any(some in str(error) for some in words)
 
 
 def _invalid(fault: ErrorDetails) -> str:

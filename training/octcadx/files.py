@@ -1,6 +1,8 @@
 """Writing a file so that a kill or a power cut leaves it whole, or as it was."""
 
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from octcadx.errors import UserError
@@ -15,8 +17,25 @@ def write_whole(file: Path, content: bytes) -> None:
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(file)
+    except OSError as error:
+        error.filename = str(file)
+        raise
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def remove_drafts(folder: Path, seconds_old: float) -> None:
+    """Those that a kill left."""
+    for draft in folder.glob("*.[0-9]*.draft"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime >= seconds_old:
+                draft.unlink()
+
+
+def refuse_used(folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(tr("{folder}: not empty. Choose a new folder.", folder=folder))
 
 
 def write_new(file: Path, content: bytes) -> None:

@@ -42,9 +42,10 @@ def evaluate(
     json: JsonOption = False,
 ) -> None:
     """Measure a model on the test patients. With --json, files are written only to --out."""
-    from octcadx.evaluation.document import new_report_folder, refuse_used
+    from octcadx.evaluation.document import new_report_folder
     from octcadx.evaluation.evaluate import evaluation_of
     from octcadx.evaluation.tables import sections
+    from octcadx.files import refuse_used
 
     opened, page = octcadx.Study(study), None
     if folder := out or (None if json else new_report_folder(opened.folder, "evaluation")):
@@ -103,9 +104,10 @@ def compare(
     json: JsonOption = False,
 ) -> None:
     """Train and test a grid of methods, backbones and label fractions. Run it again to go on."""
-    from octcadx.evaluation.document import new_report_folder, refuse_used
+    from octcadx.evaluation.document import new_report_folder
     from octcadx.experiments.report import write_comparison
     from octcadx.experiments.tables import sections
+    from octcadx.files import refuse_used
 
     opened = octcadx.Study(study)
     if out:

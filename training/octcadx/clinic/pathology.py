@@ -1,7 +1,6 @@
 """Pathology, typed in or from a table. It may come at any time, and changes no signed result."""
 
 import os
-import re
 import sqlite3
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,20 +12,11 @@ from octcadx.errors import UserError
 from octcadx.language import tr
 from octcadx.study import cells
 from octcadx.study.settings import Settings
+from octcadx.study.spellings import meant_by
 from octcadx.study.study import Study
 from octcadx.study.tables import Row, read_table, refusing
 from octcadx.text import plain
 
-# Whole cells only: "no HSIL" must not be read as HSIL. Spaces, dots and dashes are dropped first.
-_SPELLINGS = {
-    "CC": r"(cervical|invasive)?(squamouscell|adeno)?(cancer|carcinoma)|scc|(宫颈)?(浸润|鳞|腺)?癌",
-    "HSIL": r"hsil|(hsil\(?)?cin(2|3|ii|iii|2/?3|ii/iii)[+级]?\)?|cis|高级别(鳞状上皮内)?病变",
-    "LSIL": r"lsil|(lsil\(?)?cin(1|i)级?\)?|低级别(鳞状上皮内)?病变",
-    "MI": r"(mild|chronic)?(inflammation|cervicitis)|(慢性)?(宫颈炎|炎症)",
-    "EP": r"ectropion|ectopy|(宫颈)?(外翻|柱状上皮异位)",
-    "CY": r"(nabothian)?cyst|(宫颈|纳氏)?囊肿",
-    "benign": r"benign|normal|negative|良性|正常|阴性",
-}
 _LOW_RISK_IN_ANY_STUDY = ("LSIL", "benign")
 _DIAGNOSIS_COLUMNS, _DATE_COLUMNS = ("diagnosis", "pathology", "label"), ("date", "day")
 
@@ -46,12 +36,9 @@ def diagnoses(settings: Settings) -> list[str]:
 
 
 def diagnosis_named(text: str, settings: Settings) -> str:
-    known, bare = {plain(x): x for x in diagnoses(settings)}, re.sub(r"[ .\-–]", "", plain(text))
-    meant = [plain(name) for name, form in _SPELLINGS.items() if re.fullmatch(form, bare)]
-    for name in (plain(text), *meant):
-        if name in known:
-            return known[name]
-    names = ", ".join(known.values())
+    if name := meant_by(text, diagnoses(settings)):
+        return name
+    names = ", ".join(diagnoses(settings))
     raise UserError(tr("the diagnosis '{text}' is not one of {names}", text=text, names=names))
 
 

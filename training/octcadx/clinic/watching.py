@@ -13,9 +13,9 @@ from octcadx.clinic.words import place
 from octcadx.diagnosis.finding import quality_finding
 from octcadx.errors import UserError, describe
 from octcadx.language import tr
+from octcadx.scans.files import format_of
 from octcadx.scans.names import identify
-from octcadx.scans.picture import read_picture
-from octcadx.scans.reading import READERS, read_volume
+from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study.database import timestamp
 from octcadx.study.entries import Claim, Entry, write_entries
@@ -27,7 +27,7 @@ STILL_SECONDS = 1.0
 PATIENCE_SECONDS = 20.0
 """How long a file that is cut short, or has fewer frames than the last, may yet grow."""
 # A preview beside a scan has the scan's name, and would take its sector.
-_SUFFIXES = tuple(suffix for suffix, reader in READERS.items() if reader is not read_picture)
+_PASSED_OVER = (None, "picture")
 
 
 class Stamp(NamedTuple):
@@ -95,6 +95,9 @@ class Watcher:
         waiting.due = time.monotonic() + (STILL_SECONDS if patient else PATIENCE_SECONDS)
         try:
             volume = read_volume(path)
+            if len(volume.frames) == 1 and format_of(path) == "dicom":
+                words = tr("{path}: one DICOM slice, where a whole volume is needed.", path=path)
+                raise UserError(words)
             entry, unchanged = Entry.of(Claim(path, str(path)), volume), _stamp(path)
         except (UserError, OSError) as error:
             if patient or waiting.told:
@@ -157,6 +160,6 @@ def _stamps(folder: str, top: bool = True) -> Iterator[tuple[str, Stamp]]:
     for entry in entries:
         if entry.is_dir(follow_symlinks=False):
             yield from _stamps(entry.path, top=False)
-        elif entry.name.lower().endswith(_SUFFIXES):
+        elif entry.is_file() and format_of(Path(entry.path)) not in _PASSED_OVER:
             with suppress(OSError):  # it has just been renamed
                 yield entry.path, _stamp(entry)

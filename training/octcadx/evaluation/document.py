@@ -7,9 +7,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from octcadx.errors import UserError
-from octcadx.language import tr
-
 
 class Table(NamedTuple):
     title: str
@@ -32,11 +29,6 @@ def html(title: str, sections: Sequence[Section]) -> bytes:
     template = files("octcadx.evaluation").joinpath("document.html").read_text("utf-8")
     page = Environment(autoescape=True).from_string(template)
     return page.render(title=title, sections=sections).encode()
-
-
-def refuse_used(folder: Path) -> None:
-    if folder.exists() and any(folder.iterdir()):
-        raise UserError(tr("{folder}: not empty. Choose a new folder.", folder=folder))
 
 
 def new_report_folder(study: Path, kind: str) -> Path:

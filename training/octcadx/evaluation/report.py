@@ -6,11 +6,11 @@ from pathlib import Path
 from statistics import median
 
 from octcadx.evaluation import plots
-from octcadx.evaluation.document import Section, Table, html, refuse_used
+from octcadx.evaluation.document import Section, Table, html
 from octcadx.evaluation.levels import Evaluation
 from octcadx.evaluation.similarity import texture_similarity
 from octcadx.evaluation.tables import LEVELS, NAMES, Figures, sections
-from octcadx.files import write_new
+from octcadx.files import refuse_used, write_new
 from octcadx.language import speaking
 from octcadx.progress import Progress, silent
 from octcadx.study.tables import table_bytes

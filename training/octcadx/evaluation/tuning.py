@@ -68,10 +68,8 @@ def tune_with(
 
     settle_sides(study, "tune")
     seen = model.card.seen.plus(scored.predictions, ())
-    card = model.card.model_copy(
-        update={"rule": rule, "seen": seen, "parent": model.name, "format": 3}
-    )
-    copy = study.models.adopt(config, card, model.weights.read_bytes())
+    card = model.card.model_copy(update={"rule": rule, "seen": seen, "parent": model.name})
+    copy = study.models.adopt(config, card, model.read_weights())
     study.models.share_predictions(model, copy)
     return Tuned(copy, figures)
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from octcadx.evaluation import plots
-from octcadx.evaluation.document import Section, html, refuse_used
+from octcadx.evaluation.document import Section, html
 from octcadx.evaluation.tables import Figures
 from octcadx.experiments.results import HEADLINES
 from octcadx.experiments.tables import TITLES, method, sections
-from octcadx.files import write_new
+from octcadx.files import refuse_used, write_new
 from octcadx.study.tables import table_bytes
 
 

@@ -18,12 +18,13 @@ from typing import Any
 import psutil
 
 from octcadx.errors import UserError
-from octcadx.evaluation.document import refuse_used
 from octcadx.experiments.bench import Bench, Job
 from octcadx.experiments.costing import seconds_for
 from octcadx.experiments.grid import Cell, Grid, read_grid
 from octcadx.experiments.results import summarise
 from octcadx.experiments.tables import left_out
+from octcadx.files import refuse_used
+from octcadx.logs import log_no_messages
 from octcadx.progress import Progress, Step, duration, silent
 from octcadx.study.leaks import settle_sides
 from octcadx.study.study import Study
@@ -154,6 +155,7 @@ def _end_with(parent: psutil.Process) -> None:
 
 
 if __name__ == "__main__":
+    log_no_messages()
     Thread(target=_end_with, args=[psutil.Process(int(sys.argv[3]))], daemon=True).start()
     shared, wanted = Bench(Path(sys.argv[1])), jobs_of(Grid.model_validate_json(sys.argv[2]))
     while not all(map(shared.outcome, wanted)):

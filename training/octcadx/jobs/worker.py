@@ -17,12 +17,13 @@ from pydantic import validate_call
 from pydantic_core import to_jsonable_python
 
 from octcadx import language
-from octcadx.errors import UserError, describe
+from octcadx.errors import UserError, describe, is_out_of_memory
 from octcadx.jobs.intake import Intake
 from octcadx.jobs.measuring import Measuring
 from octcadx.jobs.scoring import scorings
 from octcadx.jobs.workers import kill_children
 from octcadx.labelling.guide import Guide
+from octcadx.logs import log_no_messages
 from octcadx.progress import silent
 from octcadx.study.study import Study
 
@@ -56,7 +57,8 @@ def serve(service: object) -> None:
             name, *arguments = json.loads(line)
             reply = {"result": to_jsonable_python(method(name)(*arguments))}
         except Exception as error:  # whatever it is, the window must hear of it
-            reply = {"error": describe(error)}
+            spent = is_out_of_memory(error) or is_out_of_memory(error.__cause__ or error)
+            reply = {"error": describe(error), "spent": spent}
         print(json.dumps(reply), file=replies, flush=True)
 
 
@@ -86,6 +88,7 @@ def join_run(study: Study, run_id: int, by_torchrun: bool) -> None:
 
 
 if __name__ == "__main__":
+    log_no_messages()
     language.speak(language.nearest(os.environ.get(language.VARIABLE, "")))
     if sys.argv[1] in _SERVICES:
         serve(_SERVICES[sys.argv[1]](Study(sys.argv[2])))

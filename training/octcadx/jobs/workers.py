@@ -81,9 +81,10 @@ class _Service:
                 self.process.stdin.flush()
                 reply = json.loads(self.process.stdout.readline())
             except (OSError, ValueError):
+                reply = {"error": tr(self._died), "spent": True}
+            if reply.get("spent"):  # only its end frees all of its memory, on a GPU too
                 self.process.kill()
                 self.process.wait()
-                reply = {"error": tr(self._died)}
         if "error" in reply:
             raise UserError(reply["error"])
         return reply["result"]

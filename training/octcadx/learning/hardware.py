@@ -68,12 +68,6 @@ def free_bytes(device: torch.device) -> int:
     return int(psutil.virtual_memory().available)
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    # Only CUDA's allocator has an error class of its own.
-    words = ("out of memory", "can't allocate memory", "not enough memory")
-    return isinstance(error, MemoryError) or any(some in str(error) for some in words)
-
-
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Make training repeatable, and leave the caller's random state as it was."""

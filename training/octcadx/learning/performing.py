@@ -8,15 +8,13 @@ from importlib.metadata import version
 from tempfile import TemporaryFile
 from typing import Any
 
-from safetensors.torch import save
-
-from octcadx.errors import UserError
+from octcadx.errors import UserError, is_out_of_memory
 from octcadx.language import tr
 from octcadx.learning.checkpoint import Checkpoint, on_cpu
 from octcadx.learning.classification import Classification
 from octcadx.learning.cutting import Cutter
 from octcadx.learning.examples import Examples, TileFile
-from octcadx.learning.hardware import NO_ROOM, is_out_of_memory, seeded
+from octcadx.learning.hardware import NO_ROOM, seeded
 from octcadx.learning.loop import Loop, check
 from octcadx.learning.networks.backbones import make_encoder
 from octcadx.learning.networks.network import UNet
@@ -103,7 +101,8 @@ class _Performance:
             return
         card = self._card(task, fitted, held, counts, fitting, epochs, figures)
         notes += [read.left_out] if read.doubtful else []
-        weights = save(on_cpu(task.network.state_dict()) | appearance_tensors(cutter.appearance()))
+        weights = {name: one.numpy() for name, one in on_cpu(task.network.state_dict()).items()}
+        weights |= appearance_tensors(cutter.appearance())
         self.study.models.add(self.run, card, weights, "\n".join(notes))
         checkpoint.delete()
 

@@ -17,7 +17,7 @@ from octcadx.learning.hardware import choose_device
 from octcadx.learning.networks.backbones import fold_batch_norm, make_encoder
 from octcadx.learning.networks.classifier import Classifier, pool_windows
 from octcadx.learning.networks.network import Network, UNet
-from octcadx.learning.networks.weights import load_stored, stored_appearance
+from octcadx.learning.networks.weights import appearance_in, load_stored
 from octcadx.scans.volume import Volume
 from octcadx.study.models import Model
 
@@ -33,8 +33,8 @@ class Scorer:
         self._classes, self._outputs = len(classes), [classes.index(n) for n in card.classes]
         self._device = choose_device(device)
         network = Classifier(make_encoder(card.backbone, card.input), card.input, len(card.classes))
-        self._network = _loaded(network, model, self._device)
-        self._appearance = stored_appearance(model)
+        self._appearance = appearance_in(load_stored(network, model, ("encoder", "head")))
+        self._network = _readied(network, model, self._device)
 
     @torch.inference_mode()
     def predict(self, volume: Volume, grid: Grid) -> Prediction:
@@ -87,7 +87,8 @@ class Segmenter:
         card = self._card = model.card
         self._device = choose_device(device)
         network = UNet(make_encoder(card.backbone, card.input), card.input, len(card.regions))
-        self._network = _loaded(network, model, self._device)
+        load_stored(network, model, ("encoder", "decoder", "head"))
+        self._network = _readied(network, model, self._device)
 
     @torch.inference_mode()
     def segment(self, volume: Volume, grid: Grid) -> Segmentation:
@@ -105,8 +106,7 @@ class Segmenter:
         return Segmentation.of(regions)
 
 
-def _loaded(network: N, model: Model, device: torch.device) -> N:
-    load_stored(network, model, ("encoder", "decoder", "head"))
+def _readied(network: N, model: Model, device: torch.device) -> N:
     network.eval()
     # The families whose layers are listed in the order that they run.
     if model.card.backbone.startswith(("resnet18", "resnet34", "resnet50", "resnet101", "vgg")):

@@ -10,10 +10,10 @@ import torch
 from timm.optim.lars import Lars
 from torch import Tensor, nn
 
-from octcadx.errors import UserError
+from octcadx.errors import UserError, is_out_of_memory
 from octcadx.language import tr
 from octcadx.learning.examples import Example, Examples
-from octcadx.learning.hardware import NO_ROOM, free_bytes, is_out_of_memory
+from octcadx.learning.hardware import NO_ROOM, free_bytes
 from octcadx.learning.share import Share, derived_seed
 from octcadx.learning.task import Task
 from octcadx.learning.team import Team

@@ -7,9 +7,11 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from more_itertools import flatten
+
 from octcadx.errors import UserError
 from octcadx.scans.names import identify
-from octcadx.scans.reading import frame_files, image_files, read_volume, visible_entries
+from octcadx.scans.reading import listing_of, read_volume, visible_entries
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _COUNTS_SCANS = re.compile(
@@ -27,11 +29,20 @@ def find_scans(path: Path, patterns: tuple[str, ...], ready_cut: bool) -> Iterat
     if not path.is_dir():
         yield path
         return
-    frames = frame_files(path)
-    in_volume = set(frames) if not ready_cut and _are_frames(frames, patterns) else set()
+    listing = listing_of(path)
+    if ready_cut:
+        in_volume = set()
+    elif listing.stacks:
+        in_volume = set(flatten(listing.stacks))
+    else:
+        frames = listing.frames
+        are_frames = len(frames) > len(listing.series) and _are_frames(frames, patterns)
+        in_volume = set(frames) if are_frames else set()
     if in_volume:
         yield path
-    yield from (file for file in image_files(path) if file not in in_volume)
+    yield from (
+        file for file in (*listing.images, *flatten(listing.series)) if file not in in_volume
+    )
     for entry in visible_entries(path):
         if entry.is_dir() and not entry.is_symlink():
             yield from find_scans(entry, patterns, ready_cut)

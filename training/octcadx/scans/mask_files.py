@@ -1,5 +1,6 @@
 """A mask's file to its region numbers. These are not grey levels, so a palette is left alone."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from PIL import Image
 
 from octcadx.errors import UserError
 from octcadx.language import tr
+from octcadx.logs import hushed
 
 MASK_SUFFIXES = (".tif", ".tiff", ".png", ".npy", ".npz")
+_SMALL = 10_000_000
 
 
 def mask_name(scan: Path) -> str:
@@ -22,7 +25,7 @@ def mask_name(scan: Path) -> str:
 def read_mask(path: Path, shape: tuple[int, ...]) -> NDArray[np.uint8]:
     """The mask of a scan of this (frames, rows, columns)."""
     try:
-        return _numbers(_array(path), shape)
+        return _numbers(_array(path, shape), shape)
     except Exception as error:  # each decoder has its own family of errors
         cause = getattr(error, "strerror", None) or error
         raise UserError(
@@ -30,19 +33,29 @@ def read_mask(path: Path, shape: tuple[int, ...]) -> NDArray[np.uint8]:
         ) from error
 
 
-def _array(path: Path) -> NDArray[Any]:
+def _array(path: Path, shape: tuple[int, ...]) -> NDArray[Any]:
     match path.suffix.lower():
         case ".tif" | ".tiff":
-            return tifffile.imread(path)
+            with hushed(), tifffile.TiffFile(path) as tiff:
+                _check_size(tiff.series[0].shape, shape)
+                return tiff.asarray()
         case ".png":
             with Image.open(path) as picture:
+                _check_size((picture.height, picture.width), shape)
                 return np.asarray(picture)
         case ".npy":
-            return np.asarray(np.load(path))
+            return np.lib.format.open_memmap(path, "r")
         case ".npz":
             with np.load(path) as arrays:
+                _check_size((sum(part.file_size for part in arrays.zip.infolist()) // 64,), shape)
                 return np.asarray(arrays[arrays.files[0] if len(arrays) == 1 else "mask"])
     raise ValueError(tr("it is not a TIFF, PNG, .npy or .npz file"))
+
+
+def _check_size(found: tuple[int, ...], shape: tuple[int, ...]) -> None:
+    """Before memory is taken. A mask may have four samples to a pixel."""
+    if math.prod(found) > 4 * math.prod(shape) + _SMALL:
+        raise ValueError(tr("it is far larger than its scan, whose shape is {shape}", shape=shape))
 
 
 def _numbers(mask: NDArray[Any], shape: tuple[int, ...]) -> NDArray[np.uint8]:

@@ -1,32 +1,47 @@
-"""A path to a volume, by way of the reader for its format."""
+"""A path to a volume: a file, or a folder of frames or of DICOM slices."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from natsort import natsorted, ns
 
 from octcadx.errors import UserError
 from octcadx.language import tr
-from octcadx.scans.picture import read_picture
-from octcadx.scans.tiff import read_tiff
+from octcadx.scans.files import format_of, read_file, reading
 from octcadx.scans.volume import Volume, check_size
 
-READERS: dict[str, Callable[[Path], Volume]] = {
-    ".tif": read_tiff,
-    ".tiff": read_tiff,
-    ".png": read_picture,
-    ".jpg": read_picture,
-    ".jpeg": read_picture,
-}
+
+class Listing(NamedTuple):
+    """A folder's images, without its stray files."""
+
+    images: list[Path]
+    """All but DICOM."""
+    series: list[list[Path]]
+    """DICOM files, each series in its order."""
+    fault: UserError | None
+    """Of a DICOM file that cannot be placed, and may be any series' slice."""
+
+    @property
+    def stacks(self) -> list[list[Path]]:
+        return [series for series in self.series if len(series) > 1]
+
+    @property
+    def frames(self) -> list[Path]:
+        """The images; where some are numbered, without the others, such as a preview."""
+        numbered = [file for file in self.images if any(map(str.isdigit, file.stem))]
+        return numbered if len(numbered) > 1 else self.images
 
 
 def read_volume(path: str | os.PathLike[str]) -> Volume:
-    """Read a multi-page TIFF, a PNG, a JPEG or a folder of frames."""
+    """Read a TIFF, DICOM, PNG, JPEG, BMP or .npy file, or a folder of frames."""
     path = Path(path)
-    return _read_folder(path) if path.is_dir() else _read_file(path)
+    if not path.is_dir():
+        return read_file(path)
+    with reading(path):
+        return _stacked(_frames_of(path))
 
 
 def visible_entries(folder: Path) -> list[Path]:
@@ -35,56 +50,52 @@ def visible_entries(folder: Path) -> list[Path]:
     return natsorted(entries, key=lambda entry: entry.name, alg=ns.IGNORECASE)
 
 
-def image_files(folder: Path) -> list[Path]:
-    return [e for e in visible_entries(folder) if e.suffix.lower() in READERS and e.is_file()]
+def listing_of(folder: Path) -> Listing:
+    kinds = {entry: format_of(entry) for entry in visible_entries(folder) if entry.is_file()}
+    images = [file for file, kind in kinds.items() if kind not in (None, "dicom")]
+    if "dicom" not in kinds.values():
+        return Listing(images, [], None)
+    from octcadx.scans.formats.dicom import series_of, slice_of
+
+    slices, unplaced, fault = [], [], None
+    for file in (file for file, kind in kinds.items() if kind == "dicom"):
+        try:
+            with reading(file):
+                slices.append(slice_of(file))
+        except UserError as error:
+            unplaced.append([file])
+            fault = fault or error
+    found = series_of([one for one in slices if one])
+    if times := [n for series in found if (n := len({one.time_point for one in series})) > 1]:
+        cause = tr("it has {count} time points; save one of them", count=times[0])
+        fault = UserError(tr("{path}: cannot be read: {cause}.", path=folder, cause=cause))
+    return Listing(images, [[one.path for one in series] for series in found] + unplaced, fault)
 
 
-def frame_files(folder: Path) -> list[Path]:
-    """A folder's images; where some are numbered, without the others, such as a preview."""
-    files = image_files(folder)
-    numbered = [file for file in files if any(map(str.isdigit, file.stem))]
-    return numbered if len(numbered) > 1 else files
+def _frames_of(folder: Path) -> list[Path]:
+    listing = listing_of(folder)
+    if not listing.stacks and len(listing.frames) > len(listing.series):
+        return listing.frames
+    if listing.fault:
+        raise listing.fault
+    series = listing.stacks or listing.series
+    if len(series) > 1:
+        count = len(series)
+        raise ValueError(tr("it holds {count} DICOM series; give each a folder", count=count))
+    if not series:
+        raise UserError(tr("{path}: the folder holds no scans.", path=folder))
+    return series[0]
 
 
-def _read_file(path: Path) -> Volume:
-    if not path.exists():
-        raise UserError(tr("{path}: there is no such file or folder.", path=path))
-    reader = READERS.get(path.suffix.lower())
-    if reader is None:
-        raise UserError(tr("{path}: not a TIFF, PNG or JPEG file.", path=path))
-    try:
-        if path.stat().st_size == 0:
-            raise ValueError(tr("the file is empty"))
-        volume = reader(path)
-        frames = volume.frames
-        if frames.dtype.kind not in "uif":
-            raise ValueError(
-                tr("its pixels are {dtype} values, not grey levels", dtype=frames.dtype)
-            )
-        if frames.dtype.kind == "f" and not np.isfinite(frames).all():
-            raise ValueError(tr("some of its pixels are NaN or infinite"))
-    except Exception as error:  # each decoder has its own family of errors
-        cause = getattr(error, "strerror", None) or error
-        raise UserError(tr("{path}: cannot be read: {cause}.", path=path, cause=cause)) from error
-    return replace(volume, frames=np.ascontiguousarray(frames, frames.dtype.newbyteorder("=")))
-
-
-def _read_folder(folder: Path) -> Volume:
-    files = frame_files(folder)
-    if not files:
-        raise UserError(
-            tr("{folder}: the folder holds no TIFF, PNG or JPEG frames.", folder=folder)
-        )
-    first = _read_file(files[0])
-    try:
-        check_size(len(files), *first.frames.shape[1:])
-    except ValueError as error:
-        raise UserError(
-            tr("{folder}: cannot be read: {error}.", folder=folder, error=error)
-        ) from error
-    frames = []
-    for file in files:
-        stack = (first if file == files[0] else _read_file(file)).frames
+def _stacked(files: list[Path]) -> Volume:
+    first = read_file(files[0])
+    if len(files) == 1:
+        return first
+    _, rows, columns = first.frames.shape
+    check_size(len(files), rows, columns, first.frames.itemsize)
+    frames = np.empty((len(files), rows, columns), first.frames.dtype)
+    for place, file in enumerate(files):
+        stack = (read_file(file) if place else first).frames
         if len(stack) > 1:
             raise UserError(
                 tr(
@@ -101,5 +112,5 @@ def _read_folder(folder: Path) -> Volume:
                     name=files[0].name,
                 )
             )
-        frames.append(stack[0])
-    return replace(first, frames=np.stack(frames))
+        frames[place] = stack[0]
+    return replace(first, frames=frames)

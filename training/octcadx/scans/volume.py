@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ Pixels = NDArray[Any]
 
 MAX_FRAMES = 2_000
 MAX_FRAME_PIXELS = 50_000_000
-MAX_VOLUME_PIXELS = 1_000_000_000
+MAX_VOLUME_BYTES = 1_000_000_000
 _PRINT_SIDE, _FEWEST_RISES = 128, 100
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -26,6 +27,9 @@ class Volume:
     pixel_size: tuple[float, float] | None = None
     """Micrometres down and across."""
     synthetic: bool = False
+    patient: str | None = None
+    day: date | None = None
+    """Like `patient`, as the file's header has it."""
 
     @cached_property
     def digest(self) -> str:
@@ -50,9 +54,9 @@ class Volume:
         return tuple(prints)
 
 
-def check_size(frames: int, rows: int, columns: int) -> None:
+def check_size(frames: int, rows: int, columns: int, pixel_bytes: int) -> None:
     """Refuse an oversized scan from its header, before memory is taken."""
-    if frames * rows * columns == 0:
+    if min(frames, rows, columns) < 1:
         raise ValueError(tr("it holds no pixels"))
     for count, limit, words in (
         (frames, MAX_FRAMES, later("it has {count:,} frames, and the limit is {limit:,}")),
@@ -62,13 +66,17 @@ def check_size(frames: int, rows: int, columns: int) -> None:
             later("it has {count:,} pixels in a frame, and the limit is {limit:,}"),
         ),
         (
-            frames * rows * columns,
-            MAX_VOLUME_PIXELS,
-            later("it has {count:,} pixels, and the limit is {limit:,}"),
+            frames * rows * columns * pixel_bytes,
+            MAX_VOLUME_BYTES,
+            later("it has {count:,} bytes of pixels, and the limit is {limit:,}"),
         ),
     ):
         if count > limit:
             raise ValueError(tr(words, count=count, limit=limit))
+
+
+def cut_short() -> ValueError:
+    return ValueError(tr("it is cut short or damaged: some of its pixels are missing"))
 
 
 def to_grey(samples: Pixels) -> Pixels:

@@ -3,9 +3,9 @@
 import hashlib
 import secrets
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, Self
+from typing import Any, Final, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from octcadx.diagnosis.rule import Rule
 from octcadx.imaging.inputs import Input, InputKind, Scaling
@@ -14,6 +14,7 @@ from octcadx.study.config import Method, Task
 from octcadx.study.patients import patient_key
 from octcadx.study.scans import Scan
 
+FORMAT: Final = 4
 Role = Literal["verdict", "segmentation", "pretrained"]
 _AMOUNTS = {  # of real data, and of synthetic
     "patches": (later("{count:,} labels"), later("{count:,} synthetic labels")),
@@ -74,7 +75,7 @@ class Card(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format: Literal[1, 2, 3] = 3
+    format: Literal[1, 2, 3, 4] = FORMAT
     task: Task | Method = "patches"
     classes: tuple[str, ...] = ()
     """The network's outputs: those of the study's classes that had labels."""
@@ -88,7 +89,7 @@ class Card(BaseModel):
     has_decoder: bool = False
     input_kind: InputKind = "grey"
     scaling: Scaling = "z-score"
-    input_size: int
+    input_size: int = Field(ge=32, le=1024)
     crop_first: bool
     """Each window is cut out before the network, instead of pooled from the whole strip."""
     parent: str | None = None
@@ -107,11 +108,13 @@ class Card(BaseModel):
     validation: dict[str, float] = {}
     """The task's own figures, on held-back patients."""
     validation_accuracy: float | None = None
-    temperature: float | None = None
+    temperature: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """Divides the logits. None if no patient could be spared to calibrate on."""
     rule: Rule | None = None
     """If it has been tuned."""
     seen: Seen
+    checksum: str | None = None
+    """Of its weights. Formats 1 to 3 have none."""
 
     @property
     def role(self) -> Role:

@@ -11,11 +11,15 @@ from octcadx.language import tr
 from octcadx.study.database import timestamp
 from octcadx.study.patients import Split
 from octcadx.study.settings import Settings
+from octcadx.study.spellings import meant_by
 from octcadx.text import plain
 
 # R, pandas and Excel write these for no value. As an id, one would merge many patients.
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
-_SPLITS: dict[str, Split] = {"train": "train", "test": "test"}
+_SPLITS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training", "训练", "训练集"), "train"),
+    **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
+}
 
 
 def optional(cell: str) -> str | None:
@@ -53,7 +57,8 @@ def split(cell: str) -> Split | None:
 
 def label(cell: str, settings: Settings) -> str | None:
     try:
-        return settings.answer_named(cell)  # first, since a class may be named 'none'
+        # First, since a class may be named 'none'.
+        return meant_by(cell, settings.answers) or settings.answer_named(cell)
     except UserError:
         if optional(cell):
             raise
@@ -91,4 +96,6 @@ def _moment(cell: str) -> datetime:
 def patient(cell: str) -> str | None:
     if re.fullmatch(r"\d([.,]\d+)?e\+\d+", plain(cell)):
         raise UserError(tr("a spreadsheet has rounded the patient's id to {cell}", cell=cell))
+    if re.fullmatch(r"#[a-z/0]+[!?]|#{3,}", plain(cell)):
+        raise UserError(tr("the patient's id is a spreadsheet's error, {cell}", cell=cell))
     return optional(cell)

@@ -25,6 +25,7 @@ def copy_study(
     # Names are no longer to be guessed from: the scans say whose they are.
     Study.create(folder, source.settings.model_copy(update={"name_patterns": ()}))
     copy, originals = Study(folder, "anonymous"), {scan.id: scan for scan in source.scans.all()}
+    copy.database.keeps_backups = False  # one would keep what the caller goes on to remove
     numbers = write_entries(copy, list(map(_entry, scans)))[0]
     labels = map_reduce(source.labels.all(), lambda label: label.scan)
     query = "SELECT exam, clock, diagnosis FROM biopsies WHERE diagnosis NOT NULL ORDER BY clock"

@@ -9,11 +9,27 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from octcadx.errors import UserError
-from octcadx.language import tr
+from octcadx.errors import NO_RIGHT, NO_SPACE, UserError
+from octcadx.language import later, tr
+from octcadx.study import backups
 
-FORMAT = 3
-_BUSY_SECONDS = 30
+FORMAT = 4
+_BUSY = later("Another window or command has held the study for too long. Try again.")
+_REMEDIES = {
+    sqlite3.SQLITE_FULL: NO_SPACE,
+    sqlite3.SQLITE_IOERR: later(
+        "Its disk may be full or disconnected. See to that, and try again."
+    ),
+    sqlite3.SQLITE_BUSY: _BUSY,
+    **dict.fromkeys((sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN), NO_RIGHT),
+}
+
+
+def damage_of(file: Path) -> str:
+    words = later(
+        "{file}: damaged. Go back to its last backup with Restore, or with `octcadx restore`."
+    )
+    return tr(words, file=file)
 
 
 class Database:
@@ -25,6 +41,7 @@ class Database:
     def __init__(self, file: Path, author: str) -> None:
         self.file = file
         self.author = author
+        self.keeps_backups = True
 
     def create(self, settings: str) -> None:
         draft = self.file.with_suffix(".draft")
@@ -44,7 +61,8 @@ class Database:
                 tr("{file}: made by a later version of octcadx. Please upgrade.", file=self.file)
             )
         if found < 1:
-            raise UserError(tr("{file}: the file is empty or is not a study.", file=self.file))
+            empty = tr("{file}: the file is empty or is not a study.", file=self.file)
+            raise UserError(damage_of(self.file) if backups.backups_of(self.file) else empty)
         if found < FORMAT:
             with self.transaction() as sql:
                 _migrate(sql)
@@ -56,8 +74,12 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._connect() as sql, sql:
+            if self.keeps_backups:  # first, so that nothing more is entrusted to a damaged file
+                backups.back_up_if_due(self.file)
             sql.execute("BEGIN IMMEDIATE")
             yield sql
+            if self.keeps_backups and sql.total_changes:
+                backups.note_change(self.file)
 
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:
@@ -77,19 +99,25 @@ class Database:
     def _connect(self) -> Iterator[sqlite3.Connection]:
         # SQLite would otherwise make a new, empty file in its place.
         if not self.file.is_file():
+            if backups.backups_of(self.file):
+                raise UserError(damage_of(self.file))
             raise UserError(
                 tr("{file}: the study's file is gone. Is its drive connected?", file=self.file)
             )
         try:
-            with closing(sqlite3.connect(self.file, _BUSY_SECONDS, isolation_level=None)) as sql:
+            with closing(
+                sqlite3.connect(self.file, backups.BUSY_SECONDS, isolation_level=None)
+            ) as sql:
                 sql.execute("PRAGMA foreign_keys = ON")
                 yield sql
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
             raise  # our fault, not the user's
         except sqlite3.DatabaseError as error:
-            raise UserError(
-                tr("{file}: {error}. Nothing was changed.", file=self.file, error=error)
-            ) from error
+            if backups.is_damage(error):
+                raise UserError(damage_of(self.file)) from error
+            cause = tr("{file}: {error}. Nothing was changed.", file=self.file, error=error)
+            remedy = _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+            raise UserError(f"{cause} {tr(remedy)}" if remedy else cause) from error
 
 
 def timestamp(time: datetime) -> str:

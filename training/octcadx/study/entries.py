@@ -10,7 +10,7 @@ from typing import Self
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Window
 from octcadx.language import tr
-from octcadx.scans.names import identify
+from octcadx.scans.names import Identity, identify
 from octcadx.scans.volume import Volume
 from octcadx.study import patients
 from octcadx.study.database import timestamp
@@ -48,13 +48,19 @@ class Entry:
     taken: str
     """When its file was written."""
     prints: tuple[int, ...]
+    header_patient: str | None = None
+    header_day: date | None = None
 
     @classmethod
     def of(cls, claim: Claim, volume: Volume) -> Self:
         written = timestamp(datetime.fromtimestamp(claim.path.stat().st_mtime, UTC))
-        return cls(
-            claim, volume.digest, volume.frames.shape, volume.synthetic, written, volume.prints
-        )
+        about = volume.synthetic, written, volume.prints, volume.patient, volume.day
+        return cls(claim, volume.digest, volume.frames.shape, *about)
+
+    def guess(self, study: Study) -> Identity:
+        """From its name, or else from its header."""
+        named = identify(self.claim.path, study.settings.name_patterns)
+        return named._replace(patient=named.patient or self.header_patient)
 
 
 def write_entries(study: Study, entries: Sequence[Entry]) -> tuple[list[int], int]:
@@ -106,8 +112,7 @@ def _refuse_contradictions(entries: Sequence[Entry]) -> None:
 def _patient(study: Study, sql: sqlite3.Connection, entry: Entry) -> str:
     query = "SELECT name FROM scans JOIN patients ON patient = key WHERE digest = ?"
     (known,) = sql.execute(query, (entry.digest,)).fetchone() or (None,)
-    guess = identify(entry.claim.path, study.settings.name_patterns).patient
-    if name := entry.claim.patient or known or guess:
+    if name := entry.claim.patient or known or entry.guess(study).patient:
         return name
     raise UserError(tr("a split needs a patient"))
 
@@ -116,12 +121,12 @@ def _write_scan(
     study: Study, sql: sqlite3.Connection, action: int, entry: Entry
 ) -> tuple[int, str | None]:
     """Returns the scan, and the patient if this entry gave it one."""
-    claim, guess = entry.claim, identify(entry.claim.path, study.settings.name_patterns)
-    sql.execute(
+    claim, guess = entry.claim, entry.guess(study)
+    is_new = sql.execute(
         "INSERT OR IGNORE INTO scans (digest, frames, synthetic, added, taken) "
         "VALUES (?, ?, ?, ?, ?)",
         (entry.digest, entry.shape[0], entry.synthetic, action, entry.taken),
-    )
+    ).rowcount
     scan, known, stated = sql.execute(
         "SELECT id, patient, patient_stated FROM scans WHERE digest = ?", (entry.digest,)
     ).fetchone()
@@ -139,15 +144,15 @@ def _write_scan(
         give_patient(sql, scan, patient, stated=claim.patient is not None)
     sql.execute(
         "UPDATE scans SET clock = coalesce(?, clock, ?), site = coalesce(?, site), "
-        "synthetic = max(synthetic, ?) WHERE id = ?",
-        (claim.clock, guess.clock, claim.site, entry.synthetic, scan),
+        "synthetic = max(synthetic, ?), header_patient = coalesce(header_patient, ?) WHERE id = ?",
+        (claim.clock, guess.clock, claim.site, entry.synthetic, entry.header_patient, scan),
     )
     sql.execute(
         "INSERT OR REPLACE INTO locations (scan, path) VALUES (?, ?)",
         (scan, study.scans.stored_form(claim.path)),
     )
     if not study.settings.is_patch(entry.shape[0]):
-        file_under_exam(sql, scan, claim.day)
+        file_under_exam(sql, scan, claim.day or (entry.header_day if is_new else None))
     return scan, patient
 
 

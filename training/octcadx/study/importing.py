@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,10 +13,12 @@ from octcadx.scans.reading import read_volume
 from octcadx.study import cells
 from octcadx.study.duplicates import twins_of
 from octcadx.study.entries import Claim, Entry, write_entries
+from octcadx.study.spellings import meant_by
 from octcadx.study.study import Study
 from octcadx.study.tables import Row, read_table, refusing
 
 _COLUMNS = ("path", "patient", "label", "clock", "site", "split", "date")
+_LABEL_COLUMNS = ("label", "diagnosis", "pathology")
 
 
 @dataclass
@@ -41,9 +42,7 @@ def import_scans(study: Study, paths: Paths, progress: Progress = silent) -> Imp
             result.failures.append(describe(error))
             continue
         if not found:
-            result.failures.append(
-                tr("{path}: the folder holds no TIFF, PNG or JPEG scans.", path=path)
-            )
+            result.failures.append(tr("{path}: the folder holds no scans.", path=path))
         claims += [Claim(scan, str(scan)) for scan in found]
     entries = _read(claims, result, progress)
     for entry in entries:
@@ -70,8 +69,8 @@ def import_table(
         raise UserError(
             tr("{table}: it has a row to a patch. Import it as patch labels.", table=table)
         )
-    result = Imported()
-    if others := sorted(columns - set(_COLUMNS)):
+    result, labelled = Imported(), next((c for c in _LABEL_COLUMNS if c in columns), "label")
+    if others := sorted(columns - {*_COLUMNS, labelled}):
         result.notes.append(
             tr(
                 "{table}: these columns were not read: {names}.",
@@ -79,17 +78,17 @@ def import_table(
                 names=", ".join(others),
             )
         )
-    claims = [_claim(study, row) for row in rows]
+    claims = [_claim(study, row, labelled) for row in rows]
     return _write(study, _read(claims, result, progress), result)
 
 
-def _claim(study: Study, row: Row) -> Claim:
+def _claim(study: Study, row: Row, labelled: str) -> Claim:
     with refusing(row.origin):
         return Claim(
             row.path,
             row.origin,
             cells.patient(row["patient"]),
-            cells.label(row["label"], study.settings),
+            cells.label(row[labelled], study.settings),
             cells.clock(row["clock"]),
             cells.optional(row["site"]),
             cells.split(row["split"]),
@@ -103,7 +102,8 @@ def _read(claims: Sequence[Claim], result: Imported, progress: Progress) -> list
         try:
             entries.append(Entry.of(claim, read_volume(claim.path)))
         except (UserError, OSError) as error:
-            result.failures.append(describe(error))
+            row = f"{claim.origin}: " * (claim.origin != str(claim.path))
+            result.failures.append(row + describe(error))
     return entries
 
 
@@ -114,9 +114,8 @@ def _with_folder_labels(study: Study, entries: list[Entry]) -> list[Entry]:
     for entry in entries:
         path = entry.claim.path
         if entry.shape[0] == 1 and (entry.digest, study.scans.stored_form(path)) not in known:
-            with suppress(UserError):  # the folder is no class
-                label = study.settings.answer_named(path.parent.name)
-                entry = replace(entry, claim=replace(entry.claim, label=label))
+            label = meant_by(path.parent.name, study.settings.answers)
+            entry = replace(entry, claim=replace(entry.claim, label=label))
         labelled.append(entry)
     return labelled
 

@@ -28,7 +28,7 @@ from octcadx.study.labels import (
 )
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
-from octcadx.study.tables import Row, read_table, refusing, table_bytes
+from octcadx.study.tables import Row, columns_of, read_table, refusing, table_bytes
 from octcadx.text import plain
 
 _NEEDED = ("path", "frame", "patch", "label")
@@ -76,7 +76,7 @@ def import_patch_labels(
         try:
             scan, volume = _find(study, path, cells.optional(digest))
         except UserError as error:
-            result.failures.append(str(error))
+            result.failures.append(f"{rows[0].origin}: {error}")
             continue
         result.scans.append(scan.id)
         grid = study.settings.grid(volume)
@@ -112,7 +112,7 @@ def import_patch_labels(
 
 def is_label_table(table: Path) -> bool:
     """It has a row to a patch, not to a scan."""
-    return {"frame", "patch"} <= read_table(table, ("path",))[0].cells.keys()
+    return {"frame", "patch"} <= set(columns_of(table, ("path",)))
 
 
 def _relative(path: Path, folder: Path) -> str:

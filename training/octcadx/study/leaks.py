@@ -16,14 +16,15 @@ from octcadx.study.study import Study
 def doubtful_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
     """Scans off the test side that may yet be a test patient's.
 
-    Such a scan has no patient; or was once a test patient's; or a file of it is named for the same
-    woman as a test scan's, and no person has said whose both are; or its patient shares a frame
-    with a test patient.
+    Such a scan has no patient; or was once a test patient's; or its file's name or header has the
+    same woman as a test scan's, and no person has said whose both are; or its patient shares a
+    frame with a test patient.
     """
     places = places_of(study)
 
     def names(scan: Scan) -> set[str]:
-        return _named(study, places.get(scan.id, [scan.path]))
+        in_header = {patient_key(scan.header_patient)} if scan.header_patient else set()
+        return _named(study, places.get(scan.id, [scan.path])) | in_header
 
     tested = [scan for scan in scans if scan.split == "test"]
     test_names = {(name, scan.patient_stated) for scan in tested for name in names(scan)}
@@ -32,7 +33,7 @@ def doubtful_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
         stated = (False,) if scan.patient_stated else (False, True)
         return any((name, one) in test_names for name in names(scan) for one in stated)
 
-    kin = kin_of(study, scans)
+    kin = _kin(study, scans, places)
     test_kin = {kin[scan.owner] for scan in tested}
     return {
         scan
@@ -47,7 +48,11 @@ def doubtful_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
 
 def kin_of(study: Study, scans: Sequence[Scan]) -> dict[str, str]:
     """For each patient, one name for all who share pixels with her, and may be one woman."""
-    owners, places = {scan.id: scan.owner for scan in scans}, places_of(study)
+    return _kin(study, scans, places_of(study))
+
+
+def _kin(study: Study, scans: Sequence[Scan], places: dict[int, list[Path]]) -> dict[str, str]:
+    owners = {scan.id: scan.owner for scan in scans}
     by_key = (
         {patient_key(scan.patient): scan.owner for scan in scans if scan.patient} if places else {}
     )

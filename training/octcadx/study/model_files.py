@@ -4,7 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+import numpy as np
+from pydantic import BaseModel
 from safetensors import SafetensorError, numpy, safe_open
 
 from octcadx.errors import UserError
@@ -12,13 +13,13 @@ from octcadx.files import write_new
 from octcadx.language import tr
 from octcadx.study.card import Card
 from octcadx.study.config import RUN_CONFIG
-from octcadx.study.models import Model
+from octcadx.study.models import Model, checksum_of
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study
 from octcadx.text import plain
 
 MODEL_SUFFIX = ".octmodel"
-MAX_MODEL_BYTES = 4_000_000_000
+MAX_MODEL_BYTES = 2_000_000_000
 _KEY = "octcadx"
 # timm would fetch a name such as 'hf-hub:...'.
 _PLAIN_BACKBONE = re.compile(r"[a-z0-9_]+(\.[\w-]+)?")
@@ -35,11 +36,7 @@ def export_model(study: Study, file: str | os.PathLike[str], model: str | None =
     """Write the named model, or else the active one."""
     chosen = study.models.get(model)
     header = _Header(name=chosen.name, window=_window(study.settings), card=chosen.card)
-    try:
-        tensors = numpy.load_file(chosen.weights)
-    except (SafetensorError, OSError) as error:
-        raise UserError(tr("{file}: missing or damaged.", file=chosen.weights)) from error
-    write_new(Path(file), numpy.save(tensors, {_KEY: header.model_dump_json()}))
+    write_new(Path(file), numpy.save(chosen.read_weights(), {_KEY: header.model_dump_json()}))
     return chosen
 
 
@@ -59,8 +56,11 @@ def import_model(study: Study, file: str | os.PathLike[str]) -> Model:
         card = header.card
         method = {"method": card.task} if card.role == "pretrained" else {}
         config = RUN_CONFIG.validate_python({"name": header.name[:100] or "imported"} | method)
-        weights = numpy.save(numpy.load_file(file))
-    except (SafetensorError, KeyError, TypeError, ValidationError) as error:
+        weights = numpy.load_file(file)
+        finite = all(np.isfinite(one).all() for one in weights.values())
+        if not (weights and finite and card.checksum in (None, checksum_of(weights))):
+            raise ValueError
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise UserError(
             tr("{file}: not an exported model, damaged, or from a later version.", file=file)
         ) from error

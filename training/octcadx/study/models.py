@@ -1,24 +1,30 @@
 """Trained models, and their stored predictions. A model is listed only once it is whole."""
 
+import hashlib
 import sqlite3
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import ValidationError
+from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.errors import UserError
-from octcadx.files import write_whole
+from octcadx.files import remove_drafts, write_whole
 from octcadx.language import later, tr
-from octcadx.study.card import Card, Role
+from octcadx.study.card import FORMAT, Card, Role
 from octcadx.study.config import RunConfig
 from octcadx.study.database import Database
 from octcadx.study.runs import Cancelled, Run
 
+Weights = dict[str, NDArray[Any]]
 _CARD, _WEIGHTS = "card.json", "weights.safetensors"
 _NONE_YET = {
     "verdict": later("{study}: there is no model yet. Label some patches, and fine-tune."),
@@ -52,8 +58,28 @@ class Model:
             return Card.model_validate_json(file.read_bytes())
         except (OSError, ValidationError) as error:
             raise UserError(
-                tr("{file}: missing, damaged, or from a later version.", file=file)
+                tr(
+                    "{file}: missing, damaged, or from a later version. Choose another model.",
+                    file=file,
+                )
             ) from error
+
+    def read_weights(self) -> Weights:
+        checksum = self.card.checksum
+        with suppress(SafetensorError, OSError):
+            weights = safetensors.load_file(self.weights)
+            if checksum is None or checksum == checksum_of(weights):
+                return weights
+        raise UserError(tr("{file}: missing or damaged. Choose another model.", file=self.weights))
+
+
+def checksum_of(weights: Weights) -> str:
+    """One changed bit would otherwise give wrong verdicts in silence."""
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(name.encode())
+        digest.update(np.ascontiguousarray(weights[name]).data)
+    return digest.hexdigest()
 
 
 class Models:
@@ -102,7 +128,7 @@ class Models:
             raise UserError(tr(_WHAT_IT_DOES[model.role], name=model.name))
         return model
 
-    def add(self, run: Run, card: Card, weights: bytes, message: str) -> Model:
+    def add(self, run: Run, card: Card, weights: Weights, message: str) -> Model:
         """Finish a run. Its model becomes active only if no other in its role is."""
         self._write(run.id, card, weights)
         with self._database.transaction() as sql:
@@ -113,7 +139,7 @@ class Models:
             name = _list(sql, run.id, run.name, card.role not in ("pretrained", *filled), card.role)
         return self.get(name)
 
-    def adopt(self, config: RunConfig, card: Card, weights: bytes) -> Model:
+    def adopt(self, config: RunConfig, card: Card, weights: Weights) -> Model:
         """Take in another study's model, as a run that has finished. It is not made active."""
         with self._database.transaction() as sql:
             action = self._database.record(sql, "import model")
@@ -149,17 +175,21 @@ class Models:
     def store(self, model: Model, digest: str, result: Prediction | Segmentation) -> None:
         row = (model.id, digest, safetensors.save(vars(result)))
         with self._database.transaction() as sql:
-            sql.execute("INSERT OR IGNORE INTO predictions VALUES (?, ?, ?)", row)
+            sql.execute("INSERT OR REPLACE INTO predictions VALUES (?, ?, ?)", row)
 
     def _arrays(self, model: Model, digest: str) -> dict[str, Any] | None:
         query = "SELECT arrays FROM predictions WHERE model = ? AND digest = ?"
-        rows = self._database.rows(query, model.id, digest)
-        return safetensors.load(rows[0][0]) if rows else None
+        for (stored,) in self._database.rows(query, model.id, digest):
+            with suppress(SafetensorError):  # it is then made again
+                return safetensors.load(stored)
+        return None
 
-    def _write(self, model_id: int, card: Card, weights: bytes) -> None:
+    def _write(self, model_id: int, card: Card, weights: Weights) -> None:
         folder = self._folder(model_id)
         folder.mkdir(parents=True, exist_ok=True)
-        write_whole(folder / _WEIGHTS, weights)
+        remove_drafts(folder, seconds_old=0)
+        card = card.model_copy(update={"format": FORMAT, "checksum": checksum_of(weights)})
+        write_whole(folder / _WEIGHTS, safetensors.save(weights))
         write_whole(folder / _CARD, card.model_dump_json(indent=2).encode())
 
     def _folder(self, model_id: int) -> Path:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from octcadx.errors import UserError
-from octcadx.files import write_new
+from octcadx.files import refuse_used, write_new
 from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
-from octcadx.scans.tiff import write_tiff
+from octcadx.scans.formats.tiff import write_tiff
 from octcadx.scans.volume import Volume
 from octcadx.study.leaks import doubtful_scans
 from octcadx.study.study import Study
@@ -31,8 +31,7 @@ def export_patches(
 ) -> Exported:
     """Write `train/CLASS/` and `test/CLASS/` under a new folder, and `table.csv`."""
     folder, settings, labels = Path(folder), study.settings, defaultdict(list)
-    if folder.exists() and any(folder.iterdir()):  # patches of an earlier export may be outdated
-        raise UserError(tr("{folder}: not empty. Choose a new folder.", folder=folder))
+    refuse_used(folder)  # patches of an earlier export may be outdated
     for label in study.labels.all():
         if label.answer in settings.classes:
             labels[label.scan].append(label)

@@ -99,7 +99,11 @@ class Run:
         with self.log.open("rb") as log:
             log.seek(start)
             lines = [line for line in log if line.endswith(b"\n")]
-        return [Step(*json.loads(line)) for line in lines], start + sum(map(len, lines))
+        steps = []
+        for line in lines:
+            with suppress(ValueError, TypeError):  # a power cut may leave any bytes
+                steps.append(Step(*json.loads(line)))
+        return steps, start + sum(map(len, lines))
 
 
 class Runs:

@@ -1,11 +1,16 @@
 """The study's scans. They stay where they are, read-only, and are known by their pixels."""
 
+import os
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain
 from pathlib import Path
 from typing import Any
+
+from more_itertools import unique_everseen
 
 from octcadx.errors import UserError
 from octcadx.files import write_new
@@ -16,13 +21,14 @@ from octcadx.study import patients
 from octcadx.study.database import Database
 from octcadx.study.visits import file_under_exam
 
+_FOLDERS_UP = 3
 _SELECT = """
     SELECT scans.id, digest,
         (SELECT path FROM locations WHERE scan = scans.id ORDER BY id DESC LIMIT 1),
         frames, synthetic, patient_stated, once_test, patients.name, split, scans.clock, site,
         CASE WHEN biopsies.action > coalesce(pathology.action, 0)
             THEN biopsies.diagnosis ELSE pathology.diagnosis END,
-        scans.exam, day, exams.model, taken, frame_prints
+        scans.exam, day, exams.model, taken, frame_prints, header_patient
     FROM scans LEFT JOIN patients ON scans.patient = key LEFT JOIN pathology ON scan = scans.id
         LEFT JOIN exams ON scans.exam = exams.id
         LEFT JOIN biopsies ON biopsies.exam = scans.exam AND biopsies.clock = scans.clock
@@ -51,6 +57,7 @@ class Scan:
     taken: str
     prints: str | None
     """Of its frames, with spaces between; None if an earlier format did not note them."""
+    header_patient: str | None = None
 
     @property
     def owner(self) -> str:
@@ -80,18 +87,19 @@ class Scans:
     def read(self, scan: Scan) -> Volume:
         """The scan's pixels, from any place where they still are."""
         query = "SELECT path FROM locations WHERE scan = ? ORDER BY id DESC"
-        faults = []
-        for (stored,) in self._database.rows(query, scan.id):
+        known, faults = [stored for (stored,) in self._database.rows(query, scan.id)], []
+        for path in unique_everseen(chain(map(self._folder.joinpath, known), self._nearby(known))):
             try:
-                volume = read_volume(self._folder / stored)
+                volume = read_volume(path)
             except UserError as error:
                 faults.append(str(error))
                 continue
             if volume.digest == scan.digest:
+                if self.stored_form(path) not in known:
+                    with suppress(UserError):  # the study may be read-only
+                        self._note_place(scan.id, path)
                 return volume
-            faults.append(
-                tr("{path}: it has changed since it was imported.", path=self._folder / stored)
-            )
+            faults.append(tr("{path}: it has changed since it was imported.", path=path))
         raise UserError(
             tr(
                 "{fault} Its labels are kept: import the scan from where it is now.",
@@ -134,14 +142,24 @@ class Scans:
             copy = self._folder / "kept" / digest[:16] / file.name
             if file.is_file() and not copy.exists():
                 write_new(copy, file.read_bytes())
-                with self._database.transaction() as sql:
-                    row = scan, self.stored_form(copy)
-                    sql.execute("INSERT OR IGNORE INTO locations (scan, path) VALUES (?, ?)", row)
+                self._note_place(scan, copy)
 
     def stored_form(self, path: Path) -> str:
         """Relative if inside the study, so that the folder can move with its scans."""
         inside = path.is_relative_to(self._folder)
         return (path.relative_to(self._folder) if inside else path).as_posix()
+
+    def _nearby(self, known: list[str]) -> Iterator[Path]:
+        """Where a scan would be if it had been copied along with the study, from any system."""
+        for parts in (stored.split("/") for stored in known):
+            for folder in (self._folder, *self._folder.parents[:_FOLDERS_UP]):
+                tails = (folder.joinpath(*parts[start:]) for start in range(1, len(parts)))
+                yield from filter(os.path.exists, tails)
+
+    def _note_place(self, scan: int, path: Path) -> None:
+        with self._database.transaction() as sql:
+            row = scan, self.stored_form(path)
+            sql.execute("INSERT OR IGNORE INTO locations (scan, path) VALUES (?, ?)", row)
 
     def _scan(self, row: Any) -> Scan:
         number, digest, path, frames, synthetic, stated, once_test, *rest = row

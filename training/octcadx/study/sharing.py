@@ -9,10 +9,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from octcadx.errors import UserError
-from octcadx.files import write_new
+from octcadx.files import refuse_used, write_new
 from octcadx.language import later, tr
 from octcadx.progress import Progress, silent, tracked
-from octcadx.scans.tiff import write_tiff
+from octcadx.scans.formats.tiff import write_tiff
 from octcadx.study.copying import copy_study
 from octcadx.study.database import timestamp
 from octcadx.study.leaks import doubtful_scans, settle_sides
@@ -39,8 +39,7 @@ def export_anonymous(
 ) -> Shared:
     """Write a whole study with its scans. `key` is a table of the pseudonyms, for her to keep."""
     folder, result = Path(folder).resolve(), Shared()
-    if folder.exists() and any(folder.iterdir()):
-        raise UserError(tr("{folder}: not empty. Choose a new folder.", folder=folder))
+    refuse_used(folder)
     if key and Path(key).resolve().is_relative_to(folder):
         raise UserError(tr("{file}: the key names patients. Keep it outside the export.", file=key))
     settle_sides(study, "share")  # the copy's models must be fit to test here, and the reverse

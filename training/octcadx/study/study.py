@@ -2,11 +2,13 @@
 
 import getpass
 import os
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
 from octcadx.errors import UserError
-from octcadx.language import tr
+from octcadx.language import later, tr
+from octcadx.study.backups import backups_of, restore
 from octcadx.study.database import Database
 from octcadx.study.findings import Findings
 from octcadx.study.labels import Labels
@@ -23,22 +25,25 @@ def study_folder(path: str | os.PathLike[str]) -> Path | None:
     """The study that a path names, by its folder or its file; None if it names none."""
     folder = Path(path).resolve()
     folder = folder.parent if folder.name == STUDY_FILE else folder
-    return folder if (folder / STUDY_FILE).is_file() else None
+    return folder if (folder / STUDY_FILE).is_file() or backups_of(folder / STUDY_FILE) else None
+
+
+def restore_study(path: str | os.PathLike[str]) -> datetime:
+    """Take a damaged study back to its newest sound backup, and return when that was made."""
+    return restore(_required_folder(path) / STUDY_FILE)
+
+
+def _required_folder(path: str | os.PathLike[str]) -> Path:
+    if folder := study_folder(path):
+        return folder
+    words = later("{path}: not a study, as it has no {study_file}.")
+    raise UserError(tr(words, path=path, study_file=STUDY_FILE))
 
 
 class Study:
     def __init__(self, path: str | os.PathLike[str], author: str | None = None) -> None:
         """Open a study. Actions are recorded under `author`, by default the login name."""
-        folder = study_folder(path)
-        if folder is None:
-            raise UserError(
-                tr(
-                    "{path}: not a study, as it has no {study_file}.",
-                    path=path,
-                    study_file=STUDY_FILE,
-                )
-            )
-        self.folder = folder
+        self.folder = folder = _required_folder(path)
         self.database = Database(folder / STUDY_FILE, author or getpass.getuser())
         self.database.bring_up_to_date()
         stored = self.database.rows("SELECT json FROM settings")[0][0]

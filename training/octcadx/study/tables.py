@@ -1,30 +1,64 @@
-"""Delimited tables as people save them."""
+"""Tables as people save them: their columns and rows, in and out."""
 
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from octcadx.errors import UserError, describe
+from more_itertools import map_reduce
+
+from octcadx.errors import UserError
 from octcadx.language import tr
+from octcadx.study.sheets import lines_of
 from octcadx.text import plain
 
-MAX_TABLE_BYTES = 200_000_000
-_SEPARATORS = ",;\t|"
-_MOST_TITLE_ROWS = 30
 # A spreadsheet would run text that begins like this, unless an apostrophe comes first.
 _LIKE_A_FORMULA = re.compile(r"^(?='*\s*[-+=@])")
 _GUARDED = re.compile(r"^'(?='*\s*[-+=@])")
+_OTHER_NAMES = {  # without spaces, dashes and underscores
+    "path": "file filename filepath 路径 文件 文件名 文件路径",
+    "patient": "patientid 患者 病人 患者编号 病人编号 患者id",
+    "label": "class 标签 类别",
+    "diagnosis": "诊断 病理 病理诊断 病理结果",
+    "clock": "clockposition oclock 钟点 点位",
+    "site": "hospital 医院",
+    "date": "examdate 日期 检查日期",
+    "frame": "帧",
+    "patch": "图块",
+}
+_COLUMN_FOR = {other: name for name, others in _OTHER_NAMES.items() for other in others.split()}
 
 
-@dataclass(frozen=True)
+class _Files:
+    """Finds a table's files as Windows and macOS would, whatever the letter case."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._listings = folder, dict[Path, dict[str, list[Path]]]()
+
+    def find(self, typed: str) -> Path:
+        return self._existing(self._folder / typed.replace("\\", "/")).resolve()
+
+    def _existing(self, path: Path) -> Path:
+        with suppress(OSError):
+            if path.parent != path and not path.exists():
+                folder = self._existing(path.parent)
+                if folder not in self._listings:
+                    self._listings[folder] = map_reduce(folder.iterdir(), lambda e: plain(e.name))
+                if len(matches := self._listings[folder].get(plain(path.name), [])) == 1:
+                    return matches[0]
+        return path
+
+
+@dataclass(frozen=True, slots=True)
 class Row:
     table: Path
     line: int
     cells: dict[str, str]
+    _files: _Files
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -35,9 +69,9 @@ class Row:
 
     @property
     def path(self) -> Path:
-        if not self["path"]:
+        if not self["path"] or "\0" in self["path"]:
             raise UserError(tr("the path is empty"))
-        return (self.table.parent / self["path"].replace("\\", "/")).resolve()
+        return self._files.find(self["path"])
 
 
 @contextmanager
@@ -51,46 +85,32 @@ def refusing(origin: str) -> Iterator[None]:
         ) from error
 
 
+def columns_of(file: Path, required: tuple[str, ...]) -> list[str]:
+    """Empty if no header has the required ones."""
+    lines = lines_of(file, lambda cells: set(required) <= set(_columns(cells)))
+    return next((_columns(cells) for _, cells in lines), [])
+
+
 def read_table(file: Path, required: tuple[str, ...]) -> list[Row]:
     """The rows under the first line that has the required columns, named in lower case."""
-    try:
-        if file.stat().st_size > MAX_TABLE_BYTES:
-            raise UserError(
-                tr(
-                    "{file}: a table may have at most {limit:,} bytes.",
-                    file=file,
-                    limit=MAX_TABLE_BYTES,
-                )
-            )
-        text = file.read_text("utf-8-sig")
-    except OSError as error:
-        raise UserError(describe(error)) from error
-    except UnicodeDecodeError as error:
-        raise UserError(tr("{file}: not UTF-8 text. Save it as 'CSV UTF-8'.", file=file)) from error
-    separator, title_lines, header = _find_header(file, text, required)
-    if twice := [name for name in header if name and header.count(name) > 1]:
-        raise UserError(tr("{file}: two columns are named '{name}'.", file=file, name=twice[0]))
-
-    lines = list(io.StringIO(text))[title_lines:]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, line = [], title_lines + 1
-    try:
-        for raw in reader:
-            cells = [_GUARDED.sub("", cell.strip()) for cell in raw]
-            row = Row(file, line, dict(zip(header, cells, strict=False)))
-            line = title_lines + reader.line_num + 1
-            if any(cells[len(header) :]):
-                raise UserError(
-                    tr("{origin}: more cells than the header has columns.", origin=row.origin)
-                )
-            if any(_holds_rows(cell, separator, len(header)) for cell in raw):
-                raise UserError(tr("{origin}: a quotation mark is not closed.", origin=row.origin))
-            if any(cells) and list(map(plain, cells)) != header:
-                rows.append(row)
-    except csv.Error as error:
+    lines = lines_of(file, lambda cells: set(required) <= set(_columns(cells)))
+    if not (titles := next(lines, (0, []))[1]):
+        names = ", ".join(required)
         raise UserError(
-            tr("{file}, line {line}: {error}.", file=file, line=line, error=error)
-        ) from error
+            tr("{file}: no header row has the columns {names}.", file=file, names=names)
+        )
+    header, rows, files = _columns(titles), [], _Files(file.parent)
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise UserError(tr("{file}: two columns are named '{name}'.", file=file, name=twice[0]))
+    for line, raw in lines:
+        cells = [_GUARDED.sub("", cell.strip()) for cell in raw]
+        row = Row(file, line, dict(zip(header, cells, strict=False)), files)
+        if any(cells[len(header) :]):
+            raise UserError(
+                tr("{origin}: more cells than the header has columns.", origin=row.origin)
+            )
+        if any(cells) and not (plain(cells[0]) == plain(titles[0]) and _columns(cells) == header):
+            rows.append(row)
     if not rows:
         raise UserError(tr("{file}: there are no rows under the header.", file=file))
     return rows
@@ -99,25 +119,14 @@ def read_table(file: Path, required: tuple[str, ...]) -> list[Row]:
 def table_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     """CSV that Excel reads as UTF-8, and in which text stays text."""
     text = io.StringIO()
-    guarded = ([_LIKE_A_FORMULA.sub("'", str(cell)) for cell in row] for row in rows)
-    csv.writer(text).writerows([header, *guarded])
+    guarded = ([_LIKE_A_FORMULA.sub("'", str(cell)) for cell in row] for row in (header, *rows))
+    csv.writer(text).writerows(guarded)
     return text.getvalue().encode("utf-8-sig")
 
 
-def _holds_rows(cell: str, separator: str, columns: int) -> bool:
-    """A stray quotation mark swallows the rows below it into one cell."""
-    return any(line.count(separator) >= columns - 1 for line in cell.split("\n")[1:])
-
-
-def _find_header(file: Path, text: str, required: tuple[str, ...]) -> tuple[str, int, list[str]]:
-    filled = ((n, line) for n, line in enumerate(io.StringIO(text)) if line.strip())
-    for _, (number, line) in zip(range(_MOST_TITLE_ROWS), filled, strict=False):
-        for separator in _SEPARATORS:
-            with suppress(csv.Error):
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                header = list(map(plain, cells))
-                if set(required) <= set(header):
-                    return separator, number, header
-    raise UserError(
-        tr("{file}: no header row has the columns {names}.", file=file, names=", ".join(required))
-    )
+def _columns(titles: Sequence[str]) -> list[str]:
+    """Another name stands for a column only where the column's own is absent."""
+    own = list(map(plain, titles))
+    meant = (_COLUMN_FOR.get(re.sub(r"[ _'-]", "", name), name) for name in own)
+    present = set(own)
+    return [name if other in present else other for name, other in zip(own, meant, strict=True)]

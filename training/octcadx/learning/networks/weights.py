@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import nn
 
 from octcadx.errors import UserError
 from octcadx.imaging.appearance import Appearance
 from octcadx.imaging.inputs import Input
 from octcadx.language import tr
 from octcadx.learning.networks.backbones import make_encoder, published_config
-from octcadx.study.models import Model
+from octcadx.study.models import Model, Weights
 
 FOLDER_VARIABLE = "OCTCADX_WEIGHTS"
 _FILE = "model.safetensors"
@@ -78,14 +79,10 @@ def published_encoder(backbone: str, form: Input, file: Path) -> Any:
         ) from error
 
 
-def load_stored(network: nn.Module, model: Model, parts: tuple[str, ...]) -> None:
+def load_stored(network: nn.Module, model: Model, parts: tuple[str, ...]) -> Weights:
     """Fill these parts of a network from a model. A tensor left over on either side is a fault."""
-    try:
-        tensors = load_file(model.weights)
-    except (SafetensorError, OSError) as error:
-        raise UserError(
-            tr("{file}: missing or damaged. Choose another model.", file=model.weights)
-        ) from error
+    arrays = model.read_weights()
+    tensors = {name: torch.from_numpy(one) for name, one in arrays.items()}
     stored, wanted = (
         {name: tensor for name, tensor in state.items() if name.partition(".")[0] in parts}
         for state in (tensors, network.state_dict())
@@ -104,16 +101,16 @@ def load_stored(network: nn.Module, model: Model, parts: tuple[str, ...]) -> Non
             )
         )
     network.load_state_dict(network.state_dict() | stored)
+    return arrays
 
 
-def appearance_tensors(appearance: Appearance | None) -> dict[str, Tensor]:
+def appearance_tensors(appearance: Appearance | None) -> Weights:
     """They are kept with the weights, and so go wherever the model goes."""
     arrays = vars(appearance) if appearance else {}
-    return {_APPEARANCE + name: torch.tensor(array).contiguous() for name, array in arrays.items()}
+    return {_APPEARANCE + name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
-def stored_appearance(model: Model) -> Appearance | None:
-    with safe_open(model.weights, "numpy") as file:
-        names = [name for name in file.keys() if name.startswith(_APPEARANCE)]  # noqa: SIM118
-        arrays = {name.removeprefix(_APPEARANCE): file.get_tensor(name) for name in names}
+def appearance_in(weights: Weights) -> Appearance | None:
+    ours = (name for name in weights if name.startswith(_APPEARANCE))
+    arrays = {name.removeprefix(_APPEARANCE): weights[name] for name in ours}
     return Appearance(**arrays) if arrays else None

@@ -2,22 +2,29 @@
 
 import math
 import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
-from tifffile import PHOTOMETRIC
+from tifffile import COMPRESSION, PHOTOMETRIC
 
 from octcadx.language import later, tr
-from octcadx.scans.volume import Pixels, Volume, check_size, to_grey
+from octcadx.logs import hush
+from octcadx.scans.volume import MAX_FRAMES, Pixels, Volume, check_size, cut_short, to_grey
 
-_MICROMETRES = {"um": 1.0, "micron": 1.0, "µm": 1.0, "\\u00B5m": 1.0, "mm": 1e3, "cm": 1e4}
+_MICRONS = ("um", "micron", "microns", "\u00b5m", "\u03bcm", "\\u00B5m")
+_MICROMETRES = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(_MICRONS, 1.0)
 _TAG_MICROMETRES = {2: 25_400.0, 3: 1e4}
 # Drawing programs write 72 to 1200 dpi into every file; that is no pixel size.
 _COARSEST_TAG_PIXEL = 20.0
 # ImageJ and OME writers call an unlabelled stack's frames channels.
 _MOST_CHANNELS = 4
+# With thumbnails.
+_MOST_PAGES = 4 * MAX_FRAMES
+_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG2000)
 # The orientation tag: (swap rows and columns, then the step down, the step across).
 _ORIENTATIONS = {
     2: (False, 1, -1),
@@ -29,19 +36,30 @@ _ORIENTATIONS = {
     8: (True, -1, 1),
 }
 
+hush("tifffile")
 
-def read_tiff(path: Path) -> Volume:
+
+def read(path: Path) -> Volume:
     with tifffile.TiffFile(path) as tiff:
-        _check_complete(tiff)
+        _check_chain(tiff)
         levels = [level for series in tiff.series for level in series.levels]
-        stacks = [level for level in levels if not level.keyframe.is_reduced]
+        stacks = [level for level in levels if _shows_frames(level.keyframe)]
+        if not stacks:
+            raise ValueError(tr("it holds no pixels"))
         if len({(s.keyframe.imagelength, s.keyframe.imagewidth, s.dtype) for s in stacks}) != 1:
             raise ValueError(
                 tr("its pages differ in size or bit depth, so they are not one volume")
             )
+        if len(stacks) > 1 and stacks[0].kind == "ome":
+            raise ValueError(tr("it holds {count} images; save one of them", count=len(stacks)))
         page = stacks[0].keyframe
         count = sum(_frame_count(series) for series in stacks)
-        check_size(count, page.imagelength, page.imagewidth)
+        pixel_bytes = page.samplesperpixel * stacks[0].dtype.itemsize
+        check_size(count, page.imagelength, page.imagewidth, pixel_bytes)
+        if page.is_tiled:
+            check_size(page.tiledepth, page.tilelength, page.tilewidth, pixel_bytes)
+        if count < _frames_promised(tiff) or not all(map(_is_whole, stacks)):
+            raise cut_short()
         parts = [_frames(series) for series in stacks]
         frames = parts[0] if len(parts) == 1 else np.concatenate(parts)
         swap, down, across = _ORIENTATIONS.get(page.tags.valueof("Orientation"), (False, 1, 1))
@@ -52,7 +70,10 @@ def read_tiff(path: Path) -> Volume:
     return Volume(frames[:, ::down, ::across], size, synthetic)
 
 
-def _check_complete(tiff: Any) -> None:
+def _check_chain(tiff: Any) -> None:
+    with suppress(IndexError):
+        tiff.pages[_MOST_PAGES]
+        raise ValueError(tr("it has more frames than the limit of {limit:,}", limit=MAX_FRAMES))
     # tifffile only logs a broken chain of pages, and returns those before the break.
     last_link = tiff.pages.next_page_offset
     if last_link is not None:
@@ -60,13 +81,43 @@ def _check_complete(tiff: Any) -> None:
         link = tiff.filehandle.read(tiff.tiff.offsetsize)
         if len(link) == tiff.tiff.offsetsize and not struct.unpack(tiff.tiff.offsetformat, link)[0]:
             return
-    raise ValueError(tr("it is cut short or damaged: some of its pages are missing"))
+    raise cut_short()
+
+
+def _shows_frames(page: Any) -> bool:
+    return not (page.is_reduced or page.is_mask)
+
+
+def _frames_promised(tiff: Any) -> int:
+    """Where the description and the pages disagree, tifffile goes by the pages."""
+    first = tiff.pages.first
+    if first.is_imagej and first.samplesperpixel == 1:
+        return int(tiff.imagej_metadata.get("images", 0))
+    return 0
+
+
+def _is_whole(series: Any) -> bool:
+    """tifffile would fill what is missing with zeros."""
+    if series.dataoffset is not None:
+        return bool(series.dataoffset + series.nbytes <= series.parent.filehandle.size)
+    return all(
+        page is not None
+        and len(page.dataoffsets) >= math.prod(page.keyframe.chunked)
+        and max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+        <= page.parent.filehandle.size
+        for page in series
+    )
 
 
 def _axes(series: Any) -> str:
     # tifffile stores a plain array of 3 or 4 frames as one planar colour page.
     plain_array = series.kind == "shaped" and '"axes"' not in series.keyframe.description
-    return "ZYX" if plain_array and series.axes == "SYX" else str(series.axes)
+    if plain_array and series.axes == "SYX":
+        return "ZYX"
+    page = series.keyframe
+    grey = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+    has_alpha = page.samplesperpixel == 2 and any(page.extrasamples)
+    return str(series.axes).replace("S", "C" if grey and not has_alpha else "S")
 
 
 def _frame_count(series: Any) -> int:
@@ -90,7 +141,12 @@ def _frames(series: Any) -> Pixels:
     elif page.photometric == PHOTOMETRIC.SEPARATED:
         raise ValueError(tr("it is in printing colours (CMYK); save it as grey"))
     elif "S" in axes:
-        pixels = to_grey(np.moveaxis(pixels, axes.index("S"), -1))
+        samples = np.moveaxis(pixels, axes.index("S"), -1)
+        # In YCbCr and Lab the first sample is the brightness. JPEG's decoder gives RGB.
+        is_rgb = page.photometric == PHOTOMETRIC.RGB or page.compression in _JPEG
+        pixels = to_grey(samples) if is_rgb else samples[..., 0]
+    elif axes.endswith("C"):
+        pixels = np.moveaxis(pixels, -1, 0)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         white = 2**page.bitspersample - 1 if pixels.dtype.kind == "u" else -1
         pixels = white - pixels
@@ -98,6 +154,14 @@ def _frames(series: Any) -> Pixels:
 
 
 def _pixel_size(tiff: Any, page: Any) -> tuple[float, float] | None:
+    if tiff.is_ome:
+        with suppress(ElementTree.ParseError, KeyError, StopIteration, ValueError):
+            about = next(ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels")).attrib
+            high, wide = (
+                float(about[side]) * _MICROMETRES[about.get(f"{side}Unit", "um")]
+                for side in ("PhysicalSizeY", "PhysicalSizeX")
+            )
+            return (high, wide) if high > 0 and wide > 0 else None
     across, down = (page.tags.valueof(f"{axis}Resolution", (0, 0)) for axis in "XY")
     if 0 in (*across, *down):
         return None

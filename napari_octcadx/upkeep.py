@@ -1,0 +1,65 @@
+"""What happens to the study behind the window's back: other people's work, and damage."""
+
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QObject, QTimer
+
+from napari_octcadx.background import Lane
+from napari_octcadx.session import Session
+from octcadx.errors import UserError
+from octcadx.language import later, tr
+from octcadx.study.database import damage_of
+from octcadx.study.study import STUDY_FILE, Study, restore_study
+
+_LOOK_MS = 2000
+# What the window's lists and labels depend on.
+_NEWS = """SELECT (SELECT coalesce(max(id), 0) FROM history), (SELECT count(*) FROM models),
+    (SELECT max(id) FROM history WHERE id > ? AND kind IN ('import', 'correct', 'activate'))"""
+
+
+class Upkeep(QObject):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session, self._lane = session, Lane(self, session.told.emit)
+        self._action = 0
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._look)
+        self._timer.start(_LOOK_MS)
+
+    def damaged_file(self, message: str) -> Path | None:
+        """The study's file, if this message says that it is damaged. A worker sends only words."""
+        session = self._session
+        folders = (session.last_opened, session.study.folder if session.study else None)
+        files = (folder / STUDY_FILE for folder in folders if folder)
+        return next((file for file in files if damage_of(file) in message), None)
+
+    def restore(self, file: Path) -> None:
+        def reopen(made: datetime) -> None:
+            words = later("The study is back as it was at {time}. Check what you did since then.")
+            self._session.told.emit(tr(words, time=f"{made:%Y-%m-%d %H:%M:%S}"))
+            self._session.open(file)
+
+        self._session.close()
+        self._session.edits.run(partial(restore_study, file), reopen)
+
+    def _look(self) -> None:
+        def news(study: Study) -> tuple[int, int, int | None] | None:
+            with suppress(UserError):  # she is told when she next does something
+                return study.database.rows(_NEWS, self._session.contents.action)[0]  # type: ignore[no-any-return]
+            return None
+
+        def take(found: tuple[int, int, int | None] | None) -> None:
+            if found and study is session.study:
+                action, models, regrouped = found
+                if regrouped or models != len(session.contents.models):
+                    session.refresh()
+                if action != self._action:
+                    self._action = action
+                    session.reload_labels()
+
+        session = self._session
+        if (study := session.study) and not (self._lane.pending or session.edits.pending):
+            self._lane.run(partial(news, study), take)

@@ -1,0 +1,193 @@
+"""A full disk, a read-only folder, a damaged study, too little memory, and what the logs hold."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+import pytest
+
+import octcadx
+from octcadx import Study, UserError
+from octcadx.errors import MENDABLE, describe
+from octcadx.imaging.grid import Window
+from octcadx.jobs.workers import ScoringWorker, TrainingWorker
+from octcadx.study import backups
+from octcadx.study.work import queue_run
+from support import command, damage, no_room, on_linux, write_scan
+
+FIRST, SECOND = (Window(frame, 0, 0, 24, 32) for frame in range(2))
+TINY = {"epochs": 1, "size": 64, "start": "random"}
+
+
+def labelled(folder):
+    study = Study.create(folder / "study")
+    octcadx.import_scans(study, write_scan(folder / "scan.tif"))
+    study.labels.give(1, [FIRST], "CC")
+    return study
+
+
+def answers(study):
+    return [label.answer for label in Study(study.folder).labels.all()]
+
+
+def message_of(work):
+    with pytest.raises(MENDABLE) as fault:
+        work()
+    return describe(fault.value)
+
+
+@on_linux
+def test_with_no_room_nothing_is_half_written_and_all_goes_on_once_there_is(stripes, tmp_path):
+    octcadx.finetune(stripes, **TINY)
+    before, table = answers(stripes), tmp_path / "labels.csv"
+    with no_room(100):
+        assert "full" in message_of(lambda: stripes.labels.give(1, [FIRST], "EP"))
+        assert "labels.csv" in message_of(lambda: octcadx.export_labels(stripes, table))
+    with no_room(1_000_000):
+        assert "disk is full" in message_of(lambda: octcadx.finetune(stripes, name="m", **TINY))
+    assert (answers(stripes), len(stripes.models.all())) == (before, 1)
+    assert [*tmp_path.rglob("*.draft"), *tmp_path.glob("labels*")] == []
+    assert octcadx.resume(stripes, "m").read_weights()
+
+
+@on_linux
+def test_a_read_only_study_opens_and_says_why_it_takes_no_label():
+    with TemporaryDirectory() as folder:  # pytest's own is closed to other users
+        study = labelled(Path(folder))
+        me, paths = os.geteuid(), [Path(folder), *Path(folder).rglob("*")]
+        for path in paths:
+            path.chmod(0o555)
+        os.seteuid(me or 65534)  # root may write anywhere
+        try:
+            assert answers(study) == ["CC"]
+            assert study.scans.read(study.scans.get(1))
+            assert "read-only" in message_of(lambda: study.labels.give(1, [SECOND], "MI"))
+            assert "read-only" in message_of(lambda: Study.create(Path(folder) / "other"))
+        finally:
+            os.seteuid(me)
+        for path in paths:
+            path.chmod(0o755)
+        study.labels.give(1, [SECOND], "MI")
+        assert answers(study) == ["CC", "MI"]
+
+
+@pytest.mark.parametrize("how", ["overwritten", "cut", "emptied", "deleted", "one page"])
+def test_a_damaged_study_goes_back_to_its_last_backup(tmp_path, how):
+    study = labelled(tmp_path)
+    backups.back_up_changed()
+    with pytest.raises(UserError, match="not damaged"):
+        octcadx.restore_study(study.folder)
+    damage(study.database.file, how)
+    with pytest.raises(UserError, match=r"damaged.*Restore"):
+        answers(study)
+    octcadx.restore_study(study.folder)
+    assert answers(study) == ["CC"]
+    assert len([*study.folder.glob("backups/damaged*/study.octcadx")]) == (how != "deleted")
+
+
+def test_a_commands_work_is_in_a_backup_when_it_ends(study, tmp_path):
+    command("import", study.folder, write_scan(tmp_path / "scan.tif"))
+    damage(study.database.file, "overwritten")
+    assert "octcadx restore" in command("labels", study.folder, status=1).stderr
+    command("restore", study.folder)
+    assert len(study.scans.all()) == 1
+
+
+def test_a_few_backups_are_kept_and_unnoticed_damage_pushes_none_out(tmp_path):
+    study = labelled(tmp_path)
+    file, (first,) = study.database.file, backups.backups_of(study.database.file)
+    for day in range(1, 8):
+        shutil.copy(first, first.with_name(f"study 2020-01-0{day} 10.00.00.000000 UTC.sqlite"))
+    for answer in ("MI", "EP", "CY", "HSIL"):
+        study.labels.give(1, [SECOND], answer)
+        backups.back_up_changed()
+    kept = backups.backups_of(file)
+    assert [one.name.split()[1] for one in kept[3:]] == ["2020-01-07", "2020-01-06", "2020-01-05"]
+    os.utime(kept[0], (0, 0))
+    damage(file, "one page")
+    with pytest.raises(UserError, match="damaged"):
+        octcadx.watch(study, tmp_path)  # which touches no damaged page
+    assert backups.backups_of(file) == kept
+    damage(kept[0], "cut")
+    octcadx.restore_study(study.folder)
+    assert answers(study) == ["CC", "CY"]
+
+
+def test_a_run_after_a_restore_inherits_nothing_from_a_forgotten_one(stripes):
+    backups.back_up_changed()
+    forgotten = octcadx.finetune(stripes, **TINY).weights.read_bytes()
+    damage(stripes.database.file, "overwritten")
+    octcadx.restore_study(stripes.folder)
+    stripes.labels.give(1, [stripes.labels.of(1)[0].window], "EP")
+    assert "EP" in octcadx.finetune(stripes, **TINY).card.classes
+    (kept,) = stripes.folder.glob("backups/damaged*/models 1/weights.safetensors")
+    assert kept.read_bytes() == forgotten
+
+
+def test_the_study_keeps_no_write_ahead_log_and_a_second_writer_waits_its_turn(tmp_path):
+    study = labelled(tmp_path)
+    script = (
+        "import sys, octcadx; s = octcadx.Study(sys.argv[1]); print(flush=True); s.labels.undo()"
+    )
+    with closing(sqlite3.connect(study.database.file)) as sql:
+        assert sql.execute("PRAGMA journal_mode").fetchone() == ("delete",)
+        sql.execute("BEGIN IMMEDIATE")
+        other = subprocess.Popen([sys.executable, "-c", script, study.folder], stdout=-1)
+        other.stdout.readline()
+        with pytest.raises(subprocess.TimeoutExpired):
+            other.wait(0.5)
+    other.communicate()
+    assert answers(study) == []
+
+
+def test_a_model_from_a_later_version_is_refused_untouched(trained):
+    card = trained.models.get().folder / "card.json"
+    card.write_text(later := card.read_text("utf-8").replace('"format": ', '"format": 9'), "utf-8")
+    with pytest.raises(UserError, match="later version"):
+        octcadx.score(trained)
+    assert card.read_text("utf-8") == later
+
+
+def test_a_damaged_prediction_is_made_again(trained):
+    path = trained.scans.get(1).path
+    (first,) = octcadx.score(trained, path)
+    trained.database.rows("UPDATE predictions SET arrays = x'00'")
+    assert str(octcadx.score(trained, path)[0].risk) == str(first.risk)
+
+
+@on_linux
+def test_a_worker_that_runs_out_of_memory_says_so_and_the_next_try_works(trained):
+    worker, model, (one, other, *_) = (
+        ScoringWorker(trained),
+        trained.models.get(),
+        trained.scans.all(),
+    )
+    with closing(worker):
+        worker.predict(model, one.path, one.digest)
+        psutil.Process(worker.process.pid).rlimit(psutil.RLIMIT_AS, (1, psutil.RLIM_INFINITY))
+        large = write_scan(trained.folder / "large.tif", shape=(60, 1000, 1200))
+        with pytest.raises(UserError, match="memory"):
+            worker.predict(model, large, "")
+        assert worker.predict(model, other.path, other.digest)
+
+
+def test_logs_hold_no_patients_name(patch_study, tmp_path, caplog):
+    for n, label in enumerate(["MI", "CC"]):
+        write_scan(tmp_path / "cut" / label / f"Zhang-{n}.tif", n, (1, 64, 64))
+    octcadx.import_scans(patch_study, tmp_path / "cut")
+    for scan in patch_study.scans.all():
+        scan.path.write_bytes(scan.path.read_bytes()[:4] + b"\xff" * 99)
+        assert "Zhang" in message_of(lambda scan=scan: octcadx.read_volume(scan.path))
+    worker = TrainingWorker(patch_study, queue_run(patch_study, octcadx.FinetuneConfig(**TINY)))
+    worker.process.wait()
+    run = worker.poll()
+    assert "Zhang" in run.message
+    logs = [caplog.text, *(one.read_text("utf-8") for one in (run.log, run.folder / "worker.log"))]
+    assert "UserError" in logs[-1]
+    assert not any("Zhang" in log for log in logs)

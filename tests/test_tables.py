@@ -1,0 +1,136 @@
+"""Each kind of table, in each form in which people save it, gives what the clean one gives."""
+
+import csv
+import io
+import zipfile
+from datetime import datetime
+
+import pytest
+from openpyxl import Workbook
+
+import octcadx
+from octcadx import UserError
+from support import write_scan, write_table
+
+SCANS = [
+    ["path", "patient", "label", "clock", "site", "date"],
+    ["scans/a.tif", "007", "HSIL", "3", "郑州", "2026-03-04"],
+    ["scans/b.tif", "007", "MI", "12", "郑州", "2026-03-04"],
+]
+LABELS = [
+    ["path", "frame", "patch", "label"],
+    ["scans/a.tif", "0", "0", "HSIL"],
+    ["scans/b.tif", "1", "0", "MI"],
+]
+PATHOLOGY = [["patient", "clock", "diagnosis"], ["007", "3", "HSIL"], ["007", "12", "MI"]]
+CHINESE = {"path": "文件名", "patient": "患者编号", "label": "标签", "clock": "钟点"}
+
+
+def as_text(encoding="utf-8", suffix=".csv", swaps=None, **dialect):
+    def save(rows, folder):
+        text = io.StringIO()
+        csv.writer(text, **dialect).writerows([(swaps or {}).get(c, c) for c in r] for r in rows)
+        (folder / f"table{suffix}").write_bytes(text.getvalue().encode(encoding))
+        return folder / f"table{suffix}"
+
+    return save
+
+
+def as_workbook(rows, folder, change=lambda sheet: None):
+    """Typed as in Excel: on a second sheet, under a title, with numbers and dates as such."""
+    book = Workbook()
+    book.active["A1"] = "Notes"
+    sheet = book.create_sheet("数据")
+    sheet["B1"] = "Our scans"
+    sheet.merge_cells("B1:E2")
+    for line, cells in enumerate(rows, 4):
+        for column, words in enumerate(cells, 2):
+            value = datetime.fromisoformat(words) if "2026" in words else words
+            cell = sheet.cell(line, column, int(words) if words.isdecimal() else value)
+            if words == "007":
+                cell.number_format = "000"
+    change(sheet)
+    book.save(folder / "table.xlsx")
+    return folder / "table.xlsx"
+
+
+def with_merged_patients(rows, folder):
+    def merge(sheet):
+        for cell in sheet[4]:
+            if cell.value == "patient":
+                sheet.merge_cells(f"{cell.column_letter}5:{cell.column_letter}6")
+
+    return as_workbook(rows, folder, merge)
+
+
+@pytest.fixture(autouse=True)
+def two_scans(tmp_path):
+    for seed, name in enumerate("ab"):
+        write_scan(tmp_path / "scans" / f"{name}.tif", seed)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        as_text(),
+        as_text("utf-8-sig", delimiter=";", quoting=csv.QUOTE_ALL),
+        as_text("utf-16", ".txt", delimiter="\t"),
+        as_text(lineterminator="\r"),
+        as_text(swaps={"HSIL": "CIN2", "3": "03", "scans/a.tif": "Scans\\A.TIF"}),
+        as_text(swaps={"HSIL": "cin III", "3": "C03", "patient": "Patient ID", "path": "File"}),
+        as_text(swaps=CHINESE | {"HSIL": "CIN\u2162", "MI": "慢性宫颈炎", "3": "3点"}),
+        as_workbook,
+        with_merged_patients,
+    ],
+)
+def test_every_form_gives_the_clean_result(study, tmp_path, save):
+    assert octcadx.import_table(study, save(SCANS, tmp_path)).failures == []
+    assert [(s.patient, s.pathology, s.clock, s.site, s.day) for s in study.scans.all()] == [
+        ("007", "HSIL", 3, "郑州", "2026-03-04"),
+        ("007", "MI", 12, "郑州", "2026-03-04"),
+    ]
+    octcadx.import_patch_labels(study, save(LABELS, tmp_path))
+    labels = [(x.scan, x.window.frame, x.answer) for x in study.labels.all()]
+    assert labels == [(1, 0, "HSIL"), (2, 1, "MI")]
+    assert octcadx.import_pathology(study, save(PATHOLOGY, tmp_path)).biopsies == 2
+    biopsies = octcadx.read_exam(study, 1).biopsies
+    assert {(one.clock, one.diagnosis) for one in biopsies} == {(3, "HSIL"), (12, "MI")}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda sheet: sheet.cell(6, 3, 410105199001011234), "line 6.*rounded"),
+        (lambda sheet: sheet.cell(6, 3, "#REF!"), "line 6.*error"),
+        (lambda sheet: sheet.cell(6, 4, "=D5"), "formula in D6"),
+        (lambda sheet: sheet.cell(6, 4, "no CIN2"), "line 6.*not one of"),
+        (lambda sheet: sheet.parent.copy_worksheet(sheet), "several sheets"),
+    ],
+)
+def test_a_workbook_that_is_in_doubt_is_refused_whole(study, tmp_path, change, cause):
+    with pytest.raises(UserError, match=cause):
+        octcadx.import_table(study, as_workbook(SCANS, tmp_path, change))
+    assert study.scans.all() == []
+
+
+def test_a_file_that_is_no_readable_table_is_named_with_what_to_do(study, tmp_path):
+    (tmp_path / "old.xls").touch()
+    (tmp_path / "cut.xlsx").write_bytes(as_workbook(SCANS, tmp_path).read_bytes()[:-99])
+    zipfile.ZipFile(tmp_path / "other.xlsx", "w").close()
+    for table, cause in (
+        (as_text("gbk")(SCANS, tmp_path), "line 2: not UTF-8.*Save it"),
+        (tmp_path / "old.xls", "save it as"),
+        (tmp_path / "cut.xlsx", "damaged"),
+        (tmp_path / "other.xlsx", "not an Excel"),
+    ):
+        with pytest.raises(UserError, match=f"{table.name}.*{cause}"):
+            octcadx.import_table(study, table)
+
+
+def test_rows_that_match_nothing_are_listed_by_line(study, tmp_path):
+    table = write_table(tmp_path, "path,patient", "scans/a.tif,1", "", "scans/c.tif,2")
+    (failure,) = octcadx.import_table(study, table).failures
+    assert "line 4" in failure and "c.tif" in failure
+    table = write_table(tmp_path, "path,frame,patch,label", "scans/b.tif,0,0,MI")
+    (failure,) = octcadx.import_patch_labels(study, table).failures
+    assert "line 2" in failure and "not in the study" in failure

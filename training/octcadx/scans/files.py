@@ -1,0 +1,67 @@
+"""A file to a volume, by way of the reader for its format."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from octcadx.errors import UserError, describe
+from octcadx.language import tr
+from octcadx.logs import hushed
+from octcadx.scans.volume import Volume
+
+FORMATS = {
+    "tiff": (".tif", ".tiff", ".btf"),
+    "dicom": (".dcm", ".dicom", ".ima"),
+    "picture": (".png", ".jpg", ".jpeg", ".bmp"),
+    "array": (".npy",),
+}
+"""Each module of `formats`, which is imported when it is first needed, and its suffixes."""
+SUFFIXES = {suffix: name for name, suffixes in FORMATS.items() for suffix in suffixes}
+_DICOM_PREAMBLE = 128
+
+
+def format_of(file: Path) -> str | None:
+    """By its suffix. DICOM files often have none, or a number, but then they have a mark."""
+    if name := SUFFIXES.get(file.suffix.lower()):
+        return name
+    with suppress(OSError), file.open("rb") as stream:
+        return "dicom" if stream.read(_DICOM_PREAMBLE + 4)[_DICOM_PREAMBLE:] == b"DICM" else None
+    return None
+
+
+def read_file(path: Path) -> Volume:
+    if not path.is_file():
+        raise UserError(tr("{path}: there is no such file or folder.", path=path))
+    # An old DICOM file has neither a suffix nor the mark.
+    name = format_of(path) or (None if path.suffix[1:].isalpha() else "dicom")
+    if name is None:
+        raise UserError(tr("{path}: not a TIFF, DICOM, PNG, JPEG, BMP or .npy file.", path=path))
+    with reading(path):
+        if path.stat().st_size == 0:
+            raise ValueError(tr("the file is empty"))
+        volume: Volume = import_module(f"octcadx.scans.formats.{name}").read(path)
+        frames, kind = volume.frames, volume.frames.dtype
+        if kind.kind not in "buif":
+            raise ValueError(tr("its pixels are {dtype} values, not grey levels", dtype=kind))
+        if kind.kind == "f" and not np.isfinite(frames).all():
+            raise ValueError(tr("some of its pixels are NaN or infinite"))
+        usable = {"?": "u1", "e": "f4", "g": "f8"}.get(kind.char, kind.newbyteorder("=").str)
+        return replace(volume, frames=np.ascontiguousarray(frames, usable))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Any fault becomes a message with the path, since each decoder has its own family of them."""
+    try:
+        with hushed():
+            yield
+    except UserError:
+        raise
+    except Exception as error:
+        cause = describe(error) if isinstance(error, MemoryError) else str(error)
+        cause = " ".join((getattr(error, "strerror", None) or cause).split()).rstrip(".")
+        raise UserError(tr("{path}: cannot be read: {cause}.", path=path, cause=cause)) from error

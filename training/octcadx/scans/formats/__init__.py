@@ -1,0 +1,1 @@
+"""A module to a file format. Its `read` gives a `Volume`, or raises an error with the cause."""

@@ -1,0 +1,34 @@
+"""NumPy's .npy files, which say nothing of what their axes mean."""
+
+from pathlib import Path
+
+import numpy as np
+
+from octcadx.language import tr
+from octcadx.scans.volume import Volume, check_size, cut_short, to_grey
+
+_SAMPLES = (1, 3, 4)
+_NARROWEST_FRAME = 33
+
+
+def read(path: Path) -> Volume:
+    # Mapped, so that the header is checked against the file's size before memory is taken.
+    try:
+        pixels = np.lib.format.open_memmap(path, "r")
+    except ValueError as error:
+        if "mmap" in str(error):
+            raise cut_short() from error
+        raise
+    shape, coloured = pixels.shape, pixels.ndim > 2 and pixels.shape[-1] in _SAMPLES
+    sides = shape[:-1] if coloured else shape
+    stacked = [count for count in sides[:-2] if count != 1]
+    if len(sides) < 2 or len(stacked) > 1:
+        words = tr("its shape is {shape}; save one stack of grey frames", shape=shape)
+        raise ValueError(words)
+    frames, (rows, columns) = max(stacked, default=1), sides[-2:]
+    check_size(frames, rows, columns, pixels.itemsize * (shape[-1] if coloured else 1))
+    if columns < min(frames, rows, _NARROWEST_FRAME):
+        words = tr("its shape is {shape}, but frames come first, then rows", shape=shape)
+        raise ValueError(words)
+    grey = to_grey(pixels) if coloured else pixels
+    return Volume(np.array(grey).reshape(frames, rows, columns))

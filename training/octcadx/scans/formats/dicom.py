@@ -1,0 +1,177 @@
+"""DICOM files, and series of slices."""
+
+import re
+import warnings
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pydicom
+from more_itertools import map_reduce, unique_everseen
+from pydicom import Dataset, pixels, uid
+from pydicom.errors import InvalidDicomError
+from pydicom.filereader import read_dataset, read_preamble
+
+from octcadx.language import tr
+from octcadx.logs import hush
+from octcadx.scans.formats import dicom_jpeg
+from octcadx.scans.volume import Pixels, Volume, check_size, cut_short, to_grey
+
+MAX_INFLATED_BYTES = 250_000_000
+_PLUGIN = "octcadx"
+_LEFT_ON_DISK = 4096
+"""Bytes of a value, past which it is read only when it is used."""
+_SYNTAXES = {  # by whether a file with no header of its own is implicit, and little-endian
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+# What anonymisers leave. As an id, it would make many women one.
+_NOBODY = re.compile(r"anon\D*|unknown|none|null|n/?a|removed|patient.?id|[\W0x_]*", re.IGNORECASE)
+
+hush("pydicom")
+warnings.filterwarnings("ignore", module="pydicom")  # they quote values, such as a name
+for _syntax in map(uid.UID, dicom_jpeg.DECODER_DEPENDENCIES):
+    pixels.get_decoder(_syntax).add_plugin(_PLUGIN, (dicom_jpeg.__name__, "decode"))
+
+
+class Slice(NamedTuple):
+    """What one file says of its place in a series."""
+
+    path: Path
+    series: tuple[object, ...]
+    instance: str
+    number: int | None
+    height: float | None
+    """Along the normal to its plane."""
+    time_point: object
+
+
+def read(path: Path) -> Volume:
+    header = _header(path)
+    if "PixelData" not in header and "FloatPixelData" not in header:
+        raise cut_short() if _is_image(header) else ValueError(tr("it holds no pixels"))
+    count, syntax = _frame_count(header), header.file_meta.TransferSyntaxUID
+    depth = header.SamplesPerPixel * header.BitsAllocated
+    check_size(count, header.Rows, header.Columns, -(-depth // 8))
+    if (times := int(header.get("NumberOfTemporalPositions") or 1)) > 1 and count > 1:
+        raise ValueError(tr("it has {count} time points; save one of them", count=times))
+    needed = count * header.Rows * header.Columns * depth // 8
+    if not syntax.is_compressed and not syntax.is_deflated and needed > path.stat().st_size:
+        raise cut_short()
+    plugin = _PLUGIN * dicom_jpeg.is_available(syntax)
+    stored = pixels.pixel_array(header, decoding_plugin=plugin)
+    frames = _brightness(stored, header).reshape(-1, header.Rows, header.Columns)
+    if len(frames) < count:
+        raise cut_short()
+    named = str(header.get("PatientID") or "").strip()
+    patient = None if _NOBODY.fullmatch(named) else named
+    return Volume(frames, _pixel_size(header), patient=patient, day=_day(header))
+
+
+def slice_of(path: Path) -> Slice | None:
+    """None for a report or an index. A file that is a scan by itself has a series to itself."""
+    header = _header(path)
+    if not _is_image(header):
+        return None
+    if "Rows" not in header:
+        raise cut_short()
+    alone = _frame_count(header) > 1 or "LOCALIZER" in (header.get("ImageType") or ())
+    height = None
+    if (axes := header.get("ImageOrientationPatient")) and header.get("ImagePositionPatient"):
+        height = float(np.cross(axes[:3], axes[3:]) @ np.array(header.ImagePositionPatient, float))
+    return Slice(
+        path,
+        (path,) if alone else (header.get("PatientID"), header.get("SeriesInstanceUID")),
+        header.get("SOPInstanceUID") or "",
+        header.get("InstanceNumber"),
+        height,
+        header.get("TemporalPositionIdentifier"),
+    )
+
+
+def series_of(slices: Sequence[Slice]) -> list[list[Slice]]:
+    """Each in the order of its numbers, or else of its positions, or else as given."""
+    found = []
+    for series in map_reduce(slices, lambda one: one.series).values():
+        # A copy of a file is no further slice. Careless writers give all slices one id.
+        series = list(unique_everseen(series, lambda s: s.path if s.number is None else s[1:]))
+        for keys in ([one.number for one in series], [one.height for one in series]):
+            if None not in keys and len(set(keys)) == len(series):
+                series = [series[place] for place in np.argsort(np.array(keys, float))]
+                break
+        found.append(series)
+    return found
+
+
+def _header(path: Path) -> Dataset:
+    _refuse_huge_deflated(path)
+    header = pydicom.dcmread(path, defer_size=_LEFT_ON_DISK, force=True)
+    if "SOPClassUID" not in header and "Rows" not in header and not header.preamble:
+        raise ValueError(tr("it is not a DICOM file"))
+    if "TransferSyntaxUID" not in header.file_meta:
+        header.file_meta.TransferSyntaxUID = _SYNTAXES[header.original_encoding]  # type: ignore[index]
+    return header
+
+
+def _refuse_huge_deflated(path: Path) -> None:
+    """pydicom inflates such a file whole, before its header can be looked at."""
+    with path.open("rb") as file, suppress(InvalidDicomError):
+        read_preamble(file, force=True)
+        meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+        if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+            inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+            for packed in iter(partial(file.read, 16_384), b""):
+                if (size := size + len(inflater.decompress(packed))) > MAX_INFLATED_BYTES:
+                    limit = MAX_INFLATED_BYTES
+                    raise ValueError(
+                        tr("it unpacks past the limit of {limit:,} bytes", limit=limit)
+                    )
+
+
+def _is_image(header: Dataset) -> bool:
+    kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+    return "Rows" in header or not kind or "Image Storage" in uid.UID(kind).name
+
+
+def _frame_count(header: Dataset) -> int:
+    return int(header.get("NumberOfFrames") or 1)
+
+
+def _brightness(stored: Pixels, header: Dataset) -> Pixels:
+    if header.PhotometricInterpretation == "PALETTE COLOR":
+        return to_grey(pixels.apply_color_lut(stored, header))
+    if header.SamplesPerPixel > 1:
+        return to_grey(stored)
+    # A window and a rescale only stretch the grey levels, unless they turn them round.
+    falling = float(_attribute(header, "RescaleSlope", "PixelValueTransformationSequence") or 1) < 0
+    if falling == (header.PhotometricInterpretation == "MONOCHROME1"):
+        return stored
+    return (2**header.BitsStored - 1 if stored.dtype.kind == "u" else -1) - stored
+
+
+def _attribute(header: Dataset, name: str, group: str) -> Any:
+    """From the top, or from a functional group: all frames', or else the first frame's."""
+    lists = ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
+    firsts = [groups[0] for keyword in lists if (groups := header.get(keyword))]
+    places = [header, *(item for first in firsts for item in first.get(group) or ())]
+    return next((value for place in places if (value := place.get(name))), None)
+
+
+def _pixel_size(header: Dataset) -> tuple[float, float] | None:
+    spacing = _attribute(header, "PixelSpacing", "PixelMeasuresSequence")
+    with suppress(TypeError, ValueError):
+        down, across = (1000 * float(side) for side in spacing or header.get("ImagerPixelSpacing"))
+        return (down, across) if down > 0 and across > 0 else None
+    return None
+
+
+def _day(header: Dataset) -> date | None:
+    with suppress(ValueError):
+        return date.fromisoformat(str(header.get("StudyDate")))
+    return None

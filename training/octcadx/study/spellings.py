@@ -1,0 +1,27 @@
+"""What pathologists and gynecologists write for a class."""
+
+import re
+from collections.abc import Iterable
+
+from octcadx.text import plain
+
+# Whole cells only: "no HSIL" must not be read as HSIL. Spaces, dots and dashes are dropped first.
+_SPELLINGS = {
+    "CC": r"(cervical|invasive)?(squamouscell|adeno)?(cancer|carcinoma)|scc|(宫颈)?(浸润|鳞|腺)?癌",
+    "HSIL": r"hsil|(hsil\(?)?cin(2|3|ii|iii|2/?3|ii/iii)[+级]?\)?|cis|高级别(鳞状上皮内)?病变",
+    "LSIL": r"lsil|(lsil\(?)?cin(1|i)级?\)?|低级别(鳞状上皮内)?病变",
+    "MI": r"(mild|chronic)?(inflammation|cervicitis)|(慢性)?(宫颈炎|炎症)",
+    "EP": r"ectropion|ectopy|(宫颈)?(外翻|柱状上皮异位)",
+    "CY": r"(nabothian)?cyst|(宫颈|纳氏)?囊肿",
+    "benign": r"benign|normal|negative|良性|正常|阴性",
+}
+
+
+def meant_by(text: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that is written here, by its own name or else by a usual one."""
+    known, typed = {plain(name): name for name in names}, plain(text)
+    if typed in known:
+        return known[typed]
+    bare = re.sub(r"[ ._\-–]", "", typed)
+    usual = (plain(name) for name, form in _SPELLINGS.items() if re.fullmatch(form, bare))
+    return next((known[name] for name in usual if name in known), None)
