@@ -88,7 +88,12 @@ def test_a_folder_of_slices_is_one_volume_in_its_own_order_past_stray_files(stud
 
 @pytest.mark.parametrize(
     ("keyword", "cause"),
-    [("SeriesInstanceUID", "2 DICOM series"), ("TemporalPositionIdentifier", "2 time points")],
+    [
+        ("SeriesInstanceUID", "2 DICOM series"),
+        ("PatientName", "2 DICOM series"),
+        ("TemporalPositionIdentifier", "2 time points"),
+        ("InstanceNumber", "one place"),
+    ],
 )
 def test_a_folder_that_mixes_volumes_is_refused(study, tmp_path, keyword, cause):
     for n in range(4):
@@ -100,7 +105,7 @@ def test_a_folder_that_mixes_volumes_is_refused(study, tmp_path, keyword, cause)
 def test_numbered_files_of_several_women_are_scans_with_their_headers_patient_and_day(
     study, tmp_path
 ):
-    for n, patient in enumerate(["007", "008", "ANONYMOUS"]):
+    for n, patient in enumerate(["007", "008", "De-identified"]):
         write_dicom(tmp_path / "all" / f"IM{n}", FRAMES[n], PatientID=patient, StudyDate="20240229")
     import_scans(study, tmp_path / "all")
     day = date(2024, 2, 29).isoformat()
@@ -117,3 +122,24 @@ def test_a_scan_whose_header_names_a_test_patient_is_not_trained_on(study, tmp_p
     import_table(study, write_table(tmp_path, "path,patient,split", "0.dcm,pseudonym,test"))
     import_scans(study, [*paths, other])
     assert [scan.path for scan in training_scans(study, study.scans.all())] == [other]
+
+
+def test_slices_from_one_template_are_all_read_and_an_empty_one_is_missed(tmp_path):
+    for n, frame in enumerate(FRAMES):
+        write_dicom(tmp_path / f"IM{n}", frame, InstanceNumber=1, SOPInstanceUID="1.2")
+    assert np.array_equal(read_volume(tmp_path).frames, FRAMES)
+    (tmp_path / "IM2").write_bytes(b"")
+    with pytest.raises(UserError, match="IM2: cannot be read"):
+        read_volume(tmp_path)
+
+
+def test_enhanced_frames_go_by_their_place_in_the_stack(tmp_path):
+    def write(places, times):
+        pairs = zip(places, times, strict=True)
+        contents = (item(InStackPositionNumber=p, TemporalPositionIndex=t) for p, t in pairs)
+        groups = [item(FrameContentSequence=[one]) for one in contents]
+        return write_dicom(tmp_path / "scan.dcm", PerFrameFunctionalGroupsSequence=groups)
+
+    assert np.array_equal(read_volume(write([5, 4, 3, 2, 1], [1] * 5)).frames, FRAMES[::-1])
+    with pytest.raises(UserError, match="2 time points"):
+        read_volume(write([1, 2, 3, 1, 2], [1, 1, 1, 2, 2]))

@@ -191,3 +191,14 @@ def test_logs_hold_no_patients_name(patch_study, tmp_path, caplog):
     logs = [caplog.text, *(one.read_text("utf-8") for one in (run.log, run.folder / "worker.log"))]
     assert "UserError" in logs[-1]
     assert not any("Zhang" in log for log in logs)
+
+
+@pytest.mark.parametrize("place", [b"Zhang", b'"high_risk"'])
+def test_damage_to_an_index_or_the_settings_is_restored_too(study, tmp_path, place):
+    octcadx.import_scans(study, write_scan(tmp_path / "scan.tif"))
+    study.scans.correct(1, "Zhang", 3)
+    backups.back_up_changed()
+    whole = study.database.file.read_bytes()
+    study.database.file.write_bytes(whole.replace(place.lower(), place.upper(), 1))
+    octcadx.restore_study(study.folder)
+    assert Study(study.folder).scans.get(1).patient == "Zhang"

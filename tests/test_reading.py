@@ -203,3 +203,42 @@ def test_public_files_read_as_two_other_readers_read_them(shared):
 )
 def test_a_name_gives_the_patient_and_clock(name, patient, clock):
     assert identify(Path(name)) == (patient, clock)
+
+
+@pytest.mark.parametrize("odd", [{1}, {2, 5}, {3}])
+def test_pages_that_are_stored_in_several_ways_keep_their_pixels_and_order(tmp_path, odd):
+    frames = noise(0, (8, 20, 30))
+    with tifffile.TiffWriter(tmp_path / "scan.tif") as tiff:
+        for n, frame in enumerate(frames):
+            page = np.dstack([frame] * 3) if odd == {3} == {n} else frame
+            tiff.write(page, metadata=None, compression="zlib" if n in odd else None)
+    assert np.array_equal(read_volume(tmp_path / "scan.tif").frames, frames)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_no_frame_is_lost_to_a_description(tmp_path):
+    frames, path = noise(0, (8, 20, 30)), tmp_path / "scan.tif"
+    tifffile.imwrite(path, frames[None, :3])
+    assert np.array_equal(read_volume(path).frames, frames[:3])
+    tifffile.imwrite(path, frames[:5], imagej=True)
+    tifffile.imwrite(path, frames[5:], append="force", metadata=None, photometric="minisblack")
+    assert np.array_equal(read_volume(path).frames, frames)
+
+
+@pytest.mark.parametrize(
+    ("others", "frames"),
+    [
+        (["P1_preview.png", "P1_f1 - Copy.png"], 3),
+        (["P1_f0_mask.png", "P1_f1_mask.png"], None),
+        (["P1_f0.bmp"], None),
+        (["P2_f0.png", "P2_f1.png"], None),
+    ],
+)
+def test_a_folder_is_never_read_as_a_mixture(tmp_path, others, frames):
+    for n, name in enumerate(["P1_f0.png", "P1_f1.png", "P1_f2.png", *others]):
+        Image.fromarray(noise(n, (20, 30))).save(tmp_path / name)
+    if frames:
+        assert len(read_volume(tmp_path).frames) == frames
+    else:
+        with pytest.raises(UserError, match="not one row"):
+            read_volume(tmp_path)

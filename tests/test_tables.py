@@ -10,6 +10,7 @@ from openpyxl import Workbook
 
 import octcadx
 from octcadx import UserError
+from octcadx.study.spellings import meant_by
 from support import write_scan, write_table
 
 SCANS = [
@@ -134,3 +135,51 @@ def test_rows_that_match_nothing_are_listed_by_line(study, tmp_path):
     table = write_table(tmp_path, "path,frame,patch,label", "scans/b.tif,0,0,MI")
     (failure,) = octcadx.import_patch_labels(study, table).failures
     assert "line 2" in failure and "not in the study" in failure
+
+
+@pytest.mark.parametrize(
+    ("form", "shown"),
+    [("000_ ", "007"), ("000;@", "007"), ("00\\-000", "00-007"), ('"P"00', "P07"), ("0.00", "7")],
+)
+def test_a_number_is_read_as_excel_shows_it(study, tmp_path, form, shown):
+    table = as_workbook(SCANS, tmp_path, lambda sheet: setattr(sheet["C5"], "number_format", form))
+    octcadx.import_table(study, table)
+    assert study.scans.get(1).patient == shown
+
+
+@pytest.mark.parametrize("typed", ["1007.0", '="1007"', "'1007"])
+def test_a_side_holds_however_her_id_is_written_and_though_its_file_is_lost(study, tmp_path, typed):
+    rows = ["lost.tif,1007,test", f"scans/a.tif,{typed},"]
+    octcadx.import_table(study, write_table(tmp_path, "path,patient,split", *rows))
+    assert [(scan.patient, scan.split) for scan in study.scans.all()] == [("1007", "test")]
+
+
+@pytest.mark.parametrize(
+    ("meant", "forms"),
+    [
+        (
+            "HSIL",
+            ["CIN II-III", "CIN\u2161-\u2162级", "CIN1-2", "HSIL/CIN2", "CIN3 (HSIL)", "CIN-II"],
+        ),
+        ("LSIL", ["CIN-1", "CIN I", "LSIL (CIN1)"]),
+        ("CC", ["鳞状细胞癌"]),
+        (None, ["no CIN2", "2/3", "CIN", "CIN2?"]),
+    ],
+)
+def test_a_diagnosis_has_its_usual_names(meant, forms):
+    assert [meant_by(form, ["HSIL", "LSIL", "CC"]) for form in forms] == [meant] * len(forms)
+
+
+def test_pathology_is_not_taken_from_a_clinical_diagnosis_beside_it(study, tmp_path):
+    octcadx.import_table(study, as_text()(SCANS, tmp_path))
+    table = write_table(tmp_path, "patient,clock,Diagnosis,Pathology", "007,5,MI,CC")
+    assert "diagnosis" in octcadx.import_pathology(study, table).notes[0]
+    assert (5, "CC") in {(x.clock, x.diagnosis) for x in octcadx.read_exam(study, 1).biopsies}
+
+
+@pytest.mark.parametrize("day", ["250103", "25/01/03"])
+def test_a_date_whose_year_may_come_first_or_last_is_refused(study, tmp_path, day):
+    with pytest.raises(UserError, match="not one clear date"):
+        octcadx.import_table(
+            study, write_table(tmp_path, "path,patient,date", f"scans/a.tif,1,{day}")
+        )

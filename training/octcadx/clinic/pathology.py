@@ -14,11 +14,12 @@ from octcadx.study import cells
 from octcadx.study.settings import Settings
 from octcadx.study.spellings import meant_by
 from octcadx.study.study import Study
-from octcadx.study.tables import Row, read_table, refusing
+from octcadx.study.tables import Row, read_table, refusing, unread_columns
 from octcadx.text import plain
 
 _LOW_RISK_IN_ANY_STUDY = ("LSIL", "benign")
-_DIAGNOSIS_COLUMNS, _DATE_COLUMNS = ("diagnosis", "pathology", "label"), ("date", "day")
+_DIAGNOSIS_COLUMNS = ("pathology", "diagnosis", "label")
+_DATE_COLUMNS = ("date", "day", "biopsy date", "biopsy_date", "report date", "活检日期", "报告日期")
 
 
 @dataclass
@@ -57,6 +58,7 @@ def import_pathology(study: Study, table: str | os.PathLike[str]) -> ImportedPat
     named, dated = (_column(rows, names) for names in (_DIAGNOSIS_COLUMNS, _DATE_COLUMNS))
     if not named:
         raise UserError(tr("{table}: it has no column named diagnosis.", table=table))
+    result.notes += unread_columns(rows, {"patient", "clock", named, dated})
     samples: dict[tuple[int, int | None], list[tuple[str, Row]]] = {}
     for row in rows:
         with refusing(row.origin):

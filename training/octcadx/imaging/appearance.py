@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octcadx.imaging.grid import Grid
+from octcadx.imaging.threads import in_parallel
 from octcadx.scans.volume import Pixels
 
 Looks = NDArray[np.float32]
@@ -45,11 +46,14 @@ class Appearance:
 
 def looks_of(frames: Pixels, grid: Grid) -> Looks:
     """(frames, FIGURES), over each frame's readable windows; NaN where it has none."""
-    looks = np.full((len(frames), FIGURES), np.nan, np.float32)
-    for frame, top, readable, look in zip(frames, grid.tops, grid.readable, looks, strict=True):
-        if lefts := np.compress(readable, grid.lefts).tolist():
-            look[:] = _look(frame[top : top + grid.height, lefts[0] : lefts[-1] + grid.width])
-    return looks
+
+    def look(frame: int) -> NDArray[np.float64]:
+        top, lefts = grid.tops[frame], np.compress(grid.readable[frame], grid.lefts).tolist()
+        if not lefts:
+            return np.full(FIGURES, np.nan)
+        return _look(frames[frame, top : top + grid.height, lefts[0] : lefts[-1] + grid.width])
+
+    return np.array(in_parallel(look, range(len(frames))), np.float32)
 
 
 def _look(strip: Pixels) -> NDArray[np.float64]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octcadx.imaging.quality import Flaw, flaws_of_bins
+from octcadx.imaging.threads import in_parallel
 from octcadx.imaging.tissue import Profile
 from octcadx.scans.volume import Pixels
 
@@ -77,17 +78,18 @@ def strip_grid(frames: Pixels, window: int, stride: int) -> Grid:
     _, rows, columns = frames.shape
     height, width = min(window, rows), min(window, columns)
     lefts = window_lefts(columns, window, stride)
-    tops, flaws = [], []
-    for frame in frames:
+
+    def strip_of(frame: Pixels) -> tuple[int, list[Flaw]]:
         profile = Profile(frame)
         top = min(max(profile.first_bright_row() - round(_HEADROOM * window), 0), rows - height)
         bins = flaws_of_bins(profile, top, height)
         inside = np.abs(profile.bin_centres - np.add(lefts, width / 2)[:, None]) <= width / 2
-        tops.append(top)
         tissue = (inside & (bins == Flaw.NONE)).sum(axis=1) >= _READABLE_WIDTH * inside.sum(axis=1)
         pairs = zip(tissue, inside, strict=True)
-        flaws.append([Flaw.NONE if enough else _commonest(bins[its]) for enough, its in pairs])
-    return Grid(tuple(tops), lefts, height, width, np.array(flaws))
+        return top, [Flaw.NONE if enough else _commonest(bins[its]) for enough, its in pairs]
+
+    tops, flaws = zip(*in_parallel(strip_of, frames), strict=True)
+    return Grid(tops, lefts, height, width, np.array(flaws))
 
 
 def single_patch_grid(image: Pixels) -> Grid:

@@ -1,18 +1,21 @@
 """Rotation-invariant local binary patterns, exact up to 32 points."""
 
 import math
-import os
-from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from octcadx.imaging.threads import CORES, in_parallel
+
 # A difference below this share of the image's largest value is rounding error: a tie.
 _TIE = 2.0**-44
 _PIXELS_WORTH_A_THREAD = 50_000
-_CORES = os.cpu_count() or 1
-_POOL = ThreadPoolExecutor(_CORES, "lbp")
+# Of the centre's level: more than single precision can be out by, on 8-bit pixels near a tie.
+_DOUBT = 2.0**-20
+_FEW = 16
+"""Doubtful pixels in a row, past which it is quicker to compare the whole row again."""
 
 
 def lbp(image: ArrayLike, points: int = 32, radius: float = 4) -> NDArray[np.uint32]:
@@ -31,17 +34,13 @@ def lbp(image: ArrayLike, points: int = 32, radius: float = 4) -> NDArray[np.uin
         raise ValueError("lbp cannot compare NaN or infinite pixels")
     corners, weights = _circle(points, radius)
     codes = np.empty(pixels.shape, np.uint32)
-    bands = max(1, min(_CORES, pixels.size // _PIXELS_WORTH_A_THREAD))
+    bands = max(1, min(CORES, pixels.size // _PIXELS_WORTH_A_THREAD))
     edges = [len(pixels) * band // bands for band in range(bands + 1)]
 
-    # Plain threads, since numba's own pool is not safe beside torch or from several callers.
     def code_band(band: int) -> None:
         _code_rows(pixels, corners, weights, largest * _TIE, edges[band], edges[band + 1], codes)
 
-    others = [_POOL.submit(code_band, band) for band in range(1, bands)]
-    code_band(0)
-    for other in others:
-        other.result()
+    in_parallel(code_band, range(bands))
     return codes
 
 
@@ -56,9 +55,9 @@ def _circle(points: int, radius: float) -> tuple[NDArray[np.int64], NDArray[np.f
     return corners.astype(np.int64), np.stack(weights, axis=1)
 
 
-@numba.njit(nogil=True, cache=True, fastmath={"contract"})
+@numba.njit(nogil=True, cache=True)
 def _code_rows(
-    pixels: NDArray[np.float64],
+    pixels: NDArray[Any],
     corners: NDArray[np.int64],
     weights: NDArray[np.float64],
     tie: float,
@@ -66,46 +65,98 @@ def _code_rows(
     stop: int,
     codes: NDArray[np.uint32],
 ) -> None:
+    """8-bit pixels are compared in single precision, and again in double where that is in doubt."""
     rows, columns = pixels.shape
-    points = len(corners)
     reach = np.abs(corners).max() + 1
     # Only the rows that the circle touches are kept, edge-padded, in a ring that stays in cache.
     depth = 2 * reach + 1
-    ring = np.empty((depth, columns + 2 * reach))
-    words = np.empty(columns, np.uint32)
-    highest = np.uint32(1 << (points - 1))
+    exact = np.empty((depth, columns + 2 * reach))
+    rough, rough_weights = np.empty(exact.shape, np.float32), weights.astype(np.float32)
+    words, doubts = np.empty(columns, np.uint32), np.empty(columns, np.uint32)
+    quick = pixels.itemsize == 1
 
     for newest in range(start - reach, stop + reach):
-        source, padded = pixels[min(max(newest, 0), rows - 1)], ring[newest % depth]
-        inner = padded[reach:]
-        for x in range(columns):
-            inner[x] = source[x]
-        padded[:reach] = source[0]
-        padded[reach + columns :] = source[-1]
-        y = newest - reach
+        source = pixels[min(max(newest, 0), rows - 1)]
+        _pad(source, reach, exact[newest % depth])
+        _pad(source, reach, rough[newest % depth])
+        y, count = newest - reach, _FEW + 1
         if y < start:
             continue
+        if quick or (pixels.itemsize == 1 and y % _FEW == 0):
+            _compare(rough, y, corners, rough_weights, np.float32(0), 0, words, doubts)
+            count = int(np.count_nonzero(doubts))
+        quick = count <= _FEW  # a flat region is all ties, and so is likely its next row
+        if not quick:
+            _compare(exact, y, corners, weights, tie, 0, words, None)
+        elif count:
+            for x in np.flatnonzero(doubts):
+                _compare(exact, y, corners, weights, tie, int(x), words[x : x + 1], None)
+        _smallest_turns(words, len(corners), codes[y])
 
-        centre = ring[y % depth, reach:]
-        words[:] = 0
-        for p in range(points):
-            upper = ring[(y + corners[p, 0]) % depth, reach + corners[p, 1] :]
-            lower = ring[(y + corners[p, 0] + 1) % depth, reach + corners[p, 1] :]
-            a, b, c, d = weights[p]
-            bit = np.uint32(1 << p)
-            for x in range(columns):
-                # The weights sum to 1, so this is the interpolated difference from the centre.
-                difference = (
-                    a * upper[x] - centre[x] + b * upper[x + 1] + c * lower[x] + d * lower[x + 1]
+
+@numba.njit(inline="always")
+def _pad(source: NDArray[Any], reach: int, padded: NDArray[Any]) -> None:
+    inner = padded[reach:]
+    for x in range(len(source)):
+        inner[x] = source[x]
+    padded[:reach] = source[0]
+    padded[reach + len(source) :] = source[-1]
+
+
+@numba.njit(fastmath={"contract"})
+def _compare(
+    ring: NDArray[Any],
+    y: int,
+    corners: NDArray[np.int64],
+    weights: NDArray[Any],
+    tie: Any,
+    left: int,
+    words: NDArray[np.uint32],
+    doubts: NDArray[np.uint32] | None,
+) -> None:
+    """The bits of a row's pixels from `left` on, and which of them came too near a tie."""
+    depth, wide = ring.shape
+    flat, first = ring.reshape(-1), depth // 2 + left
+    words[:] = 0
+    if doubts is not None:
+        doubts[:] = 0
+    # Unsigned, or numba would test each index for a negative one and not vectorise.
+    centre, one, none = np.uint64(y % depth * wide + first), np.uint64(1), np.uint32(0)
+    for p in range(len(corners)):
+        upper = np.uint64((y + corners[p, 0]) % depth * wide + first + corners[p, 1])
+        lower = np.uint64((y + corners[p, 0] + 1) % depth * wide + first + corners[p, 1])
+        a, b, c, d = weights[p, 0], weights[p, 1], weights[p, 2], weights[p, 3]
+        bit = np.uint32(1 << p)
+        if a == 1:  # the point is a pixel
+            for x in range(np.uint64(len(words))):
+                words[x] |= bit if flat[upper + x] - flat[centre + x] >= -tie else none
+            continue
+        for x in range(np.uint64(len(words))):
+            # The weights sum to 1, so this is the interpolated difference from the centre.
+            level = flat[centre + x]
+            difference = a * flat[upper + x] - level + b * flat[upper + x + one]
+            difference = difference + c * flat[lower + x] + d * flat[lower + x + one]
+            words[x] |= bit if difference >= -tie else none
+            if doubts is not None:
+                doubts[x] |= bit if abs(difference) < level * np.float32(_DOUBT) else none
+
+
+@numba.njit(inline="always")
+def _smallest_turns(words: NDArray[np.uint32], points: int, codes: NDArray[np.uint32]) -> None:
+    highest = np.uint32(1 << (points - 1))
+    # Always 31 turns, cast at each step, so that they stay in registers and in 32-bit lanes.
+    if points == 32:
+        for x in range(len(words)):
+            word = smallest = words[x]
+            for turn in range(1, 32):
+                smallest = min(
+                    smallest, np.uint32(np.uint32(word >> turn) | np.uint32(word << (32 - turn)))
                 )
-                words[x] |= bit if difference >= -tie else np.uint32(0)
-
-        smallest = codes[y]
-        for x in range(columns):
-            smallest[x] = words[x]
-        # One place at a time and cast at each step, which keeps numba in 32-bit lanes.
-        for _ in range(1, points):
-            for x in range(columns):
-                turned = np.uint32(words[x] >> 1) | (highest if words[x] & 1 else np.uint32(0))
-                words[x] = turned
-                smallest[x] = min(smallest[x], words[x])
+            codes[x] = smallest
+        return
+    for x in range(len(words)):
+        word = smallest = words[x]
+        for _ in range(31):
+            word = np.uint32(np.uint32(word >> 1) | (highest if word & 1 else np.uint32(0)))
+            smallest = min(smallest, word)
+        codes[x] = smallest

@@ -15,6 +15,8 @@ from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import UserError
+from octcadx.imaging.grid import Grid
+from octcadx.imaging.threads import ahead
 from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.finding import Paths, as_paths, find_scans
@@ -55,24 +57,35 @@ class Scoring:
         return read_volume(source) if isinstance(source, Path) else self.study.scans.read(source)
 
     def predict(self, volume: Volume) -> Prediction:
-        return self.study.models.prediction(self.model, volume.digest) or self._score(volume)[0]
+        stored = self.study.models.prediction(self.model, volume.digest)
+        return stored or self.judge(volume)[0]
 
     def find(self, volume: Volume) -> Finding:
-        return self.study.findings.get(self.model.id, volume.digest) or self._score(volume)[1]
+        return self.study.findings.get(self.model.id, volume.digest) or self.judge(volume)[1]
 
     def warm_up(self) -> None:
         self._scorer  # noqa: B018
 
-    def _score(self, volume: Volume) -> tuple[Prediction, Finding]:
-        study, grid = self.study, self.study.settings.grid(volume)
-        prediction = study.models.prediction(self.model, volume.digest)
-        if prediction is None:
-            prediction = self._scorer.predict(volume, grid)
-            study.models.store(self.model, volume.digest, prediction)
-        finding = study.settings.finding(prediction, grid, self.model.card.rule)
-        study.findings.store(self.model.id, volume.digest, finding)
+    def prepare(self, source: Scan | Path) -> tuple[Volume, Grid | None]:
+        """What can be done while the network has another. One scored before needs no grid."""
+        volume = self.read(source)
+        known = self.study.findings.get(self.model.id, volume.digest)
+        return volume, None if known else self.study.settings.grid(volume)
+
+    def judge(self, volume: Volume, grid: Grid | None = None) -> tuple[Prediction, Finding]:
+        study, model, digest = self.study, self.model, volume.digest
+        stored, finding = (
+            study.models.prediction(model, digest),
+            study.findings.get(model.id, digest),
+        )
+        if stored and finding:
+            return stored, finding
+        grid = grid or study.settings.grid(volume)
+        prediction = stored or self._scorer.predict(volume, grid)
+        finding = study.settings.finding(prediction, grid, model.card.rule)
+        study.models.store(model, digest, prediction, finding)
         if finding.extent or finding.verdict == "high-risk":
-            study.scans.keep_if_watched(volume.digest)
+            study.scans.keep_if_watched(digest)
         return prediction, finding
 
     def segment(self, volume: Volume) -> Segmentation:
@@ -117,15 +130,19 @@ def score(
 ) -> list[Score]:
     """Score these files and folders in the order given, or else all the study's scans."""
     scoring, settings = Scoring(study, study.models.working_as("verdict", model)), study.settings
-    scores = []
-    for source in tracked(sources_of(study, paths), tr("Scoring"), progress):
+    scores, sources = [], sources_of(study, paths)
+    prepared = zip(
+        tracked(sources, tr("Scoring"), progress), ahead(scoring.prepare, sources), strict=True
+    )
+    for source, ready in prepared:
         path = source if isinstance(source, Path) else source.path
         try:
-            volume = scoring.read(source)
+            volume, grid = ready.result()
         except UserError as error:
             scores.append(Score(path, error=str(error)))
             continue
-        risk, found = scoring.predict(volume).share(settings.risk_indices), scoring.find(volume)
+        prediction, found = scoring.judge(volume, grid)
+        risk = prediction.share(settings.risk_indices)
         reason = words.caveat(found) or None
         scores.append(Score(path, found.verdict, risk, volume.synthetic, found.classes, reason))
     return scores

@@ -1,9 +1,7 @@
 """From a training set's scans to the tiles that each kind of work learns from."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,17 +10,18 @@ from PIL import Image
 from octcadx.errors import UserError
 from octcadx.imaging.appearance import Appearance, Looks, looks_of
 from octcadx.imaging.grid import Window
+from octcadx.imaging.threads import CORES, ahead
 from octcadx.imaging.tiles import cut_tiles, slabs, stack, whole_frame, whole_frame_shape
 from octcadx.language import tr
 from octcadx.learning.examples import UNKNOWN, Cut, Example, TileFile
 from octcadx.learning.recipes.recipe import Recipe
-from octcadx.progress import Progress, Step
+from octcadx.progress import Progress, tracked
 from octcadx.scans.volume import Volume
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 from octcadx.study.training_set import Target, TrainingSet
 
-_READERS = min(os.cpu_count() or 1, 8)
+_READERS = min(CORES, 8)
 _LOOKS_OF_A_SCAN = 3
 
 
@@ -38,18 +37,13 @@ class Cutter:
     ) -> tuple[dict[Scan, list[Example]], list[str]]:
         """The tiles of each scan that has any, and a message for each that cannot be read."""
         scans, tiles, faults = list(self.chosen.labelled), {}, []
-        with ThreadPoolExecutor(_READERS) as readers:
-            # A few at a time, so that readers cannot fill the memory ahead of the writer.
-            for start in range(0, len(scans), _READERS):
-                progress(Step(tr("Reading scans"), start, len(scans)))
-                some = {s: readers.submit(self._cut, s) for s in scans[start : start + _READERS]}
-                for scan, cuts in some.items():
-                    try:
-                        if examples := [file.add(cut) for cut in cuts.result()]:
-                            tiles[scan] = examples
-                    except UserError as error:
-                        faults.append(tr("Left out {error}", error=error))
-        progress(Step(tr("Reading scans"), len(scans), len(scans)))
+        told = tracked(scans, tr("Reading scans"), progress)
+        for scan, cuts in zip(told, ahead(self._cut, scans, _READERS), strict=True):
+            try:
+                if examples := [file.add(cut) for cut in cuts.result()]:
+                    tiles[scan] = examples
+            except UserError as error:
+                faults.append(tr("Left out {error}", error=error))
         return tiles, faults
 
     def appearance(self) -> Appearance | None:

@@ -1,5 +1,6 @@
 """The features that the live model learns from: a frozen published network's, pooled by window."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,11 +12,11 @@ from octcadx.imaging.grid import Grid, Window
 from octcadx.imaging.inputs import Input
 from octcadx.imaging.tiles import cut_tiles
 from octcadx.labelling.cache import ENCODER, Measured
+from octcadx.learning.cores import on_each_core
 from octcadx.learning.examples import Batch
 from octcadx.learning.hardware import choose_device
-from octcadx.learning.networks.backbones import fold_batch_norm, outputs_of
 from octcadx.learning.networks.classifier import pool_windows
-from octcadx.learning.networks.network import Network
+from octcadx.learning.networks.folded import FoldedResNet
 from octcadx.learning.networks.weights import find_weights, published_encoder
 from octcadx.learning.recipes.default import PATCHES
 from octcadx.learning.recipes.recipe import Views
@@ -34,29 +35,29 @@ class Measurer:
     def __init__(self, weights: Path | None = None, device: str = "auto") -> None:
         encoder = published_encoder(ENCODER, _FORM, find_weights(ENCODER, weights))
         self._device = choose_device(device)
-        self._network = Network(encoder, _FORM)
-        fold_batch_norm(encoder)
-        self._network.to(self._device)
-        self._stages = [encoder.layer2, encoder.layer3]
+        self._network = FoldedResNet(ENCODER, encoder.state_dict()).to(self._device)
         self._none = np.empty((0, 3 * sum(s["num_chs"] for s in encoder.feature_info[-2:])), "f2")
 
     @torch.inference_mode()
     def measure(self, volume: Volume, grid: Grid, with_drifts: bool) -> Measured:
         """Drifts are those of its middle readable frame."""
         frames = np.flatnonzero(grid.readable.any(axis=1)).tolist()
-        windows, features, drifts = list[Window](), [self._none], self._none
-        for frame in frames:
+
+        def measure_frame(frame: int) -> tuple[Sequence[Window], np.ndarray, list[np.ndarray]]:
             some = [grid.window(frame, n) for n in np.flatnonzero(grid.readable[frame]).tolist()]
             (tile,) = cut_tiles(volume.frames[frame], some, _FORM)
             pixels, spans = (torch.from_numpy(a).to(self._device) for a in tile[:2])
             if with_drifts and frame == frames[len(frames) // 2]:
                 plain, *moved = self._with_views(pixels, spans, int(volume.digest[:8], 16))
-                drifts = np.concatenate([one - plain for one in moved])
-            else:
-                plain = self._pooled(self._batch(pixels, spans, 1))
-            windows += some
-            features.append(plain)
-        return Measured(np.array(windows, np.int32).reshape(-1, 5), np.vstack(features), drifts)
+                return some, plain, [one - plain for one in moved]
+            return some, self._pooled(self._batch(pixels, spans, 1)), []
+
+        found = on_each_core(measure_frame, frames)
+        return Measured(
+            np.array([window for some, _, _ in found for window in some], np.int32).reshape(-1, 5),
+            np.vstack([self._none, *(features for _, features, _ in found)]),
+            np.vstack([self._none, *(drift for _, _, drifts in found for drift in drifts)]),
+        )
 
     def _with_views(self, pixels: Tensor, spans: Tensor, seed: int) -> list[np.ndarray]:
         copies = self._batch(pixels, spans, 1 + _VIEWS)
@@ -70,10 +71,8 @@ class Measurer:
 
     def _pooled(self, batch: Batch) -> np.ndarray:
         """Tissue fills only some rows, so a column's peak and the spread say more than the mean."""
-        with outputs_of(self._stages) as outputs:
-            self._network.features(batch.tiles)
         pooled = []
-        for maps in outputs.values():
+        for maps in self._network.maps(batch.tiles)[1:]:
             mean, square, peak = (
                 pool_windows(one, batch.owners, batch.spans)
                 for one in (maps, maps.square(), maps.amax(dim=2, keepdim=True))

@@ -18,12 +18,8 @@ from octcadx.learning.hardware import NO_ROOM, seeded
 from octcadx.learning.loop import Loop, check
 from octcadx.learning.networks.backbones import make_encoder
 from octcadx.learning.networks.network import UNet
-from octcadx.learning.networks.weights import (
-    appearance_tensors,
-    find_weights,
-    load_stored,
-    published_encoder,
-)
+from octcadx.learning.networks.stored import appearance_tensors, load_stored
+from octcadx.learning.networks.weights import find_weights, published_encoder
 from octcadx.learning.pretext import PRETEXTS
 from octcadx.learning.recipes.resolving import resolve, suited_to
 from octcadx.learning.segmentation import Segmenting
@@ -136,7 +132,8 @@ class _Performance:
             raise UserError(tr("This method compares patches, and there is only one. Add scans."))
         if self.parent:
             both = self.parent.card.has_decoder and isinstance(task.network, UNet)
-            load_stored(task.network, self.parent, ("encoder", "decoder") if both else ("encoder",))
+            parts = ("encoder", "decoder") if both else ("encoder",)
+            load_stored(task.network, self.parent, self.parent.read_weights(), parts)
         return task
 
     def _train(

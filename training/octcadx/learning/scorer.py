@@ -1,7 +1,7 @@
 """Stored models, loaded to score or to segment volumes."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,15 +13,14 @@ from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.imaging.appearance import looks_of
 from octcadx.imaging.grid import Grid
 from octcadx.imaging.tiles import cut_tiles, slabs, stack
+from octcadx.learning.cores import on_each_core
 from octcadx.learning.hardware import choose_device
-from octcadx.learning.networks.backbones import fold_batch_norm, make_encoder
-from octcadx.learning.networks.classifier import Classifier, pool_windows
-from octcadx.learning.networks.network import Network, UNet
-from octcadx.learning.networks.weights import appearance_in, load_stored
+from octcadx.learning.networks.classifier import pool_windows
+from octcadx.learning.networks.network import UNet
+from octcadx.learning.networks.stored import appearance_in, load_stored, stored_classifier
 from octcadx.scans.volume import Volume
 from octcadx.study.models import Model
 
-N = TypeVar("N", bound=Network)
 # The logit of a class that the model never learnt: a probability of 0 that float16 can hold.
 _NEVER = -1e4
 
@@ -32,9 +31,9 @@ class Scorer:
         card = self._card = model.card
         self._classes, self._outputs = len(classes), [classes.index(n) for n in card.classes]
         self._device = choose_device(device)
-        network = Classifier(make_encoder(card.backbone, card.input), card.input, len(card.classes))
-        self._appearance = appearance_in(load_stored(network, model, ("encoder", "head")))
-        self._network = _readied(network, model, self._device)
+        weights = model.read_weights()
+        self._network = stored_classifier(model, weights).to(self._device)
+        self._appearance = appearance_in(weights)
 
     @torch.inference_mode()
     def predict(self, volume: Volume, grid: Grid) -> Prediction:
@@ -44,8 +43,9 @@ class Scorer:
         cam = torch.full((grid.shape[0], self._classes, *strip), torch.nan)
         frames = np.flatnonzero(grid.readable.any(axis=1)).tolist()
         if self._card.task == "patches":
-            for frame in frames:
-                probabilities[frame], cam[frame] = self._patches(volume, grid, frame, strip)
+            found = on_each_core(partial(self._patches, volume, grid, strip), frames)
+            for frame, pair in zip(frames, found, strict=True):
+                probabilities[frame], cam[frame] = pair
         elif frames:
             probabilities[:], cam[:] = self._whole(volume, grid, strip)
         probabilities[~torch.from_numpy(grid.readable)] = torch.nan
@@ -55,7 +55,7 @@ class Scorer:
         return Prediction(probabilities.numpy(), cam.half().numpy(), strange)
 
     def _patches(
-        self, volume: Volume, grid: Grid, frame: int, strip: tuple[int, int]
+        self, volume: Volume, grid: Grid, strip: tuple[int, int], frame: int
     ) -> tuple[Tensor, Tensor]:
         windows = [grid.window(frame, patch) for patch in range(grid.shape[1])]
         tiles = cut_tiles(volume.frames[frame], windows, self._card.input)
@@ -84,11 +84,13 @@ class Scorer:
 
 class Segmenter:
     def __init__(self, model: Model, device: str = "auto") -> None:
+        from octcadx.learning.networks.backbones import make_encoder  # timm is slow to import
+
         card = self._card = model.card
         self._device = choose_device(device)
         network = UNet(make_encoder(card.backbone, card.input), card.input, len(card.regions))
-        load_stored(network, model, ("encoder", "decoder", "head"))
-        self._network = _readied(network, model, self._device)
+        load_stored(network, model, model.read_weights(), ("encoder", "decoder", "head"))
+        self._network = network.eval().to(self._device)
 
     @torch.inference_mode()
     def segment(self, volume: Volume, grid: Grid) -> Segmentation:
@@ -104,14 +106,6 @@ class Segmenter:
                 likeliest = _resized(one, regions.shape[1:]).movedim(0, -1).max(dim=-1).indices
                 regions[frame] = np.take(self._card.regions, likeliest.cpu().numpy())
         return Segmentation.of(regions)
-
-
-def _readied(network: N, model: Model, device: torch.device) -> N:
-    network.eval()
-    # The families whose layers are listed in the order that they run.
-    if model.card.backbone.startswith(("resnet18", "resnet34", "resnet50", "resnet101", "vgg")):
-        fold_batch_norm(network.encoder)
-    return network.to(device)
 
 
 def _resized(maps: Tensor, shape: Sequence[int]) -> Tensor:

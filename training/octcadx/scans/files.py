@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from octcadx.errors import UserError, describe
-from octcadx.language import tr
+from octcadx.language import later, tr
 from octcadx.logs import hushed
 from octcadx.scans.volume import Volume
 
@@ -21,7 +21,8 @@ FORMATS = {
 }
 """Each module of `formats`, which is imported when it is first needed, and its suffixes."""
 SUFFIXES = {suffix: name for name, suffixes in FORMATS.items() for suffix in suffixes}
-_DICOM_PREAMBLE = 128
+DICOM_PREAMBLE = 128
+_NARROWEST_FRAME = 33
 
 
 def format_of(file: Path) -> str | None:
@@ -29,7 +30,7 @@ def format_of(file: Path) -> str | None:
     if name := SUFFIXES.get(file.suffix.lower()):
         return name
     with suppress(OSError), file.open("rb") as stream:
-        return "dicom" if stream.read(_DICOM_PREAMBLE + 4)[_DICOM_PREAMBLE:] == b"DICM" else None
+        return "dicom" if stream.read(DICOM_PREAMBLE + 4)[DICOM_PREAMBLE:] == b"DICM" else None
     return None
 
 
@@ -45,6 +46,9 @@ def read_file(path: Path) -> Volume:
             raise ValueError(tr("the file is empty"))
         volume: Volume = import_module(f"octcadx.scans.formats.{name}").read(path)
         frames, kind = volume.frames, volume.frames.dtype
+        if frames.shape[2] < min(*frames.shape[:2], _NARROWEST_FRAME):
+            words = later("its shape is {shape}, but frames come first, then rows")
+            raise ValueError(tr(words, shape=frames.shape))
         if kind.kind not in "buif":
             raise ValueError(tr("its pixels are {dtype} values, not grey levels", dtype=kind))
         if kind.kind == "f" and not np.isfinite(frames).all():

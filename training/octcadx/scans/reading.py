@@ -1,17 +1,22 @@
 """A path to a volume: a file, or a folder of frames or of DICOM slices."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from more_itertools import all_unique, flatten, map_reduce
 from natsort import natsorted, ns
 
 from octcadx.errors import UserError
-from octcadx.language import tr
-from octcadx.scans.files import format_of, read_file, reading
+from octcadx.language import later, tr
+from octcadx.scans.files import DICOM_PREAMBLE, format_of, read_file, reading
+from octcadx.scans.names import identify
 from octcadx.scans.volume import Volume, check_size
+
+_NUMBER = re.compile(r"\d+")
 
 
 class Listing(NamedTuple):
@@ -30,9 +35,10 @@ class Listing(NamedTuple):
 
     @property
     def frames(self) -> list[Path]:
-        """The images; where some are numbered, without the others, such as a preview."""
-        numbered = [file for file in self.images if any(map(str.isdigit, file.stem))]
-        return numbered if len(numbered) > 1 else self.images
+        """The images; where some are numbered alike, without the others, such as a preview."""
+        alike = map_reduce(self.images, lambda file: _NUMBER.sub("#", file.stem.casefold()))
+        numbered = [files for name, files in alike.items() if "#" in name and len(files) > 1]
+        return list(flatten(numbered)) or self.images
 
 
 def read_volume(path: str | os.PathLike[str]) -> Volume:
@@ -52,10 +58,12 @@ def visible_entries(folder: Path) -> list[Path]:
 
 def listing_of(folder: Path) -> Listing:
     kinds = {entry: format_of(entry) for entry in visible_entries(folder) if entry.is_file()}
+    if "dicom" in kinds.values():  # a slice that is cut short has lost its mark
+        kinds |= {file: "dicom" for file, kind in kinds.items() if not kind and _is_stump(file)}
     images = [file for file, kind in kinds.items() if kind not in (None, "dicom")]
     if "dicom" not in kinds.values():
         return Listing(images, [], None)
-    from octcadx.scans.formats.dicom import series_of, slice_of
+    from octcadx.scans.formats.dicom import ambiguity_of, series_of, slice_of
 
     slices, unplaced, fault = [], [], None
     for file in (file for file, kind in kinds.items() if kind == "dicom"):
@@ -66,15 +74,19 @@ def listing_of(folder: Path) -> Listing:
             unplaced.append([file])
             fault = fault or error
     found = series_of([one for one in slices if one])
-    if times := [n for series in found if (n := len({one.time_point for one in series})) > 1]:
-        cause = tr("it has {count} time points; save one of them", count=times[0])
+    if cause := next(filter(None, map(ambiguity_of, found)), None):
         fault = UserError(tr("{path}: cannot be read: {cause}.", path=folder, cause=cause))
     return Listing(images, [[one.path for one in series] for series in found] + unplaced, fault)
+
+
+def _is_stump(file: Path) -> bool:
+    return file.name[-1].isdecimal() and file.stat().st_size <= DICOM_PREAMBLE + 3
 
 
 def _frames_of(folder: Path) -> list[Path]:
     listing = listing_of(folder)
     if not listing.stacks and len(listing.frames) > len(listing.series):
+        _refuse_mixture(listing.frames)
         return listing.frames
     if listing.fault:
         raise listing.fault
@@ -85,6 +97,20 @@ def _frames_of(folder: Path) -> list[Path]:
     if not series:
         raise UserError(tr("{path}: the folder holds no scans.", path=folder))
     return series[0]
+
+
+def _refuse_mixture(files: list[Path]) -> None:
+    """Such as frames and their masks, two formats of each frame, or two volumes."""
+    kinds = {_NUMBER.sub("#", file.stem.casefold()) for file in files}
+    numbers = zip(*(_NUMBER.findall(file.stem) for file in files), strict=False)
+    counter = next((column for column in numbers if len(set(column)) > 1), ())
+    if len(kinds) == len(files):  # named freely
+        mixed = False
+    else:
+        mixed = len(kinds) > 1 or not counter or not all_unique(counter)
+    if mixed or len(set(map(identify, files))) > 1:
+        words = later("its images, from {first} to {last}, are not one row of numbered frames")
+        raise ValueError(tr(words, first=files[0].name, last=files[-1].name))
 
 
 def _stacked(files: list[Path]) -> Volume:

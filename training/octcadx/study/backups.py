@@ -12,6 +12,7 @@ from pathlib import Path
 from octcadx.errors import UserError
 from octcadx.files import remove_drafts, write_whole
 from octcadx.language import tr
+from octcadx.study.settings import Settings
 
 _FOLDER, _NAME = "backups", "study %Y-%m-%d %H.%M.%S.%f UTC.sqlite"
 _NEWEST, _EARLIER_DAYS = 3, 3
@@ -27,7 +28,8 @@ _changed: set[Path] = set()
 
 
 def is_damage(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+    in_words = any(words in str(error) for words in ("unsupported file format", "Could not decode"))
+    return in_words or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
 
 
 def backups_of(file: Path) -> list[Path]:
@@ -100,10 +102,14 @@ def _back_up(file: Path) -> None:
 
 
 def _check(sql: sqlite3.Connection) -> None:
-    if sql.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
-        error = sqlite3.DatabaseError()
-        error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
-        raise error
+    is_study = sql.execute("PRAGMA user_version").fetchone()[0]
+    if is_study and sql.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]:
+        with suppress(ValueError, TypeError):
+            Settings.model_validate_json(sql.execute("SELECT json FROM settings").fetchone()[0])
+            return
+    error = sqlite3.DatabaseError()
+    error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+    raise error
 
 
 def _is_sound(file: Path) -> bool:
@@ -112,7 +118,7 @@ def _is_sound(file: Path) -> bool:
     try:
         with closing(sqlite3.connect(file, BUSY_SECONDS)) as sql:
             _check(sql)
-            return bool(sql.execute("PRAGMA user_version").fetchone()[0])
+            return True
     except sqlite3.DatabaseError as error:
         if is_damage(error):
             return False

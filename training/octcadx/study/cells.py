@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import date, datetime
+from typing import Any
 
 from dateutil import parser
 
@@ -79,12 +80,14 @@ def _moment(cell: str) -> datetime:
     spelt = re.sub("[年月]", "-", cell).replace("日", " ").strip()
     with suppress(ValueError):
         return datetime.fromisoformat(spelt)
-    orders = (False,) if re.match(r"\d{4}\D", spelt) else (False, True)
+    orders: list[dict[str, Any]] = [{}] if re.match(r"\d{4}\D", spelt) else [{}, {"dayfirst": True}]
+    if re.match(r"\d\d\W?\d\d?\W?\d\d?\b", spelt):
+        orders.append({"yearfirst": True})
     with suppress(ValueError, OverflowError, OSError):
         # Two defaults, which differ wherever the cell leaves out a part of the date.
         days = datetime(2000, 1, 1), datetime(2004, 3, 3)
         readings: set[datetime] = {
-            parser.parse(spelt, default=d, dayfirst=one) for one in orders for d in days
+            parser.parse(spelt, default=d, **order) for order in orders for d in days
         }
         if len(readings) == 1:
             return readings.pop()
@@ -98,4 +101,6 @@ def patient(cell: str) -> str | None:
         raise UserError(tr("a spreadsheet has rounded the patient's id to {cell}", cell=cell))
     if re.fullmatch(r"#[a-z/0]+[!?]|#{3,}", plain(cell)):
         raise UserError(tr("the patient's id is a spreadsheet's error, {cell}", cell=cell))
-    return optional(cell)
+    # As pandas writes a whole number, and as people keep Excel from dropping zeros.
+    wrapped = re.fullmatch(r'(\d+)\.0|="(.*)"|\'(\d+)', cell)
+    return optional(wrapped[wrapped.lastindex or 0] if wrapped else cell)

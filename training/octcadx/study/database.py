@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
@@ -54,12 +54,18 @@ class Database:
             sql.commit()
         draft.replace(self.file)
 
-    def bring_up_to_date(self) -> None:
-        found = self.rows("PRAGMA user_version")[0][0]
+    def refuse_later(self) -> None:
+        found = 0
+        with suppress(UserError):  # whoever goes on to use it will hear of that
+            found = self.rows("PRAGMA user_version")[0][0]
         if found > FORMAT:
             raise UserError(
                 tr("{file}: made by a later version of octcadx. Please upgrade.", file=self.file)
             )
+
+    def bring_up_to_date(self) -> None:
+        self.refuse_later()
+        found = self.rows("PRAGMA user_version")[0][0]
         if found < 1:
             empty = tr("{file}: the file is empty or is not a study.", file=self.file)
             raise UserError(damage_of(self.file) if backups.backups_of(self.file) else empty)

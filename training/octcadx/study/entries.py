@@ -63,13 +63,19 @@ class Entry:
         return named._replace(patient=named.patient or self.header_patient)
 
 
-def write_entries(study: Study, entries: Sequence[Entry]) -> tuple[list[int], int]:
-    """Returns each entry's scan, and how many scans are new."""
+def write_entries(
+    study: Study, entries: Sequence[Entry], unread: Sequence[Claim] = ()
+) -> tuple[list[int], int]:
+    """Returns each entry's scan, and how many are new. An `unread` row still gives its side."""
     _refuse_contradictions(entries)
     with study.database.transaction() as sql:
         before = sql.execute("SELECT count(*) FROM scans").fetchone()[0]
         action = study.database.record(sql, "import", files=len(entries))
         scans, strata = [], dict[str, int]()
+        for claim in unread:
+            if claim.patient and claim.split:
+                with refusing(claim.origin):
+                    patients.state_split(sql, claim.patient, claim.split)
         for entry in entries:
             if entry.claim.split:
                 with refusing(entry.claim.origin):

@@ -1,5 +1,7 @@
 """Each volume's finding, stored so that an exam needs neither its files nor a model."""
 
+import sqlite3
+
 from octcadx.diagnosis.finding import Finding
 from octcadx.study.database import Database
 
@@ -17,6 +19,10 @@ class Findings:
         return Finding.model_validate_json(rows[0][0]) if rows else None
 
     def store(self, model: int, digest: str, finding: Finding) -> None:
-        row = (model, digest, finding.model_dump_json())
         with self._database.transaction() as sql:
-            sql.execute("INSERT OR IGNORE INTO findings VALUES (?, ?, ?)", row)
+            write_finding(sql, model, digest, finding)
+
+
+def write_finding(sql: sqlite3.Connection, model: int, digest: str, finding: Finding) -> None:
+    row = model, digest, finding.model_dump_json()
+    sql.execute("INSERT OR IGNORE INTO findings VALUES (?, ?, ?)", row)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from octcadx.errors import UserError, describe
+from octcadx.imaging.threads import ahead
 from octcadx.language import later, tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.finding import Paths, as_paths, find_scans
@@ -15,10 +16,11 @@ from octcadx.study.duplicates import twins_of
 from octcadx.study.entries import Claim, Entry, write_entries
 from octcadx.study.spellings import meant_by
 from octcadx.study.study import Study
-from octcadx.study.tables import Row, read_table, refusing
+from octcadx.study.tables import Row, read_table, refusing, unread_columns
 
+_READERS = 2
 _COLUMNS = ("path", "patient", "label", "clock", "site", "split", "date")
-_LABEL_COLUMNS = ("label", "diagnosis", "pathology")
+_LABEL_COLUMNS = ("label", "pathology", "diagnosis")
 
 
 @dataclass
@@ -70,16 +72,11 @@ def import_table(
             tr("{table}: it has a row to a patch. Import it as patch labels.", table=table)
         )
     result, labelled = Imported(), next((c for c in _LABEL_COLUMNS if c in columns), "label")
-    if others := sorted(columns - {*_COLUMNS, labelled}):
-        result.notes.append(
-            tr(
-                "{table}: these columns were not read: {names}.",
-                table=table,
-                names=", ".join(others),
-            )
-        )
+    result.notes += unread_columns(rows, {*_COLUMNS, labelled})
     claims = [_claim(study, row, labelled) for row in rows]
-    return _write(study, _read(claims, result, progress), result)
+    entries = _read(claims, result, progress)
+    read = {entry.claim for entry in entries}
+    return _write(study, entries, result, [claim for claim in claims if claim not in read])
 
 
 def _claim(study: Study, row: Row, labelled: str) -> Claim:
@@ -98,9 +95,10 @@ def _claim(study: Study, row: Row, labelled: str) -> Claim:
 
 def _read(claims: Sequence[Claim], result: Imported, progress: Progress) -> list[Entry]:
     entries = []
-    for claim in tracked(claims, tr("Reading scans"), progress):
+    read = ahead(lambda claim: Entry.of(claim, read_volume(claim.path)), claims, _READERS)
+    for claim, entry in zip(tracked(claims, tr("Reading scans"), progress), read, strict=True):
         try:
-            entries.append(Entry.of(claim, read_volume(claim.path)))
+            entries.append(entry.result())
         except (UserError, OSError) as error:
             row = f"{claim.origin}: " * (claim.origin != str(claim.path))
             result.failures.append(row + describe(error))
@@ -120,8 +118,10 @@ def _with_folder_labels(study: Study, entries: list[Entry]) -> list[Entry]:
     return labelled
 
 
-def _write(study: Study, entries: Sequence[Entry], result: Imported) -> Imported:
-    scans, result.added = write_entries(study, entries)
+def _write(
+    study: Study, entries: Sequence[Entry], result: Imported, unread: Sequence[Claim] = ()
+) -> Imported:
+    scans, result.added = write_entries(study, entries, unread)
     first: dict[int, Path] = {}
     for scan, entry in zip(scans, entries, strict=True):
         if (twin := first.setdefault(scan, entry.claim.path)) != entry.claim.path:

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
+from octcadx.diagnosis.finding import Finding
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.errors import UserError
@@ -22,6 +23,7 @@ from octcadx.language import later, tr
 from octcadx.study.card import FORMAT, Card, Role
 from octcadx.study.config import RunConfig
 from octcadx.study.database import Database
+from octcadx.study.findings import write_finding
 from octcadx.study.runs import Cancelled, Run
 
 Weights = dict[str, NDArray[Any]]
@@ -172,10 +174,18 @@ class Models:
         arrays = self._arrays(model, digest)
         return Segmentation(**arrays) if arrays else None
 
-    def store(self, model: Model, digest: str, result: Prediction | Segmentation) -> None:
+    def store(
+        self,
+        model: Model,
+        digest: str,
+        result: Prediction | Segmentation,
+        finding: Finding | None = None,
+    ) -> None:
         row = (model.id, digest, safetensors.save(vars(result)))
         with self._database.transaction() as sql:
             sql.execute("INSERT OR REPLACE INTO predictions VALUES (?, ?, ?)", row)
+            if finding:
+                write_finding(sql, model.id, digest, finding)
 
     def _arrays(self, model: Model, digest: str) -> dict[str, Any] | None:
         query = "SELECT arrays FROM predictions WHERE model = ? AND digest = ?"

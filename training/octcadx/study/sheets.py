@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from datetime import date, time
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -24,8 +25,8 @@ MAX_COLUMNS = 16_384
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 30
 _EXCELS_DIGITS = 15
-# A format such as 0000 or "P"000, which shows what a number alone does not.
-_PADDED = re.compile(r'((?:"[^"]*"|\\.)*)(0+)')
+# The parts of a format such as 0000 or "P"00-000, which shows what a number alone does not.
+_FORMAT_PART = re.compile(r'"(?P<text>[^"]*)"|\\(?P<letter>.)|[_*].|\[.*?\]|(?P<plain>.)')
 
 Lines = Iterator[tuple[int, list[str]]]
 """From the header on, each row's number and cells."""
@@ -180,6 +181,18 @@ def _shown(cell: Any) -> str:
         return str(value)
     if abs(value) >= 10**_EXCELS_DIGITS:  # its last digits are lost
         return f"{value:E}"
-    if padded := _PADDED.fullmatch(cell.number_format):
-        return re.sub(r'["\\]', "", padded[1]) + str(int(value)).zfill(len(padded[2]))
-    return str(int(value))
+    return _formatted(int(value), cell.number_format)
+
+
+def _formatted(number: int, form: str) -> str:
+    parts = list(takewhile(lambda part: part["plain"] != ";", _FORMAT_PART.finditer(form)))
+    places = sum(part["plain"] == "0" for part in parts)
+    if number < 0 or not places or any(part["plain"] not in (None, *"0- ") for part in parts):
+        return str(number)
+    digits = str(number).zfill(places)
+    first = len(digits) - places + 1
+    filling = iter([digits[:first], *digits[first:]])
+    return "".join(
+        next(filling) if part["plain"] == "0" else "".join(filter(None, part.groups()))
+        for part in parts
+    )

@@ -5,16 +5,20 @@ from collections.abc import Iterable
 
 from octcadx.text import plain
 
+_CIN = r"(cin)?(1|i|2|ii)/(cin)?(2|ii|3|iii)|cin(2|3|23|ii|iii)"
+_HIGH, _LOW = rf"(?=cin)({_CIN})[+级]?", r"cin(1|i)级?"
 # Whole cells only: "no HSIL" must not be read as HSIL. Spaces, dots and dashes are dropped first.
 _SPELLINGS = {
-    "CC": r"(cervical|invasive)?(squamouscell|adeno)?(cancer|carcinoma)|scc|(宫颈)?(浸润|鳞|腺)?癌",
-    "HSIL": r"hsil|(hsil\(?)?cin(2|3|ii|iii|2/?3|ii/iii)[+级]?\)?|cis|高级别(鳞状上皮内)?病变",
-    "LSIL": r"lsil|(lsil\(?)?cin(1|i)级?\)?|低级别(鳞状上皮内)?病变",
+    "CC": r"(cervical|invasive)?(squamouscell|adeno)?(cancer|carcinoma)|scc"
+    r"|(宫颈)?(浸润性?)?(鳞|鳞状细胞|腺)?癌",
+    "HSIL": rf"hsil|(hsil[(/,]?)?{_HIGH}([(/,]?hsil)?\)?|cis|高级别(鳞状上皮内)?病变",
+    "LSIL": rf"lsil|(lsil[(/,]?)?{_LOW}([(/,]?lsil)?\)?|低级别(鳞状上皮内)?病变",
     "MI": r"(mild|chronic)?(inflammation|cervicitis)|(慢性)?(宫颈炎|炎症)",
     "EP": r"ectropion|ectopy|(宫颈)?(外翻|柱状上皮异位)",
     "CY": r"(nabothian)?cyst|(宫颈|纳氏)?囊肿",
     "benign": r"benign|normal|negative|良性|正常|阴性",
 }
+_RANGE = re.compile(r"(?:(?<=\d)|(?<=[ ni-]i)) ?[-–~] ?(?=\d|i+\b|i+级|cin)")
 
 
 def meant_by(text: str, names: Iterable[str]) -> str | None:
@@ -22,6 +26,6 @@ def meant_by(text: str, names: Iterable[str]) -> str | None:
     known, typed = {plain(name): name for name in names}, plain(text)
     if typed in known:
         return known[typed]
-    bare = re.sub(r"[ ._\-–]", "", typed)
+    bare = re.sub(r"[ ._\-–]", "", _RANGE.sub("/", typed))
     usual = (plain(name) for name, form in _SPELLINGS.items() if re.fullmatch(form, bare))
     return next((known[name] for name in usual if name in known), None)

@@ -9,7 +9,7 @@ from typing import Self
 from octcadx.errors import UserError
 from octcadx.language import later, tr
 from octcadx.study.backups import backups_of, restore
-from octcadx.study.database import Database
+from octcadx.study.database import Database, damage_of
 from octcadx.study.findings import Findings
 from octcadx.study.labels import Labels
 from octcadx.study.masks import Masks
@@ -30,7 +30,9 @@ def study_folder(path: str | os.PathLike[str]) -> Path | None:
 
 def restore_study(path: str | os.PathLike[str]) -> datetime:
     """Take a damaged study back to its newest sound backup, and return when that was made."""
-    return restore(_required_folder(path) / STUDY_FILE)
+    database = Database(_required_folder(path) / STUDY_FILE, "")
+    database.refuse_later()
+    return restore(database.file)
 
 
 def _required_folder(path: str | os.PathLike[str]) -> Path:
@@ -47,7 +49,10 @@ class Study:
         self.database = Database(folder / STUDY_FILE, author or getpass.getuser())
         self.database.bring_up_to_date()
         stored = self.database.rows("SELECT json FROM settings")[0][0]
-        self.settings = Settings.model_validate_json(stored)
+        try:
+            self.settings = Settings.model_validate_json(stored)
+        except ValueError as error:
+            raise UserError(damage_of(self.database.file)) from error
         self.scans = Scans(self.database)
         self.labels = Labels(self.database, self.settings)
         self.masks = Masks(self.database)

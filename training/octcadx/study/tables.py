@@ -23,7 +23,8 @@ _OTHER_NAMES = {  # without spaces, dashes and underscores
     "path": "file filename filepath 路径 文件 文件名 文件路径",
     "patient": "patientid 患者 病人 患者编号 病人编号 患者id",
     "label": "class 标签 类别",
-    "diagnosis": "诊断 病理 病理诊断 病理结果",
+    "diagnosis": "诊断",
+    "pathology": "histology 病理 病理诊断 病理结果",
     "clock": "clockposition oclock 钟点 点位",
     "site": "hospital 医院",
     "date": "examdate 日期 检查日期",
@@ -114,6 +115,13 @@ def read_table(file: Path, required: tuple[str, ...]) -> list[Row]:
     if not rows:
         raise UserError(tr("{file}: there are no rows under the header.", file=file))
     return rows
+
+
+def unread_columns(rows: Sequence[Row], read: set[str]) -> list[str]:
+    """A note on them, if there are any."""
+    names = ", ".join(sorted({column for row in rows for column in row.cells} - read - {""}))
+    words = tr("{table}: these columns were not read: {names}.", table=rows[0].table, names=names)
+    return [words] if names else []
 
 
 def table_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

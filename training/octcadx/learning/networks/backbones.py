@@ -1,20 +1,18 @@
 """Backbones by name: timm's, and the 3D U-Net's encoder."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import pairwise
 from typing import Any
 
 import timm
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import fuse_conv_bn_eval
 
 from octcadx.errors import UserError
 from octcadx.imaging.inputs import Input
 from octcadx.language import tr
+from octcadx.learning.networks.network import outputs_of
 from octcadx.learning.networks.unet import Encoder3d
+from octcadx.learning.networks.winograd import quicken
 
 WIDTHS_3D = {"unet3d": 32, "unet3d_small": 8}
 _SHORT = "_short"
@@ -70,31 +68,8 @@ def make_encoder(backbone: str, form: Input, published: dict[str, Tensor] | None
     if published is not None and len(form.channels) == 2:
         _add_silent_channel(encoder.get_submodule(published_config(backbone).first_conv))
     _drop_classifier(encoder, form)
+    quicken(encoder)
     return encoder
-
-
-@contextmanager
-def outputs_of(modules: list[nn.Module]) -> Iterator[dict[nn.Module, Any]]:
-    outputs: dict[nn.Module, Any] = {}
-
-    def keep(module: nn.Module, _: object, output: object) -> None:
-        outputs[module] = output
-
-    hooks = [module.register_forward_hook(keep) for module in modules]
-    try:
-        yield outputs
-    finally:
-        for hook in hooks:
-            hook.remove()
-
-
-def fold_batch_norm(encoder: nn.Module) -> None:
-    """Merge each into the convolution that is listed before it, which is quicker to run."""
-    for owner in list(encoder.modules()):
-        for (before, convolution), (after, norm) in pairwise(list(owner.named_children())):
-            if type(convolution) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
-                setattr(owner, before, fuse_conv_bn_eval(convolution, norm))
-                setattr(owner, after, nn.Identity())
 
 
 def _add_silent_channel(first: Any) -> None:

@@ -1,6 +1,8 @@
 """An encoder's feature maps, whatever its family; and an encoder with a decoder."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,7 +11,6 @@ from torch import Tensor, nn
 from octcadx.errors import UserError
 from octcadx.imaging.inputs import Input
 from octcadx.language import tr
-from octcadx.learning.networks.backbones import outputs_of
 from octcadx.learning.networks.unet import Decoder, Encoder3d
 
 _LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -68,6 +69,22 @@ class UNet(Network):
             deepest = self.features(tiles)
         maps = [tiles, *map(self._as_map, outputs.values()), deepest]
         return {2 ** round(math.log2(tiles.shape[-1] / one.shape[-1])): one for one in maps}
+
+
+@contextmanager
+def outputs_of(modules: list[nn.Module]) -> Iterator[dict[nn.Module, Any]]:
+    """For one thread at a time."""
+    outputs: dict[nn.Module, Any] = {}
+
+    def keep(module: nn.Module, _: object, output: object) -> None:
+        outputs[module] = output
+
+    hooks = [module.register_forward_hook(keep) for module in modules]
+    try:
+        yield outputs
+    finally:
+        for hook in hooks:
+            hook.remove()
 
 
 def _laid_out(module: Any, dimensions: int) -> Any:

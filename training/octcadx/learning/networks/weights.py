@@ -1,4 +1,4 @@
-"""Starting weights: published ones, the one thing that is ever downloaded, or a stored model's."""
+"""Published weights: the one thing that is ever downloaded."""
 
 import os
 from contextlib import suppress
@@ -6,23 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-import numpy as np
-import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import nn
 
 from octcadx.errors import UserError
-from octcadx.imaging.appearance import Appearance
 from octcadx.imaging.inputs import Input
 from octcadx.language import tr
 from octcadx.learning.networks.backbones import make_encoder, published_config
-from octcadx.study.models import Model, Weights
 
 FOLDER_VARIABLE = "OCTCADX_WEIGHTS"
 _FILE = "model.safetensors"
 _PATIENCE_SECONDS = 60
-_APPEARANCE = "appearance."
 
 
 def find_weights(backbone: str, folder: Path | None) -> Path:
@@ -77,40 +71,3 @@ def published_encoder(backbone: str, form: Input, file: Path) -> Any:
         raise UserError(
             tr("{file}: damaged, or not the weights of {backbone}.", file=file, backbone=backbone)
         ) from error
-
-
-def load_stored(network: nn.Module, model: Model, parts: tuple[str, ...]) -> Weights:
-    """Fill these parts of a network from a model. A tensor left over on either side is a fault."""
-    arrays = model.read_weights()
-    tensors = {name: torch.from_numpy(one) for name, one in arrays.items()}
-    stored, wanted = (
-        {name: tensor for name, tensor in state.items() if name.partition(".")[0] in parts}
-        for state in (tensors, network.state_dict())
-    )
-    shared = stored.keys() & wanted.keys()
-    fitting = {name for name in shared if stored[name].shape == wanted[name].shape}
-    if unfit := sorted((stored.keys() | wanted.keys()) - fitting):
-        raise UserError(
-            tr(
-                "{file}: {count} of {total} tensors are missing or do not fit the network, "
-                "such as {example}. Choose another model.",
-                file=model.weights,
-                count=len(unfit),
-                total=len(wanted),
-                example=unfit[0],
-            )
-        )
-    network.load_state_dict(network.state_dict() | stored)
-    return arrays
-
-
-def appearance_tensors(appearance: Appearance | None) -> Weights:
-    """They are kept with the weights, and so go wherever the model goes."""
-    arrays = vars(appearance) if appearance else {}
-    return {_APPEARANCE + name: np.ascontiguousarray(array) for name, array in arrays.items()}
-
-
-def appearance_in(weights: Weights) -> Appearance | None:
-    ours = (name for name in weights if name.startswith(_APPEARANCE))
-    arrays = {name.removeprefix(_APPEARANCE): weights[name] for name in ours}
-    return Appearance(**arrays) if arrays else None

@@ -8,7 +8,6 @@ from octcadx.language import tr
 from octcadx.scans.volume import Volume, check_size, cut_short, to_grey
 
 _SAMPLES = (1, 3, 4)
-_NARROWEST_FRAME = 33
 
 
 def read(path: Path) -> Volume:
@@ -27,8 +26,5 @@ def read(path: Path) -> Volume:
         raise ValueError(words)
     frames, (rows, columns) = max(stacked, default=1), sides[-2:]
     check_size(frames, rows, columns, pixels.itemsize * (shape[-1] if coloured else 1))
-    if columns < min(frames, rows, _NARROWEST_FRAME):
-        words = tr("its shape is {shape}, but frames come first, then rows", shape=shape)
-        raise ValueError(words)
     grey = to_grey(pixels) if coloured else pixels
     return Volume(np.array(grey).reshape(frames, rows, columns))

@@ -1,5 +1,6 @@
 """DICOM files, and series of slices."""
 
+import hashlib
 import re
 import warnings
 import zlib
@@ -12,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pydicom
-from more_itertools import map_reduce, unique_everseen
+from more_itertools import all_unique, map_reduce, unique_everseen
 from pydicom import Dataset, pixels, uid
 from pydicom.errors import InvalidDicomError
 from pydicom.filereader import read_dataset, read_preamble
+from pydicom.pixels.utils import get_expected_length
 
 from octcadx.language import tr
 from octcadx.logs import hush
@@ -23,6 +25,7 @@ from octcadx.scans.formats import dicom_jpeg
 from octcadx.scans.volume import Pixels, Volume, check_size, cut_short, to_grey
 
 MAX_INFLATED_BYTES = 250_000_000
+_OF_A_SERIES = ("PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber")
 _PLUGIN = "octcadx"
 _LEFT_ON_DISK = 4096
 """Bytes of a value, past which it is read only when it is used."""
@@ -31,8 +34,8 @@ _SYNTAXES = {  # by whether a file with no header of its own is implicit, and li
     (False, True): uid.ExplicitVRLittleEndian,
     (False, False): uid.ExplicitVRBigEndian,
 }
-# What anonymisers leave. As an id, it would make many women one.
-_NOBODY = re.compile(r"anon\D*|unknown|none|null|n/?a|removed|patient.?id|[\W0x_]*", re.IGNORECASE)
+# Anonymisers leave words or zeros. As an id, one would make many women one.
+_AN_ID = re.compile(r"[1-9]")
 
 hush("pydicom")
 warnings.filterwarnings("ignore", module="pydicom")  # they quote values, such as a name
@@ -45,7 +48,6 @@ class Slice(NamedTuple):
 
     path: Path
     series: tuple[object, ...]
-    instance: str
     number: int | None
     height: float | None
     """Along the normal to its plane."""
@@ -59,9 +61,7 @@ def read(path: Path) -> Volume:
     count, syntax = _frame_count(header), header.file_meta.TransferSyntaxUID
     depth = header.SamplesPerPixel * header.BitsAllocated
     check_size(count, header.Rows, header.Columns, -(-depth // 8))
-    if (times := int(header.get("NumberOfTemporalPositions") or 1)) > 1 and count > 1:
-        raise ValueError(tr("it has {count} time points; save one of them", count=times))
-    needed = count * header.Rows * header.Columns * depth // 8
+    order, needed = _order_of_frames(header, count), get_expected_length(header)
     if not syntax.is_compressed and not syntax.is_deflated and needed > path.stat().st_size:
         raise cut_short()
     plugin = _PLUGIN * dicom_jpeg.is_available(syntax)
@@ -70,8 +70,8 @@ def read(path: Path) -> Volume:
     if len(frames) < count:
         raise cut_short()
     named = str(header.get("PatientID") or "").strip()
-    patient = None if _NOBODY.fullmatch(named) else named
-    return Volume(frames, _pixel_size(header), patient=patient, day=_day(header))
+    patient = named if _AN_ID.search(named) else None
+    return Volume(frames[order], _pixel_size(header), patient=patient, day=_day(header))
 
 
 def slice_of(path: Path) -> Slice | None:
@@ -87,8 +87,7 @@ def slice_of(path: Path) -> Slice | None:
         height = float(np.cross(axes[:3], axes[3:]) @ np.array(header.ImagePositionPatient, float))
     return Slice(
         path,
-        (path,) if alone else (header.get("PatientID"), header.get("SeriesInstanceUID")),
-        header.get("SOPInstanceUID") or "",
+        (path,) if alone else tuple(str(header.get(name)) for name in _OF_A_SERIES),
         header.get("InstanceNumber"),
         height,
         header.get("TemporalPositionIdentifier"),
@@ -99,14 +98,41 @@ def series_of(slices: Sequence[Slice]) -> list[list[Slice]]:
     """Each in the order of its numbers, or else of its positions, or else as given."""
     found = []
     for series in map_reduce(slices, lambda one: one.series).values():
-        # A copy of a file is no further slice. Careless writers give all slices one id.
-        series = list(unique_everseen(series, lambda s: s.path if s.number is None else s[1:]))
+        if not all_unique(one.number for one in series):  # a copy of a file is no further slice
+            series = list(unique_everseen(series, _content))
         for keys in ([one.number for one in series], [one.height for one in series]):
             if None not in keys and len(set(keys)) == len(series):
                 series = [series[place] for place in np.argsort(np.array(keys, float))]
                 break
         found.append(series)
     return found
+
+
+def ambiguity_of(series: Sequence[Slice]) -> str | None:
+    """Why it is not one volume, if it is not."""
+    if (times := len({one.time_point for one in series})) > 1:
+        return tr("it has {count} time points; save one of them", count=times)
+    heights, numbers = {one.height for one in series}, {one.number for one in series}
+    if 1 < len(heights if len(heights) > 1 else numbers) < len(series):
+        return tr("it has several slices for one place; save one sweep")
+    return None
+
+
+def _content(one: Slice) -> bytes:
+    with one.path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def _order_of_frames(header: Dataset, count: int) -> list[int] | slice:
+    groups = header.get("PerFrameFunctionalGroupsSequence") or ()
+    contents = [one for group in groups for one in group.get("FrameContentSequence") or ()]
+    stacks = {(one.get("TemporalPositionIndex"), one.get("StackID")) for one in contents}
+    times = max(len(stacks), int(header.get("NumberOfTemporalPositions") or 1))
+    if 1 < times < count:
+        raise ValueError(tr("it has {count} time points; save one of them", count=times))
+    places = [one.get("InStackPositionNumber") for one in contents]
+    known = len(places) == count and None not in places
+    return sorted(range(count), key=places.__getitem__) if known else slice(None)
 
 
 def _header(path: Path) -> Dataset:

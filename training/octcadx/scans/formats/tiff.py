@@ -42,8 +42,7 @@ hush("tifffile")
 def read(path: Path) -> Volume:
     with tifffile.TiffFile(path) as tiff:
         _check_chain(tiff)
-        levels = [level for series in tiff.series for level in series.levels]
-        stacks = [level for level in levels if _shows_frames(level.keyframe)]
+        stacks = [level for level in _series(tiff) if _shows_frames(level.keyframe)]
         if not stacks:
             raise ValueError(tr("it holds no pixels"))
         if len({(s.keyframe.imagelength, s.keyframe.imagewidth, s.dtype) for s in stacks}) != 1:
@@ -53,7 +52,8 @@ def read(path: Path) -> Volume:
         if len(stacks) > 1 and stacks[0].kind == "ome":
             raise ValueError(tr("it holds {count} images; save one of them", count=len(stacks)))
         page = stacks[0].keyframe
-        count = sum(_frame_count(series) for series in stacks)
+        _frame_count(tiff.series[0])  # which refuses channels, even if it is read page by page
+        count = sum(map(_frame_count, stacks))
         pixel_bytes = page.samplesperpixel * stacks[0].dtype.itemsize
         check_size(count, page.imagelength, page.imagewidth, pixel_bytes)
         if page.is_tiled:
@@ -84,6 +84,16 @@ def _check_chain(tiff: Any) -> None:
     raise cut_short()
 
 
+def _series(tiff: Any) -> list[Any]:
+    """As described; or else page by page, since tifffile would look at a few and sort them."""
+    described = [level for series in tiff.series for level in series.levels]
+    guessed = any(series.kind in ("generic", "uniform") for series in described)
+    if not guessed and sum(map(len, described)) >= len(tiff.pages):
+        return described
+    pages = (tiff.pages.get(number).aspage() for number in range(len(tiff.pages)))
+    return [tifffile.TiffPageSeries([p], p.shape, p.dtype, p.axes, parent=tiff) for p in pages]
+
+
 def _shows_frames(page: Any) -> bool:
     return not (page.is_reduced or page.is_mask)
 
@@ -112,8 +122,8 @@ def _is_whole(series: Any) -> bool:
 def _axes(series: Any) -> str:
     # tifffile stores a plain array of 3 or 4 frames as one planar colour page.
     plain_array = series.kind == "shaped" and '"axes"' not in series.keyframe.description
-    if plain_array and series.axes == "SYX":
-        return "ZYX"
+    if plain_array and series.axes.endswith("SYX") and math.prod(series.shape[:-3]) == 1:
+        return str(series.axes).replace("S", "Z")
     page = series.keyframe
     grey = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
     has_alpha = page.samplesperpixel == 2 and any(page.extrasamples)

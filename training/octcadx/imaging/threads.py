@@ -1,0 +1,36 @@
+"""Plain threads for work that releases the GIL. numba's own pool is not safe beside torch."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CORES = os.cpu_count() or 1
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """For each process, since a fork, as of a data loader, has none of its parent's threads."""
+    return ThreadPoolExecutor(CORES, "imaging")
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`work` must not call this in turn, or it would wait for its own thread."""
+    pieces = list(items)
+    return list((_pool(os.getpid()).map if len(pieces) > 1 else map)(work, pieces))
+
+
+def ahead(work: Callable[[T], R], items: Iterable[T], count: int = 1) -> Iterator[Future[R]]:
+    """In order. Only the next few are worked on while the caller has one, to save memory."""
+    with ThreadPoolExecutor(count) as pool:
+        started: list[Future[R]] = []
+        for item in items:
+            started.append(pool.submit(work, item))
+            if len(started) > count:
+                yield started.pop(0)
+        while started:
+            yield started.pop(0)
