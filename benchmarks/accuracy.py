@@ -5,7 +5,6 @@
 
 import csv
 import json
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -13,14 +12,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from timing import command
+
 
 def octcadx(*arguments: object) -> tuple[str, float]:
     started = time.perf_counter()
-    command = [sys.executable, "-m", "octcadx", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return done.stdout, time.perf_counter() - started
+    return command(*arguments), time.perf_counter() - started
 
 
 def document(*arguments: object) -> Any:
@@ -89,9 +86,6 @@ def retina(folder: Path, table: str) -> None:
         keys = ("count", "accuracy", "sensitivity", "specificity", "auc")
         figures = (f"{key} {patch[key]:.4g}" for key in keys)
         print(f"retinal, {name}: {seconds:.0f} s,", *figures, flush=True)
-    plain = [sys.executable, str(Path(__file__).with_name("plain_script.py")), table, "0"]
-    seconds, accuracy = map(float, subprocess.check_output(plain).split())
-    print(f"retinal, the plain script: {seconds:.0f} s of training alone, accuracy {accuracy:.4g}")
 
 
 if __name__ == "__main__":

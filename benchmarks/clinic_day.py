@@ -15,9 +15,9 @@ from tempfile import TemporaryDirectory
 
 import napari
 import psutil
+from drawing import frame_step, time_to_draw, until
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtTest import QTest
-from window_speed import frame_step, time_to_draw, until
 
 import octcadx
 from napari_octcadx.reader import panel_of

@@ -5,8 +5,6 @@ tiny scans that are never shown, whose cached features are those of the small st
 """
 
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import tifffile
 from safetensors.numpy import save_file
+from timing import python
 
 import octcadx
 from octcadx.imaging.grid import Window
@@ -61,8 +60,7 @@ def large_study(small: octcadx.Study, folder: Path) -> octcadx.Study:
 def main(folder: Path) -> None:
     small = small_study(folder)
     for name, study in (("2,100", small), (f"{PATCHES:,}", large_study(small, folder))):
-        command = [sys.executable, Path(__file__).with_name("window_speed.py"), study.folder]
-        for line in subprocess.check_output(command, text=True).splitlines():
+        for line in python("key_window.py", study.folder).splitlines():
             work, ours, theirs = line.split("\t")
             ratio = float(ours) / float(theirs)
             print(

@@ -1,144 +1,167 @@
-"""Each piece of work beside what a user could write instead, in one run. Needs a screen."""
+"""Each piece of work beside its baseline, in one run: `speed.py [--retina TABLE] [PART...]`.
 
+The parts are lbp, scoring, paper, training, retina, gpu and window, which needs a screen.
+"""
+
+import argparse
+import json
 import os
 import statistics
-import subprocess
-import sys
-import time
-from collections.abc import Callable
-from importlib import import_module
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import tifffile
-import timm
-import torch
-from PIL import Image
 from skimage.feature import local_binary_pattern
+from timing import command, python, seconds
 
 import octcadx
 from sample_data import simulate
 
-
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
+PARTS = ("lbp", "scoring", "paper", "training", "retina", "gpu", "window")
 
 
-def report(work: str, ours: float, baseline: float) -> None:
-    print(f"{work:<48}{ours:9.4f} s{baseline:9.4f} s{baseline / ours:7.1f}×", flush=True)
+def report(work: str, ours: float, baseline: float, least: float, goal: float) -> None:
+    ratio = baseline / ours
+    met = "the goal is met" if ratio >= goal else "met" if ratio >= least else "MISSED"
+    times = f"{ours:9.4f} s{baseline:9.4f} s{ratio:8.2f}×"
+    print(f"{work:<60}{times}  (at least {least:.3g}, goal {goal:.3g}: {met})", flush=True)
 
 
-def plain_patches(path: Path) -> torch.Tensor:
-    """(frames, 7, 1, 224, 224), from a fixed strip."""
-    pictures = [
-        [Image.fromarray(frame[50:650, x : x + 600]).resize((224, 224)) for x in range(0, 601, 100)]
-        for frame in tifffile.imread(path)
-    ]
-    patches = torch.tensor(np.array(pictures), dtype=torch.float32)[:, :, None]
-    return (patches - patches.mean()) / patches.std()
+def baseline(name: str, paths: list[Path], device: str = "cpu") -> float:
+    return float(python("baselines.py", name, device, *paths))
 
 
-def plain_network() -> torch.nn.Module:
-    """The default recipe's: ResNet-18 without its last stage."""
-    network = timm.create_model("resnet18", in_chans=1)
-    network.layer4, network.fc = torch.nn.Identity(), torch.nn.Linear(256, 5)
-    return network.to(memory_format=torch.channels_last)
+class Benchmark:
+    def __init__(self, folder: Path, table: str | None) -> None:
+        self.folder, self.table = folder, table
 
+    @cached_property
+    def scans(self) -> list[Path]:
+        """20 synthetic volumes, of which no frame has lost contact: each costs both sides alike."""
+        table = simulate(self.folder / "scans", patients=36, seed=404, volumes=1)
+        paths, settings = sorted((table.parent / "scans").iterdir()), octcadx.Settings()
+        return [p for p in paths if settings.grid(octcadx.read_volume(p)).readable.all()][:20]
 
-@torch.inference_mode()
-def plain_score(paths: list[Path]) -> None:
-    network = plain_network().eval()
-    for path in paths:
-        for patches in plain_patches(path):
-            network(patches).softmax(1)
+    def study(self, name: str, count: int) -> octcadx.Study:
+        """All its patients train. Every patch has a label, which need not be true."""
+        study = octcadx.Study.create(self.folder / name)
+        rows = "".join(f"{path},{n},train\n" for n, path in enumerate(self.scans[:count]))
+        (study.folder / "scans.csv").write_text(f"path,patient,split\n{rows}", "utf-8")
+        octcadx.import_table(study, study.folder / "scans.csv")
+        for scan in study.scans.all():
+            grid = study.settings.grid(study.scans.read(scan))
+            for frame, answer in enumerate(study.settings.classes * 2):
+                study.labels.give(scan.id, [grid.window(frame, n) for n in range(7)], answer)
+        return study
 
+    @cached_property
+    def trained(self) -> octcadx.Study:
+        octcadx.finetune(study := self.study("default", 2), epochs=1)
+        return study
 
-def plain_epoch(paths: list[Path], count: int) -> None:
-    patches = torch.cat([plain_patches(path).flatten(0, 1) for path in paths])[:count]
-    network = plain_network()
-    optimiser = torch.optim.AdamW(network.parameters())
-    for batch in patches.split(16):
-        optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(network(batch), torch.arange(len(batch)) % 5).backward()
-        optimiser.step()
+    @cached_property
+    def papers_pipeline(self) -> float:
+        return baseline("papers_pipeline", self.scans[:1])
 
+    def scored(self, study: octcadx.Study, count: int, work=octcadx.score, repeats=3) -> float:
+        def afresh() -> float:
+            for table in ("predictions", "findings"):
+                study.database.rows(f"DELETE FROM {table}")
+            return seconds(lambda: work(study, self.scans[:count]))
 
-def plain_ctl_epoch(paths: list[Path]) -> None:
-    """The paper's task on ResNet-18, with scikit-image in the loader."""
-    frames = np.concatenate([tifffile.imread(path) for path in paths])
-    patches = [frame[50:650, x : x + 600] for frame in frames for x in range(0, 601, 100)]
-    network = timm.create_model("resnet18", in_chans=1, num_classes=128)
-    optimiser = torch.optim.Adam(network.to(memory_format=torch.channels_last).parameters())
-    for start in range(0, len(patches), 32):
-        codes = [local_binary_pattern(one, 32, 4, "ror") for one in patches[start : start + 32]]
-        small = [Image.fromarray(np.float32(one / 2**32)).resize((224, 224)) for one in codes]
-        maps = torch.tensor(np.array(small))[:, None]
-        embedded = torch.nn.functional.normalize(network(torch.cat([maps, maps.flip(3)])))
-        similarity = (embedded @ embedded.T / 0.5).fill_diagonal_(-1e4)
-        partners = torch.arange(len(embedded)).roll(len(maps))
-        optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(similarity, partners).backward()
-        optimiser.step()
+        return statistics.median(afresh() for _ in range(repeats))
 
+    def with_model_loaded(self, study: octcadx.Study, repeats: int) -> float:
+        from octcadx.jobs.scoring import Scoring
 
-def time_ctl(folder: Path, paths: list[Path]) -> None:
-    study = octcadx.Study.create(folder)
-    octcadx.import_scans(study, paths)
-    settings = {"recipe": "paper", "backbone": "resnet18", "epochs": 1, "device": "cpu"}
-    ours = seconds(lambda: octcadx.pretrain(study, "ctl", **settings))
-    count = study.models.all()[0].card.fitted_tiles
-    report(f"a CTL epoch of {count} patches, Python", ours, seconds(lambda: plain_ctl_epoch(paths)))
+        (scoring := Scoring(study, study.models.get())).warm_up()
+        return self.scored(study, 1, lambda _, one: scoring.judge(scoring.read(*one)), repeats)
 
+    def lbp(self) -> None:
+        frame = tifffile.imread(self.scans[0])[0]
+        ours = seconds(partial(octcadx.lbp, frame), 51)
+        theirs = seconds(partial(local_binary_pattern, frame, 32, 4, "ror"), 5)
+        report("LBP of a frame", ours, theirs, 50, 100)
 
-def python(*arguments: object) -> str:
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    def scoring(self) -> None:
+        def by_command(study: octcadx.Study, paths: list[Path]) -> None:
+            command("score", study.folder, *paths)
 
+        study, count = self.trained, len(self.scans)
+        one, many = self.with_model_loaded(study, 9), self.scored(study, count) / count
+        plain = baseline("scoring", self.scans) / count
+        for work, ours in (("one volume", one), (f"each of {count} volumes", many)):
+            report(f"{work}, beside the paper's pipeline", ours, self.papers_pipeline, 40, 100)
+            report(f"{work}, beside a plain script", ours, plain, 4, 8)
+        for some in (1, count):
+            ours = self.scored(study, some, by_command)
+            theirs = seconds(partial(baseline, "scoring", self.scans[:some]))
+            report(f"{some} by command, with start-up, beside that script", ours, theirs, 2, 4)
 
-def main(folder: Path) -> None:
-    table = simulate(folder / "scans", patients=10, seed=404, volumes=1)
-    study = octcadx.Study.create(folder / "study")
-    octcadx.import_table(study, table)
-    octcadx.import_patch_labels(study, table.with_name("patches.csv"))
-    paths = [scan.path for scan in study.scans.all()]
-    print(f"{os.cpu_count()} cores; synthetic scans; ours, the baseline, and how many times faster")
+    def paper(self) -> None:
+        study = self.study("paper", 1)
+        spare = [label.window for label in study.labels.all() if label.window.left]
+        study.labels.give(1, spare, None)
+        octcadx.finetune(study, recipe="paper", epochs=1)
+        ours = self.with_model_loaded(study, 3)
+        report("one volume, with the paper's model", ours, self.papers_pipeline, 3, 5)
 
-    frame = tifffile.imread(paths[0])[0]
-    for image in (frame[:128, :128], frame):
-        ours = seconds(lambda image=image: octcadx.lbp(image), 21)
-        theirs = seconds(lambda image=image: local_binary_pattern(image, 32, 4, "ror"), 3)
-        report("LBP of {} × {} pixels".format(*image.shape), ours, theirs)
+    def training(self, device: str = "cpu", volumes: int = 10, pretrained_on: int = 2) -> None:
+        """A whole run of one epoch, from files to a stored model, for each patch that it fits."""
+        self.trained  # noqa: B018, since the baselines' imports are not timed either
+        paper = {"recipe": "paper", "backbone": "resnet18"}
+        for name, count, run, targets in (
+            ("fine_tuning", volumes, octcadx.finetune, (3, 5) if device == "cpu" else (2, 4)),
+            ("ctl", pretrained_on, partial(octcadx.pretrain, method="ctl", **paper), (2, 4)),
+            (
+                "outpainting",
+                pretrained_on,
+                partial(octcadx.pretrain, method="outpainting", **paper),
+                (2, 4),
+            ),
+        ):
+            study = self.study(f"{name} {device}", count)
+            ours = seconds(partial(run, study, epochs=1, device=device))
+            card = study.models.all()[0].card
+            fitted = sum(card.fitted_labels.values()) or card.fitted_tiles
+            theirs = baseline(name, self.scans[:count], device) * fitted / (70 * count)
+            report(f"{name} on {device}: an epoch of {fitted} patches", ours, theirs, *targets)
 
-    import_module("octcadx.learning.performing")  # the baseline's imports are not timed either
-    ours = seconds(lambda: octcadx.finetune(study, epochs=1, device="cpu"))
-    count = sum(study.models.get().card.fitted_labels.values())
-    report(f"an epoch of {count} patches, Python", ours, seconds(lambda: plain_epoch(paths, count)))
+    def retina(self) -> None:
+        if not self.table:
+            return print("Retinal fine-tuning is not measured: give --retina TABLE.")
+        study, classes = self.folder / "retina", "CNV,DME,DRUSEN,NORMAL"
+        command("init", study, "--classes", classes, "--high-risk", "CNV,DME", "--ready-cut")
+        command("import", study, "--table", self.table)
+        ours = seconds(partial(command, "finetune", study, "--device", "cpu"))
+        accuracy = json.loads(command("evaluate", study, "--json"))["patch"]["accuracy"]
+        theirs, plain = map(float, python("plain_script.py", self.table, 0).split())
+        report(f"retinal fine-tuning to {accuracy:.1%}, against {plain:.1%}", ours, theirs, 2, 4)
 
-    time_ctl(folder / "ctl", paths[:2])
+    def gpu(self) -> None:
+        from octcadx.learning.hardware import choose_device
 
-    fresh = iter(
-        sorted((simulate(folder / "fresh", 22, 405, volumes=2).parent / "scans").iterdir())
-    )
-    octcadx.score(study, paths[:1])
-    for count in (1, 20):
-        some = [next(fresh) for _ in range(count)]
-        ours = seconds(lambda some=some: octcadx.score(study, some))
-        report(f"scoring {count} volumes, Python", ours, seconds(lambda s=some: plain_score(s)))
-        some = [next(fresh) for _ in range(count)]
-        ours = seconds(lambda some=some: python("-m", "octcadx", "score", study.folder, *some))
-        theirs = seconds(lambda some=some: python(__file__, *some))
-        report(f"scoring {count} volumes, command line", ours, theirs)
+        if choose_device().type != "cuda":
+            return print("The GPU rows are not measured: there is no CUDA GPU.")
+        self.training("cuda", len(self.scans), len(self.scans))
+        ours = self.scored(self.trained, len(self.scans))
+        report("scoring on cuda", ours, baseline("scoring", self.scans, "cuda"), 2, 4)
+
+    def window(self) -> None:
+        octcadx.score(self.trained)
+        for line in python("window_speed.py", self.trained.folder).splitlines():
+            work, ours, theirs = line.split("\t")
+            report(f"{work}, beside bare napari", float(ours), float(theirs), 1 / 1.3, 1 / 1.1)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        plain_score([Path(path) for path in sys.argv[1:]])
-    else:
-        with TemporaryDirectory() as scratch:
-            main(Path(scratch))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=PARTS)
+    parser.add_argument("--retina", metavar="TABLE")
+    given = parser.parse_args()
+    print(f"{os.cpu_count()} cores. Ours, the baseline, and how many times as fast ours is.")
+    with TemporaryDirectory() as scratch:
+        benchmark = Benchmark(Path(scratch), given.retina)
+        for part in given.parts:
+            getattr(benchmark, part)()

@@ -4,15 +4,14 @@ The script keeps its features in a file, as a capable user would. The studies ar
 """
 
 import shutil
-import subprocess
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from timing import command, python, seconds
 
 
 def plain_features(scans: Path, file: Path) -> None:
@@ -43,19 +42,9 @@ def plain_suggest(folder: Path) -> np.ndarray:
     return np.argsort(odds[:, -1] - odds[:, -2])[:20]
 
 
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
 def report(what: str, ours: Callable[[], object], theirs: Callable[[], object]) -> None:
     mine = seconds(ours)
     print(f"{what}: {mine:.2f} s, {seconds(theirs) / mine:.1f} times as fast", flush=True)
-
-
-def python(*arguments: object) -> Callable[[], object]:
-    return partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
 
 
 def main(folder: Path) -> None:
@@ -77,8 +66,8 @@ def main(folder: Path) -> None:
                 )
     np.save(folder / "labels.npy", labels := labels.ravel())
     shutil.rmtree(small.folder / "cache")
-    script, call = python(__file__, folder), partial(plain_suggest, folder)
-    report("first, command line", python("-m", "octcadx", "suggest", small.folder), script)
+    script, call = partial(python, "suggest_speed.py", folder), partial(plain_suggest, folder)
+    report("first, command line", partial(command, "suggest", small.folder), script)
 
     for name, study in (("2,100", small), (f"{PATCHES:,}", large)):
         if study is large:  # stand-ins of the same kind
@@ -87,7 +76,7 @@ def main(folder: Path) -> None:
             np.save(folder / "features.npy", np.vstack([features, noisy]))
             np.save(folder / "labels.npy", np.append(labels, np.arange(PATCHES) // 70 % 5))
             octcadx.suggest(study)  # as the script's features, its space has been stored
-        report(f"{name}, command line", python("-m", "octcadx", "suggest", study.folder), script)
+        report(f"{name}, command line", partial(command, "suggest", study.folder), script)
         call()  # its imports are not timed
         report(f"{name}, Python", partial(octcadx.suggest, study), call)
         guide = Guide(study)

@@ -3,8 +3,15 @@
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from octcadx.garbage import collect_seldom
 from octcadx.language import tr
+
+if TYPE_CHECKING:
+    import napari
+
+    from napari_octcadx.widgets.panel import Panel
 
 
 def main() -> None:
@@ -16,6 +23,14 @@ def main() -> None:
         sys.exit(f'The window needs Qt ({error}). In the project\'s folder: pip install ".[qt]"')
     import napari
 
+    _viewer, _ = open_window(*map(Path, sys.argv[1:]))
+    napari.run()
+
+
+def open_window(*paths: Path) -> tuple["napari.Viewer", "Panel"]:
+    collect_seldom()
+    import napari
+
     from napari_octcadx.reader import panel_of
 
     viewer = napari.Viewer()
@@ -24,8 +39,8 @@ def main() -> None:
     # napari's own first size is too small for the panel on a laptop.
     panel.window().setGeometry(panel.screen().availableGeometry())
     panel.window().showMaximized()
-    panel.session.open(*map(Path, sys.argv[1:]))
-    napari.run()
+    panel.session.open(*paths)
+    return viewer, panel
 
 
 if __name__ == "__main__":

@@ -147,16 +147,16 @@ class Guidance(QObject):
             worker.close()  # which frees torch's memory
             self.measurer, self._left_unmeasured = None, left
 
-        def go_on(outcome: tuple[int, list[str]]) -> None:
+        def go_on(outcome: tuple[int, int, list[str]]) -> None:
             if self.measurer is worker:
-                remaining, faults = outcome
+                remaining, left_out, faults = outcome
                 self._tell_once(
                     *(tr("No suggestions for {fault}", fault=fault) for fault in faults)
                 )
                 if remaining:
                     self._measure(worker)
                 else:
-                    stop(len(faults))
+                    stop(left_out)
                 self._refit()
                 self.measured.emit()
 

@@ -295,13 +295,13 @@ class Session(QObject):
             self.show(loose)
         else:  # a clinic starts from its worklist
             self._files.run(
-                lambda: [] if watched_folder(study) else study.scans.all(),
+                lambda: None if watched_folder(study) else study.scans.first(),
                 partial(self._show_first, study),
             )
 
-    def _show_first(self, study: Study, scans: list[Scan]) -> None:
-        if self.study is study and scans and self._wanted is None:
-            self.show(scans[0])
+    def _show_first(self, study: Study, first: Scan | None) -> None:
+        if self.study is study and first and self._wanted is None:
+            self.show(first)
 
     def _imported(self, study: Study, outcome: tuple[Scan | None, list[str]]) -> None:
         first, messages = outcome

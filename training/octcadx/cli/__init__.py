@@ -10,6 +10,7 @@ import typer
 from octcadx.cli import clinic, demo, evidence, exam, labels, models, results, studies, training
 from octcadx.cli.output import complain
 from octcadx.errors import MENDABLE, describe
+from octcadx.garbage import collect_seldom
 
 app = typer.Typer(
     help="Read cervical OCT: label, train, score and evaluate. For research use only.",
@@ -44,6 +45,7 @@ app.command()(evidence.duplicates)
 
 
 def main() -> None:
+    collect_seldom()
     # A name that the terminal's encoding lacks must not end a command.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

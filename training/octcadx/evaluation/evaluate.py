@@ -51,9 +51,8 @@ def evaluation_of(
             what = "high-risk classes" if name == "risk_indices" else name
             raise UserError(f"{tested.folder}: it and {study.folder} differ in their {what}.")
     if chosen.role != "segmentation":
-        predict = partial(
-            _predict, tested, Scoring(study, study.models.working_as("verdict", model))
-        )
+        study.models.working_as("verdict", model)
+        predict = partial(_predict, tested, scoring)
         return evaluate_with(tested, chosen, predict, progress, external is not None)
     masked = tested.masks.index()
     scans = [scan for scan in begin_test(tested, chosen, bool(external)) if scan.id in masked]

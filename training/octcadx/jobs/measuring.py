@@ -3,13 +3,14 @@
 import time
 from collections import Counter
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from more_itertools import roundrobin
 
 from octcadx.errors import UserError
-from octcadx.labelling.cache import FeatureCache
+from octcadx.labelling import cache
 from octcadx.labelling.sampling import by_patient
 from octcadx.study.leaks import training_scans
 from octcadx.study.scans import Scan
@@ -24,21 +25,28 @@ _STINT_SECONDS = 2
 
 class Measuring:
     def __init__(self, study: Study, weights: Path | None = None) -> None:
-        self._study, self._cache, self._weights = study, FeatureCache(study), weights
-        self._measured = 0
+        self._study, self._cache, self._weights = study, cache.FeatureCache(study), weights
+        self._measured = self._beyond_cap = 0
         self.faults: dict[int, str] = {}
         """By scan, why it could not be read."""
 
     def waiting(self) -> list[Scan]:
-        """Training patients' scans: the labelled ones, then a scan of each patient in turn."""
+        """Training patients' scans: the labelled ones, then a scan of each patient in turn.
+
+        Those for which the cache has no room are left out, and go from it.
+        """
         cached, labelled = self._cache.digests(), self._study.labels.counts()
         self._measured = len(cached)
         scans = training_scans(self._study, self._study.scans.all())
         done = Counter(scan.id for scan in scans if scan.digest in cached)
         # Each patient's measured scans first, so that they take up her first turns.
         ordered = roundrobin(*(hers[::-1] for hers in by_patient(scans, done)))
-        waiting = [scan for scan in ordered if not done[scan.id] and scan.id not in self.faults]
-        return sorted(waiting, key=lambda scan: scan.id not in labelled)
+        ranked = sorted(ordered, key=lambda scan: (scan.id not in labelled, not done[scan.id]))
+        frames = accumulate(scan.frames for scan in ranked)
+        kept = ranked[: sum(count <= cache.MOST_FRAMES for count in frames)]
+        self._beyond_cap = len(ranked) - len(kept)
+        self._cache.discard(cached - {scan.digest for scan in kept})
+        return [scan for scan in kept if not done[scan.id] and scan.id not in self.faults]
 
     def measure(self, scan: Scan) -> None:
         measurer = self._measurer
@@ -52,13 +60,13 @@ class Measuring:
         self._cache.store(scan.digest, measured, volume.frames, grid)
         self._measured += 1
 
-    def stint(self, first: int | None) -> tuple[int, list[str]]:
-        """Measure for a moment. Returns how many scans remain, and all that could not be read."""
+    def stint(self, first: int | None) -> tuple[int, int, list[str]]:
+        """Measure for a moment. Returns how many scans remain, how many never will, and faults."""
         waiting = sorted(self.waiting(), key=lambda scan: scan.id == first, reverse=True)
         end = time.monotonic() + _STINT_SECONDS
         while waiting and time.monotonic() < end:
             self.measure(waiting.pop(0))
-        return len(waiting), list(self.faults.values())
+        return len(waiting), self._beyond_cap + len(self.faults), list(self.faults.values())
 
     @cached_property
     def _measurer(self) -> "Measurer":

@@ -18,6 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from octcadx import language
 from octcadx.errors import UserError, describe, is_out_of_memory
+from octcadx.garbage import collect_seldom
 from octcadx.jobs.intake import Intake
 from octcadx.jobs.measuring import Measuring
 from octcadx.jobs.scoring import scorings
@@ -88,6 +89,7 @@ def join_run(study: Study, run_id: int, by_torchrun: bool) -> None:
 
 
 if __name__ == "__main__":
+    collect_seldom()
     log_no_messages()
     language.speak(language.nearest(os.environ.get(language.VARIABLE, "")))
     if sys.argv[1] in _SERVICES:

@@ -124,10 +124,10 @@ class MeasuringWorker(_Service):
         died = later("Measuring stopped unexpectedly, perhaps for lack of memory.")
         super().__init__(study, "measure", died, spare_cores=1)
 
-    def stint(self, first: int | None) -> tuple[int, list[str]]:
+    def stint(self, first: int | None) -> tuple[int, int, list[str]]:
         """As `Measuring.stint`."""
-        remaining, faults = self._ask("stint", first)
-        return remaining, faults
+        remaining, left_out, faults = self._ask("stint", first)
+        return remaining, left_out, faults
 
 
 class GuideWorker(_Service):

@@ -2,7 +2,9 @@
 
 import hashlib
 import io
-from collections.abc import Callable, Sequence
+import os
+import shutil
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +23,9 @@ from octcadx.scans.volume import Pixels
 from octcadx.study.study import Study
 
 ENCODER = "resnet18_short.a1_in1k"
-_SPACE = "space"
+MOST_FRAMES = 60_000
+"""That are kept: about 2 GB of the device's."""
+_SPACE, _SUFFIX = "space", ".safetensors"
 _VERSION = 2
 """Raised whenever features, tiles, readability or the space change."""
 
@@ -43,7 +47,17 @@ class FeatureCache:
         self.folder = study.folder / "cache" / name
 
     def digests(self) -> set[str]:
-        return {file.stem for file in self.folder.glob("*.safetensors")} - {_SPACE}
+        names = os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208, as it is far quicker
+        return {name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX)} - {_SPACE}
+
+    def discard(self, digests: Iterable[str]) -> None:
+        """These scans' files, and all that an earlier version has left."""
+        for digest in digests:
+            with suppress(OSError):
+                self._file(digest).unlink()
+        for folder in self.folder.parent.glob(f"{ENCODER}-v*"):
+            if folder != self.folder:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def store(self, digest: str, measured: Measured, frames: Pixels, grid: Grid) -> None:
         strips = {f"strip {n}": _strip(frames, grid, n) for n in set(measured.windows[:, 0])}
@@ -76,7 +90,8 @@ class FeatureCache:
         """None at all if the file is absent or damaged. A damaged one goes, to be made again."""
         try:
             with safe_open(self._file(stem), "numpy") as file:
-                return [file.get_tensor(name) for name in names if name in set(file.keys())]
+                present = set(file.keys())
+                return [file.get_tensor(name) for name in names if name in present]
         except SafetensorError:
             with suppress(OSError):
                 self._file(stem).unlink()
@@ -85,7 +100,7 @@ class FeatureCache:
         return []
 
     def _file(self, stem: str) -> Path:
-        return self.folder / f"{stem}.safetensors"
+        return self.folder / f"{stem}{_SUFFIX}"
 
 
 def _strip(frames: Pixels, grid: Grid, frame: int) -> NDArray[np.uint8]:

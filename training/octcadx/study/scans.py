@@ -73,6 +73,11 @@ class Scans:
     def all(self) -> list[Scan]:
         return [self._scan(row) for row in self._database.rows(f"{_SELECT} ORDER BY scans.id")]
 
+    def first(self) -> Scan | None:
+        return next(
+            map(self._scan, self._database.rows(f"{_SELECT} ORDER BY scans.id LIMIT 1")), None
+        )
+
     def get(self, scan_id: int) -> Scan:
         return self._scan(self._database.rows(f"{_SELECT} WHERE scans.id = ?", scan_id)[0])
 

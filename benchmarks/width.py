@@ -1,0 +1,113 @@
+"""Every command and panel action on a small study, a tenfold and a hundredfold one. Needs a screen.
+
+The largest has 7,000 patients and 12,500 volumes: synthetic, of two small frames, one labelled.
+Their cached features are those of the small study's scans, since measuring is timed elsewhere.
+`width.py DIR` keeps the studies in that new folder.
+"""
+
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import psutil
+import tifffile
+from timing import command, python, seconds
+
+import octcadx
+from octcadx.labelling.cache import FeatureCache
+from sample_data import simulate
+
+VOLUMES = (125, 1_250, 12_500)
+SHRUNK = 6
+
+
+def write_tables(folder: Path, volumes: int, sources: list[tuple[np.ndarray, str]]) -> None:
+    rng, patients = np.random.default_rng(0), volumes * 56 // 100
+    scans, labels = ["path,patient,clock,label"], ["path,frame,patch,label"]
+    (folder / "scans").mkdir(parents=True)
+    for n in range(volumes):
+        frames, answer = sources[n % patients % len(sources)]
+        noisy = (frames + rng.integers(-9, 10, frames.shape)).clip(0, 255).astype(np.uint8)
+        tifffile.imwrite(folder / f"scans/{n}.tif", noisy)
+        scans.append(f"scans/{n}.tif,P{n % patients},{n // patients + 1},{answer}")
+        labels += [f"scans/{n}.tif,0,{patch},{answer}" for patch in range(3)]
+    pathology = ["patient,clock,diagnosis", *(f"P{n},5,benign" for n in range(patients))]
+    for name, lines in (("scans", scans), ("labels", labels), ("pathology", pathology)):
+        (folder / f"{name}.csv").write_text("\n".join(lines), "utf-8")
+
+
+def lend_features(small: Path, study: Path) -> None:
+    files = sorted(FeatureCache(octcadx.Study(small)).folder.glob("?" * 64 + ".safetensors"))
+    (cache := FeatureCache(opened := octcadx.Study(study)).folder).mkdir(parents=True)
+    for scan in opened.scans.all():
+        shutil.copy(files[scan.id % len(files)], cache / f"{scan.digest}.safetensors")
+
+
+def with_peak(*arguments: object) -> tuple[float, float]:
+    """A command's seconds, and the most megabytes that it had."""
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(
+        [sys.executable, "-m", "octcadx", *map(str, arguments)], stdout=-3, stderr=-3
+    )
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    if process.returncode:
+        sys.exit(f"{arguments} failed")
+    return time.perf_counter() - started, peak / 1e6
+
+
+def commands(folder: Path, small: Path) -> Iterator[tuple[str, float]]:
+    study = folder / "study"
+
+    def timed(words: str) -> tuple[str, float]:
+        name, *options = [folder / w[1:] if w[0] == "@" else w for w in words.split()]
+        names = (name, options.pop(0)) if name == "exam" else (name,)
+        return words.replace("@", ""), seconds(partial(command, *names, study, *options))
+
+    yield timed("init --window 100 --stride 50")
+    yield from map(timed, ["import --table @scans.csv", "import --patch-labels @labels.csv"])
+    for name, *options in (["finetune", "--size", 64, "--epochs", 1], ["score"]):
+        taken, peak = with_peak(name, study, *options)
+        yield from [(name, taken), (f"{name}: peak MB", peak)]
+    if study != small:
+        lend_features(small, study)
+    command("suggest", study)
+    yield from map(
+        timed,
+        [
+            *("evaluate --json", "suggest", "suggest --test", "labels", "labels --doubtful"),
+            *("import @scans/0.tif", "import --pathology @pathology.csv", "score @scans/0.tif"),
+            *("exams", "exams P12", "exam show P1", "exam overrule P1 review --reason seen"),
+            *("exam sign P1 --signer me", "report P1", "report --csv @results.csv"),
+            *("runs", "models", "models --compare", "duplicates", "readers --new first"),
+            *("export --labels @out.csv", "export --model @out.octmodel"),
+        ],
+    )
+    for line in python("width_window.py", study).splitlines():
+        work, taken = line.split("\t")
+        yield f"window: {work}", float(taken)
+
+
+def main(folder: Path) -> None:
+    table = simulate(folder / "sources", patients=20, seed=407, volumes=1, frames=2)
+    rows = [line.split(",") for line in table.read_text("utf-8").splitlines()[1:]]
+    sources = [(tifffile.imread(table.parent / r[0])[:, ::SHRUNK, ::SHRUNK], r[2]) for r in rows]
+    columns = []
+    for volumes in VOLUMES:
+        write_tables(folder / str(volumes), volumes, sources)
+        columns.append(dict(commands(folder / str(volumes), folder / f"{VOLUMES[0]}/study")))
+    print(f"{'seconds, by volumes':<44}", *(f"{n:>9,}" for n in VOLUMES), "largest / smallest")
+    for work in columns[0]:
+        times = [column[work] for column in columns]
+        print(f"{work:<44}", *(f"{t:9.3f}" for t in times), f"{times[-1] / times[0]:8.1f}")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1] if sys.argv[1:] else scratch))
