@@ -44,7 +44,7 @@ def write_tables(folder: Path, volumes: int, sources: list[tuple[np.ndarray, str
 def lend_features(small: Path, study: Path) -> None:
     files = sorted(FeatureCache(octcadx.Study(small)).folder.glob("?" * 64 + ".safetensors"))
     (cache := FeatureCache(opened := octcadx.Study(study)).folder).mkdir(parents=True)
-    for scan in opened.scans.all():
+    for scan in (scan for scan in opened.scans.all() if scan.split == "train"):
         shutil.copy(files[scan.id % len(files)], cache / f"{scan.digest}.safetensors")
 
 
@@ -83,8 +83,18 @@ def commands(folder: Path, small: Path) -> Iterator[tuple[str, float]]:
         [
             *("evaluate --json", "suggest", "suggest --test", "labels", "labels --doubtful"),
             *("import @scans/0.tif", "import --pathology @pathology.csv", "score @scans/0.tif"),
-            *("exams", "exams P12", "exam show P1", "exam overrule P1 review --reason seen"),
-            *("exam sign P1 --signer me", "report P1", "report --csv @results.csv"),
+            *(
+                "exams --state signed",
+                "exams",
+                "exams P12",
+                "exam show P1",
+                "exam overrule P1 review --reason seen",
+            ),
+            *(
+                "exam sign P1 --signer me --conclusion seen",
+                "report P1",
+                "report --csv @results.csv",
+            ),
             *("runs", "models", "models --compare", "duplicates", "readers --new first"),
             *("export --labels @out.csv", "export --model @out.octmodel"),
         ],

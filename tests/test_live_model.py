@@ -237,3 +237,14 @@ def test_past_the_limit_it_keeps_a_rare_class_and_every_patient(made, monkeypatc
 def test_taking_turns_is_a_round_robin(groups):
     expected = sorted(range(len(groups)), key=lambda row: groups[:row].count(groups[row]))
     assert in_turns(np.arange(len(groups)), np.array(groups, int)).tolist() == expected
+
+
+def test_a_sample_of_a_large_study_has_each_class_that_was_labelled(made, monkeypatch):
+    monkeypatch.setattr("octcadx.labelling.table._SCANS_TO_CHOOSE_FROM", 5)
+    whole = made.guide
+    made.follow_queue(40)
+    whole.live_model()
+    sampled = Guide(made.study, sampled=True)
+    assert len(sampled.queue(8)) == 8
+    assert len(set(sampled.table.scan)) <= 10 < len(set(whole.table.scan))
+    assert set(sampled.table.marks["answer"]) == set(whole.table.marks["answer"])

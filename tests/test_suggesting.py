@@ -8,6 +8,7 @@ import pytest
 
 import octcadx
 from devices import DEVICES
+from octcadx.labelling import cache
 from octcadx.labelling.cache import FeatureCache
 from octcadx.learning.features import Measurer
 from support import add_stripes, command, document, rows_of, write_table
@@ -111,3 +112,17 @@ def test_50_labels_from_the_queue_teach_it_the_other_retinal_scans(shared, tmp_p
         octcadx.import_patch_labels(study, write_table(tmp_path, "path,frame,patch,label", *lines))
     rest = octcadx.suggest(study, 1000)
     assert np.mean([one.suggestion == truth[one.path]["label"] for one in rest]) > 0.9
+
+
+def test_the_cache_keeps_to_its_cap_and_labelled_scans_come_first(study, scans_of, monkeypatch):
+    octcadx.import_scans(study, [*scans_of("MI"), *scans_of("HSIL")][:4])
+    monkeypatch.setattr(cache, "MOST_FRAMES", 6)
+    (outdated := study.folder / "cache" / f"{cache.ENCODER}-v1-600").mkdir(parents=True)
+    assert len(octcadx.suggest(study, 30)) == 30
+    kept = cache.FeatureCache(study).digests()
+    assert (len(kept), outdated.exists()) == (2, False)
+    other = next(scan for scan in study.scans.all() if scan.digest not in kept)
+    study.labels.give(other.id, [study.settings.grid(study.scans.read(other)).window(0, 0)], "MI")
+    octcadx.suggest(study)
+    now = cache.FeatureCache(study).digests()
+    assert len(now) == 2 and other.digest in now

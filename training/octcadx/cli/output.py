@@ -8,9 +8,8 @@ from typing import Annotated
 
 import typer
 from rich import progress as bars
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
-from rich.segment import Segments
-from rich.table import Table
 
 from octcadx.progress import Progress, Step
 
@@ -21,7 +20,6 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON documen
 # Users' text may hold brackets and colons, which are not markup.
 _results = Console(markup=False, emoji=False, highlight=False)
 _messages = Console(stderr=True, markup=False, emoji=False, highlight=False)
-_WIDE = _results.options.update_width(10_000)
 
 
 def say(text: str) -> None:
@@ -37,11 +35,11 @@ def say_json(document: object) -> None:
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(*header, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(str, row))
-    # Wide enough for it: on a narrow terminal a wrapped line is better than a cut figure.
-    _results.print(Segments(_results.render(table, _WIDE)), crop=False)
+    """Not rich's table, which takes seconds for a long worklist, and cuts figures to fit."""
+    lines = [[" ".join(str(cell).split()) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(set_cell_size, line, widths)).rstrip())
 
 
 def percent(fraction: float | None) -> str:

@@ -7,7 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from more_itertools import roundrobin
+from more_itertools import interleave_longest
 
 from octcadx.errors import UserError
 from octcadx.labelling import cache
@@ -35,12 +35,15 @@ class Measuring:
 
         Those for which the cache has no room are left out, and go from it.
         """
-        cached, labelled = self._cache.digests(), self._study.labels.counts()
+        cached = self._cache.digests()
         self._measured = len(cached)
         scans = training_scans(self._study, self._study.scans.all())
+        if cached == {scan.digest for scan in scans}:
+            return []
+        labelled = self._study.labels.counts()
         done = Counter(scan.id for scan in scans if scan.digest in cached)
         # Each patient's measured scans first, so that they take up her first turns.
-        ordered = roundrobin(*(hers[::-1] for hers in by_patient(scans, done)))
+        ordered = interleave_longest(*(hers[::-1] for hers in by_patient(scans, done)))
         ranked = sorted(ordered, key=lambda scan: (scan.id not in labelled, not done[scan.id]))
         frames = accumulate(scan.frames for scan in ranked)
         kept = ranked[: sum(count <= cache.MOST_FRAMES for count in frames)]

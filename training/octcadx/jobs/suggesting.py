@@ -45,9 +45,13 @@ def suggest(
     """Unlabelled patches of training patients, the most useful first; or of test patients."""
     if not 1 <= count <= MOST_SUGGESTED:
         raise UserError(tr("The count must be from 1 to {limit:,}.", limit=MOST_SUGGESTED))
-    guide, measuring = Guide(study, seed), Measuring(study, Path(weights) if weights else None)
+    guide, measuring = (
+        Guide(study, seed, sampled=True),
+        Measuring(study, Path(weights) if weights else None),
+    )
     if not test:
-        labelled, waiting = study.labels.counts(), measuring.waiting()
+        waiting = measuring.waiting()
+        labelled = study.labels.counts() if waiting else {}
         frames = accumulate(scan.frames * (scan.id not in labelled) for scan in waiting)
         before = zip(waiting, [0, *frames], strict=False)
         try:
@@ -57,7 +61,7 @@ def suggest(
     patches = guide.test_queue(count) if test else guide.queue(count)
     for fault in (measuring.faults | guide.sampler.faults).values():
         tell(tr("Left out {fault}", fault=fault))
-    return _offered(guide, patches)
+    return _offered(study, patches)
 
 
 def doubtful_labels(
@@ -72,7 +76,7 @@ def doubtful_labels(
     _measure(measuring, [scan for scan in measuring.waiting() if scan.id in labelled], progress)
     for fault in measuring.faults.values():
         tell(tr("Left out {fault}", fault=fault))
-    return _offered(guide, guide.doubtful(MOST_SUGGESTED))
+    return _offered(study, guide.doubtful(MOST_SUGGESTED))
 
 
 def _measure(measuring: Measuring, scans: list[Scan], progress: Progress) -> None:
@@ -80,8 +84,8 @@ def _measure(measuring: Measuring, scans: list[Scan], progress: Progress) -> Non
         measuring.measure(scan)
 
 
-def _offered(guide: Guide, patches: list[Patch]) -> list[Offered]:
-    scans = {scan.id: scan for scan in guide.table.scans}
+def _offered(study: Study, patches: list[Patch]) -> list[Offered]:
+    scans = {number: study.scans.get(number) for number in {patch.scan for patch in patches}}
     return [
         Offered(scans[scan].path, frame, patch, scans[scan].patient, label, suggestion)
         for (scan, frame, patch), _, label, suggestion in patches

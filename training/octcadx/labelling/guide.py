@@ -41,10 +41,10 @@ class Dot(NamedTuple):
 class Guide:
     """Test patients' patches are offered by `test_queue` alone, and never with a suggestion."""
 
-    def __init__(self, study: Study, seed: int = 0) -> None:
-        self._seed = seed
+    def __init__(self, study: Study, seed: int = 0, sampled: bool = False) -> None:
+        self._seed, self._scans = seed, study.scans
         self._settings, self._classes = study.settings, len(study.settings.classes)
-        self.table, self.sampler = PatchTable(study), Sampler(study)
+        self.table, self.sampler = PatchTable(study, sampled), Sampler(study)
         self._model: LiveModel | None = None
         self._scores: Vectors | None = None
         self._layout: tuple[object, Layout] | None = None
@@ -75,12 +75,15 @@ class Guide:
         chosen = self._patches(model, rows)
         waiting = [scan for scan in table.training.values() if not table.holds(scan.id)]
         firsts = len({table.training[patch.scan].owner for patch in chosen})
-        drawn = self.sampler.draw(waiting, count - firsts, set(passed)) if waiting else []
+        drawn = (
+            self.sampler.draw(waiting, count - firsts, set(passed))
+            if waiting and firsts < count
+            else []
+        )
         return [*chosen[:firsts], *drawn, *chosen[firsts:]][:count]
 
     def test_queue(self, count: int, passed: Sequence[Place] = ()) -> list[Patch]:
-        self.live_model()
-        tested = [scan for scan in self.table.scans if scan.split == "test"]
+        tested = [scan for scan in self._scans.all() if scan.split == "test"]
         return self.sampler.draw(tested, count, set(passed))
 
     def doubtful(self, count: int, passed: Sequence[Place] = ()) -> list[Patch]:

@@ -3,15 +3,17 @@
 No test patient's patch is ever in it, so nothing that is built on it can learn from one.
 """
 
-from collections import defaultdict
-from itertools import accumulate
+from collections import Counter, defaultdict
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 import numpy as np
+from more_itertools import interleave_longest
 
 from octcadx.imaging.grid import Window
 from octcadx.labelling.cache import FeatureCache
 from octcadx.labelling.patch import Place
+from octcadx.labelling.sampling import by_patient
 from octcadx.labelling.space import DIMENSIONS, Space, Vectors
 from octcadx.labelling.turns import Rows
 from octcadx.study.leaks import training_scans
@@ -24,7 +26,7 @@ _NO_MARK = np.array((UNLABELLED, 0, False, False), _MARKS)
 _SAMPLE_PATCHES, _SAMPLE_SCANS = 4000, 1000
 _GROWTH = 1.25
 """The space is learnt again when the measured scans have grown by so much."""
-_FEW_SCANS = 50
+_FEW_SCANS, _SCANS_TO_CHOOSE_FROM = 50, 400
 
 
 class _Part(NamedTuple):
@@ -39,10 +41,9 @@ _NO_PART = _Part(np.empty((0, 5), int), np.empty((0, DIMENSIONS), np.float32), n
 class PatchTable:
     """A row is a patch. Its mark has the index of its label among the study's answers."""
 
-    def __init__(self, study: Study) -> None:
-        self._study, self._cache = study, FeatureCache(study)
-        self.scans: list[Scan] = []
-        """All of the study's."""
+    def __init__(self, study: Study, sampled: bool = False) -> None:
+        """`sampled`: of a large study, only enough scans for one list of the queue."""
+        self._study, self._cache, self._sampled = study, FeatureCache(study), sampled
         self.training: dict[int, Scan] = {}
         self.space: Space | None = None
         self._parts: dict[int, _Part] = {}
@@ -63,9 +64,10 @@ class PatchTable:
         action = database.last_action()
         query = "SELECT 1 FROM history WHERE id > ? AND kind IN ('import', 'correct')"
         if regrouped := since is None or bool(database.rows(query, since)):
-            self.scans = self._study.scans.all()
             # In an order that does not depend on how the scans were imported.
-            safe = sorted(training_scans(self._study, self.scans), key=lambda s: s.digest)
+            safe = sorted(
+                training_scans(self._study, self._study.scans.all()), key=lambda s: s.digest
+            )
             self.training = {scan.id: scan for scan in safe}
         space, loaded = self.space, self._load() if regrouped or self.unmeasured else []
         relabelled = [] if since is None else self._study.labels.scans_changed_since(since)
@@ -103,7 +105,7 @@ class PatchTable:
             digests = [scan.digest for scan in have]
             self.space, self._parts = self._cache.space(digests, lambda: self._learn(have)), {}
             self._learnt_from = {scan.id for scan in have} if self.space else set()
-        for scan in have:
+        for scan in self._sample(have) if self._sampled else have:
             if scan.id not in self._parts and (one := self._cache.read(scan.digest)):
                 part, count = _NO_PART, len(one.windows)
                 if self.space and count:
@@ -112,6 +114,22 @@ class PatchTable:
                 self._parts[scan.id] = part
                 loaded.append(scan.id)
         return loaded
+
+    def _sample(self, scans: list[Scan]) -> list[Scan]:
+        """Some with each answer, and of the patients with the fewest labels."""
+        if len(scans) <= 2 * _SCANS_TO_CHOOSE_FROM:
+            return scans
+        counts = self._study.labels.counts()
+        totals = Counter({scan: answers.total() for scan, answers in counts.items()})
+        ordered, answers = (
+            list(interleave_longest(*by_patient(scans, totals))),
+            self._study.settings.answers,
+        )
+        taught = ([s for s in ordered if answer in counts.get(s.id, ())] for answer in answers)
+        return [
+            *ordered[:_SCANS_TO_CHOOSE_FROM],
+            *islice(interleave_longest(*taught), _SCANS_TO_CHOOSE_FROM),
+        ]
 
     def _learn(self, scans: list[Scan]) -> Space | None:
         features, drifts, rng = list[np.ndarray](), [], np.random.default_rng(0)

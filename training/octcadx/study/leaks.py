@@ -27,11 +27,14 @@ def doubtful_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
         return _named(study, places.get(scan.id, [scan.path])) | in_header
 
     tested = [scan for scan in scans if scan.split == "test"]
-    test_names = {(name, scan.patient_stated) for scan in tested for name in names(scan)}
+    any_guessed = not all(scan.patient_stated for scan in scans)  # or names can tell nothing
+    test_names = {(n, scan.patient_stated) for scan in tested if any_guessed for n in names(scan)}
 
     def shares_name(scan: Scan) -> bool:
         stated = (False,) if scan.patient_stated else (False, True)
-        return any((name, one) in test_names for name in names(scan) for one in stated)
+        return bool(test_names) and any(
+            (name, one) in test_names for name in names(scan) for one in stated
+        )
 
     kin = _kin(study, scans, places)
     test_kin = {kin[scan.owner] for scan in tested}

@@ -39,7 +39,8 @@ _SELECT = """
 class Scan:
     id: int
     digest: str
-    path: Path
+    location: tuple[Path, str]
+    """The study's folder, and the path as it is stored."""
     frames: int
     synthetic: bool
     patient_stated: bool
@@ -58,6 +59,14 @@ class Scan:
     prints: str | None
     """Of its frames, with spaces between; None if an earlier format did not note them."""
     header_patient: str | None = None
+
+    def __hash__(self) -> int:
+        return self.id
+
+    @property
+    def path(self) -> Path:
+        """Made when it is asked for, since that is most of the cost of listing a large study."""
+        return Path(*self.location)
 
     @property
     def owner(self) -> str:
@@ -169,7 +178,7 @@ class Scans:
     def _scan(self, row: Any) -> Scan:
         number, digest, path, frames, synthetic, stated, once_test, *rest = row
         flags = bool(synthetic), bool(stated), bool(once_test)
-        return Scan(number, digest, self._folder / path, frames, *flags, *rest)
+        return Scan(number, digest, (self._folder, path), frames, *flags, *rest)
 
 
 def give_patient(sql: sqlite3.Connection, scan_id: int, name: str, stated: bool) -> None:

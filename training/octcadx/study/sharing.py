@@ -82,7 +82,7 @@ def _stand_ins(scans: Sequence[Scan], folder: Path) -> dict[Scan, Scan]:
             time = _NO_TIME + timedelta(days=days.index(scan.day), seconds=number)
             stand_ins[scan] = replace(
                 scan,
-                path=folder / "scans" / f"{name}_scan{number}.tif",
+                location=(folder, f"scans/{name}_scan{number}.tif"),
                 patient=scan.patient and name,
                 site=scan.site and f"site {sites.index(scan.site) + 1}",
                 day=scan.day and time.date().isoformat(),
