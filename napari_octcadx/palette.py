@@ -5,6 +5,7 @@ from octcadx.diagnosis.patient import Outcome, Status
 from octcadx.study.settings import Settings
 
 NEUTRAL = "#59616c"
+ON_EITHER_THEME = "#808080"
 SELECTED = "#ffffff"
 GRID = "#56b4e9"
 HELD_BACK = "#e69f00"

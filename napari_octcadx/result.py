@@ -88,9 +88,10 @@ class Result(QObject):
         self.prediction, self.fault = prediction, fault
         self.risk = prediction.share(session.settings.risk_indices) if prediction else None
         self.vote = session.settings.vote(prediction, session.rule) if prediction else None
-        self.finding = quality_finding(session.shown.grid) if session.shown else None
-        self.unvouched = set()
+        self.finding, self.unvouched = None, set()
         if session.shown and prediction and self.vote:
             self.finding = session.settings.finding(prediction, session.shown.grid, session.rule)
             self.unvouched = {(f, p) for f, p in np.argwhere(prediction.unvouched(self.vote))}
+        elif session.shown:
+            self.finding = quality_finding(session.shown.grid)
         self.changed.emit()

@@ -72,6 +72,7 @@ class VolumeLayers:
             grid.edge_width = max(frames.shape[1:]) / 300
             grid.edge_color = pictures.grid_colours(shown.grid)
             labels.size, labels.editable = shown.grid.width / 6.5, False  # a point is no label
+            labels.canvas_size_limits = 0, 10_000  # or napari draws a dot while none is shown
             self._viewer.reset_view()
 
     def fill(self, name: str, data: np.ndarray) -> None:

@@ -23,7 +23,7 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 def wait(done: Callable[[], object]) -> None:
     """Until `done`, and then until all has been drawn."""
     deadline, calm = time.monotonic() + 120, 0
-    while calm < 200:
+    while calm < 40:
         if time.monotonic() > deadline:
             sys.exit("The window did not get there.")
         QApplication.processEvents()

@@ -13,6 +13,7 @@ from npe2 import PluginManifest
 
 import octcadx
 from octcadx.learning.networks.weights import find_weights
+from octcadx.scans.files import SUFFIXES
 from support import command, document, rows_of
 
 # Every Python process that finds this on its path notes each use of the network.
@@ -126,4 +127,6 @@ def test_the_installed_manifest_is_the_roots_and_is_valid():
     assert (
         files("napari_octcadx_manifest").joinpath("napari.yaml").read_bytes() == root.read_bytes()
     )
-    PluginManifest.from_distribution("napari-octcadx").validate_imports()
+    (manifest := PluginManifest.from_distribution("napari-octcadx")).validate_imports()
+    (reader,) = manifest.contributions.readers
+    assert set(reader.filename_patterns) == {f"*{suffix}" for suffix in (*SUFFIXES, ".octcadx")}

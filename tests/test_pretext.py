@@ -22,6 +22,7 @@ from octcadx.learning.pretext.painting import border_mask, hole_mask
 from octcadx.learning.pretext.simsiam import negative_cosine
 from octcadx.learning.recipes import paper
 from octcadx.learning.share import Share
+from octcadx.study.config import METHODS
 
 seeds = st.integers(0, 2**16)
 
@@ -154,7 +155,7 @@ def test_crops_skip_empty_background():
     assert len(filled.unique()) > 1
 
 
-@pytest.mark.parametrize("method", list(PRETEXTS))
+@pytest.mark.parametrize("method", METHODS)
 def test_a_tiles_views_do_not_depend_on_which_process_makes_them(method):
     task, tiles, whole = lesson_of(method, 5)
     own = task.prepare(batch_of(tiles[2:]), Share(0, 5, part=slice(2, 5)))

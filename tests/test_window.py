@@ -7,6 +7,7 @@ import pytest
 from napari._app_model import get_app_model
 from qtpy.QtCore import QPoint, QTimer
 from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QComboBox, QPushButton
 
 import octcadx
 from napari_octcadx.reader import panel_of
@@ -283,3 +284,22 @@ def test_the_canvas_shows_the_new_scan_in_reused_layers(window, study, tmp_path,
         picture = window.viewer.screenshot(flash=False)
         assert picture[len(picture) // 2, picture.shape[1] // 2, 0] == pytest.approx(level, abs=2)
     assert np.array_equal(before.volume.frames, bright)
+
+
+def test_a_newcomer_gets_to_the_demo_with_one_press_and_every_control_has_a_tip(window, trained):
+    demo = window.panel.demo
+    demo.folder = trained.folder
+    window.click(demo.start)
+    window.wait(lambda: "not a demo" in window.message and demo.start.isEnabled())
+    window.click(window.panel.messages.dismiss)
+    for made in ("simulated", "visit/scans"):  # as if those steps were done
+        (trained.folder / made).mkdir(parents=True)
+        (trained.folder / made.removesuffix("/scans") / "table.csv").touch()
+    window.click(demo.start)
+    window.wait(window.panel.study_bar.progress.isVisible)
+    window.wait(lambda: "High-risk" in window.headline)
+    assert (demo.isVisible(), demo.worker, window.message) == (False, None, "")
+
+    kinds = (QPushButton, QComboBox)
+    controls = [one for kind in kinds for one in window.panel.findChildren(kind)]
+    assert [getattr(one, "text", one.objectName)() for one in controls if not one.toolTip()] == []

@@ -30,6 +30,7 @@ class Banner(QFrame):
         column(self, row(self.headline, self.retry, stretch=self.headline), self.detail, margin=6)
         for signal in (result.changed, training.changed, session.contents_changed, visit.changed):
             signal.connect(self._draw)
+        session.clinical_changed.connect(self._draw)
         self._draw()
 
     def _draw(self) -> None:
@@ -84,14 +85,14 @@ class Banner(QFrame):
         session = self._session
         if session.study is None:
             press = tr("Press New or Open: a study keeps labels and models.")
-            look = tr("To only look at a scan, drop it on the window.")
+            look = tr("To only look at a scan, drop it here.")
             return tr("No study is open"), press if session.shown else f"{press} {look}"
         if session.shown is None and session.clinical:
             return tr("No scan is shown"), tr("Choose an exam in the Worklist tab.")
         if session.shown is None:
             if session.contents.scans:
                 return tr("No scan is shown"), tr("Choose one from the list above.")
-            return tr("No scans yet"), tr("Press Add, or drop scans or a folder on the window.")
+            return tr("No scans yet"), tr("Press Add, or drop scans, a folder or a table here.")
         if session.blind:
             return tr("Test patient"), tr("In a queue, models are hidden so as not to sway you.")
         if self._result.fault:

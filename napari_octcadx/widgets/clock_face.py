@@ -4,6 +4,7 @@ from qtpy.QtCore import QEvent, QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QToolTip, QWidget
 
+from napari_octcadx import palette
 from napari_octcadx.visit import Visit
 from octcadx.clinic import marks, words
 from octcadx.diagnosis.patient import CLOCKS
@@ -44,7 +45,7 @@ class ClockFace(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for clock, sector in exam.assessment.sectors.items():
                 mark, reading = marks.MARKS[sector.status], exam.reading(sector.scan)
-                painter.setPen(QColor("#808080"))
+                painter.setPen(QColor(palette.ON_EITHER_THEME))
                 painter.setBrush(QColor(mark.fill or "transparent"))
                 painter.drawPolygon(_outline(clock))
                 symbol = mark.symbol + marks.OVERRULED * bool(reading and reading.overrule)

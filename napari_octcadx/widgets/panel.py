@@ -28,6 +28,7 @@ from napari_octcadx.upkeep import Upkeep
 from napari_octcadx.visit import Visit
 from napari_octcadx.widgets.alert import Alert
 from napari_octcadx.widgets.banner import Banner
+from napari_octcadx.widgets.demo_offer import DemoOffer
 from napari_octcadx.widgets.exam_summary import ExamSummary
 from napari_octcadx.widgets.exam_tab import ExamTab
 from napari_octcadx.widgets.gallery_dock import GalleryDock
@@ -103,6 +104,7 @@ class Panel(QScrollArea):
         self.messages = Messages(session, self.upkeep)
         self.summary = ExamSummary(visit)
         self.banner = Banner(session, result, self.training, visit)
+        self.demo = DemoOffer(session)
         self.matrix = HeatMatrix(session, result, guidance)
         self.worklist_tab = WorklistTab(self.listing, self.arrivals, visit)
         self.exam_tab = ExamTab(session, visit)
@@ -128,7 +130,7 @@ class Panel(QScrollArea):
         notice, content, self._ordinary = text(tr(NOTICE)), QWidget(), QWidget()
         notice.setStyleSheet("font-size: 7.5pt")
         parts = self.tabs.bar, self.study_bar, self.alert, self.messages, self.summary, self.banner
-        self._column = column(self._ordinary, *parts, self.matrix, self.tabs)
+        self._column = column(self._ordinary, *parts, self.demo, self.matrix, self.tabs)
         self._column.setStretchFactor(self.matrix, 1)
         self._column.addStretch()
         foot = row(notice, self.language, stretch=notice)
@@ -146,6 +148,7 @@ class Panel(QScrollArea):
         session, turn_to = self.session, self.tabs.turn_to
         for signal in (self.tabs.changed, session.study_changed, session.shown_changed):
             signal.connect(self._show_what_applies)
+        session.contents_changed.connect(self._show_what_applies)
         self.evaluating.changed.connect(self._show_what_applies)
         self.blind_reading.changed.connect(self._show_what_applies)
         session.selection.changed.connect(self._show_block)
@@ -178,6 +181,8 @@ class Panel(QScrollArea):
 
     def hideEvent(self, event: QHideEvent) -> None:
         self.painting.store()  # the window may be closing
+        if not event.spontaneous():  # as minimising is
+            self.demo.stop()
         super().hideEvent(event)
 
     def sizeHint(self) -> QSize:
@@ -211,12 +216,15 @@ class Panel(QScrollArea):
         self.matrix.setVisible(session.shown is not None and not no_matrix)
         if no_matrix and len(session.selection.cells) > 1:
             session.selection.select(*session.cell)  # a block must not be labelled unseen
-        for part in (self.tabs.bar, self.tabs):
-            part.setVisible(session.study is not None)
+        idle = page in (self.label_tab, self.paint_tab) and not (
+            session.shown or session.contents.scans
+        )
+        self.tabs.bar.setVisible(session.study is not None)
+        self.tabs.setVisible(session.study is not None and not idle)
         for exams in (self.worklist_tab, self.exam_tab):
             self.tabs.offer(exams, not session.settings.ready_cut)
         self.banner.setVisible(not listing)
-        self.study_bar.set_brief(clinic or examined is not None)
+        self.study_bar.set_brief(clinic or examined is not None, listing)
         policies = QSizePolicy.Policy
         self.tabs.setSizePolicy(
             policies.Preferred, policies.Preferred if listing else policies.Maximum

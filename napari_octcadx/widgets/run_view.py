@@ -50,7 +50,7 @@ class RunView(QWidget):
         self.cancel.setVisible(not run.ended)
         self.resume.setVisible(run.resumable)
         self.resume.setText(tr("Run anyway") if run.state == "held" else tr("Resume"))
-        self.resume.setToolTip(run.message)
+        self.resume.setToolTip(run.message or tr("Go on from where it stopped"))
         self.progress.setVisible(not run.ended)
         step, words = trace.step if run.state == "running" else None, tr("Starting…")
         if step and step.seconds_left:
@@ -79,6 +79,9 @@ class RunView(QWidget):
         plot.getAxis("left").enableAutoSIPrefix(False)
         plot.setMouseEnabled(x=False, y=False)
         plot.hideButtons()
+        plot.setStyleSheet("background: transparent")  # so that it follows napari's theme
+        for side in ("left", "bottom"):
+            plot.getAxis(side).setTextPen(palette.ON_EITHER_THEME)
         plot.setFixedHeight(_PLOT_HEIGHT)
         self._layout.insertWidget(self._layout.indexOf(self.preview), plot)
         dots = {"symbol": "o", "symbolSize": 5, "symbolPen": None, "symbolBrush": palette.HELD_BACK}

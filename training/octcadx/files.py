@@ -5,8 +5,14 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from platformdirs import user_data_path
+
 from octcadx.errors import UserError
 from octcadx.language import tr
+
+
+def demo_folder() -> Path:
+    return user_data_path("octcadx", appauthor=False) / "demo"
 
 
 def write_whole(file: Path, content: bytes) -> None:

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from platformdirs import user_data_path
 
 from octcadx.cli.output import progress_bars, say
 from octcadx.cli.studies import open_window
+from octcadx.files import demo_folder
 
 
 def simulate(
@@ -32,7 +32,7 @@ def demo(
     """Simulate scans, train a model on them, and show it a patient that it has not seen."""
     from octcadx.jobs.demo import prepare_demo
 
-    folder = study or user_data_path("octcadx", appauthor=False) / "demo"
+    folder = study or demo_folder()
     with progress_bars() as progress:
         shown = prepare_demo(folder, progress)
     say(f"The demo study is {folder}. All in it is synthetic.")

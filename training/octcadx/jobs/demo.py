@@ -9,6 +9,7 @@ from octcadx.diagnosis.patient import CLOCKS
 from octcadx.diagnosis.vote import VERDICTS
 from octcadx.errors import UserError
 from octcadx.jobs.scoring import Score, score
+from octcadx.language import tr
 from octcadx.progress import Progress, Step
 from octcadx.study.importing import import_scans, import_table
 from octcadx.study.label_tables import import_patch_labels
@@ -26,7 +27,7 @@ def simulate_scans(
     from sample_data import simulate
 
     def report(done: int, total: int) -> None:
-        progress(Step("Simulating", done, total))
+        progress(Step(tr("Simulating"), done, total))
 
     return simulate(folder, patients, seed, volumes=volumes, frames=frames, progress=report)
 

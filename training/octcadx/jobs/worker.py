@@ -1,7 +1,7 @@
 """The worker process, where torch and the live model live apart from the window.
 
-`score`, `measure` or `guide STUDY` answers each JSON line on its input, a method's name and its
-arguments, with one on its output.
+`score`, `measure`, `guide` or `demo STUDY` answers each JSON line on its input, a method's name
+and its arguments, with one on its output, after any that tell its progress.
 `train STUDY RUN` performs a run, whose progress and outcome are in the study. torchrun may start
 it, on several machines.
 """
@@ -47,11 +47,25 @@ class _Results:
         (scoring.segment if model.role == "segmentation" else scoring.predict)(volume)
 
 
+class _Demo:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def prepare(self) -> Path:
+        from octcadx.jobs.demo import prepare_demo
+
+        return prepare_demo(self._folder, lambda step: _reply(step=step)).path
+
+
+def _reply(**reply: object) -> None:
+    print(json.dumps(reply), file=sys.__stdout__, flush=True)
+
+
 _SERVICES = {"score": _Results, "measure": Measuring, "guide": Guide}
 
 
 def serve(service: object) -> None:
-    replies, sys.stdout = sys.stdout, sys.stderr  # so that no library's print reaches the window
+    sys.stdout = sys.stderr  # so that no library's print reaches the window
     method = cache(lambda name: validate_call(getattr(service, name)))
     for line in sys.stdin:
         try:
@@ -60,7 +74,7 @@ def serve(service: object) -> None:
         except Exception as error:  # whatever it is, the window must hear of it
             spent = is_out_of_memory(error) or is_out_of_memory(error.__cause__ or error)
             reply = {"error": describe(error), "spent": spent}
-        print(json.dumps(reply), file=replies, flush=True)
+        _reply(**reply)
 
 
 def lead_run(study: Study, run_id: int, by_torchrun: bool) -> None:
@@ -92,7 +106,9 @@ if __name__ == "__main__":
     collect_seldom()
     log_no_messages()
     language.speak(language.nearest(os.environ.get(language.VARIABLE, "")))
-    if sys.argv[1] in _SERVICES:
+    if sys.argv[1] == "demo":
+        serve(_Demo(Path(sys.argv[2])))
+    elif sys.argv[1] in _SERVICES:
         serve(_SERVICES[sys.argv[1]](Study(sys.argv[2])))
     else:
         # torchrun sets both variables; Fabric gives the copies that it starts the second.

@@ -21,6 +21,7 @@ from octcadx.errors import UserError
 from octcadx.jobs.stint import Stint
 from octcadx.labelling.guide import Guide
 from octcadx.language import VARIABLE, current, later, tr
+from octcadx.progress import Progress, Step, silent
 from octcadx.study.models import Model
 from octcadx.study.runs import Run
 from octcadx.study.study import Study
@@ -56,8 +57,8 @@ def kill_children(pid: int) -> None:
 class _Service:
     """A warm process, started by the first question. Its calls block, and take turns."""
 
-    def __init__(self, study: Study, kind: str, died: str, **options: Any) -> None:
-        self._study, self._kind, self._died, self._options = study, kind, died, options
+    def __init__(self, folder: Path, kind: str, died: str, **options: Any) -> None:
+        self._folder, self._kind, self._died, self._options = folder, kind, died, options
         self._closed = False
         self._turn = Lock()
         self.process: subprocess.Popen[bytes] | None = None
@@ -67,19 +68,20 @@ class _Service:
         if self.process:
             self.process.kill()
 
-    def _ask(self, method: str, *arguments: object) -> Any:
+    def _ask(self, method: str, *arguments: object, progress: Progress = silent) -> Any:
         with self._turn:
             if self._closed:
                 raise UserError(tr("The study is closed."))
             if self.process is None or self.process.poll() is not None:
                 pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-                self.process = _start(self._kind, self._study.folder, **pipes, **self._options)
+                self.process = _start(self._kind, self._folder, **pipes, **self._options)
             assert self.process.stdin and self.process.stdout
             try:
                 question = json.dumps(to_jsonable_python([method, *arguments]))
                 self.process.stdin.write(f"{question}\n".encode())
                 self.process.stdin.flush()
-                reply = json.loads(self.process.stdout.readline())
+                while "step" in (reply := json.loads(self.process.stdout.readline())):
+                    progress(Step(*reply["step"]))
             except (OSError, ValueError):
                 reply = {"error": tr(self._died), "spent": True}
             if reply.get("spent"):  # only its end frees all of its memory, on a GPU too
@@ -93,7 +95,8 @@ class _Service:
 class ScoringWorker(_Service):
     def __init__(self, study: Study) -> None:
         died = later("Scoring stopped unexpectedly, perhaps for lack of memory.")
-        super().__init__(study, "score", died)
+        super().__init__(study.folder, "score", died)
+        self._study = study
 
     def predict(self, model: Model, path: Path, digest: str) -> Prediction:
         return self._result(self._study.models.prediction, model, path, digest)
@@ -122,7 +125,7 @@ class ScoringWorker(_Service):
 class MeasuringWorker(_Service):
     def __init__(self, study: Study) -> None:
         died = later("Measuring stopped unexpectedly, perhaps for lack of memory.")
-        super().__init__(study, "measure", died, spare_cores=1)
+        super().__init__(study.folder, "measure", died, spare_cores=1)
 
     def stint(self, first: int | None) -> tuple[int, int, list[str]]:
         """As `Measuring.stint`."""
@@ -133,7 +136,7 @@ class MeasuringWorker(_Service):
 class GuideWorker(_Service):
     def __init__(self, study: Study) -> None:
         died = later("The live model stopped unexpectedly, perhaps for lack of memory.")
-        super().__init__(study, "guide", died, spare_cores=1)
+        super().__init__(study.folder, "guide", died, spare_cores=1)
 
     def ask(
         self, method: Callable[Concatenate[Guide, P], T], *arguments: P.args, **_: P.kwargs
@@ -141,6 +144,16 @@ class GuideWorker(_Service):
         """What a method of `Guide` answers."""
         answer: T = _reader(method).validate_python(self._ask(method.__name__, *arguments))
         return answer
+
+
+class DemoWorker(_Service):
+    def __init__(self, folder: Path) -> None:
+        died = later("The demo stopped unexpectedly, perhaps for lack of memory.")
+        super().__init__(folder, "demo", died)
+
+    def prepare(self, progress: Progress) -> Path:
+        """Returns the scan to show."""
+        return Path(self._ask("prepare", progress=progress))
 
 
 @cache

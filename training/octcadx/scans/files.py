@@ -1,5 +1,6 @@
 """A file to a volume, by way of the reader for its format."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 from octcadx.errors import UserError, describe
 from octcadx.language import later, tr
 from octcadx.logs import hushed
-from octcadx.scans.volume import Volume
+from octcadx.scans.volume import Volume, cut_short
 
 FORMATS = {
     "tiff": (".tif", ".tiff", ".btf"),
@@ -67,5 +68,7 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:
         cause = describe(error) if isinstance(error, MemoryError) else str(error)
+        if isinstance(error, struct.error | LookupError | EOFError | AttributeError | TypeError):
+            cause = str(cut_short())  # a decoder has stumbled, and its words would tell her nothing
         cause = " ".join((getattr(error, "strerror", None) or cause).split()).rstrip(".")
         raise UserError(tr("{path}: cannot be read: {cause}.", path=path, cause=cause)) from error

@@ -13,3 +13,6 @@ class Autoencoder(Restoration):
 
     def spoil(self, crops: Tensor, share: Share) -> Spoilt:
         return Spoilt(crops, crops, torch.ones_like(crops[:, :1], dtype=torch.bool))
+
+
+TASKS = {"autoencoder": Autoencoder}

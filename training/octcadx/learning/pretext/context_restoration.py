@@ -25,3 +25,6 @@ class ContextRestoration(Restoration):
                 other = crop[:, other_top : other_top + side, other_left : other_left + side]
                 one[:], other[:] = other.clone(), one.clone()
         return Spoilt(shown, crops, (shown != crops).any(dim=1, keepdim=True))
+
+
+TASKS = {"context-restoration": ContextRestoration}

@@ -56,3 +56,6 @@ def nt_xent(pairs: Tensor, temperature: float, share: Share) -> Tensor:
     itself = torch.arange(2 * share.part.start, 2 * share.part.stop, device=pairs.device)
     others = similarity.scatter(1, itself[:, None], -torch.inf)
     return functional.cross_entropy(others, itself ^ 1)  # a pair's views are neighbours
+
+
+TASKS = {"ctl": Contrast, "simclr": Contrast}

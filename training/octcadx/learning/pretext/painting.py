@@ -65,3 +65,6 @@ def _box_distance(shape: Sequence[int], kind: str, share: Share, trim: float) ->
         flat = down[:, box, None, :, None].maximum(across[:, box, None, None, :])
         nearest = nearest.minimum(torch.where(inside[..., None, None], flat, torch.inf))
     return nearest.view(len(used), *shape)
+
+
+TASKS = {"outpainting": Outpainting, "inpainting": Inpainting}

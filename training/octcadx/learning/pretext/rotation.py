@@ -36,3 +36,6 @@ class Rotation(Task[Turned]):
 
     def pictures(self, lesson: Turned) -> dict[str, Tensor]:
         return {tr("turned {angle}°", angle=90 * int(lesson.turns[0])): lesson.crops[0]}
+
+
+TASKS = {"rotation": Rotation}

@@ -32,3 +32,6 @@ def negative_cosine(predicted: Tensor, embedded: Tensor) -> Tensor:
 
 def _layer(given: int, made: int) -> list[nn.Module]:
     return [nn.Linear(given, made, bias=False), nn.BatchNorm1d(made), nn.ReLU()]
+
+
+TASKS = {"simsiam": SimSiam}
