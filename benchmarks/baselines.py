@@ -1,8 +1,9 @@
 """What a capable user would write instead: `baselines.py NAME DEVICE SCAN...` prints its seconds.
 
-It imports nothing of the project, and its imports and first call are not timed.
+It imports nothing of the project, and its imports are not timed.
 """
 
+import os
 import sys
 import time
 
@@ -14,6 +15,10 @@ from PIL import Image
 from skimage.feature import local_binary_pattern
 from torch import nn
 from torch.nn import functional
+from torch.utils.data import DataLoader
+
+GPU_EPOCHS = 20
+STARTED: list[float] = []
 
 
 def patches_of(paths: list[str]) -> list[np.ndarray]:
@@ -51,11 +56,12 @@ def learn(network: nn.Module, losses) -> None:
 
 def in_batches(patches: list[np.ndarray], prepare, size: int, device: str):
     """On a GPU the patches are prepared beforehand, and the clock starts again."""
-    batches = (prepare(patches[n : n + size]) for n in range(0, len(patches), size))
-    if device != "cpu":
-        batches = list(batches)
-        STARTED.append(time.perf_counter())
-    return (batch.to(device) for batch in batches)
+    workers = min(os.cpu_count() or 1, 8)
+    if device == "cpu":
+        return DataLoader(patches, size, collate_fn=prepare, num_workers=workers)
+    batches = list(DataLoader(patches, size, collate_fn=prepare, num_workers=workers))
+    STARTED.append(time.perf_counter())
+    return (batch.to(device) for batch in batches * GPU_EPOCHS)
 
 
 @torch.inference_mode()
@@ -117,13 +123,13 @@ def outpainting(paths: list[str], device: str) -> None:
     learn(network, map(loss, in_batches(patches_of(paths), grey, 32, device)))
 
 
-STARTED: list[float] = []
-
 if __name__ == "__main__":
     work, device, *scans = sys.argv[1:]
-    if work in ("fine_tuning", "ctl", "outpainting"):  # the optimiser's imports, and CUDA's start
-        small = nn.Conv2d(1, 1, 1).to(device)
-        learn(small, [small(torch.ones(1, 1, 1, 1, device=device)).sum()])
+    small = nn.Conv2d(1, 1, 1)
+    if work in ("fine_tuning", "ctl", "outpainting"):
+        learn(small, [small(torch.ones(1, 1, 1, 1)).sum()])  # for the optimiser's imports
+    if device != "cpu":
+        globals()[work](scans[:1], device)  # a GPU's first steps are slow
     STARTED.append(time.perf_counter())
     globals()[work](scans, device)
     print(time.perf_counter() - STARTED[-1])

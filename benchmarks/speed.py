@@ -19,6 +19,8 @@ import octcadx
 from sample_data import simulate
 
 PARTS = ("lbp", "scoring", "paper", "training", "retina", "gpu", "window")
+GPU_EPOCHS = 20
+"""As in baselines.py, which is not imported, since it would load torch before the engine does."""
 
 
 def report(work: str, ours: float, baseline: float, least: float, goal: float) -> None:
@@ -28,7 +30,7 @@ def report(work: str, ours: float, baseline: float, least: float, goal: float) -
     print(f"{work:<60}{times}  (at least {least:.3g}, goal {goal:.3g}: {met})", flush=True)
 
 
-def baseline(name: str, paths: list[Path], device: str = "cpu") -> float:
+def baseline(name: str, paths: list[Path], device: str) -> float:
     return float(python("baselines.py", name, device, *paths))
 
 
@@ -61,8 +63,16 @@ class Benchmark:
         return study
 
     @cached_property
+    def scores_on(self) -> str:
+        """Scoring takes the best device, so its baselines do too."""
+        from octcadx.learning.hardware import choose_device
+
+        print(f"Both sides score on {(device := choose_device().type)}.")
+        return device
+
+    @cached_property
     def papers_pipeline(self) -> float:
-        return baseline("papers_pipeline", self.scans[:1])
+        return baseline("papers_pipeline", self.scans[:1], self.scores_on)
 
     def scored(self, study: octcadx.Study, count: int, work=octcadx.score, repeats=3) -> float:
         def afresh() -> float:
@@ -90,14 +100,14 @@ class Benchmark:
 
         study, count = self.trained, len(self.scans)
         one, many = self.with_model_loaded(study, 9), self.scored(study, count) / count
-        plain = baseline("scoring", self.scans) / count
+        plain = baseline("scoring", self.scans, self.scores_on) / count
         for work, ours in (("one volume", one), (f"each of {count} volumes", many)):
             report(f"{work}, beside the paper's pipeline", ours, self.papers_pipeline, 40, 100)
             report(f"{work}, beside a plain script", ours, plain, 4, 8)
         for some in (1, count):
             ours = self.scored(study, some, by_command)
-            theirs = seconds(partial(baseline, "scoring", self.scans[:some]))
-            report(f"{some} by command, with start-up, beside that script", ours, theirs, 2, 4)
+            theirs = seconds(partial(baseline, "scoring", self.scans[:some], self.scores_on))
+            report(f"{some} by command, with start-up, beside that script", ours, theirs, 4, 8)
 
     def paper(self) -> None:
         study = self.study("paper", 1)
@@ -108,7 +118,7 @@ class Benchmark:
         report("one volume, with the paper's model", ours, self.papers_pipeline, 3, 5)
 
     def training(self, device: str = "cpu", volumes: int = 10, pretrained_on: int = 2) -> None:
-        """A whole run of one epoch, from files to a stored model, for each patch that it fits."""
+        """A whole run, from files to a stored model, for each patch that it fits."""
         self.trained  # noqa: B018, since the baselines' imports are not timed either
         paper = {"recipe": "paper", "backbone": "resnet18"}
         for name, count, run, targets in (
@@ -122,11 +132,15 @@ class Benchmark:
             ),
         ):
             study = self.study(f"{name} {device}", count)
-            ours = seconds(partial(run, study, epochs=1, device=device))
-            card = study.models.all()[0].card
+            options = {"epochs": 1, "device": device, "precision": "full"}
+            if device != "cpu":  # the first run is the warm-up
+                run(study, **options)
+                options |= {"epochs": GPU_EPOCHS, "precision": "auto"}
+            ours = seconds(partial(run, study, **options))
+            card = study.models.all()[-1].card
             fitted = sum(card.fitted_labels.values()) or card.fitted_tiles
             theirs = baseline(name, self.scans[:count], device) * fitted / (70 * count)
-            report(f"{name} on {device}: an epoch of {fitted} patches", ours, theirs, *targets)
+            report(f"{name} on {device}: {card.epochs} × {fitted} patches", ours, theirs, *targets)
 
     def retina(self) -> None:
         if not self.table:
@@ -134,15 +148,15 @@ class Benchmark:
         study, classes = self.folder / "retina", "CNV,DME,DRUSEN,NORMAL"
         command("init", study, "--classes", classes, "--high-risk", "CNV,DME", "--ready-cut")
         command("import", study, "--table", self.table)
-        ours = seconds(partial(command, "finetune", study, "--device", "cpu"))
+        ours = seconds(
+            partial(command, "finetune", study, "--device", "cpu", "--precision", "full")
+        )
         accuracy = json.loads(command("evaluate", study, "--json"))["patch"]["accuracy"]
         theirs, plain = map(float, python("plain_script.py", self.table, 0).split())
         report(f"retinal fine-tuning to {accuracy:.1%}, against {plain:.1%}", ours, theirs, 2, 4)
 
     def gpu(self) -> None:
-        from octcadx.learning.hardware import choose_device
-
-        if choose_device().type != "cuda":
+        if self.scores_on != "cuda":
             return print("The GPU rows are not measured: there is no CUDA GPU.")
         self.training("cuda", len(self.scans), len(self.scans))
         ours = self.scored(self.trained, len(self.scans))

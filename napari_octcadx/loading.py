@@ -12,20 +12,17 @@ from octcadx.diagnosis.finding import worst_cell
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Grid, Window
-from octcadx.language import tr
 from octcadx.progress import Progress
 from octcadx.scans.finding import find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study.card import Card, Role
-from octcadx.study.importing import import_scans, import_table
-from octcadx.study.label_tables import import_patch_labels, is_label_table
 from octcadx.study.labels import Label
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
-from octcadx.study.sheets import TABLE_SUFFIXES
 from octcadx.study.study import Study
+from octcadx.study.taking_in import take_in
 
 Cell = tuple[int, int]
 """(frame, patch)"""
@@ -131,13 +128,6 @@ def import_paths(
     study: Study, paths: Sequence[Path], progress: Progress
 ) -> tuple[Scan | None, list[str]]:
     """Import scans or one table. Returns the scan to show, and what the user should be told."""
-    table = len(paths) == 1 and paths[0].suffix.lower() in TABLE_SUFFIXES
-    if table and is_label_table(paths[0]):
-        result = import_patch_labels(study, paths[0], progress)
-        result.notes.insert(0, tr("Labels imported: {labels:,}.", labels=result.labels))
-    elif table:
-        result = import_table(study, paths[0], progress)
-    else:
-        result = import_scans(study, paths, progress)
+    result = take_in(study, paths, progress)
     first = study.scans.get(result.scans[0]) if result.scans else None
     return first, result.failures + result.notes

@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 
+_TESTS = r"site-packages.*[\\/]_?tests[\\/]"
 _XCB = (
     "cursor0 glx0 icccm4 image0 keysyms1 randr0 render-util0 shape0 shm0 sync1 util1 xfixes0 xkb1"
 )
@@ -39,7 +40,12 @@ def install_project(*extras: str) -> None:
         return
     if not shutil.which("pip", path=BIN):
         run(sys.executable, "-m", "venv", VENV)
-    run(BIN / "python", "-m", "pip", "install", "--editable", f"{ROOT}[{','.join(extras)}]")
+    project = f"{ROOT}[{','.join(extras)}]"
+    run(BIN / "python", "-m", "pip", "install", "--no-compile", "--editable", project)
+    # On all cores, where pip would use one. Some libraries' templates do not compile.
+    subprocess.run(
+        [BIN / "python", "-m", "compileall", "-qq", "-j0", "-x", _TESTS, VENV], check=False
+    )
     for stamp in stamps:
         stamp.write_text(digest)
 

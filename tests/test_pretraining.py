@@ -34,7 +34,7 @@ def retina(tmp_path_factory):
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_learns_on_real_scans(retina, method, device):
     steps = []
-    settings = {"size": 64, "epochs": 3, "batch": 12, "device": device}
+    settings = {"size": 64, "epochs": 4 if method == "ctl" else 3, "batch": 12, "device": device}
     model = pretrain(retina, method, steps.append, **settings)
     losses = [step.loss for step in steps if step.loss is not None]
     checked = [step.validation_loss for step in steps if step.validation_loss is not None]

@@ -1,5 +1,7 @@
 """The quick ways of running a network give what torch and timm give."""
 
+from functools import partial
+
 import pytest
 import timm
 import torch
@@ -39,7 +41,9 @@ def test_winograds_sums_and_gradients_are_those_of_double_precision(count, rows,
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
-def test_a_folded_or_quickened_resnet_gives_timms_features(name, device):
+def test_a_folded_or_quickened_resnet_gives_timms_features(name, device, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
     torch.manual_seed(0)
     plain = timm.create_model(name, in_chans=1, zero_init_last=False)
     tiles = torch.randn(4, 1, 96, 160)

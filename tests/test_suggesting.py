@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import octcadx
 from devices import DEVICES
 from octcadx.labelling import cache
 from octcadx.labelling.cache import FeatureCache
 from octcadx.learning.features import Measurer
+from octcadx.study.labels import Answer
 from support import add_stripes, command, document, rows_of, write_table
 
 
@@ -126,3 +128,20 @@ def test_the_cache_keeps_to_its_cap_and_labelled_scans_come_first(study, scans_o
     octcadx.suggest(study)
     now = cache.FeatureCache(study).digests()
     assert len(now) == 2 and other.digest in now
+
+
+def test_a_worksheet_shows_each_patch_and_comes_back_as_its_label(trained, tmp_path):
+    given = [Answer(label.scan, label.window, None) for label in trained.labels.all()]
+    trained.labels.give_many(given)
+    command("suggest", trained.folder, "--test", "--count", 3, "--out", tmp_path / "next")
+    table = tmp_path / "next" / "patches.csv"
+    table.write_text(table.read_text("utf-8").replace("0002.png,", "0002.png,CIN2"), "utf-8")
+    command("import", trained.folder, table)
+    (label,) = trained.labels.all()
+    frame, top, left, height, width = label.window
+    pixels = trained.scans.read(trained.scans.get(label.scan)).frames[frame]
+    shown = np.asarray(Image.open(table.with_name("0002.png")))
+    assert label.answer == "HSIL"
+    assert (
+        np.corrcoef(shown.flat, pixels[top : top + height, left : left + width].flat)[0, 1] > 0.999
+    )

@@ -23,7 +23,7 @@ class DemoOffer(QWidget):
         self.start = button(tr("Try the demo"), tr("A study of synthetic scans"), self._start)
         about = tr(
             "It simulates scans and trains a model on them. "
-            "The first time, that takes a minute or two and downloads 47 MB."
+            "The first time, that takes a minute or two, downloads 47 MB and writes 600 MB."
         )
         column(self, self.start, text(about), margin=6)
         session.study_changed.connect(self._follow)

@@ -106,7 +106,7 @@ def new_path(parent: QWidget, what: str, suffix: str = "") -> Path | None:
 
 
 def choose_table(parent: QWidget, title: str) -> Path | None:
-    kind = f"{tr('Tables')} ({' '.join(f'*{suffix}' for suffix in TABLE_SUFFIXES)})"
+    kind = tr("Tables") + f" ({' '.join(f'*{suffix}' for suffix in TABLE_SUFFIXES)})"
     chosen, _ = QFileDialog.getOpenFileName(parent, title, "", kind)
     return Path(chosen) if chosen else None
 

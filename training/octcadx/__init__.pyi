@@ -27,6 +27,7 @@ from .jobs.suggesting import suggest as suggest
 from .jobs.training import finetune as finetune
 from .jobs.training import pretrain as pretrain
 from .jobs.training import resume as resume
+from .jobs.worksheet import write_worksheet as write_worksheet
 from .scans.reading import read_volume as read_volume
 from .study.config import FinetuneConfig as FinetuneConfig
 from .study.config import PretrainConfig as PretrainConfig

@@ -33,6 +33,9 @@ def suggest(
         bool, typer.Option("--test", help="Test patients' patches instead, drawn at random.")
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="Fixes the picks that are left to chance.")] = 0,
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder for their pictures, and a table to fill in.")
+    ] = None,
     weights: WeightsOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -41,6 +44,9 @@ def suggest(
     with progress_bars() as progress:
         offered = octcadx.suggest(opened, count, test, seed, weights, progress, complain)
     none = f"No {'test' if test else 'training'} patient has a readable patch without a label."
+    if out and offered:
+        table = octcadx.write_worksheet(opened, offered, out)
+        complain(f"Fill in the labels in {table}, and import it with --patch-labels.")
     _say_patches(offered, json, none)
 
 

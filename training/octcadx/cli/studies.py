@@ -82,6 +82,8 @@ def import_(
     json: JsonOption = False,
 ) -> None:
     """Add scans, a table of scans, patch labels, masks, pathology or a model to a study."""
+    from octcadx.study.taking_in import take_in
+
     if sum(map(bool, (paths, table, patch_labels, masks, model, pathology))) != 1:
         raise UserError(
             "Name one thing to import: scans, a --table, --patch-labels, --masks, --pathology "
@@ -111,7 +113,7 @@ def import_(
         elif masks:
             result = octcadx.import_masks(opened, masks, progress, blank_is_background)
         else:
-            result = octcadx.import_scans(opened, paths or (), progress)
+            result = take_in(opened, paths or (), progress)
     if json:
         say_json(asdict(result))
     else:

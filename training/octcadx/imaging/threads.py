@@ -1,6 +1,7 @@
 """Plain threads for work that releases the GIL. numba's own pool is not safe beside torch."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
@@ -10,18 +11,19 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CORES = os.cpu_count() or 1
+_NAME = "octcadx imaging"
 
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """For each process, since a fork, as of a data loader, has none of its parent's threads."""
-    return ThreadPoolExecutor(CORES, "imaging")
+    return ThreadPoolExecutor(CORES, _NAME)
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`work` must not call this in turn, or it would wait for its own thread."""
-    pieces = list(items)
-    return list((_pool(os.getpid()).map if len(pieces) > 1 else map)(work, pieces))
+    pieces, inside = list(items), threading.current_thread().name.startswith(_NAME)
+    alone = inside or len(pieces) < 2  # inside, it would wait for its own thread
+    return list((map if alone else _pool(os.getpid()).map)(work, pieces))
 
 
 def ahead(work: Callable[[T], R], items: Iterable[T], count: int = 1) -> Iterator[Future[R]]:

@@ -13,15 +13,18 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def on_each_core(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """In order, without gradients. Inside `work`, torch keeps to the one core."""
+def on_each_core(work: Callable[[T], R], items: Iterable[T], device: str = "cpu") -> list[R]:
+    """In order, without gradients. Inside `work`, torch keeps to the one core.
+
+    For a GPU they go one by one: Apple's crashes if two threads use it.
+    """
 
     def quietly(item: T) -> R:
         with torch.inference_mode(inferring), torch.no_grad():
             return work(item)
 
     pieces, inferring = list(items), torch.is_inference_mode_enabled()
-    if len(pieces) < 2 or (cores := torch.get_num_threads()) == 1:
+    if device != "cpu" or len(pieces) < 2 or (cores := torch.get_num_threads()) == 1:
         return list(map(quietly, pieces))
     return list(_pool(cores, os.getpid()).map(quietly, pieces))
 

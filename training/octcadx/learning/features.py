@@ -52,7 +52,7 @@ class Measurer:
                 return some, plain, [one - plain for one in moved]
             return some, self._pooled(self._batch(pixels, spans, 1)), []
 
-        found = on_each_core(measure_frame, frames)
+        found = on_each_core(measure_frame, frames, self._device.type)
         return Measured(
             np.array([window for some, _, _ in found for window in some], np.int32).reshape(-1, 5),
             np.vstack([self._none, *(features for _, features, _ in found)]),

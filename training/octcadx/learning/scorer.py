@@ -1,10 +1,12 @@
 """Stored models, loaded to score or to segment volumes."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import torch
+from more_itertools import divide, flatten
 from torch import Tensor
 from torch.nn.functional import interpolate
 
@@ -12,7 +14,8 @@ from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.imaging.appearance import looks_of
 from octcadx.imaging.grid import Grid
-from octcadx.imaging.tiles import cut_tiles, slabs, stack
+from octcadx.imaging.threads import in_parallel
+from octcadx.imaging.tiles import Tile, cut_tiles, slabs, stack
 from octcadx.learning.cores import on_each_core
 from octcadx.learning.hardware import choose_device
 from octcadx.learning.networks.classifier import pool_windows
@@ -23,6 +26,7 @@ from octcadx.study.models import Model
 
 # The logit of a class that the model never learnt: a probability of 0 that float16 can hold.
 _NEVER = -1e4
+_STRIPS_FOR_A_CORE, _STRIPS_FOR_A_GPU = 3, 16
 
 
 class Scorer:
@@ -43,8 +47,9 @@ class Scorer:
         cam = torch.full((grid.shape[0], self._classes, *strip), torch.nan)
         frames = np.flatnonzero(grid.readable.any(axis=1)).tolist()
         if self._card.task == "patches":
-            found = on_each_core(partial(self._patches, volume, grid, strip), frames)
-            for frame, pair in zip(frames, found, strict=True):
+            work = partial(self._patches, volume, grid, strip)
+            found = on_each_core(work, self._batches(frames), self._device.type)
+            for frame, pair in zip(frames, flatten(found), strict=True):
                 probabilities[frame], cam[frame] = pair
         elif frames:
             probabilities[:], cam[:] = self._whole(volume, grid, strip)
@@ -54,16 +59,36 @@ class Scorer:
             strange = self._appearance.is_strange(looks_of(volume.frames, grid))
         return Prediction(probabilities.numpy(), cam.half().numpy(), strange)
 
+    def _batches(self, frames: list[int]) -> list[list[int]]:
+        """As many for each core. A frame that is cropped first is a few strips' work by itself."""
+        on_cpu = self._device.type == "cpu"
+        cores, size = (
+            (torch.get_num_threads(), _STRIPS_FOR_A_CORE) if on_cpu else (1, _STRIPS_FOR_A_GPU)
+        )
+        size = size // _STRIPS_FOR_A_CORE if self._card.crop_first else size
+        count = min(cores * math.ceil(len(frames) / (cores * size)), len(frames))
+        return list(map(list, divide(count, frames))) if frames else []
+
     def _patches(
-        self, volume: Volume, grid: Grid, strip: tuple[int, int], frame: int
-    ) -> tuple[Tensor, Tensor]:
-        windows = [grid.window(frame, patch) for patch in range(grid.shape[1])]
-        tiles = cut_tiles(volume.frames[frame], windows, self._card.input)
-        maps = self._maps(np.stack([tile.pixels for tile in tiles]))
-        owners = torch.repeat_interleave(torch.tensor([len(tile.spans) for tile in tiles]))
-        spans = torch.from_numpy(np.concatenate([tile.spans for tile in tiles]))
-        cam = _mosaic(maps, grid, strip[1]) if len(tiles) > 1 else _resized(maps[0], strip)
-        return pool_windows(maps, owners, spans).softmax(dim=1), cam
+        self, volume: Volume, grid: Grid, strip: tuple[int, int], frames: list[int]
+    ) -> list[tuple[Tensor, Tensor]]:
+        """Each frame's probabilities and CAM."""
+
+        def cut(frame: int) -> list[Tile]:
+            windows = [grid.window(frame, patch) for patch in range(grid.shape[1])]
+            return cut_tiles(volume.frames[frame], windows, self._card.input)
+
+        cuts = in_parallel(cut, frames)
+        all_maps = self._maps(np.stack([tile.pixels for tile in flatten(cuts)]))
+        owners = torch.repeat_interleave(torch.tensor([len(tile.spans) for tile in cuts[0]]))
+        spans = torch.from_numpy(np.concatenate([tile.spans for tile in cuts[0]]))
+        return [
+            (
+                pool_windows(maps, owners, spans).softmax(dim=1),
+                _mosaic(maps, grid, strip[1]) if len(maps) > 1 else _resized(maps[0], strip),
+            )
+            for maps in all_maps.split(len(cuts[0]))
+        ]
 
     def _whole(self, volume: Volume, grid: Grid, strip: tuple[int, int]) -> tuple[Tensor, Tensor]:
         """One answer for the volume, and its 3D map laid over each frame's strip."""

@@ -60,7 +60,10 @@ def label(cell: str, settings: Settings) -> str | None:
     try:
         # First, since a class may be named 'none'.
         return meant_by(cell, settings.answers) or settings.answer_named(cell)
-    except UserError:
+    except UserError as error:
+        if meant_by(cell, ("LSIL", "benign")):
+            remedy = tr("leave it empty here, and import it in a table of pathology")
+            raise UserError(f"{error}; {remedy}") from error
         if optional(cell):
             raise
         return None

@@ -28,7 +28,7 @@ from octcadx.study.labels import (
 )
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
-from octcadx.study.tables import Row, columns_of, read_table, refusing, table_bytes
+from octcadx.study.tables import Row, read_table, refusing, table_bytes
 from octcadx.text import plain
 
 _NEEDED = ("path", "frame", "patch", "label")
@@ -49,7 +49,7 @@ def export_labels(study: Study, table: str | os.PathLike[str]) -> int:
     if not labels:
         raise UserError(tr("{folder}: there are no labels to export.", folder=study.folder))
     scans, folder = {scan.id: scan for scan in study.scans.all()}, Path(table).resolve().parent
-    paths = {number: _relative(scan.path, folder) for number, scan in scans.items()}
+    paths = {number: relative_path(scan.path, folder) for number, scan in scans.items()}
     rows = (
         (
             *(paths[label.scan], *study.settings.cell_of(label.window), label.answer),
@@ -110,12 +110,7 @@ def import_patch_labels(
     return result
 
 
-def is_label_table(table: Path) -> bool:
-    """It has a row to a patch, not to a scan."""
-    return {"frame", "patch"} <= set(columns_of(table, ("path",)))
-
-
-def _relative(path: Path, folder: Path) -> str:
+def relative_path(path: Path, folder: Path) -> str:
     same_drive = path.anchor == folder.anchor
     return Path(os.path.relpath(path, folder) if same_drive else path).as_posix()
 

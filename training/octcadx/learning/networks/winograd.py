@@ -34,6 +34,8 @@ _TILES_AT_ONCE = 128
 _FEWEST_CHANNELS, _FEWEST_TILES = 64, 16
 # While the weights change, each step must pay for transforming them.
 _FEWEST_TILES_IN_TRAINING = 96
+# A core takes whole images, and keeps gradients of its own. torch's way suits many cores better.
+_MOST_CORES = 8
 _scratch = threading.local()
 
 
@@ -45,6 +47,7 @@ def suits(weight: Tensor, maps: Tensor, fewest_tiles: int = _FEWEST_TILES) -> bo
         and not torch.is_autocast_enabled("cpu")
         and min(weight.shape[:2]) >= _FEWEST_CHANNELS
         and min(maps.shape[2:]) > 2
+        and torch.get_num_threads() <= min(2 * len(maps), _MOST_CORES)
         and len(maps) * _tiles_in(_channels_last(maps)) >= fewest_tiles
     )
 
