@@ -224,7 +224,7 @@ class Panel(QScrollArea):
         for exams in (self.worklist_tab, self.exam_tab):
             self.tabs.offer(exams, not session.settings.ready_cut)
         self.banner.setVisible(not listing)
-        self.study_bar.set_brief(clinic or examined is not None, listing)
+        self.study_bar.set_brief(clinic or examined is not None)
         policies = QSizePolicy.Policy
         self.tabs.setSizePolicy(
             policies.Preferred, policies.Preferred if listing else policies.Maximum

@@ -17,7 +17,7 @@ from octcadx.study.study import STUDY_FILE
 class StudyBar(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._brief, self._scan_aside = session, False, False
+        self._session, self._brief = session, False
         self.name = text()
         self.name.setWordWrap(False)
         self.new = button(
@@ -53,9 +53,9 @@ class StudyBar(QWidget):
         session.importing.connect(self._draw_progress)
         self._draw()
 
-    def set_brief(self, brief: bool, scan_aside: bool) -> None:
-        """Without the list of scans, where exams take its place; or without the scan too."""
-        self._brief, self._scan_aside = brief, scan_aside
+    def set_brief(self, brief: bool) -> None:
+        """Without the list of scans, where exams take its place."""
+        self._brief = brief
         self._draw()
 
     def _list_scans(self) -> None:
@@ -64,7 +64,7 @@ class StudyBar(QWidget):
         self._draw()
 
     def _draw(self) -> None:
-        study, shown = self._session.study, None if self._scan_aside else self._session.shown
+        study, shown = self._session.study, self._session.shown
         scan = shown.scan if shown else None
         self.name.setText(tr("Study: {name}", name=study.folder.name) if study else tr("No study"))
         self.add.setVisible(study is not None)
