@@ -15,8 +15,8 @@ from octcadx.study.database import damage_of
 from octcadx.study.study import STUDY_FILE, Study, restore_study
 
 _LOOK_MS = 2000
-# What the window's lists and labels depend on.
-_NEWS = """SELECT (SELECT coalesce(max(id), 0) FROM history), (SELECT count(*) FROM models),
+# What the window's labels and lists depend on. Others' models come with the runs' news.
+_NEWS = """SELECT (SELECT coalesce(max(id), 0) FROM history),
     (SELECT max(id) FROM history WHERE id > ? AND kind IN ('import', 'correct', 'activate'))"""
 
 
@@ -46,15 +46,15 @@ class Upkeep(QObject):
         self._session.edits.run(partial(restore_study, file), reopen)
 
     def _look(self) -> None:
-        def news(study: Study) -> tuple[int, int, int | None] | None:
+        def news(study: Study) -> list[tuple[int, int | None]]:
             with suppress(UserError):  # she is told when she next does something
-                return study.database.rows(_NEWS, self._session.contents.action)[0]  # type: ignore[no-any-return]
-            return None
+                return study.database.rows(_NEWS, session.contents.action)
+            return []
 
-        def take(found: tuple[int, int, int | None] | None) -> None:
+        def take(found: list[tuple[int, int | None]]) -> None:
             if found and study is session.study:
-                action, models, regrouped = found
-                if regrouped or models != len(session.contents.models):
+                action, regrouped = found[0]
+                if regrouped:
                     session.refresh()
                 if action != self._action:
                     self._action = action
