@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import octcadx
-from octcadx.study.card import Seen
+from octcadx.study.seen import Seen
 from octcadx.study.training_set import training_set
 from support import command, device_name, noise, rows_of, write_scan, write_table
 

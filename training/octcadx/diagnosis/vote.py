@@ -10,7 +10,7 @@ Verdict = Literal["high-risk", "review", "inadequate", "low-risk"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 _ARMS = 4
-_REVIEW_THRESHOLD = 0.5
+REVIEW_THRESHOLD = 0.5
 MOST_UNREADABLE = 0.25
 
 
@@ -51,7 +51,7 @@ def cross_vote(
         verdict = "high-risk"
     elif np.isnan(matrix).mean() > MOST_UNREADABLE:
         verdict = "inadequate"
-    elif hot.any() or centres(_REVIEW_THRESHOLD).any():
+    elif hot.any() or centres(REVIEW_THRESHOLD).any():
         verdict = "review"
     else:
         verdict = "low-risk"

@@ -11,9 +11,9 @@ from octcadx.errors import UserError
 from octcadx.evaluation.figures import label_figures
 from octcadx.language import later, tr
 from octcadx.progress import Progress, silent, tracked
-from octcadx.study.card import Seen
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
+from octcadx.study.seen import Seen
 from octcadx.study.study import Study
 from octcadx.study.training_set import Labelled, training_set
 

@@ -1,12 +1,14 @@
 """Learning the classes of patches, or of whole volumes."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from octcadx.diagnosis.fitness import LesionCount
+from octcadx.diagnosis.vote import REVIEW_THRESHOLD
 from octcadx.language import tr
 from octcadx.learning.calibration import fit_temperature
 from octcadx.learning.examples import Batch, Examples
@@ -23,9 +25,12 @@ class Classification(Task[Batch]):
     network: Classifier
     class_weights: Tensor
 
-    def __init__(self, encoder: Any, recipe: Recipe, examples: Examples) -> None:
+    def __init__(
+        self, encoder: Any, recipe: Recipe, examples: Examples, high_risk: Container[str] = ()
+    ) -> None:
         super().__init__(recipe)
         self._classes = examples.classes
+        self._high_risk = {name: n for n, name in enumerate(self._classes) if name in high_risk}
         self.network = Classifier(encoder, recipe.input, len(examples.classes))
         counts = torch.bincount(examples.targets(examples.all))
         self.register_buffer("class_weights", class_weights(counts, recipe.balance))
@@ -45,11 +50,26 @@ class Classification(Task[Batch]):
         pairs = [(self.network(b.tiles, b.owners, b.spans), b.targets) for b, _ in batches]
         logits, targets = (torch.cat(parts).cpu() for parts in zip(*pairs, strict=True))
         temperature = fit_temperature(logits, targets)
-        return {
+        figures = {
             "loss": cross_entropy(logits / temperature, targets).item(),
             "accuracy": (logits.argmax(dim=1) == targets).double().mean().item(),
             "count": len(targets),
             "temperature": temperature,
+        }
+        risk = (logits / temperature).softmax(dim=1)[:, list(self._high_risk.values())].sum(dim=1)
+        for name, index in self._high_risk.items():
+            found = risk[targets == index] >= REVIEW_THRESHOLD
+            figures |= {f"found {name}": int(found.sum()), f"total {name}": len(found)}
+        return figures
+
+    def take_lesion_counts(self, figures: Figures) -> dict[str, LesionCount]:
+        """Remove them from the figures that `check` gave."""
+        return {
+            name: LesionCount(
+                found=int(figures.pop(f"found {name}", 0)),
+                total=int(figures.pop(f"total {name}", 0)),
+            )
+            for name in self._high_risk
         }
 
     def fit_head(self, examples: Examples, progress: Progress) -> None:

@@ -27,10 +27,11 @@ from octcadx.learning.task import Figures, Task
 from octcadx.learning.team import Team
 from octcadx.learning.watching import Watcher
 from octcadx.progress import Progress, Step
-from octcadx.study.card import Card, Seen
+from octcadx.study.card import Card
 from octcadx.study.config import PretrainConfig
 from octcadx.study.runs import Run
 from octcadx.study.scans import Scan
+from octcadx.study.seen import Seen
 from octcadx.study.study import Study
 from octcadx.study.training_set import Target, class_counts, settled_training_set, validation_scans
 from octcadx.study.work import parent_of, work_of
@@ -127,7 +128,9 @@ class _Performance:
         elif self.work == "segmentation":
             task = Segmenting(self.encoder, self.recipe, fitting)
         else:
-            task = Classification(self.encoder, self.recipe, fitting)
+            task = Classification(
+                self.encoder, self.recipe, fitting, self.study.settings.high_risk_classes
+            )
         if len(fitting.all) < task.fewest_tiles:
             raise UserError(tr("This method compares patches, and there is only one. Add scans."))
         if self.parent:
@@ -170,6 +173,7 @@ class _Performance:
                 "unlearnt": [name for name in settings.classes if name not in classes],
                 "fitted_labels": counts,
                 "validation_labels": class_counts(labelled[scan] for scan in held),
+                "lesions": task.take_lesion_counts(figures),
             }
         elif isinstance(task, Segmenting):
             outputs = {"regions": task.regions, "fitted_labels": {"masks": counts.total()}}

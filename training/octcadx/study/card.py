@@ -1,20 +1,17 @@
 """A model's card: all there is to know about it but its weights. It names no patient."""
 
-import hashlib
-import secrets
-from collections.abc import Iterable, Iterator
-from typing import Any, Final, Literal, Self
+from typing import Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from octcadx.diagnosis.fitness import Fitness, LesionCount, least_found
 from octcadx.diagnosis.rule import Rule
 from octcadx.imaging.inputs import Input, InputKind, Scaling
 from octcadx.language import later, tr
 from octcadx.study.config import Method, Task
-from octcadx.study.patients import patient_key
-from octcadx.study.scans import Scan
+from octcadx.study.seen import Seen
 
-FORMAT: Final = 4
+FORMAT: Final = 5
 Role = Literal["verdict", "segmentation", "pretrained"]
 _AMOUNTS = {  # of real data, and of synthetic
     "patches": (later("{count:,} labels"), later("{count:,} synthetic labels")),
@@ -24,58 +21,12 @@ _AMOUNTS = {  # of real data, and of synthetic
 }
 
 
-class Seen(BaseModel):
-    """Salted hashes of the patients and scans that a model, or any it descends from, has seen."""
-
-    salt: str
-    patients: frozenset[str]
-    scans: frozenset[str]
-    fitted: frozenset[str] | None = None
-    """The scans whose labels were fitted. None, in format 1, stands for all of them."""
-
-    @classmethod
-    def nothing(cls) -> Self:
-        return cls(salt=secrets.token_hex(16), patients=frozenset(), scans=frozenset())
-
-    def plus(self, scans: Iterable[Scan], fitted: Iterable[Scan]) -> "Seen":
-        scans = list(scans)
-        names = {self._hash(patient_key(scan.patient)) for scan in scans if scan.patient}
-        return Seen(
-            salt=self.salt,
-            patients=self.patients | names,
-            scans=self.scans.union(self._marks(*scans)),
-            fitted=self._fitted.union(self._marks(*fitted)),
-        )
-
-    def has_pixels(self, scan: Scan) -> bool:
-        return not self.scans.isdisjoint(self._marks(scan))
-
-    def has_fitted(self, scan: Scan) -> bool:
-        return not self._fitted.isdisjoint(self._marks(scan))
-
-    def includes(self, scan: Scan) -> bool:
-        """Whether the model has seen these pixels, or any of this patient's."""
-        return self.has_pixels(scan) or self._hash(patient_key(scan.patient or "")) in self.patients
-
-    @property
-    def _fitted(self) -> frozenset[str]:
-        return self.scans if self.fitted is None else self.fitted
-
-    def _marks(self, *scans: Scan) -> Iterator[str]:
-        for scan in scans:
-            yield self._hash(scan.digest)
-            yield from (self._hash(one)[:16] for one in (scan.prints or "").split())
-
-    def _hash(self, text: str) -> str:
-        return hashlib.sha256(f"{self.salt}{text}".encode()).hexdigest()[:32]
-
-
 class Card(BaseModel):
     """The defaults are what a card of format 1 means by leaving a field out."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format: Literal[1, 2, 3, 4] = FORMAT
+    format: Literal[1, 2, 3, 4, 5] = FORMAT
     task: Task | Method = "patches"
     classes: tuple[str, ...] = ()
     """The network's outputs: those of the study's classes that had labels."""
@@ -108,6 +59,8 @@ class Card(BaseModel):
     validation: dict[str, float] = {}
     """The task's own figures, on held-back patients."""
     validation_accuracy: float | None = None
+    lesions: dict[str, LesionCount] | None = None
+    """By high-risk class, on validation patients. Formats 1 to 4 did not count them."""
     temperature: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """Divides the logits. None if no patient could be spared to calibrate on."""
     rule: Rule | None = None
@@ -125,6 +78,13 @@ class Card(BaseModel):
     @property
     def input(self) -> Input:
         return Input(self.input_size, self.crop_first, self.input_kind, self.scaling)
+
+    @property
+    def fitness(self) -> Fitness:
+        lesions = self.lesions
+        if lesions is None:
+            lesions = least_found(self.validation_labels, self.validation_accuracy, self.high_risk)
+        return Fitness(self.classes, lesions)
 
     @property
     def origin(self) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from more_itertools import map_reduce
 
+from octcadx.study.duplicates import stored_prints
 from octcadx.study.entries import Claim, Entry, write_entries
 from octcadx.study.labels import Answer, write_answers
 from octcadx.study.leaks import kin_of
@@ -26,7 +27,7 @@ def copy_study(
     Study.create(folder, source.settings.model_copy(update={"name_patterns": ()}))
     copy, originals = Study(folder, "anonymous"), {scan.id: scan for scan in source.scans.all()}
     copy.database.keeps_backups = False  # one would keep what the caller goes on to remove
-    numbers = write_entries(copy, list(map(_entry, scans)))[0]
+    numbers = write_entries(copy, [_entry(source, scan) for scan in scans])[0]
     labels = map_reduce(source.labels.all(), lambda label: label.scan)
     query = "SELECT exam, clock, diagnosis FROM biopsies WHERE diagnosis NOT NULL ORDER BY clock"
     biopsies = map_reduce(source.database.rows(query), lambda row: row[0], lambda row: row[1:])
@@ -56,8 +57,8 @@ def copy_study(
     return copy
 
 
-def _entry(scan: Scan) -> Entry:
+def _entry(source: Study, scan: Scan) -> Entry:
     day = date.fromisoformat(scan.day) if scan.day else None
     claim = Claim(scan.path, "", scan.patient, None, scan.clock, scan.site, scan.split, day)
-    prints = tuple(map(int, (scan.prints or "").split()))
+    prints = stored_prints(source, scan)
     return Entry(claim, scan.digest, (scan.frames, 0, 0), scan.synthetic, scan.taken, prints)

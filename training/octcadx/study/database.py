@@ -1,6 +1,7 @@
 """The study's SQLite file. Each action is one transaction, with a row in the history."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -13,7 +14,7 @@ from octcadx.errors import NO_RIGHT, NO_SPACE, UserError
 from octcadx.language import later, tr
 from octcadx.study import backups
 
-FORMAT = 4
+FORMAT = 5
 _BUSY = later("Another window or command has held the study for too long. Try again.")
 _REMEDIES = {
     sqlite3.SQLITE_FULL: NO_SPACE,
@@ -137,11 +138,15 @@ def record_as(sql: sqlite3.Connection, author: str, time: str, kind: str, **deta
 
 
 def _migrate(sql: sqlite3.Connection) -> None:
-    """Apply each later format's file, within the caller's transaction."""
+    """Apply each later format's files, in the order of their names, within the caller's transaction."""
     (found,) = sql.execute("PRAGMA user_version").fetchone()
-    for number in range(found + 1, FORMAT + 1):
-        script = files("octcadx.study").joinpath("schema", f"{number}.sql").read_text("utf-8")
+    scripts = {
+        (int(re.split(r"\D", file.name)[0]), file.name): file
+        for file in files("octcadx.study").joinpath("schema").iterdir()
+        if file.name.endswith(".sql")
+    }
+    for (number, _), script in sorted(scripts.items()):
         # One by one, since executescript would commit first, and let another process in.
-        for statement in script.split(";\n"):
+        for statement in script.read_text("utf-8").split(";\n") if number > found else ():
             sql.execute(statement)
     sql.execute(f"PRAGMA user_version = {FORMAT}")

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +10,15 @@ from typing import TYPE_CHECKING
 from octcadx.errors import UserError
 from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
+from octcadx.scans.volume import Volume
+from octcadx.study.scans import Scan
 
 if TYPE_CHECKING:
     from octcadx.study.study import Study
+
+
+Prints = tuple[int, ...]
+"""What a scan's frames are recognised by."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,15 @@ class Duplicate:
     """They are one scan. If not, they are two that have a frame in common."""
 
 
-def note_prints(sql: sqlite3.Connection, scan: int, prints: Iterable[int]) -> None:
+def prints_of(volume: Volume) -> Prints:
+    return volume.prints
+
+
+def stored_prints(study: "Study", scan: Scan) -> Prints:
+    return tuple(map(int, (scan.prints or "").split()))
+
+
+def note_prints(sql: sqlite3.Connection, scan: int, prints: Prints) -> None:
     rows = [(one, scan) for one in prints]
     shared = "SELECT scan FROM prints WHERE print = ? AND scan != ?"
     twins = {other for row in rows for (other,) in sql.execute(shared, row)}

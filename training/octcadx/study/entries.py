@@ -14,7 +14,7 @@ from octcadx.scans.names import Identity, identify
 from octcadx.scans.volume import Volume
 from octcadx.study import patients
 from octcadx.study.database import timestamp
-from octcadx.study.duplicates import note_prints
+from octcadx.study.duplicates import Prints, note_prints, prints_of
 from octcadx.study.labels import Answer, write_answers
 from octcadx.study.patients import Split, patient_key
 from octcadx.study.scans import give_patient
@@ -47,14 +47,14 @@ class Entry:
     synthetic: bool
     taken: str
     """When its file was written."""
-    prints: tuple[int, ...]
+    prints: Prints
     header_patient: str | None = None
     header_day: date | None = None
 
     @classmethod
     def of(cls, claim: Claim, volume: Volume) -> Self:
         written = timestamp(datetime.fromtimestamp(claim.path.stat().st_mtime, UTC))
-        about = volume.synthetic, written, volume.prints, volume.patient, volume.day
+        about = volume.synthetic, written, prints_of(volume), volume.patient, volume.day
         return cls(claim, volume.digest, volume.frames.shape, *about)
 
     def guess(self, study: Study) -> Identity:

@@ -86,6 +86,11 @@ class Settings(BaseModel):
     def risk_indices(self) -> list[int]:
         return [index for index, name in enumerate(self.classes) if self.is_high_risk(name)]
 
+    @property
+    def high_risk_classes(self) -> list[str]:
+        """As `classes` spells them."""
+        return list(filter(self.is_high_risk, self.classes))
+
     def is_high_risk(self, name: str) -> bool:
         return plain(name) in map(plain, self.high_risk)
 

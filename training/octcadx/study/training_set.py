@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
+from octcadx.diagnosis.fitness import FEWEST_LESIONS
 from octcadx.errors import UserError
 from octcadx.files import write_whole
 from octcadx.imaging.grid import Window
@@ -171,6 +172,9 @@ def validation_scans(
     ):
         hers = class_counts(labelled[scan] for scan in patients[patient])
         wanted = any(held[name] < _VALIDATION_SHARE * total[name] for name in hers)
+        lesions = [name for name in total if settings.is_high_risk(name)]
+        if sum(held[name] for name in lesions) < FEWEST_LESIONS:
+            wanted |= any(hers[name] for name in lesions)
         spared = all(held[name] + hers[name] <= _MOST_HELD_BACK * total[name] for name in hers)
         if wanted and spared and not any(map(spent, patients[patient])):
             held += hers
