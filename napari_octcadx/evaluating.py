@@ -1,7 +1,7 @@
 """A model's test figures, and the patches behind each cell of its confusion matrix."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.rule import VoterKind
 from octcadx.errors import UserError
 from octcadx.evaluation.cases import PatchCase
+from octcadx.jobs.workers import ScoringWorker
 from octcadx.language import tr
 from octcadx.progress import Step
 from octcadx.study.models import Model
@@ -44,20 +45,22 @@ class Evaluating(QObject):
         session.study_changed.connect(self.close)
 
     def evaluate(self, model: Model) -> None:
-        def work(study: Study) -> "Evaluation":
+        def work(study: Study, worker: ScoringWorker) -> "Evaluation":
             from octcadx.evaluation.levels import evaluate_with
 
-            return evaluate_with(study, model, partial(self._predict, model, True), self._report)
+            return evaluate_with(
+                study, model, partial(self._while_wanted, worker, model), self._report
+            )
 
         def take(evaluation: "Evaluation | None", fault: str | None = None) -> None:
             if self.model is model:
                 self.evaluation, self.fault = evaluation, fault
                 self.changed.emit()
 
-        if study := self._session.study:
+        if (study := self._session.study) and (worker := self._result.worker):
             self.model, self.evaluation, self.fault, self.chosen = model, None, None, []
             self.changed.emit()
-            self._lane.run(partial(work, study), take, partial(take, None))
+            self._lane.run(partial(work, study, worker), take, partial(take, None))
 
     def close(self) -> None:
         self.model, self.evaluation, self.chosen = None, None, []
@@ -90,10 +93,10 @@ class Evaluating(QObject):
         def work(study: Study) -> Model:
             from octcadx.evaluation.tuning import tune_with
 
-            predict = partial(self._predict, model, False)
-            return tune_with(
-                study, model, predict, sensitivity, voter, "", self._session.report
-            ).model
+            # Its own worker, since the window's follows her to the next study that she opens.
+            with closing(ScoringWorker(study)) as worker:
+                predict, report = partial(_predict, worker, model), self._session.report
+                return tune_with(study, model, predict, sensitivity, voter, "", report).model
 
         def tell(tuned: Model) -> None:
             self._session.told.emit(tr("Made '{name}', which is not active.", name=tuned.name))
@@ -102,11 +105,15 @@ class Evaluating(QObject):
         if study := self._session.study:
             self._lane.run(partial(work, study), tell)
 
-    def _predict(self, model: Model, while_open: bool, scan: Scan) -> Prediction:
-        if (worker := self._result.worker) is None or (while_open and self.model is not model):
+    def _while_wanted(self, worker: ScoringWorker, model: Model, scan: Scan) -> Prediction:
+        if self.model is not model:
             raise UserError(tr("The study is closed."))
-        return worker.predict(model, scan.path, scan.digest)
+        return _predict(worker, model, scan)
 
     def _report(self, step: Step) -> None:
         with suppress(RuntimeError):  # the panel has been closed
             self.stepped.emit(step)
+
+
+def _predict(worker: ScoringWorker, model: Model, scan: Scan) -> Prediction:
+    return worker.predict(model, scan.path, scan.digest)

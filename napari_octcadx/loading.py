@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from octcadx.diagnosis.finding import worst_cell
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Grid, Window
@@ -17,6 +16,7 @@ from octcadx.scans.finding import find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study.card import Card, Role
+from octcadx.study.judging import frames_expected_of, judge_of
 from octcadx.study.labels import Label
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
@@ -42,6 +42,8 @@ class Shown:
     """By model: the active one's and its signed exam's, if they had scored it before."""
     start: Cell
     """Its worst patch, if it has been scored before."""
+    frames_expected: int
+    """In a whole volume from its device."""
 
     def cell_at(self, place: Window | Cell) -> Cell | None:
         return self.grid.cell(place) if isinstance(place, Window) else place
@@ -114,9 +116,9 @@ def load_volume(study: Study | None, source: Scan | Path) -> Shown:
             stored[model.id] = prediction
             if model.active:
                 with suppress(UserError):  # a damaged card must not keep the scan from opening
-                    vote = settings.vote(prediction, model.card.rule)
-                    start = worst_cell(prediction.share(settings.risk_indices), vote)
-    return Shown(path, volume, settings.grid(volume), grey_range, scan, stored, start)
+                    start = judge_of(settings, model.card).finding(prediction).worst
+    expected = frames_expected_of(study, volume) if study else 1
+    return Shown(path, volume, settings.grid(volume), grey_range, scan, stored, start, expected)
 
 
 def load_labels(study: Study | None, shown: Shown) -> dict[Cell, Label]:

@@ -9,8 +9,9 @@ from qtpy.QtCore import QObject, Signal
 from napari_octcadx.background import Lane
 from napari_octcadx.loading import Cell, Shown
 from napari_octcadx.session import Session
-from octcadx.diagnosis.finding import Finding, quality_finding
+from octcadx.diagnosis.finding import Finding
 from octcadx.diagnosis.prediction import Prediction
+from octcadx.diagnosis.verdict import Judge, if_whole, quality_finding
 from octcadx.diagnosis.vote import Vote
 from octcadx.jobs.workers import ScoringWorker
 from octcadx.study.models import Model
@@ -33,7 +34,7 @@ class Result(QObject):
         """None for the risk."""
         self.worker: ScoringWorker | None = None
         self._session = session
-        self._asked: tuple[Shown, Model] | None = None
+        self._asked: tuple[Shown, Model, Judge | None] | None = None
         self._lane = Lane(self, session.told.emit)
         session.study_changed.connect(self._change_worker)
         session.shown_changed.connect(self._follow)
@@ -54,6 +55,7 @@ class Result(QObject):
     def retry(self) -> None:
         self._asked = None
         self._follow()
+        self._session.refresh()  # its card may have been mended
 
     def close(self) -> None:
         self._asked = None
@@ -68,10 +70,13 @@ class Result(QObject):
     def _follow(self) -> None:
         shown, model, worker = self._session.shown, self._session.model, self.worker
         model = None if self._session.blind else model
-        asked = (shown, model) if shown and model else None
+        asked = (shown, model, self._session.judge) if shown and model else None
         if asked and asked == self._asked:
             return
         self._asked = asked
+        if model and asked and self._session.judge is None:  # with no card there is no verdict
+            self._take(asked, None, self._session.contents.faults.get(model.name))
+            return
         self._take(asked, shown.stored.get(model.id) if shown and model else None)
         if shown and model and worker and not self.prediction:
 
@@ -84,14 +89,14 @@ class Result(QObject):
     def _take(self, asked: object, prediction: Prediction | None, fault: str | None = None) -> None:
         if asked is not self._asked:
             return
-        session = self._session
+        shown, judge = self._session.shown, self._session.judge
         self.prediction, self.fault = prediction, fault
-        self.risk = prediction.share(session.settings.risk_indices) if prediction else None
-        self.vote = session.settings.vote(prediction, session.rule) if prediction else None
-        self.finding, self.unvouched = None, set()
-        if session.shown and prediction and self.vote:
-            self.finding = session.settings.finding(prediction, session.shown.grid, session.rule)
-            self.unvouched = {(f, p) for f, p in np.argwhere(prediction.unvouched(self.vote))}
-        elif session.shown:
-            self.finding = quality_finding(session.shown.grid)
+        self.risk, self.vote, self.finding, self.unvouched = None, None, None, set()
+        if shown:
+            found = quality_finding(shown.grid)
+            if prediction and judge:
+                self.risk, self.vote = judge.risk(prediction), judge.vote(prediction)
+                found = judge.finding(prediction, shown.grid.commonest_flaw)
+                self.unvouched = {(f, p) for f, p in np.argwhere(prediction.unvouched(self.vote))}
+            self.finding = if_whole(found, len(shown.volume.frames), shown.frames_expected)
         self.changed.emit()

@@ -21,11 +21,12 @@ from napari_octcadx.loading import (
 from napari_octcadx.read_ahead import ReadAhead
 from napari_octcadx.selection import Selection
 from octcadx.clinic.watching import watched_folder
-from octcadx.diagnosis.rule import Rule
+from octcadx.diagnosis.verdict import Judge
 from octcadx.imaging.grid import Window
 from octcadx.language import tr
 from octcadx.progress import Step
 from octcadx.study.importing import Imported
+from octcadx.study.judging import judge_of
 from octcadx.study.labels import Label
 from octcadx.study.mask_importing import import_masks
 from octcadx.study.models import Model
@@ -97,9 +98,10 @@ class Session(QObject):
         return self._examined or next(signed_with, self.contents.active)
 
     @property
-    def rule(self) -> Rule:
+    def judge(self) -> Judge | None:
+        """None if there is no model, or its card cannot be read."""
         card = self.contents.cards.get(self.model.name) if self.model else None
-        return (card.rule if card else None) or self.settings.rule
+        return judge_of(self.settings, card) if card else None
 
     @property
     def opening(self) -> bool:
@@ -314,6 +316,7 @@ class Session(QObject):
     def _display(self, shown: Shown | None, at: Window | Cell | None = None) -> None:
         self.shown, self.labels = shown, {}
         if shown:
-            self.selection.start(shown.grid.shape, (at and shown.cell_at(at)) or shown.start)
+            start = (0, 0) if self.blind else shown.start  # the worst patch would be a hint
+            self.selection.start(shown.grid.shape, (at and shown.cell_at(at)) or start)
         self.shown_changed.emit()
         self.reload_labels()

@@ -10,10 +10,10 @@ from napari_octcadx.arrivals import Arrivals
 from napari_octcadx.background import Lane, one_shot
 from napari_octcadx.result import Result
 from napari_octcadx.session import Session
+from octcadx.clinic.answers import join_visits, separate_visits
 from octcadx.clinic.decisions import note_opened
 from octcadx.clinic.exam import Exam, Record
 from octcadx.clinic.records import read_exam
-from octcadx.diagnosis.finding import worst_cell
 from octcadx.diagnosis.patient import CLOCKS, Reading
 from octcadx.study.study import Study
 
@@ -121,6 +121,17 @@ class Visit(QObject):
         if study := self._session.study:
             self._lane.run(partial(decision, study), done, on_fault)
 
+    def answer(self, same_visit: bool) -> None:
+        """The exam's first open question."""
+
+        def follow(exam: int) -> None:
+            self._session.refresh()  # scans have moved
+            self.open(exam if same_visit else draft.id)
+
+        if self.record and (draft := self.record.draft).questions:
+            give = join_visits if same_visit else separate_visits
+            self.decide(partial(give, exam_id=draft.id, other=draft.questions[0].other), follow)
+
     def _step(self, readings: list[Reading], step: int) -> None:
         if reading := self._beside(readings, step):
             self.show(reading)
@@ -166,11 +177,11 @@ class Visit(QObject):
         self._reload()
 
     def _follow_result(self) -> None:
-        session, risk, vote = self._session, self._result.risk, self._result.vote
+        session, finding = self._session, self._result.finding
         shown = session.shown
-        if self.record and shown and vote and risk is not None:
+        if self.record and shown and finding and finding.scored:
             if not shown.stored and session.cell == (0, 0):  # it was opened before it was scored
-                session.selection.select(*worst_cell(risk, vote))
+                session.selection.select(*finding.worst)
             self._note_opened()
 
     def _note_opened(self) -> None:

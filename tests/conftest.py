@@ -7,6 +7,8 @@ from npe2 import PluginManifest
 
 import octcadx
 from octcadx import language
+from octcadx.clinic import watching
+from planted import Device, plant_model
 from sample_data import simulate
 from support import SHARED, add_stripes, command, rows_of
 
@@ -88,6 +90,19 @@ def trained_once(tmp_path_factory, cohort):
 def trained(trained_once, tmp_path):
     """A copy of the cohort's study, fully labelled, with a quick model."""
     return octcadx.Study(shutil.copytree(trained_once.folder, tmp_path / "trained"))
+
+
+@pytest.fixture
+def no_waiting(monkeypatch):
+    """The watcher takes each file as soon as it sees it."""
+    monkeypatch.setattr(watching, "STILL_SECONDS", 0)
+    monkeypatch.setattr(watching, "PATIENCE_SECONDS", 0)
+
+
+@pytest.fixture
+def device(study, tmp_path, no_waiting):
+    plant_model(study)
+    return Device(study, tmp_path / "export")
 
 
 @pytest.fixture

@@ -252,3 +252,23 @@ def test_an_exam_from_the_command_line(study, tmp_path):
     (line,) = document("exams", folder, "--disagreements")
     assert (line["state"], line["disagreements"][0]["doctor"]) == ("signed", "high-risk")
     assert "has no exam" in command("report", folder, "nobody", status=1).stderr
+
+
+@pytest.mark.parametrize("last", ["table", "biopsy", "withdrawn"])
+def test_corrected_pathology_is_the_same_for_the_exam_the_scan_and_evaluation(
+    device, tmp_path, last
+):
+    study, file = device.study, device.write(3)
+    octcadx.import_table(study, write_table(tmp_path, "path,patient,split", f"{file},P,test"))
+    exam, by_table = octcadx.find_exam(study, "P"), "MI" if last == "table" else "HSIL"
+    if last == "table":
+        octcadx.enter_pathology(study, exam, 3, "HSIL")
+    octcadx.import_table(study, write_table(tmp_path, "path,patient,label", f"{file},P,{by_table}"))
+    if last != "table":
+        octcadx.enter_pathology(study, exam, 3, "MI" if last == "biopsy" else None)
+    expected = [] if last == "withdrawn" else ["MI"]
+    assert [one.diagnosis for one in octcadx.read_exam(study, exam).biopsies] == expected
+    assert [scan.pathology for scan in study.scans.all() if scan.pathology] == expected
+    if expected:
+        counts = octcadx.evaluate(study)["patient"]["verdicts_by_pathology"]
+        assert [sum(counts[truth].values()) for truth in ("high-risk", "low-risk")] == [0, 1]

@@ -4,6 +4,7 @@ import pytest
 
 from octcadx import Study, UserError, import_patch_labels, import_scans, import_table
 from octcadx.imaging.grid import Window
+from octcadx.study.training_set import training_set
 from support import device_name, write_scan, write_table
 
 HEADER = "path,patient,label,clock,site,split"
@@ -174,3 +175,37 @@ def test_a_study_that_is_copied_with_its_scans_finds_them_from_any_system(
     ]
     assert all(scan.path.is_relative_to(copy) for scan in moved.scans.all())
     assert moved.labels.all() == study.labels.all() != []
+
+
+def test_a_dash_is_part_of_an_id_unless_the_name_has_the_older_form(study, tmp_path):
+    names = [f"A12-{n}_circle_2.0x2.5_C0{clock}_S03.tiff" for n in (1, 2) for clock in (1, 3)]
+    names += [f"B2500002-{n}_circle_5.0x5.0_C01_S0001.tiff" for n in (1, 2)]
+    import_scans(study, [write_scan(tmp_path / name, n) for n, name in enumerate(names)])
+    assert [(scan.patient, scan.clock) for scan in study.scans.all()] == [
+        *((f"A12-{n}", clock) for n in (1, 2) for clock in (1, 3)),
+        *[("B2500002", None)] * 2,
+    ]
+
+
+@pytest.mark.parametrize(
+    "given", [[""], ["Train", "test"], ["Train/MI", "Train/CC", "test/MI", "test/CC"]]
+)
+def test_the_split_of_train_and_test_folders_holds(patch_study, tmp_path, given):
+    root = tmp_path / "test" / "far" / "above" / "data"
+    for n in range(12):
+        write_scan(root / ("Train", "test")[n % 2] / ("MI", "CC")[n // 6] / f"{n}.png", n)
+    for part in given:
+        import_scans(patch_study, root / part)
+    used = training_set(patch_study).labelled
+    assert sorted(int(scan.path.stem) for scan in used) == [0, 2, 4, 6, 8, 10]
+    assert sum(scan.split == "test" for scan in patch_study.scans.all()) == 6
+
+
+def test_whoever_is_in_both_folders_is_a_test_patient(study, tmp_path):
+    for n, (side, patient) in enumerate([("train", "A"), ("train", "B"), ("test", "B")]):
+        write_scan(tmp_path / "data" / side / device_name(patient, n + 1), n)
+    for side in ("train", "test"):
+        write_scan(tmp_path / "data" / side / "copy.tif", 9)
+    result = import_scans(study, tmp_path / "data")
+    assert [scan.patient for scan in study.scans.all() if scan.split == "train"] == ["A"]
+    assert any("also in a test folder: 2" in note for note in result.notes)

@@ -15,8 +15,8 @@ from octcadx.clinic.marks import MARKS
 from octcadx.diagnosis.finding import Finding
 from octcadx.diagnosis.patient import STATUSES, Overrule, Reading, assess
 from octcadx.diagnosis.prediction import Prediction
+from octcadx.diagnosis.verdict import Judge
 from octcadx.diagnosis.vote import VERDICTS
-from octcadx.imaging.grid import Grid
 
 
 def readings(*scans):
@@ -41,7 +41,9 @@ def test_a_high_risk_scan_always_shows_and_low_risk_needs_twelve_readable_sector
     assert (found.result == "high-risk") == any(verdict == "high-risk" for _, verdict in scans)
     last = dict(scans)
     clear = all(last.get(clock) == "low-risk" for clock in range(1, 13))
-    clear &= all(v == "low-risk" if c is None else v not in ("high-risk", None) for c, v in scans)
+    clear &= all(
+        v == "low-risk" if c is None else v in ("low-risk", "inadequate") for c, v in scans
+    )
     assert (found.result == "low-risk") == clear
 
 
@@ -71,7 +73,7 @@ def test_a_lesion_across_twelve_is_one_and_a_doubt_ranks_after_it():
         ("low-risk", None, "unscored"),
         (None, "low-risk", "unscored"),
         ("review", None, "review"),
-        ("review", "low-risk", "low-risk"),
+        ("review", "low-risk", "review"),
         ("review", "inadequate", "review"),
         ("high-risk", "low-risk", "high-risk"),
     ],
@@ -107,8 +109,9 @@ def test_a_volume_lists_each_class_that_it_holds_but_no_stray_cell():
     probabilities = np.eye(5, dtype="f")[cells]
     probabilities[0, :4] = 0.3, 0, 0, 0.1, 0.6  # cancer is the likeliest here, but not hot
     prediction = Prediction(probabilities, np.zeros(0), np.zeros(10, bool))
-    grid = Grid((0,) * 10, tuple(range(7)), 6, 6, np.zeros((10, 7), int))
-    found = Settings().finding(prediction, grid, None)
+    settings = Settings()
+    judge = Judge(settings.classes, settings.risk_indices, settings.rule, None, 1)
+    found = judge.finding(prediction)
     assert (found.classes, found.verdict, found.worst) == (("HSIL", "MI", "CY"), "review", (7, 2))
 
 

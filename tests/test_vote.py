@@ -53,6 +53,9 @@ def test_the_papers_example_has_one_cross():
         ([[0.5, 0.5, 0]], "review"),
         ([[0, 0.79, 0]], "low-risk"),
         ([[0, 0, 0, NAN]], "low-risk"),
+        ([[0, 0, 0.6, NAN, 0.6, 0]], "inadequate"),
+        ([[0] * 7] * 4 + [[NAN] * 7] * 2 + [[0] * 7] * 4, "inadequate"),
+        ([[0] * 7] * 4 + [[NAN] * 7] + [[0] * 7] * 5, "low-risk"),
     ],
 )
 def test_verdicts(risk, verdict):
@@ -68,7 +71,11 @@ def test_crosses_match_a_plain_search(risk, arms, wrap):
 @given(matrices)
 def test_low_risk_means_nothing_hot_and_little_unread(risk):
     clear = not plain_crosses(risk, 0.5) and not (risk >= 0.8).any()
-    assert (cross_vote(risk).verdict == "low-risk") == (clear and np.isnan(risk).mean() <= 0.25)
+    unread = np.isnan(risk)
+    hidden = plain_crosses(np.where(unread, 1, risk), 0.5)
+    block = any(unread[f : f + 2, p : p + 2].sum() == 4 for f, p in np.ndindex(risk.shape))
+    whole = unread.mean() <= 0.25 and not (hidden or block)
+    assert (cross_vote(risk).verdict == "low-risk") == (clear and whole)
 
 
 @pytest.mark.parametrize("risk", [[], [0.1], [[80.0]], [[-1.0]]])

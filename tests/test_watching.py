@@ -1,14 +1,19 @@
 """Files that arrive in the device's folder, as slowly and oddly as they really do."""
 
+import shutil
 import time
 
+import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
 import octcadx
+from dicom_files import write_dicom
 from octcadx.clinic import watching
 from octcadx.clinic.worklist import alerts
-from support import command, device_name, noise, pdf_pages, write_scan
+from octcadx.study import keeping
+from support import command, device_name, no_room, noise, on_linux, pdf_pages, write_scan
 
 
 @pytest.fixture
@@ -130,3 +135,104 @@ def test_a_lesion_outlives_its_file_and_is_told_though_the_exam_is_signed(
     assert (trained.scans.read(trained.scans.get(late.scan)).frames == lesion).all()
     octcadx.write_report(trained, exam, tmp_path / "report.pdf")
     assert "now give ▲ High-risk" in pdf_pages(tmp_path / "report.pdf")[0]
+
+
+def write_frame(folder, number, pixels, kind):
+    folder.mkdir(parents=True, exist_ok=True)
+    if kind == "dcm":
+        write_dicom(folder / f"{number}.dcm", pixels.astype("u2"), InstanceNumber=number)
+    else:
+        Image.fromarray(pixels).save(folder / f"frame{number}.{kind}")
+
+
+def described(study):
+    return sorted((x.patient, x.clock, x.frames, x.digest) for x in study.scans.all())
+
+
+@pytest.mark.parametrize("kind", ["tif", "png", "dcm"])
+def test_folders_of_frames_give_the_volumes_that_an_import_finds(device, tmp_path, kind):
+    for clock in (1, 2):
+        sector = device.folder / "day" / device_name("P", clock).removesuffix(".tiff")
+        write_scan(sector.parent / f"{sector.name}.png", 9)  # its preview
+        for number, frame in enumerate(noise(clock, (3, 24, 32)), 1):
+            write_frame(sector, number, frame, kind)
+            device.take()  # it is read after each frame, as if the device had paused
+    imported = octcadx.Study.create(tmp_path / "imported")
+    octcadx.import_scans(imported, device.folder)
+    assert described(device.study) == described(imported)
+    assert [one[:3] for one in described(imported)] == [("P", 1, 3), ("P", 2, 3)]
+    assert [line.volumes for line in octcadx.worklist(device.study).lines] == [2]
+    device.restart()
+    assert device.take() == []
+    shutil.rmtree(device.folder)
+    assert [len(device.study.scans.read(x).frames) for x in device.study.scans.all()] == [3, 3]
+
+
+def test_a_folder_whose_frames_have_the_name_is_that_patients(device):
+    for n in range(3):
+        write_scan(device.folder / "7" / f"P_circle_2.0x2.5_C07_S07_{n}.png", n)
+    device.take()
+    assert [one[:3] for one in described(device.study)] == [("P", 7, 3)]
+
+
+@pytest.mark.parametrize("pauses", [False, True])
+def test_a_file_that_is_created_at_full_size_and_filled_later_is_one_scan(
+    study, folder, monkeypatch, pauses
+):
+    monkeypatch.setattr(watching, "PATIENCE_SECONDS", 0 if pauses else 60)
+    intake, pixels = octcadx.Intake(study), noise(1, (4, 24, 32))
+    written = np.zeros_like(pixels)
+    for count in (0, 1000, 2500, pixels.size):
+        written.flat[:count] = pixels.flat[:count]
+        write_scan(folder / device_name("P"), pixels=written)
+        for _ in range(3):
+            intake.stint()
+            time.sleep(0.03)
+    (scan,) = study.scans.all()
+    assert (study.scans.read(scan).frames == pixels).all()
+    assert [line.volumes for line in octcadx.worklist(study).lines] == [1]
+    assert len(study.database.rows("SELECT 1 FROM scans")) == (3 if pauses else 1)
+
+
+def test_every_scan_outlives_a_device_that_reuses_names_and_empties_its_folder(device):
+    study, written = device.study, set()
+    for day in ("2027-01-04", "2027-02-04"):
+        for clock in (1, 2):
+            file = device.write(clock, when=day)
+            octcadx.score(study, file)  # which must not stand in for the watcher's copy
+            written.add(file.read_bytes())
+        device.deliver()
+    shutil.rmtree(device.folder)
+    assert {scan.path.read_bytes() for scan in study.scans.all()} == written
+
+
+@on_linux
+def test_a_scan_that_cannot_be_copied_is_told_and_is_imported_once_there_is_room(study, folder):
+    intake, file = octcadx.Intake(study), write_scan(folder / device_name("P"), 0, (4, 999, 999))
+    with no_room(2_000_000):
+        arrived, (fault,) = settle(intake)
+    assert (arrived, study.scans.all(), "Do not delete it" in fault) == ([], [], True)
+    assert [path for path in (study.folder / "kept").rglob("*") if path.is_file()] == []
+    settle(intake, lambda done: done.arrived)
+    assert study.scans.get(1).path.read_bytes() == file.read_bytes()
+    assert study.scans.get(1).path.is_relative_to(study.folder)
+
+
+def test_low_disk_space_is_told_while_scans_still_come_in(study, folder, monkeypatch):
+    free, intake = shutil.disk_usage(folder).free, octcadx.Intake(study)
+    monkeypatch.setattr(keeping, "LOW_SPACE_BYTES", free // 2)
+    assert intake.stint().low_space is None
+    monkeypatch.setattr(keeping, "LOW_SPACE_BYTES", free * 2)
+    write_scan(folder / device_name("P"))
+    assert settle(intake)[0] == [1]
+    assert "Make room soon" in intake.stint().low_space
+
+
+def test_a_study_inside_the_watched_folder_does_not_import_its_own_copies(
+    study, tmp_path, no_waiting
+):
+    octcadx.watch(study, tmp_path)
+    write_scan(tmp_path / device_name("P"))
+    intake = octcadx.Intake(study)
+    assert [settle(intake) for _ in range(2)] == [([1], []), ([], [])]
+    assert len(study.database.rows("SELECT 1 FROM arrivals")) == 1

@@ -20,7 +20,7 @@ class Alert(QFrame):
     ) -> None:
         super().__init__()
         self._listing, self._arrivals, self._visit = listing, arrivals, visit
-        self._announced, self._dismissed = set[object](), set[int]()
+        self._announced, self._dismissed = set[object](), set[tuple[int, int]]()
         self.words = text()
         self.look = button(tr("Show"), tr("Open that scan"), self._open)
         self.dismiss = button(tr("OK"), tr("Put this message away"), self._dismiss)
@@ -33,13 +33,15 @@ class Alert(QFrame):
 
     @property
     def _wanted(self) -> list[tuple[Line, Reading]]:
-        return [pair for pair in self._listing.alerts if pair[1].scan not in self._dismissed]
+        alerts = self._listing.alerts
+        return [(line, one) for line, one in alerts if (line.exam, one.scan) not in self._dismissed]
 
     def _draw(self) -> None:
         wanted, fault = self._wanted, self._arrivals.stint.folder_fault
-        waiting = [words.alert(line.patient, reading) for line, reading in wanted]
+        waiting = [words.alert(line, reading) for line, reading in wanted]
         waiting += self._arrivals.refused[::-1]
         lines = [tr("New scans are not coming in. {fault}", fault=fault)] if fault else []
+        lines += filter(None, [self._arrivals.stint.low_space])
         lines += waiting[:1]
         if len(waiting) > 1:
             lines[-1] += " " + tr("Further alerts: {count}.", count=len(waiting) - 1)
@@ -59,7 +61,7 @@ class Alert(QFrame):
 
     def _dismiss(self) -> None:
         if wanted := self._wanted:
-            self._dismissed.add(wanted[0][1].scan)
+            self._dismissed.add((wanted[0][0].exam, wanted[0][1].scan))
         else:
             self._arrivals.refused.pop()
         self._draw()

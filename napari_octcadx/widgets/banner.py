@@ -35,6 +35,8 @@ class Banner(QFrame):
 
     def _draw(self) -> None:
         finding, reading = self._result.finding, self._visit.reading
+        if reading and reading.finding and reading.finding.scored and self._result.vote:
+            finding = reading.finding  # as the clock face has it, and as it was signed
         verdict = finding.verdict if finding and not self._session.blind else None
         headline, detail = ("", self._evidence()) if self._result.vote else self._next_step()
         if reading and reading.overrule:
@@ -60,16 +62,11 @@ class Banner(QFrame):
     def _evidence(self) -> str:
         risk, vote = self._result.risk, self._result.vote
         assert risk is not None and vote
-        unreadable = int(np.isnan(risk).sum())
-        counts = {"hot": vote.hot.sum(), "total": risk.size}
-        if unreadable:
-            cells = tr(
-                "{hot} of {total} patches hot, {count} unreadable.", count=unreadable, **counts
-            )
+        cells = tr("{hot} of {total} patches hot.", hot=vote.hot.sum(), total=risk.size)
+        if np.isnan(risk).all():
+            cells = tr("No patch could be read.")
         elif risk.size == 1:
             cells = tr("Risk {risk:.0%}.", risk=risk.item())
-        else:
-            cells = tr("{hot} of {total} patches hot.", **counts)
         if held := words.holds(self._result.finding):
             cells += " " + tr("It holds {classes}.", classes=held)
         return f"{cells} {self._model()}"

@@ -27,7 +27,7 @@ class DecisionDialog(FormDialog):
     def __init__(
         self, parent: QWidget, visit: Visit, exam: Exam, title: str, rows: dict[str, QWidget]
     ) -> None:
-        whose = text(f"{words.patient(exam.patient)} · {exam.day}")
+        whose = text(f"{words.patient(exam.patient)} · {words.when(exam.day, exam.visit)}")
         super().__init__(parent, title, {tr("Patient"): whose} | rows)
         self._visit, self._exam = visit, exam
 

@@ -6,6 +6,7 @@ from napari_octcadx import palette
 from napari_octcadx.visit import Visit
 from napari_octcadx.widgets.clock_face import ClockFace
 from napari_octcadx.widgets.parts import column, row, text
+from napari_octcadx.widgets.visit_question import VisitQuestion
 from octcadx.clinic import words
 from octcadx.clinic.marks import OVERRULED
 from octcadx.language import tr
@@ -17,9 +18,10 @@ class ExamSummary(QWidget):
         self._visit = visit
         self.clock = ClockFace(visit)
         self.result, self.detail, self.standing = text(), text(), text()
+        self.question = VisitQuestion(visit)
         beside = QWidget()
         column(beside, self.result, self.detail).addStretch()
-        column(self, row(self.clock, beside, stretch=beside), self.standing)
+        column(self, row(self.clock, beside, stretch=beside), self.question, self.standing)
         for small in (self.detail, self.standing):
             small.setStyleSheet("font-size: 8.5pt")
         visit.changed.connect(self._draw)
@@ -32,7 +34,10 @@ class ExamSummary(QWidget):
         style = f"{palette.style_of(exam.result)}; font-size: 12pt; font-weight: bold; padding: 3px"
         if style != self.result.styleSheet():
             self.result.setStyleSheet(style)
-        lines = [words.patient(exam.patient), f"{exam.day} · {words.name(record.state)}"]
+        lines = [
+            words.patient(exam.patient),
+            f"{words.when(exam.day, record.draft.visit)} · {words.name(record.state)}",
+        ]
         if sites := exam.assessment.sites:
             lines.append(words.sites_heading(exam))
             lines += [f"{rank}. {words.site(site)}" for rank, site in enumerate(sites, 1)]

@@ -161,7 +161,8 @@ class HeatMatrix(QWidget):
             gradient.setColorAt(stop, _SHADES[round(stop * (len(_SHADES) - 1))])
         painter.fillRect(bar, gradient)
         painter.drawText(QRectF(bar.left() - 10, 0, 30, _TOP - 2), _CENTRE, tr("risk"))
-        for risk in {0, 0.5, round(self._session.rule.threshold, 2), 1}:
+        judge = self._session.judge
+        for risk in {0, 0.5, round(judge.rule.threshold, 2) if judge else 0.5, 1}:
             level = bar.bottom() - risk * bar.height()
             painter.drawLine(QLineF(bar.left(), level, bar.right() + 3, level))
             painter.drawText(QPointF(bar.right() + 6, level + 4), f"{risk:g}")

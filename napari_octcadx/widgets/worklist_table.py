@@ -68,9 +68,12 @@ def _exam_row(line: Line) -> Row:
     state, marks = words.name(line.state), {3: MARKS[line.result]}
     if line.changed_since_signing:
         state, marks[2] = tr("Changed"), MARKS["review"]
+    elif line.has_question and line.state != "signed":
+        state, marks[2] = tr("Question"), MARKS["review"]
+    day = f"{line.day} ({line.visit})" if line.visit else line.day
     partial = not line.complete and line.result != "incomplete"
     result = words.marked(line.result) + f" {MARKS['incomplete'].symbol}" * partial
-    return Row(line.exam, None, (words.patient(line.patient), line.day, state, result), marks)
+    return Row(line.exam, None, (words.patient(line.patient), day, state, result), marks)
 
 
 def _disputed_rows(line: Line) -> list[Row]:

@@ -23,6 +23,9 @@ from octcadx.errors import UserError
 DateOption = Annotated[
     str | None, typer.Option("--date", help="The exam's day, if the patient has had several.")
 ]
+VisitOption = Annotated[
+    int | None, typer.Option(min=1, help="Which visit, if the patient had several that day.")
+]
 
 
 def typed_day(text: str | None) -> date | None:
@@ -51,15 +54,18 @@ def watch(
     if not (watched := watched_folder(opened)):
         raise UserError("Name the folder that the device exports to.")
     say(f"Watching {watched}.")
-    intake, faults, asked = octcadx.Intake(opened), set[str](), set[int]()
+    intake, faults, asked = octcadx.Intake(opened), set[str](), set[object]()
     while True:
         done = intake.stint()
         for scan in done.arrived:
             say(f"Imported {opened.scans.get(scan).path}")
         for line, reading in alerts(opened):
-            if reading.scan not in asked:
-                asked.add(reading.scan)
-                say(words.alert(line.patient, reading))
+            if (line.exam, reading.scan) not in asked:
+                asked.add((line.exam, reading.scan))
+                say(words.alert(line, reading))
+        if done.low_space and done.low_space not in asked:
+            asked.add(done.low_space)
+            complain(done.low_space)
         for fault in {*done.refused, *done.faults, done.folder_fault or ""} - faults - {""}:
             faults.add(fault)
             complain(fault)
@@ -95,8 +101,10 @@ def exams(
         table = (
             (
                 words.patient(x.patient),
-                x.day,
-                x.state + ", changed since" * x.changed_since_signing,
+                words.when(x.day, x.visit),
+                x.state
+                + ", changed since" * x.changed_since_signing
+                + ", has a question" * x.has_question,
                 x.result,
                 x.volumes,
                 "yes" if x.complete else "no",
@@ -110,6 +118,7 @@ def report(
     study: StudyArgument,
     patient: Annotated[str | None, typer.Argument(help="Default: every exam.")] = None,
     day: DateOption = None,
+    visit: VisitOption = None,
     out: Annotated[
         Path | None, typer.Option(help="A .pdf file, or a folder. Default: the study's reports/.")
     ] = None,
@@ -127,8 +136,10 @@ def report(
     opened, when = octcadx.Study(study), typed_day(day)
     if csv and (patient or day or out or version):
         raise UserError("--csv writes every exam. Give it no patient, date, folder or version.")
+    if visit and not patient:
+        raise UserError("--visit needs a patient.")
     if patient:
-        chosen = [octcadx.find_exam(opened, patient, when)]
+        chosen = [octcadx.find_exam(opened, patient, when, visit)]
     else:
         chosen = [line.exam for line in octcadx.worklist(opened, day=when).lines]
     one_file = out if out and out.suffix.lower() == ".pdf" else None

@@ -31,7 +31,7 @@ def overrule(
         was = reading.by_model if reading else exam.by_model.result
         detail = {"exam": exam_id, "scan": scan, "model": exam.model, "was": was, "now": verdict}
         action = study.database.record(sql, "overrule", **detail)
-        basis = None if reading else basis_of(exam.readings)
+        basis = None if reading else basis_of(exam)
         row = action, scan, None if reading else exam_id, verdict, reason, basis
         sql.execute("INSERT INTO overrules VALUES (?, ?, ?, ?, ?, ?)", row)
 

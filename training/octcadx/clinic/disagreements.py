@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from octcadx.clinic.exam import Biopsy, Exam, Record
+from octcadx.clinic.exam import Exam, Record
 from octcadx.diagnosis.patient import Frozen, Outcome, Status
+from octcadx.study.biopsies import Biopsy
 from octcadx.study.settings import Settings
 
 

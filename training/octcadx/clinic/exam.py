@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from octcadx.diagnosis.patient import Assessment, Frozen, Outcome, Overrule, Reading
+from octcadx.diagnosis.patient import OUTCOMES, Assessment, Frozen, Outcome, Overrule, Reading
+from octcadx.study.biopsies import Biopsy
 
 State = Literal["new", "scored", "reviewed", "signed"]
 STATES: tuple[State, ...] = get_args(State)
@@ -17,6 +18,19 @@ class Signature(Frozen):
     """Why this version replaces the one before."""
 
 
+class Question(Frozen):
+    """What only a person can say. Until she does, the exam is not low-risk."""
+
+    other: int | None = None
+    """Another exam of the patient, which may be this visit. None: this may be two visits."""
+    day: str | None = None
+    """The other exam's."""
+    volumes: int = 0
+    """The other exam's."""
+    strays: tuple[Reading, ...] = ()
+    """Those of them that are not low-risk, the worst first."""
+
+
 class Exam(Frozen):
     """All that a result rests on. Signing stores it whole, so that no later rule can change it."""
 
@@ -25,7 +39,7 @@ class Exam(Frozen):
     day: str
     model: int | None
     readings: tuple[Reading, ...]
-    """In the order in which they were taken."""
+    """In the order in which they came."""
     assessment: Assessment
     """With her verdicts on the volumes."""
     by_model: Assessment
@@ -35,6 +49,14 @@ class Exam(Frozen):
     """One that a worse volume has since set aside."""
     conclusion: str
     signature: Signature | None = None
+    visit: int | None = None
+    """From 1, if the patient had several exams that day."""
+    questions: tuple[Question, ...] = ()
+
+    @property
+    def strays(self) -> list[Reading]:
+        """Volumes that are not low-risk, in other exams that may be this visit."""
+        return [reading for question in self.questions for reading in question.strays]
 
     @property
     def result(self) -> Outcome:
@@ -58,13 +80,6 @@ class Exam(Frozen):
 
     def reading(self, scan_id: int | None) -> Reading | None:
         return next((reading for reading in self.readings if reading.scan == scan_id), None)
-
-
-class Biopsy(Frozen):
-    clock: int | None
-    diagnosis: str
-    scan: int | None = None
-    """Given if the pathology is of a scan whose position is not known."""
 
 
 @dataclass(frozen=True)
@@ -102,11 +117,12 @@ class Record:
 
     @property
     def changed_since_signing(self) -> bool:
-        """A scan has come, gone or moved."""
+        """A scan has come, gone or moved, or one in another exam may make the result worse."""
         draft, in_force = (
             {(r.scan, r.clock) for r in exam.readings} for exam in (self.draft, self.in_force)
         )
-        return draft != in_force
+        worse = OUTCOMES.index(self.draft.result) < OUTCOMES.index(self.in_force.result)
+        return draft != in_force or (worse and bool(self.draft.strays))
 
     @property
     def state(self) -> State:

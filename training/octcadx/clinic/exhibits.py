@@ -12,6 +12,7 @@ from octcadx.clinic.marks import HEAT
 from octcadx.diagnosis.patient import Reading
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.errors import UserError
+from octcadx.study.judging import judge_of
 from octcadx.study.models import Model
 from octcadx.study.study import Study
 
@@ -88,7 +89,7 @@ def _identity(model: Model) -> Identity:
 
 def _matrix(study: Study, model: Model, prediction: Prediction) -> Matrix:
     risk = prediction.share(study.settings.risk_indices)
-    vote = study.settings.vote(prediction, model.card.rule)
+    vote = judge_of(study.settings, model.card).vote(prediction)
     unknown = np.isnan(risk) | prediction.unvouched(vote)
     cells = np.where(unknown, np.array(None), risk.round(3)).tolist()
     return Matrix(risk=cells, cross=np.argwhere(vote.in_cross).tolist())

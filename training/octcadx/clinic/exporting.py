@@ -20,7 +20,7 @@ from octcadx.study.tables import table_bytes
 _HEADER = (
     *("patient", "date", "state", "version", "signer", "signed", "result", "model_result"),
     *("complete", "biopsy_sites", *(f"c{clock:02}" for clock in CLOCKS), "overruled"),
-    *("conclusion", "pathology", "model", "synthetic", "result_of_changed_scans"),
+    *("conclusion", "pathology", "model", "synthetic", "result_of_changed_scans", "visit"),
 )
 
 
@@ -105,4 +105,5 @@ def _row(record: Record, model: Model | None) -> list[object]:
         model.name if model else "",
         any(r.synthetic for r in exam.readings) or bool(model and model.card.synthetic),
         record.draft.result if record.changed_since_signing else "",
+        record.draft.visit or 1,
     ]

@@ -64,11 +64,13 @@ def import_pathology(study: Study, table: str | os.PathLike[str]) -> ImportedPat
         with refusing(row.origin):
             clock, blank = cells.clock(row["clock"]), not cells.optional(row[named])
             diagnosis = None if blank else diagnosis_named(row[named], study.settings)
-            exam = _exam_of(study, row, dated) if diagnosis else None
-        if diagnosis and exam:
-            samples.setdefault((exam, clock), []).append((diagnosis, row))
+            exams = _exams_of(study, row, dated) if diagnosis else []
+        if diagnosis and len(exams) == 1:
+            samples.setdefault((exams[0], clock), []).append((diagnosis, row))
         else:
             cause = tr("no exam matches it") if diagnosis else tr("it has no diagnosis")
+            if exams:
+                cause = tr("she had several visits on one day, so enter it in the right exam")
             result.unmatched.append(f"{row.origin} ({row['patient']}): {cause}.")
     with study.database.transaction() as sql:
         for (exam, clock), found in samples.items():
@@ -87,15 +89,15 @@ def _column(rows: list[Row], names: tuple[str, ...]) -> str:
     return next((name for name in names if any(name in row.cells for row in rows)), "")
 
 
-def _exam_of(study: Study, row: Row, dated: str) -> int | None:
-    """Her last exam up to the row's date, since pathology comes later."""
+def _exams_of(study: Study, row: Row, dated: str) -> list[int]:
+    """Those of her last day up to the row's date, since pathology comes later."""
     patient, day = cells.patient(row["patient"]), cells.day(row[dated]) if dated else None
     hers = exams_of(study, patient or "")
     if day is None and len(hers) > 1:
         days = ", ".join(hers)
         raise UserError(tr("she was examined on {days}, so the row needs a date", days=days))
-    earlier = [exam for when, exam in hers.items() if day is None or when <= day.isoformat()]
-    return earlier[-1] if earlier else None
+    earlier = [exams for when, exams in hers.items() if day is None or when <= day.isoformat()]
+    return earlier[-1] if earlier else []
 
 
 def _gravity(diagnosis: str, settings: Settings) -> tuple[bool, bool, int]:

@@ -7,14 +7,18 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any
 
-from more_itertools import chunked
+from more_itertools import chunked, map_reduce
 
-from octcadx.clinic.exam import Biopsy, Exam, Record
+from octcadx.clinic.exam import Exam, Record
+from octcadx.clinic.questions import filings_of
 from octcadx.diagnosis.finding import Finding
 from octcadx.diagnosis.patient import STATUSES, Overrule, Reading, assess
+from octcadx.diagnosis.verdict import if_whole
 from octcadx.errors import UserError
-from octcadx.language import tr
+from octcadx.language import later, tr
+from octcadx.study.biopsies import biopsies_of
 from octcadx.study.findings import QUALITY_ALONE
+from octcadx.study.judging import frames_expected
 from octcadx.study.patients import patient_key
 from octcadx.study.study import Study
 
@@ -33,7 +37,7 @@ _EXAMS = f"""
     WHERE exams.id {_WANTED}
 """
 _READINGS = f"""
-    SELECT scans.exam, scans.id, clock, taken, synthetic,
+    SELECT scans.exam, scans.id, clock, taken, synthetic, frames,
         (SELECT json FROM findings WHERE digest = scans.digest
             AND model IN ({MODEL_OF_EXAM}, {QUALITY_ALONE}) ORDER BY model DESC),
         EXISTS (SELECT 1 FROM viewings WHERE scan = scans.id AND model = {MODEL_OF_EXAM}),
@@ -41,14 +45,7 @@ _READINGS = f"""
     FROM scans JOIN exams ON scans.exam = exams.id
     LEFT JOIN overrules ON action = (SELECT max(action) FROM overrules WHERE scan = scans.id)
     LEFT JOIN history ON history.id = action
-    WHERE scans.exam {_WANTED} ORDER BY taken, scans.id
-"""
-_BIOPSIES = f"""
-    SELECT action, exam, nullif(clock, 0), NULL, diagnosis FROM biopsies WHERE exam {_WANTED}
-    UNION ALL
-    SELECT action, exam, clock, CASE WHEN clock IS NULL THEN scan END, diagnosis
-    FROM scans JOIN pathology ON scan = scans.id WHERE exam {_WANTED}
-    ORDER BY 1
+    WHERE scans.exam {_WANTED} ORDER BY arrived, taken, scans.id
 """
 
 
@@ -64,26 +61,27 @@ def read_exams(study: Study, exam_ids: Sequence[int]) -> Iterator[Record]:
         yield from records
 
 
-def exams_of(study: Study, patient: str) -> dict[str, int]:
-    """By day, the earliest first."""
-    query = "SELECT day, id FROM exams WHERE patient = ? ORDER BY day"
-    return dict(study.database.rows(query, patient_key(patient)))
+def exams_of(study: Study, patient: str) -> dict[str, list[int]]:
+    """By day, the earliest first. A day's exams are in the order of their visits' numbers."""
+    query = "SELECT id FROM exams WHERE patient = ?"
+    with study.database.snapshot() as sql:
+        hers = filings_of(sql, [exam for (exam,) in sql.execute(query, (patient_key(patient),))])
+    return dict(map_reduce(hers.values(), lambda one: one.day, lambda one: one.exam))
 
 
-def find_exam(study: Study, patient: str, day: date | None = None) -> int:
-    """The day may be left out if she has had one exam."""
+def find_exam(study: Study, patient: str, day: date | None = None, visit: int | None = None) -> int:
+    """The day may be left out if she has had one, and the visit if she had one that day."""
     hers = exams_of(study, patient)
     if not hers:
         raise UserError(tr("Patient {patient} has no exam.", patient=patient))
-    if exam := hers.get(str(day)) if day else len(hers) == 1 and max(hers.values()):
-        return exam
-    raise UserError(
-        tr(
-            "Patient {patient} was examined on {days}. Say which day.",
-            patient=patient,
-            days=", ".join(hers),
-        )
-    )
+    that_day = hers.get(str(day)) if day else len(hers) == 1 and max(hers.values())
+    if not that_day:
+        words = later("Patient {patient} was examined on {days}. Say which day.")
+        raise UserError(tr(words, patient=patient, days=", ".join(hers)))
+    if (visit is None and len(that_day) > 1) or (visit or 1) not in range(1, len(that_day) + 1):
+        words = later("Say which visit of patient {patient} on that day, from 1 to {count}.")
+        raise UserError(tr(words, patient=patient, count=len(that_day)))
+    return that_day[(visit or 1) - 1]
 
 
 def record_of(sql: sqlite3.Connection, exam_id: int) -> Record:
@@ -93,25 +91,16 @@ def record_of(sql: sqlite3.Connection, exam_id: int) -> Record:
 
 
 def records_of(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[Record]:
-    wanted = (json.dumps(exam_ids),)
-    readings, opened = defaultdict(list), defaultdict(set)
-    for exam, scan, clock, taken, synthetic, found, seen, *hers in sql.execute(_READINGS, wanted):
-        finding = Finding.model_validate_json(found) if found else None
-        known = {"scan": scan, "clock": clock, "taken": taken, "synthetic": synthetic}
-        readings[exam].append(Reading(**known, finding=finding, overrule=_overrule(*hers)))
-        if seen:
-            opened[exam].add(scan)
-    diagnoses: dict[int, dict[Any, str | None]] = defaultdict(dict)
-    for _, exam, clock, scan, diagnosis in sql.execute(_BIOPSIES, wanted):
-        diagnoses[exam][clock, scan] = diagnosis
-
+    filings, biopsies = filings_of(sql, exam_ids), biopsies_of(sql, exam_ids)
+    related = {one.exam for exam in exam_ids if exam in filings for one in filings[exam].related}
+    readings, opened = _readings_of(sql, [*related.union(exam_ids)])
     records = {}
-    for row in sql.execute(_EXAMS, wanted):
+    for row in sql.execute(_EXAMS, (json.dumps(exam_ids),)):
         exam, patient, day, model, conclusion, amending, signed, basis, *hers = row
-        its, assessment = readings[exam], assess(readings[exam])
+        its, filing = readings[exam], filings.get(exam)
+        questions = filing.questions(readings) if filing else ()
+        assessment = assess(its, in_doubt=bool(questions))
         unaided = [reading.model_copy(update={"overrule": None}) for reading in its]
-        own = _overrule(*hers)
-        lapsed = own if own and _has_lapsed(own, basis, its) else None
         draft = Exam(
             id=exam,
             patient=patient,
@@ -119,21 +108,41 @@ def records_of(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[Record]
             model=model,
             readings=tuple(its),
             assessment=assessment,
-            by_model=assessment if unaided == its else assess(unaided),
-            overrule=None if lapsed else own,
-            lapsed=lapsed,
+            by_model=assessment if unaided == its else assess(unaided, in_doubt=bool(questions)),
+            overrule=_overrule(*hers),
             conclusion=conclusion,
+            visit=filing.visit if filing else None,
+            questions=questions,
         )
-        places = diagnoses[exam].items()
-        biopsies = tuple(Biopsy(clock=c, scan=s, diagnosis=d) for (c, s), d in places if d)
+        if draft.overrule and _has_lapsed(draft.overrule, basis, [*its, *draft.strays]):
+            draft = draft.model_copy(update={"overrule": None, "lapsed": draft.overrule})
         latest = Exam.model_validate_json(signed) if signed else None
-        records[exam] = Record(draft, latest, amending, frozenset(opened[exam]), biopsies)
+        pathology = tuple(biopsies.get(exam, ()))
+        records[exam] = Record(draft, latest, amending, frozenset(opened[exam]), pathology)
     return [records[exam] for exam in exam_ids if exam in records]
 
 
-def basis_of(readings: Sequence[Reading]) -> str:
+def _readings_of(
+    sql: sqlite3.Connection, exam_ids: Sequence[int]
+) -> tuple[dict[int, list[Reading]], dict[int, set[int]]]:
+    """By exam, its readings and the scans that someone has opened."""
+    readings, opened = defaultdict(list), defaultdict(set)
+    expected = {exam: frames_expected(sql, exam) for exam in exam_ids}
+    for row in sql.execute(_READINGS, (json.dumps(exam_ids),)):
+        exam, scan, clock, taken, synthetic, frames, found, seen, *hers = row
+        finding = None
+        if found:
+            finding = if_whole(Finding.model_validate_json(found), frames, expected[exam])
+        known = {"scan": scan, "clock": clock, "taken": taken, "synthetic": synthetic}
+        readings[exam].append(Reading(**known, finding=finding, overrule=_overrule(*hers)))
+        if seen:
+            opened[exam].add(scan)
+    return readings, opened
+
+
+def basis_of(exam: Exam) -> str:
     """What her result for the patient was given on."""
-    return json.dumps([(reading.scan, reading.status) for reading in readings])
+    return json.dumps([(one.scan, one.status) for one in (*exam.readings, *exam.strays)])
 
 
 def _has_lapsed(hers: Overrule, basis: str, readings: Sequence[Reading]) -> bool:

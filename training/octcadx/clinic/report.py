@@ -30,7 +30,8 @@ def render(exam: Exam, exhibits: Exhibits, remark: str = "") -> bytes:
     canvas = Canvas(pdf := io.BytesIO(), A4, initialFontName=font(), invariant=True)
     canvas.setTitle(tr("Cervical OCT report"))
     for number, parts in enumerate(pages, 1):
-        foot = f"{words.patient(exam.patient)} · {exam.day} · {number}/{len(pages)}"
+        when = words.when(exam.day, exam.visit)
+        foot = f"{words.patient(exam.patient)} · {when} · {number}/{len(pages)}"
         notices = [_synthetic_notice(exam, exhibits), tr(words.NOTICE), foot]
         _place(canvas, parts, _MARGIN + _FOOT, _HEIGHT)
         _place(canvas, [paragraph("\n".join(notices), 7.5, GREY)], _MARGIN - 16, _FOOT + 10)
@@ -55,7 +56,7 @@ def _results(exam: Exam, exhibits: Exhibits, remark: str) -> list[Any]:
     beside = [
         box(paragraph(result, 15, mark.ink), _WIDTH - _CLOCK - 16, mark.fill),
         Spacer(0, 4),
-        paragraph(f"{words.overruling(exam)}\n{words.gaps(exam)}"),
+        paragraph(f"{words.overruling(exam)}\n{words.gaps(exam)} {words.questions(exam)}"),
         _heading(words.sites_heading(exam)),
         paragraph("\n".join(sites) or tr("None found.")),
     ]
@@ -68,7 +69,9 @@ def _results(exam: Exam, exhibits: Exhibits, remark: str) -> list[Any]:
         signed = [Spacer(0, 6), paragraph(f"{words.signing(signature)} {zone}\n{amended or ''}")]
     return [
         paragraph(tr("Cervical OCT report"), 19),
-        paragraph("\n".join([who, tr("Exam date: {day}", day=exam.day)]), 11),
+        paragraph(
+            "\n".join([who, tr("Exam date: {day}", day=words.when(exam.day, exam.visit))]), 11
+        ),
         Spacer(0, 6),
         *(box(paragraph(notice, 10), _WIDTH) for notice in notices if notice),
         Spacer(0, 6),

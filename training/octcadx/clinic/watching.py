@@ -1,38 +1,37 @@
-"""The device's export folder. It is polled, since network shares send no events."""
+"""Importing the scans that arrive in the device's export folder, once each is whole."""
 
 import os
+import sqlite3
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
+from octcadx.clinic.export_folder import ExportFolder, Stamp, stamp_of
 from octcadx.clinic.words import place
-from octcadx.diagnosis.finding import quality_finding
+from octcadx.diagnosis.verdict import quality_finding
 from octcadx.errors import UserError, describe
-from octcadx.language import tr
-from octcadx.scans.files import format_of
+from octcadx.language import later, tr
 from octcadx.scans.names import identify
-from octcadx.scans.reading import read_volume
+from octcadx.scans.reading import files_of, read_volume
+from octcadx.scans.unfinished import blank_frames, ends_blank, is_part_of, shared_frames
 from octcadx.scans.volume import Volume
 from octcadx.study.database import timestamp
 from octcadx.study.entries import Claim, Entry, write_entries
 from octcadx.study.findings import QUALITY_ALONE
+from octcadx.study.keeping import keep
 from octcadx.study.study import Study
 from octcadx.study.visits import replace_in_exam
 
 STILL_SECONDS = 1.0
 PATIENCE_SECONDS = 20.0
-"""How long a file that is cut short, or has fewer frames than the last, may yet grow."""
-# A preview beside a scan has the scan's name, and would take its sector.
-_PASSED_OVER = (None, "picture")
-
-
-class Stamp(NamedTuple):
-    size: int
-    modified: int
+"""How long a file that is cut short, or looks unfinished, may yet be completed."""
+_UNREADABLE = later("{fault} Export it again, or scan again.")
+_NOT_COPIED = later(
+    "{path} is not imported yet, since it could not be copied into the study. "
+    "Do not delete it. {fault}"
+)
 
 
 @dataclass
@@ -40,6 +39,8 @@ class _Waiting:
     stamp: Stamp
     since: float
     due: float
+    arrived: int
+    """The last action in the history when it was seen."""
     told: bool = False
 
 
@@ -62,9 +63,12 @@ def watch(study: Study, folder: str | os.PathLike[str] | None) -> None:
 
 class Watcher:
     def __init__(self, study: Study) -> None:
-        self._study = study
-        rows = study.database.rows("SELECT path, size, modified FROM arrivals")
-        self._known = {str(study.folder / path): Stamp(*stamp) for path, *stamp in rows}
+        self._study, self._folder = study, ExportFolder(study)
+        query = "SELECT path, frames, size, modified, changed FROM arrivals JOIN scans ON scan = id"
+        self._known = {
+            str(study.folder / path): (Stamp(*stamp), frames)
+            for path, frames, *stamp in study.database.rows(query)
+        }
         self._waiting: dict[str, _Waiting] = {}
 
     @property
@@ -73,64 +77,48 @@ class Watcher:
         return sum(not waiting.told for waiting in self._waiting.values())
 
     def look(self, folder: Path) -> None:
-        now, waiting = time.monotonic(), {}
-        for path, stamp in _stamps(str(folder)):
-            if self._known.get(path) != stamp:
+        scans, waiting = self._folder.scans(folder, self._known), {}
+        now, action = time.monotonic(), self._study.database.last_action()
+        for path, stamp in scans.items():
+            if path not in self._known or self._known[path][0] != stamp:
                 was = self._waiting.get(path)
                 still = was if was and was.stamp == stamp else None
-                waiting[path] = still or _Waiting(stamp, now, now + STILL_SECONDS)
+                waiting[path] = still or _Waiting(stamp, now, now + STILL_SECONDS, action)
         self._waiting = waiting
 
     def ready(self) -> list[Path]:
         """The newest first, so that today's patient does not wait for an archive."""
         now = time.monotonic()
-        due = [(w.stamp.modified, path) for path, w in self._waiting.items() if w.due <= now]
-        return [Path(path) for _, path in sorted(due, reverse=True)]
+        due = [(w.arrived, w.stamp.modified, p) for p, w in self._waiting.items() if w.due <= now]
+        return [Path(path) for *_, path in sorted(due, reverse=True)]
 
     def take(self, path: Path) -> int | None:
-        """Import a file that is ready, and return its scan; None if it is to be waited for."""
+        """Import a scan that is ready, and return it; None if it is known, or is waited for."""
         waiting = self._waiting[str(path)]
-        patient = time.monotonic() < waiting.since + PATIENCE_SECONDS
-        # A lock may end with no change to the file, so a failure is tried again.
-        waiting.due = time.monotonic() + (STILL_SECONDS if patient else PATIENCE_SECONDS)
+        may_wait = time.monotonic() < waiting.since + PATIENCE_SECONDS
+        # A lock or a full disk may end with no change to the file, so a failure is tried again.
+        waiting.due = time.monotonic() + (STILL_SECONDS if may_wait else PATIENCE_SECONDS)
         try:
             volume = read_volume(path)
-            if len(volume.frames) == 1 and format_of(path) == "dicom":
-                words = tr("{path}: one DICOM slice, where a whole volume is needed.", path=path)
-                raise UserError(words)
-            entry, unchanged = Entry.of(Claim(path, str(path)), volume), _stamp(path)
-        except (UserError, OSError) as error:
-            if patient or waiting.told:
+            if blank_frames(volume) == len(volume.frames):
+                raise UserError(tr("{path}: every frame is blank.", path=path))
+            entry, earlier = Entry.of(Claim(path, str(path)), volume), self._earlier(path)
+            if stamp_of(path) != waiting.stamp or (may_wait and self._unfinished(volume, earlier)):
                 return None
-            waiting.told = True
-            words = tr("{fault} Export it again, or scan again.", fault=describe(error))
-            raise UserError(words) from error
-        if unchanged != waiting.stamp or (patient and len(volume.frames) < self._usual_frames()):
+        except (UserError, OSError) as error:
+            return None if may_wait else _tell(waiting, tr(_UNREADABLE, fault=describe(error)))
+        twin = self._study.scans.with_digest(volume.digest)
+        try:
+            if (kept := keep(self._study, path, volume.digest)) is None:
+                return None
+            entry = replace(entry, arrived=waiting.arrived, kept=kept)
+            scan = self._import(entry, volume, waiting.stamp, earlier)
+        except (UserError, OSError) as error:
+            return _tell(waiting, tr(_NOT_COPIED, path=path, fault=describe(error)))
+        self._known[str(path)] = self._waiting.pop(str(path)).stamp, len(volume.frames)
+        if scan in earlier:
             return None
-        return self._import(entry, volume, waiting.stamp)
-
-    def _usual_frames(self) -> int:
-        query = "SELECT frames FROM arrivals JOIN scans ON scan = id ORDER BY time DESC LIMIT 1"
-        return next((frames for (frames,) in self._study.database.rows(query)), 0)
-
-    def _import(self, entry: Entry, volume: Volume, stamp: Stamp) -> int:
-        study, path = self._study, entry.claim.path
-        stored, twin = study.scans.stored_form(path), study.scans.with_digest(volume.digest)
-        study.findings.store(
-            QUALITY_ALONE, volume.digest, quality_finding(study.settings.grid(volume))
-        )
-        query = "SELECT id, frames, digest FROM scans JOIN arrivals ON scan = id WHERE path = ?"
-        earlier = study.database.rows(query, stored)
-        (scan,), _ = write_entries(study, [entry])
-        with study.database.transaction() as sql:
-            for part, frames, digest in earlier:
-                if part != scan and Volume(volume.frames[:frames]).digest == digest:
-                    study.database.record(sql, "completed", scan=part, now=scan)
-                    replace_in_exam(sql, part, scan)
-            row = stored, *stamp, scan, timestamp(datetime.now(UTC))
-            sql.execute("INSERT OR REPLACE INTO arrivals VALUES (?, ?, ?, ?, ?)", row)
-        self._known[str(path)] = self._waiting.pop(str(path)).stamp
-        patterns = study.settings.name_patterns
+        patterns = self._study.settings.name_patterns
         if twin and identify(twin.path, patterns) != identify(path, patterns):
             words = tr(
                 "{file} has the same pixels as {patient}'s scan at {place}, which keeps them. "
@@ -142,24 +130,65 @@ class Watcher:
             raise UserError(words)
         return scan
 
+    def _earlier(self, path: Path) -> dict[int, Volume | None]:
+        """By scan, what was last imported from this path, or from one of its frames."""
+        scans, found = self._study.scans, dict[int, Volume | None]()
+        for file in (file for file in {path, *files_of(path)} if str(file) in self._known):
+            query = "SELECT scan FROM arrivals WHERE path = ?"
+            for (scan,) in self._study.database.rows(query, scans.stored_form(file)):
+                found[scan] = None
+                with suppress(UserError):  # an earlier format kept no copy of it
+                    found[scan] = scans.read(scans.get(scan))
+        return found
 
-def _stamp(file: Path | os.DirEntry[str]) -> Stamp:
-    # Not a listing's own figures: on Windows they lag behind a file that is open.
-    status = os.stat(file)  # noqa: PTH116
-    return Stamp(status.st_size, status.st_mtime_ns)
+    def _unfinished(self, volume: Volume, earlier: dict[int, Volume | None]) -> bool:
+        """It has fewer frames than the last scan, or is half filled or half overwritten."""
+        if any(was and was.digest == volume.digest for was in earlier.values()):
+            return False
+        query = "SELECT frames FROM arrivals JOIN scans ON scan = id ORDER BY id DESC LIMIT 1"
+        usual = next((frames for (frames,) in self._study.database.rows(query)), 2)
+        overwritten = any(
+            shared_frames(was, volume) and not is_part_of(was, volume)
+            for was in earlier.values()
+            if was
+        )
+        unfilled = blank_frames(volume) > 0 or ends_blank(volume)
+        return len(volume.frames) < usual or unfilled or overwritten
+
+    def _import(
+        self, entry: Entry, volume: Volume, stamp: Stamp, earlier: dict[int, Volume | None]
+    ) -> int:
+        study = self._study
+        found = quality_finding(study.settings.grid(volume))
+        study.findings.store(QUALITY_ALONE, volume.digest, found)
+        (scan,), _ = write_entries(study, [entry])
+        parts = [n for n, was in earlier.items() if n != scan and was and is_part_of(was, volume)]
+        with study.database.transaction() as sql:
+            for part in parts:
+                if not _has_answers(sql, part):
+                    study.database.record(sql, "completed", scan=part, now=scan)
+                    replace_in_exam(sql, part, scan)
+            now = timestamp(datetime.now(UTC))
+            sql.execute(
+                """INSERT INTO arrivals (path, size, modified, changed, scan, time)
+                VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (path) DO UPDATE
+                SET size = ?2, modified = ?3, changed = ?4, scan = ?5,
+                    time = iif(scan = ?5, time, ?6)
+                """,
+                (study.scans.stored_form(entry.claim.path), *stamp, scan, now),
+            )
+        return scan
 
 
-def _stamps(folder: str, top: bool = True) -> Iterator[tuple[str, Stamp]]:
-    try:
-        with os.scandir(folder) as listing:
-            entries = [entry for entry in listing if not entry.name.startswith(".")]
-    except OSError:
-        if top:
-            raise
-        return  # such as a drive's recycle bin
-    for entry in entries:
-        if entry.is_dir(follow_symlinks=False):
-            yield from _stamps(entry.path, top=False)
-        elif entry.is_file() and format_of(Path(entry.path)) not in _PASSED_OVER:
-            with suppress(OSError):  # it has just been renamed
-                yield entry.path, _stamp(entry)
+def _tell(waiting: _Waiting, fault: str) -> int | None:
+    """Once for each state of a file."""
+    if waiting.told:
+        return None
+    waiting.told = True
+    raise UserError(fault)
+
+
+def _has_answers(sql: sqlite3.Connection, scan: int) -> bool:
+    """A person has said something of it, which must not vanish with it."""
+    tables = "labels", "masks", "overrules", "pathology"
+    return any(sql.execute(f"SELECT 1 FROM {x} WHERE scan = ?", (scan,)).fetchone() for x in tables)

@@ -5,12 +5,15 @@ from datetime import datetime
 
 from more_itertools import consecutive_groups
 
-from octcadx.clinic.exam import Biopsy, Exam, Record, Signature, State
+from octcadx.clinic.exam import Exam, Question, Record, Signature, State
 from octcadx.clinic.marks import MARKS
-from octcadx.diagnosis.finding import Finding
+from octcadx.clinic.worklist import Line
+from octcadx.diagnosis.finding import Finding, Unread
+from octcadx.diagnosis.fitness import Shortfall
 from octcadx.diagnosis.patient import Outcome, Reading, Site, Status
 from octcadx.imaging.quality import Flaw
 from octcadx.language import later, tr
+from octcadx.study.biopsies import Biopsy
 
 NOTICE = later("For research use only. Not validated for clinical decisions.")
 _NAMES: dict[Status | Outcome | State, str] = {
@@ -32,6 +35,16 @@ _FLAWS = {
     Flaw.GLARE: later("Glare has saturated the image."),
     Flaw.OUT_OF_RANGE: later("The tissue's surface is out of range."),
     Flaw.NO_TEXTURE: later("The signal lacks the texture of tissue."),
+}
+_SHORTFALLS = {
+    "unlearnt": later("The model cannot rule out a lesion, since it has not learnt {names}."),
+    "unchecked": later(
+        "The model cannot rule out a lesion, since too few validation patients had {names}."
+    ),
+    "missed": later(
+        "The model cannot rule out a lesion, since it found only {found} of {total} "
+        "cases of {names} in validation."
+    ),
 }
 _GAPS: dict[Status, str] = {
     "inadequate": later("Scan again: {clocks}."),
@@ -56,17 +69,47 @@ def place(clock: int | None) -> str:
 
 
 def places(clocks: Iterable[int]) -> str:
-    runs = [list(run) for run in consecutive_groups(clocks)]
-    hours = (f"{run[0]}–{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
-    return tr("{n} o'clock", n=", ".join(hours))
+    return tr("{n} o'clock", n=_ranges(clocks))
+
+
+def _ranges(numbers: Iterable[int]) -> str:
+    runs = [list(run) for run in consecutive_groups(numbers)]
+    return ", ".join(
+        f"{run[0]}–{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs
+    )
+
+
+def when(day: str, visit: int | None) -> str:
+    return tr("{day}, visit {n}", day=day, n=visit) if visit else day
 
 
 def caveat(finding: Finding | None) -> str:
-    """Why a verdict is not what the heat matrix alone would give."""
+    """What was not read, and why a verdict is not what the heat matrix alone would give."""
     if finding is None:
         return ""
-    unlike = tr("Unlike the scans that the model was trained on.") * finding.unfamiliar
-    return f"{tr(_FLAWS[finding.flaw]) if finding.flaw else ''} {unlike}".strip()
+    parts = [tr(_FLAWS[finding.flaw]) if finding.flaw else "", _unread(finding.unread)]
+    if finding.too_few_frames:
+        words = later(
+            "Too few frames for this device or model: {count}, where {needed} are needed."
+        )
+        parts.append(tr(words, count=finding.too_few_frames[0], needed=finding.too_few_frames[1]))
+    parts.append(tr("Unlike the scans that the model was trained on.") * finding.unfamiliar)
+    return " ".join(filter(None, [*parts, shortfall(finding.shortfall)]))
+
+
+def _unread(part: Unread | None) -> str:
+    if part is None or part.patches == part.of:
+        return ""
+    words = later("Not read: {count} of {total} patches, in frames {frames}.")
+    if len(part.frames) == 1:
+        words = later("Not read: {count} of {total} patches, in frame {frames}.")
+    return tr(words, count=part.patches, total=part.of, frames=_ranges(part.frames))
+
+
+def shortfall(lack: Shortfall | None) -> str:
+    if lack is None:
+        return ""
+    return tr(_SHORTFALLS[lack.cause], names=", ".join(lack.classes), **lack.lesions.model_dump())
 
 
 def holds(finding: Finding | None) -> str:
@@ -101,6 +144,22 @@ def gaps(exam: Exam) -> str:
     return " ".join([tr("The exam is incomplete."), *parts])
 
 
+def question(asked: Question) -> str:
+    if asked.other is None:
+        return tr("Some positions were scanned twice. Is this one visit, or two?")
+    words = later("This patient has another exam, dated {day}. Is it the same visit?")
+    parts = [tr(words, day=asked.day)]
+    if asked.strays:
+        worst = asked.strays[0]
+        words = later("Its worst volume: {place}, {verdict}.")
+        parts.append(tr(words, place=place(worst.clock), verdict=marked(worst.status)))
+    return " ".join(parts)
+
+
+def questions(exam: Exam) -> str:
+    return " ".join(map(question, exam.questions))
+
+
 def overruling(subject: Reading | Exam) -> str:
     if isinstance(subject, Exam) and (lapsed := subject.lapsed):
         words = tr(
@@ -122,8 +181,14 @@ def remarks(reading: Reading) -> str:
     return f"{overruling(reading)} {caveat(reading.finding)}".strip()
 
 
-def alert(known: str | None, reading: Reading) -> str:
-    where = {"patient": patient(known), "place": place(reading.clock)}
+def alert(line: Line, reading: Reading) -> str:
+    where = {"patient": patient(line.patient), "place": place(reading.clock)}
+    if reading.scan in line.strays:
+        words = later(
+            "A scan with another date or time may belong to the exam of {day}: "
+            "{patient}, {place}, {verdict}. Check the device's clock."
+        )
+        return tr(words, day=line.day, verdict=marked(reading.status), **where)
     if reading.status != "inadequate":
         return tr("A high-risk scan has come after signing: {patient}, {place}.", **where)
     unplaced = "" if reading.clock else tr("Then give both scans their position, with Edit.")
@@ -144,6 +209,10 @@ def standing(record: Record) -> str:
 
 def change(record: Record) -> str:
     now = marked(record.draft.result)
+    if record.draft.strays:
+        return tr(
+            "A volume in another exam may belong to this one. The result is now {now}.", now=now
+        )
     return tr("Its scans have changed since signing, and now give {now}. Amend it.", now=now)
 
 

@@ -12,7 +12,7 @@ from octcadx.study.study import Study
 from octcadx.text import plain
 
 # About as long as a patient stays.
-_ALERT_TIME = timedelta(hours=1)
+ALERT_TIME = timedelta(hours=1)
 
 
 class Line(Frozen):
@@ -26,6 +26,12 @@ class Line(Frozen):
     changed_since_signing: bool
     alerts: tuple[Reading, ...]
     disagreements: tuple[Disagreement, ...]
+    visit: int | None
+    """From 1, if the patient had several exams that day."""
+    has_question: bool
+    """It is unclear which scans make this visit."""
+    strays: tuple[int, ...]
+    """The scans among the alerts that are in another exam of the patient."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +63,13 @@ def worklist(
 
 
 def alerts(study: Study) -> list[tuple[Line, Reading]]:
-    """Scans that have lately come, and need a rescan or are high-risk after signing."""
+    """Scans that have lately come, and need a rescan, or bear on an exam that looked finished."""
     _bring_up_to_date(study)
-    query = """SELECT DISTINCT scan, line FROM arrivals JOIN scans ON scan = scans.id
-        JOIN exams ON exam = exams.id
-        WHERE time > ? AND json_array_length(line, '$.alerts') ORDER BY taken DESC"""
-    rows = study.database.rows(query, timestamp(datetime.now(UTC) - _ALERT_TIME))
+    query = """SELECT scan, line FROM arrivals JOIN scans ON scan = scans.id
+        JOIN exams ON exam = exams.id OR scans.patient = exams.patient
+        WHERE time > ? AND json_array_length(line, '$.alerts')
+        GROUP BY scan, exams.id ORDER BY arrived DESC, taken DESC"""
+    rows = study.database.rows(query, timestamp(datetime.now(UTC) - ALERT_TIME))
     lines = ((scan, Line.model_validate_json(line)) for scan, line in rows)
     return [(line, one) for scan, line in lines for one in line.alerts if one.scan == scan]
 
@@ -81,6 +88,9 @@ def _bring_up_to_date(study: Study) -> None:
 def _line(study: Study, record: Record) -> Line:
     exam, changed = record.in_hand, record.frozen and record.changed_since_signing
     urgent = [reading for reading in record.latecomers if reading.status == "high-risk"]
+    # The smaller of the two exams is the one that may have gone astray.
+    asked = [one for one in record.draft.questions if one.volumes <= len(record.draft.readings)]
+    strays = [reading for one in asked for reading in one.strays if reading.is_lesion]
     if changed or not record.frozen:
         urgent += [reading for reading in record.draft.findings if reading.status == "inadequate"]
     # A signed low-risk must not stand in the list for a patient whose new scan is high-risk.
@@ -94,8 +104,11 @@ def _line(study: Study, record: Record) -> Line:
         complete=exam.assessment.complete,
         volumes=len(exam.readings),
         changed_since_signing=changed,
-        alerts=tuple(urgent),
+        alerts=(*urgent, *strays),
         disagreements=tuple(disagreements_in(record, study.settings)),
+        visit=record.draft.visit,
+        has_question=bool(record.draft.questions),
+        strays=tuple(reading.scan for reading in strays),
     )
 
 

@@ -1,5 +1,6 @@
 """Whether a model has shown enough to be believed when it finds no lesion."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -60,12 +61,14 @@ class Fitness:
 def least_found(
     labels: Mapping[str, int], accuracy: float | None, high_risk: Sequence[str]
 ) -> dict[str, LesionCount]:
-    """What a card that has only an accuracy proves: each error may have been a missed lesion."""
-    if accuracy is None:
+    """For a card that has only an accuracy, each error counts as a missed lesion.
+
+    If that leaves too few, the model is unchecked: it is not known to have missed any.
+    """
+    totals = {name: labels[name] for name in high_risk if labels.get(name)}
+    if accuracy is None or not totals:
         return {}
-    errors = round((1 - accuracy) * sum(labels.values()))
-    return {
-        name: LesionCount(found=max(labels[name] - errors, 0), total=labels[name])
-        for name in high_risk
-        if name in labels
-    }
+    share = 1 - (1 - accuracy) * sum(labels.values()) / sum(totals.values())
+    if share < _LOWEST_SENSITIVITY:
+        return {}
+    return {name: LesionCount(found=math.ceil(share * n), total=n) for name, n in totals.items()}

@@ -54,10 +54,11 @@ class Reading(Frozen):
 
     @property
     def is_lesion(self) -> bool:
-        """Being unlike the training scans is a reason to look, but none to take a biopsy."""
-        found = self.finding
-        only_strange = found and found.unfamiliar and not found.extent and not self.overrule
-        return self.status in ("high-risk", "review") and not only_strange
+        """Doubt about the model or the scan is a reason to look, but none to take a biopsy."""
+        if self.status == "review" and self.finding and not self.overrule:
+            only_strange = self.finding.unfamiliar and not self.finding.extent
+            return not (only_strange or self.finding.only_in_doubt)
+        return self.status in ("high-risk", "review")
 
     @property
     def concern(self) -> tuple[int, float, float]:
@@ -94,8 +95,8 @@ class Assessment(Frozen):
         return [clock for clock, sector in self.sectors.items() if sector.status == status]
 
 
-def assess(readings: Sequence[Reading]) -> Assessment:
-    """`readings` are in the order in which they were taken."""
+def assess(readings: Sequence[Reading], in_doubt: bool = False) -> Assessment:
+    """`readings` are in the order in which they came. `in_doubt`: these may not be her visit's."""
     placed = {clock: [r for r in readings if r.clock == clock] for clock in CLOCKS}
     speakers = {clock: _speaker(here) for clock, here in placed.items() if here}
     unplaced = [reading for reading in readings if reading.clock is None]
@@ -104,7 +105,8 @@ def assess(readings: Sequence[Reading]) -> Assessment:
 
     present = {sector.status for sector in sectors.values()} | {r.status for r in unplaced}
     complete = present.isdisjoint(_UNREAD) and all(r.status != "unscored" for r in readings)
-    outcomes = present | {"low-risk" if complete else "incomplete"}
+    at_best: Outcome = "review" if in_doubt else "low-risk"
+    outcomes = present | {at_best if complete else "incomplete"}
     if _too_few([*speakers.values(), *unplaced]):
         outcomes = outcomes - {"high-risk"} | {"review"}
     result = next(outcome for outcome in OUTCOMES if outcome in outcomes)
@@ -120,16 +122,9 @@ def _too_few(readings: Sequence[Reading]) -> bool:
 
 
 def _speaker(here: Sequence[Reading]) -> Reading:
-    """The last scan, but never at the cost of a finding that it cannot answer."""
-    read = [reading for reading in here if reading.status not in _UNREAD]
-    lasting = [
-        reading
-        for reading in here
-        if reading.status in ("high-risk", "unscored")
-        or (reading.status == "review" and (reading.overrule or reading is read[-1]))
-    ]
-    worse = (r for r in lasting if STATUSES.index(r.status) <= STATUSES.index(here[-1].status))
-    return min(worse, key=lambda reading: reading.concern, default=here[-1])
+    """The worst scan. Only an inadequate one gives way, and only to a later one."""
+    standing = [reading for reading in here[:-1] if reading.status != "inadequate"] + [here[-1]]
+    return min(reversed(standing), key=lambda reading: reading.concern)
 
 
 def _sites(speakers: dict[int, Reading], unplaced: Sequence[Reading]) -> tuple[Site, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from octcadx.diagnosis.vote import MOST_UNREADABLE, Vote
+from octcadx.diagnosis.vote import Vote, could_hide_lesion
 from octcadx.imaging.grid import Grid
 
 
@@ -23,8 +23,12 @@ class Prediction:
     @property
     def unfamiliar(self) -> bool:
         """The model cannot vouch for enough of the volume to call it low-risk."""
-        unread = np.isnan(self.probabilities).any(axis=-1) | self.strange[:, None]
-        return bool(self.strange.any() and unread.mean() > MOST_UNREADABLE)
+        return bool(self.strange.any()) and could_hide_lesion(self.unread | self.strange[:, None])
+
+    @property
+    def unread(self) -> NDArray[np.bool_]:
+        """(frames, patches)"""
+        return np.asarray(np.isnan(self.probabilities).any(axis=-1))
 
     def unvouched(self, vote: Vote) -> NDArray[np.bool_]:
         """(frames, patches): cells whose low risk means nothing, and is not to be shown."""

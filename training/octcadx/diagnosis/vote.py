@@ -11,7 +11,7 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 _ARMS = 4
 REVIEW_THRESHOLD = 0.5
-MOST_UNREADABLE = 0.25
+_MOST_UNREADABLE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +42,18 @@ def cross_vote(
     if not 0 <= arms <= _ARMS:
         raise ValueError("a cross has 0 to 4 arms")
 
-    def centres(level: float) -> NDArray[np.bool_]:
-        return (matrix >= level) & (_count_beside(matrix < level, wrap) <= _ARMS - arms)
+    def surrounded(level: float) -> NDArray[np.bool_]:
+        return _count_beside(matrix < level, wrap) <= _ARMS - arms
 
-    hot, crossed = matrix >= threshold, centres(threshold)
+    def centres(level: float) -> NDArray[np.bool_]:
+        return (matrix >= level) & surrounded(level)
+
+    hot, crossed, unread = matrix >= threshold, centres(threshold), np.isnan(matrix)
+    may_be_centre = unread & surrounded(min(threshold, REVIEW_THRESHOLD))
     verdict: Verdict
     if crossed.any():
         verdict = "high-risk"
-    elif np.isnan(matrix).mean() > MOST_UNREADABLE:
+    elif could_hide_lesion(unread, wrap) or may_be_centre.any():
         verdict = "inadequate"
     elif hot.any() or centres(REVIEW_THRESHOLD).any():
         verdict = "review"
@@ -57,6 +61,14 @@ def cross_vote(
         verdict = "low-risk"
     crosses = [(int(frame), int(patch)) for frame, patch in np.argwhere(crossed)]
     return Vote(verdict, crosses, hot, crossed | (hot & (_count_beside(crossed, wrap) > 0)))
+
+
+def could_hide_lesion(unread: NDArray[np.bool_], wrap: bool = False) -> bool:
+    """Over a quarter of the cells are unread, or two patches of two frames that lie together."""
+    cells = np.hstack([unread, unread[:, :1]]) if wrap else unread
+    in_two_frames = cells[:-1] & cells[1:]
+    block = in_two_frames[:, :-1] & in_two_frames[:, 1:]
+    return bool(unread.mean() > _MOST_UNREADABLE or block.any())
 
 
 def cross_level(risk: NDArray[np.float64], arms: int, wrap: bool) -> float:

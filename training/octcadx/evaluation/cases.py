@@ -12,11 +12,15 @@ from octcadx.diagnosis.finding import Finding
 from octcadx.diagnosis.patient import Reading, assess
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.rule import Risk, Rule
+from octcadx.diagnosis.verdict import Judge, if_whole
 from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Window
 from octcadx.language import tr
 from octcadx.progress import Progress, tracked
+from octcadx.study.biopsies import biopsies_of
+from octcadx.study.judging import frames_expected, judge_of
+from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study
@@ -58,12 +62,15 @@ class Scored:
     """It keeps no activation maps, so that a large study fits in memory."""
 
     settings: Settings
+    judge: Judge
     predictions: dict[Scan, Prediction] = field(default_factory=dict)
     patches: list[PatchCase] = field(default_factory=list)
     truth: dict[Scan, bool] = field(default_factory=dict)
     """Whether its pathology is high-risk; for a ready-cut patch, its label."""
     exams: list[tuple[list[Scan], bool]] = field(default_factory=list)
     failures: dict[int, str] = field(default_factory=dict)
+    frames_expected: dict[int | None, int] = field(default_factory=dict)
+    """By exam."""
 
     def risk(self, scan: Scan) -> Risk:
         if scan not in self.predictions:
@@ -72,8 +79,13 @@ class Scored:
 
     def verdict(self, scan: Scan, rule: Rule) -> Verdict:
         """A scan that could not be read counts as inadequate, and never drops out."""
-        known = self.predictions.get(scan)
-        return self.settings.vote(known, rule).verdict if known else "inadequate"
+        return self.finding(scan, rule).verdict or "inadequate"
+
+    def finding(self, scan: Scan, rule: Rule) -> Finding:
+        if scan not in self.predictions:
+            return Finding(verdict="inadequate")
+        found = self.judge.under(rule).finding(self.predictions[scan])
+        return if_whole(found, scan.frames, self.frames_expected.get(scan.exam, 1))
 
     def volumes(self, rule: Rule) -> list[Case]:
         return [
@@ -96,31 +108,37 @@ class Scored:
         return cases
 
     def _reading(self, scan: Scan, rule: Rule) -> Reading:
-        finding = Finding(verdict=self.verdict(scan, rule), volumes_needed=rule.volumes_needed)
+        finding = self.finding(scan, rule)
         return Reading(scan=scan.id, clock=scan.clock, taken=scan.taken, finding=finding)
 
 
 def score_cases(
     study: Study,
+    model: Model,
     scans: Sequence[Scan],
     predict: Predict,
     progress: Progress,
     also: Container[int] = (),
 ) -> Scored:
     """An exam is high-risk if any of its pathology is. Then all its volumes are scored."""
-    settings, scored, labels = study.settings, Scored(study.settings), defaultdict(list)
+    settings, labels = study.settings, defaultdict(list)
+    scored = Scored(settings, judge_of(settings, model.card))
     for label in study.labels.all():
         if label.answer in settings.classes:
             labels[label.scan].append(label)
     visits, diagnoses = defaultdict(list), defaultdict[object, list[str]](list)
-    for exam, diagnosis in study.database.rows("SELECT exam, diagnosis FROM biopsies"):
-        diagnoses[exam] += [diagnosis] if diagnosis else []
-    for scan in sorted(scans, key=lambda scan: (scan.taken, scan.id)):
+    exams = list({scan.exam for scan in scans if scan.exam})
+    with study.database.snapshot() as sql:
+        scored.frames_expected = {exam: frames_expected(sql, exam) for exam in exams}
+        for exam, biopsies in biopsies_of(sql, exams).items():
+            diagnoses[exam] = [biopsy.diagnosis for biopsy in biopsies]
+    for scan in sorted(scans, key=lambda scan: scan.order):
         is_patch = settings.is_patch(scan.frames)
         visit = scan.owner if is_patch else scan.exam
         own = next((x.answer for x in labels[scan.id]), None) if is_patch else scan.pathology
         if own:
             scored.truth[scan] = settings.is_high_risk(own)
+        if own and is_patch:
             diagnoses[visit].append(own)
         if visit:
             visits[visit].append(scan)

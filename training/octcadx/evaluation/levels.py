@@ -60,13 +60,13 @@ def evaluate_with(
     progress: Progress = silent,
     external: bool = False,
 ) -> Evaluation:
-    settings, rule = study.settings, model.card.rule or study.settings.rule
     scans = {scan.id: scan for scan in begin_test(study, model, external)}
     # One whose scans have since left the test side is no longer a test.
     all_readings = reader_studies(study)
     readings = [r for r in all_readings if all(item.scan in scans for item in r.items)]
     read = {item.scan for one in readings if one.answers for item in one.items}
-    scored = score_cases(study, list(scans.values()), predict, progress, also=read)
+    scored = score_cases(study, model, list(scans.values()), predict, progress, also=read)
+    settings, rule = study.settings, scored.judge.rule
     if not scored.predictions:
         words = tr("no test patient has a label or pathology to evaluate on.")
         raise UserError(f"{study.folder}: {words}")
@@ -94,7 +94,7 @@ def evaluate_with(
         "rule": rule.model_dump(mode="json"),
         "sites": {site or "unknown": levels(site) for site in sites if len(sites) > 1},
         "reader_studies_left_out": [r.name for r in all_readings if r not in readings],
-        "voters": _voters(scored, model),
+        "voters": _voters(scored),
         "reader_studies": [reader_figures(r, scored, rule, scans) for r in readings if r.answers],
     }
     return Evaluation(study, report, [case for case in patches if case.readable], scored.failures)
@@ -135,9 +135,9 @@ def _level(cases: Sequence[Case], verdicts: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _voters(scored: Scored, model: Model) -> dict[str, Any]:
+def _voters(scored: Scored) -> dict[str, Any]:
     """For a tuned model: the cross and the trained voter, on the same volumes."""
-    if (rule := model.card.rule) is None or rule.trained is None:
+    if (rule := scored.judge.rule).trained is None:
         return {}
     rules = {kind: rule.model_copy(update={"voter": kind}) for kind in ("cross", "trained")}
     cases = {kind: scored.volumes(one) for kind, one in rules.items()}

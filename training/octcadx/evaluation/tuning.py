@@ -1,6 +1,7 @@
 """Choosing a model's operating point, on validation patients only."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 
+from octcadx.diagnosis.fitness import Fitness, LesionCount
 from octcadx.diagnosis.rule import Rule, TrainedVoter, VoterKind, matrix_figures
 from octcadx.errors import UserError
 from octcadx.evaluation.cases import Case, Predict, Scored, score_cases
@@ -46,7 +48,7 @@ def tune_with(
         raise UserError(tr("A sensitivity is a fraction, such as 0.95."))
     config = FinetuneConfig(name=name or f"{model.name[:80]}-sens{100 * sensitivity:g}")
     refuse_leaks(study, model)
-    scored = score_cases(study, _validation_scans(study, model), predict, progress)
+    scored = score_cases(study, model, _validation_scans(study, model), predict, progress)
     if scored.failures:  # it would take them for missed lesions, and lower the threshold
         raise UserError(next(iter(scored.failures.values())))
     volumes = scored.volumes(study.settings.rule)
@@ -68,7 +70,10 @@ def tune_with(
 
     settle_sides(study, "tune")
     seen = model.card.seen.plus(scored.predictions, ())
-    card = model.card.model_copy(update={"rule": rule, "seen": seen, "parent": model.name})
+    changes: dict[str, Any] = {"rule": rule, "seen": seen, "parent": model.name}
+    if lesions := _lesions_found(scored, rule):
+        changes["lesions"] = lesions
+    card = model.card.model_copy(update=changes)
     copy = study.models.adopt(config, card, model.read_weights())
     study.models.share_predictions(model, copy)
     return Tuned(copy, figures)
@@ -83,6 +88,19 @@ def cut_for(sensitivity: float, scores: NDArray[np.float64], high: NDArray[np.bo
         raise UserError(tr(words, share=sensitivity))
     healthy = scores[~high & (scores < last)].max(initial=0)
     return float(healthy + scores[scores > healthy].min()) / 2
+
+
+def _lesions_found(scored: Scored, rule: Rule) -> dict[str, LesionCount]:
+    """Among the readable volumes that have a lesion. Nothing, if they are too few to tell by."""
+    lesions, high_risk = defaultdict(list), scored.settings.high_risk_classes
+    for scan in scored.truth:
+        found = scored.finding(scan, rule)
+        if scan.pathology in high_risk and found.verdict != "inadequate":
+            missed = found.verdict == "low-risk" or found.only_in_doubt
+            lesions[scan.pathology].append(not missed)
+    counts = {name: LesionCount(found=sum(x), total=len(x)) for name, x in lesions.items()}
+    shortfall = Fitness(high_risk, counts).shortfall(high_risk)
+    return {} if shortfall and shortfall.cause == "unchecked" else counts
 
 
 def _validation_scans(study: Study, model: Model) -> list[Scan]:

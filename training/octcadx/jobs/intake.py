@@ -3,17 +3,21 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 from octcadx.clinic.records import MODEL_OF_EXAM
 from octcadx.clinic.watching import Watcher, watched_folder
-from octcadx.diagnosis.finding import quality_finding
+from octcadx.clinic.worklist import ALERT_TIME
+from octcadx.diagnosis.verdict import quality_finding
 from octcadx.errors import MENDABLE, describe
 from octcadx.jobs.scoring import Scoring, scorings
 from octcadx.jobs.stint import Stint
 from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
+from octcadx.study.database import timestamp
 from octcadx.study.findings import QUALITY_ALONE
+from octcadx.study.keeping import low_space
 from octcadx.study.models import Model
 from octcadx.study.study import Study
 
@@ -24,7 +28,7 @@ _UNSCORED = f"""
     SELECT scans.id, coalesce({MODEL_OF_EXAM}, {QUALITY_ALONE}) AS its, exam,
         scans.id IN (SELECT scan FROM arrivals) FROM scans JOIN exams ON exam = exams.id
     WHERE NOT EXISTS (SELECT 1 FROM findings WHERE digest = scans.digest AND model = its)
-    ORDER BY day DESC, exam DESC, taken
+    ORDER BY scans.id IN (SELECT scan FROM arrivals WHERE time > ?) DESC, day DESC, exam DESC, taken
 """
 _REVISION = """SELECT (SELECT coalesce(max(id), 0) FROM history)
     + (SELECT coalesce(max(rowid), 0) FROM findings)"""
@@ -44,7 +48,7 @@ class Intake:
         done, folder = Stint(), watched_folder(self._study)
         if folder:
             self._import(folder, done)
-        now, rows = time.monotonic(), self._study.database.rows(_UNSCORED)
+        now, rows = time.monotonic(), _unscored(self._study)
         due = [
             (exam != first, scan, model)
             for scan, model, exam, arrived in rows
@@ -79,12 +83,18 @@ class Intake:
                 if scan := watcher.take(path):
                     done.arrived.append(scan)
         done.writing, done.folder_fault = watcher.waiting, self._folder_fault
+        done.low_space = low_space(self._study)
 
     def _score(self, scan: int, model_id: int, done: Stint) -> None:
         self._failed[scan, model_id] = time.monotonic() + _RETRY_SECONDS
         with _noting(done.faults):
             _find(self._study, self._scoring, scan, model_id)
             del self._failed[scan, model_id]
+
+
+def _unscored(study: Study) -> list[tuple[int, int, int, bool]]:
+    """Those that have just come are first, since a wrong clock may have dated them long ago."""
+    return study.database.rows(_UNSCORED, timestamp(datetime.now(UTC) - ALERT_TIME))
 
 
 @contextmanager
@@ -100,7 +110,7 @@ def score_exams(
 ) -> list[str]:
     """Score what these exams, or all, still lack. Returns a message for each scan that failed."""
     scoring, faults, wanted = scorings(study), list[str](), set(exam_ids or ())
-    rows = [row for row in study.database.rows(_UNSCORED) if exam_ids is None or row[2] in wanted]
+    rows = [row for row in _unscored(study) if exam_ids is None or row[2] in wanted]
     for scan, model_id, *_ in tracked(rows, tr("Scoring"), progress) if rows else ():
         with _noting(faults):
             _find(study, scoring, scan, model_id)
@@ -110,6 +120,6 @@ def score_exams(
 def _find(study: Study, scoring: Callable[[Model], Scoring], scan: int, model_id: int) -> None:
     volume = study.scans.read(study.scans.get(scan))
     if model := study.models.numbered(model_id):
-        scoring(model).find(volume)
+        scoring(model).judge(volume)
     else:
         study.findings.store(model_id, volume.digest, quality_finding(study.settings.grid(volume)))

@@ -13,6 +13,7 @@ from octcadx.clinic import words
 from octcadx.diagnosis.finding import Finding
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
+from octcadx.diagnosis.verdict import if_whole
 from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Grid
@@ -22,6 +23,7 @@ from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.finding import Paths, as_paths, find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
+from octcadx.study.judging import frames_expected_of, judge_of
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
@@ -42,7 +44,7 @@ class Score:
     classes: tuple[str, ...] = ()
     """Each that it holds."""
     reason: str | None = None
-    """Why much of it is unreadable, or that it is unlike the model's training scans."""
+    """What was not read, and why the verdict is not what the heat matrix alone would give."""
     error: str | None = None
     """Why the file could not be read; it then has no verdict."""
 
@@ -60,9 +62,6 @@ class Scoring:
         stored = self.study.models.prediction(self.model, volume.digest)
         return stored or self.judge(volume)[0]
 
-    def find(self, volume: Volume) -> Finding:
-        return self.study.findings.get(self.model.id, volume.digest) or self.judge(volume)[1]
-
     def warm_up(self) -> None:
         self._scorer  # noqa: B018
 
@@ -73,19 +72,16 @@ class Scoring:
         return volume, None if known else self.study.settings.grid(volume)
 
     def judge(self, volume: Volume, grid: Grid | None = None) -> tuple[Prediction, Finding]:
+        """The finding is of the volume alone, as it is stored."""
         study, model, digest = self.study, self.model, volume.digest
-        stored, finding = (
-            study.models.prediction(model, digest),
-            study.findings.get(model.id, digest),
-        )
-        if stored and finding:
+        judge = judge_of(study.settings, model.card)  # first: with no card there is no verdict
+        stored = study.models.prediction(model, digest)
+        if stored and (finding := study.findings.get(model.id, digest)):
             return stored, finding
         grid = grid or study.settings.grid(volume)
         prediction = stored or self._scorer.predict(volume, grid)
-        finding = study.settings.finding(prediction, grid, model.card.rule)
+        finding = judge.finding(prediction, grid.commonest_flaw)
         study.models.store(model, digest, prediction, finding)
-        if finding.extent or finding.verdict == "high-risk":
-            study.scans.keep_if_watched(digest)
         return prediction, finding
 
     def segment(self, volume: Volume) -> Segmentation:
@@ -142,6 +138,7 @@ def score(
             scores.append(Score(path, error=str(error)))
             continue
         prediction, found = scoring.judge(volume, grid)
+        found = if_whole(found, len(volume.frames), frames_expected_of(study, volume))
         risk = prediction.share(settings.risk_indices)
         reason = words.caveat(found) or None
         scores.append(Score(path, found.verdict, risk, volume.synthetic, found.classes, reason))

@@ -15,6 +15,8 @@ class Stint(BaseModel):
     unscored: int = 0
     faults: list[str] = []
     folder_fault: str | None = None
+    low_space: str | None = None
+    """A warning that the study's disk will soon be full."""
     busy: bool = False
     """There is more to do at once."""
     revision: int = 0

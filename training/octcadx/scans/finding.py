@@ -10,7 +10,8 @@ from pathlib import Path
 from more_itertools import flatten
 
 from octcadx.errors import UserError
-from octcadx.scans.names import identify
+from octcadx.scans.files import SUFFIXES
+from octcadx.scans.names import Identity, identify
 from octcadx.scans.reading import listing_of, read_volume, visible_entries
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -29,23 +30,44 @@ def find_scans(path: Path, patterns: tuple[str, ...], ready_cut: bool) -> Iterat
     if not path.is_dir():
         yield path
         return
-    listing = listing_of(path)
+    yield from scans_in(path, patterns, ready_cut)
+    for entry in visible_entries(path):
+        if entry.is_dir() and not entry.is_symlink():
+            yield from find_scans(entry, patterns, ready_cut)
+
+
+def scans_in(folder: Path, patterns: tuple[str, ...], ready_cut: bool) -> list[Path]:
+    """The folder itself if it is a volume, and its other scans, without those in its folders."""
+    listing = listing_of(folder)
+    files = [*listing.images, *flatten(listing.series)]
     if ready_cut:
-        in_volume = set()
-    elif listing.stacks:
+        return files
+    if listing.stacks:
         in_volume = set(flatten(listing.stacks))
     else:
         frames = listing.frames
         are_frames = len(frames) > len(listing.series) and _are_frames(frames, patterns)
         in_volume = set(frames) if are_frames else set()
-    if in_volume:
-        yield path
-    yield from (
-        file for file in (*listing.images, *flatten(listing.series)) if file not in in_volume
-    )
-    for entry in visible_entries(path):
-        if entry.is_dir() and not entry.is_symlink():
-            yield from find_scans(entry, patterns, ready_cut)
+    others = [file for file in files if file not in in_volume]
+    volumes = [folder, *islice(in_volume, 1)] if in_volume else []
+    return volumes[:1] + _without_previews(others, volumes, patterns)
+
+
+def is_picture(path: Path) -> bool:
+    return SUFFIXES.get(path.suffix.lower()) == "picture"
+
+
+def _without_previews(
+    files: list[Path], volumes: list[Path], patterns: tuple[str, ...]
+) -> list[Path]:
+    """A picture with the patient and position of a scan beside it would take that scan's sector."""
+    pictures = set(filter(is_picture, files))
+    if not pictures:
+        return files
+    folders = [Path(entry) for entry in os.scandir(files[0].parent) if entry.is_dir()]
+    scans = [*volumes, *folders, *(file for file in files if file not in pictures)]
+    taken = {identify(scan, patterns) for scan in scans} - {Identity()}
+    return [file for file in files if file not in pictures or identify(file, patterns) not in taken]
 
 
 def _are_frames(files: list[Path], patterns: tuple[str, ...]) -> bool:

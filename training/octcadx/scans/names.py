@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 # In the older form, "B2400001-2_circle_…", the number after the dash counts volumes
-# and the clock position is always C01, so it says nothing.
+# and the clock position is always C01, so it says nothing. In any other, a dash is part of the id.
 DEVICE_NAMES = (
-    r"(?P<patient>[a-z]\d+)-\d+_circle_.*",
+    r"(?P<patient>[a-z]\d{5,})-\d+_circle_.*_C01_S\d{4}.*",
     r"(?P<patient>.+?)_circle_.*_C(?P<clock>\d\d)_S\d+.*",
 )
 

@@ -3,8 +3,9 @@
 import os
 import re
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from more_itertools import all_unique, flatten, map_reduce
@@ -16,6 +17,10 @@ from octcadx.scans.files import DICOM_PREAMBLE, format_of, read_file, reading
 from octcadx.scans.names import identify
 from octcadx.scans.volume import Volume, check_size
 
+if TYPE_CHECKING:
+    from octcadx.scans.formats.dicom import Slice
+
+_REMEMBERED_HEADERS = 100_000
 _NUMBER = re.compile(r"\d+")
 
 
@@ -50,6 +55,14 @@ def read_volume(path: str | os.PathLike[str]) -> Volume:
         return _stacked(_frames_of(path))
 
 
+def files_of(path: Path) -> list[Path]:
+    """Those that the scan at this path is read from."""
+    if not path.is_dir():
+        return [path]
+    with reading(path):
+        return _frames_of(path)
+
+
 def visible_entries(folder: Path) -> list[Path]:
     """In natural order: frame 2 before frame 10."""
     entries = (entry for entry in folder.iterdir() if not entry.name.startswith("."))
@@ -63,13 +76,16 @@ def listing_of(folder: Path) -> Listing:
     images = [file for file, kind in kinds.items() if kind not in (None, "dicom")]
     if "dicom" not in kinds.values():
         return Listing(images, [], None)
-    from octcadx.scans.formats.dicom import ambiguity_of, series_of, slice_of
+    from octcadx.scans.formats.dicom import ambiguity_of, series_of
 
     slices, unplaced, fault = [], [], None
     for file in (file for file, kind in kinds.items() if kind == "dicom"):
         try:
             with reading(file):
-                slices.append(slice_of(file))
+                status = file.stat()
+                slices.append(
+                    _slice_of(file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+                )
         except UserError as error:
             unplaced.append([file])
             fault = fault or error
@@ -77,6 +93,14 @@ def listing_of(folder: Path) -> Listing:
     if cause := next(filter(None, map(ambiguity_of, found)), None):
         fault = UserError(tr("{path}: cannot be read: {cause}.", path=folder, cause=cause))
     return Listing(images, [[one.path for one in series] for series in found] + unplaced, fault)
+
+
+@lru_cache(_REMEMBERED_HEADERS)
+def _slice_of(file: Path, *stamp: int) -> "Slice | None":
+    """A watched folder is listed again for each new file, though its other files are the same."""
+    from octcadx.scans.formats.dicom import slice_of
+
+    return slice_of(file)
 
 
 def _is_stump(file: Path) -> bool:

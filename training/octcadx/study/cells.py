@@ -17,7 +17,7 @@ from octcadx.text import plain
 
 # R, pandas and Excel write these for no value. As an id, one would merge many patients.
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
-_SPLITS: dict[str, Split] = {
+SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "训练", "训练集"), "train"),
     **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
 }
@@ -51,9 +51,9 @@ def clock(cell: str) -> int | None:
 
 
 def split(cell: str) -> Split | None:
-    if optional(cell) and plain(cell) not in _SPLITS:
+    if optional(cell) and plain(cell) not in SPLITS:
         raise UserError(tr("the split '{cell}' is neither train nor test", cell=cell))
-    return _SPLITS.get(plain(cell))
+    return SPLITS.get(plain(cell))
 
 
 def label(cell: str, settings: Settings) -> str | None:

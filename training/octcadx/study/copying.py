@@ -1,5 +1,6 @@
 """A new study from another's scans and what people have said of them, with no history or model."""
 
+import sqlite3
 from collections.abc import Container, Sequence
 from datetime import date
 from pathlib import Path
@@ -13,6 +14,7 @@ from octcadx.study.leaks import kin_of
 from octcadx.study.masks import write_masks
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
+from octcadx.study.visits import split_off
 
 
 def copy_study(
@@ -29,13 +31,14 @@ def copy_study(
     copy.database.keeps_backups = False  # one would keep what the caller goes on to remove
     numbers = write_entries(copy, [_entry(source, scan) for scan in scans])[0]
     labels = map_reduce(source.labels.all(), lambda label: label.scan)
-    query = "SELECT exam, clock, diagnosis FROM biopsies WHERE diagnosis NOT NULL ORDER BY clock"
+    query = "SELECT exam, clock, diagnosis FROM place_diagnoses ORDER BY clock"
     biopsies = map_reduce(source.database.rows(query), lambda row: row[0], lambda row: row[1:])
     masks, kin = source.masks.index(), kin_of(source, list(originals.values()))
     first_of_kin: dict[str, tuple[str, int]] = {}
 
     with copy.database.transaction() as sql:
         earlier, action = (copy.database.record(sql, kind) for kind in ("biopsy", "label"))
+        _restore_visits(sql, scans, numbers)
         for scan, number in zip(scans, numbers, strict=True):
             owner = originals[scan.id].owner
             relative, hers = first_of_kin.setdefault(kin[owner], (owner, number))
@@ -57,8 +60,19 @@ def copy_study(
     return copy
 
 
+def _restore_visits(sql: sqlite3.Connection, scans: Sequence[Scan], numbers: list[int]) -> None:
+    """A day does not tell two visits apart, so each of the source's exams gets one in the copy."""
+    pairs = ((scan.exam, number) for scan, number in zip(scans, numbers, strict=True) if scan.exam)
+    for hers in map_reduce(pairs, lambda pair: pair[0], lambda pair: pair[1]).values():
+        (exam,) = sql.execute("SELECT exam FROM scans WHERE id = ?", hers[:1]).fetchone()
+        filed = sql.execute("SELECT id FROM scans WHERE exam = ?", (exam,))
+        if {scan for (scan,) in filed} != set(hers):
+            split_off(sql, exam, hers)
+
+
 def _entry(source: Study, scan: Scan) -> Entry:
     day = date.fromisoformat(scan.day) if scan.day else None
     claim = Claim(scan.path, "", scan.patient, None, scan.clock, scan.site, scan.split, day)
     prints = stored_prints(source, scan)
-    return Entry(claim, scan.digest, (scan.frames, 0, 0), scan.synthetic, scan.taken, prints)
+    about = scan.digest, (scan.frames, 0, 0), scan.synthetic, scan.taken, prints
+    return Entry(claim, *about, arrived=scan.arrived)

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -11,6 +12,7 @@ from octcadx.errors import UserError
 from octcadx.imaging.grid import Window
 from octcadx.language import tr
 from octcadx.scans.names import Identity, identify
+from octcadx.scans.reading import files_of
 from octcadx.scans.volume import Volume
 from octcadx.study import patients
 from octcadx.study.database import timestamp
@@ -50,17 +52,28 @@ class Entry:
     prints: Prints
     header_patient: str | None = None
     header_day: date | None = None
+    arrived: int | None = None
+    """As a scan's. None stands for the moment of the import."""
+    kept: Path | None = None
+    """The study's own copy."""
+    stand_in: str | None = None
+    """Its patient if nothing names one, so that it can have a split."""
 
     @classmethod
     def of(cls, claim: Claim, volume: Volume) -> Self:
-        written = timestamp(datetime.fromtimestamp(claim.path.stat().st_mtime, UTC))
+        modified = max(file.stat().st_mtime for file in files_of(claim.path))
+        written = timestamp(datetime.fromtimestamp(modified, UTC))
         about = volume.synthetic, written, prints_of(volume), volume.patient, volume.day
         return cls(claim, volume.digest, volume.frames.shape, *about)
 
     def guess(self, study: Study) -> Identity:
-        """From its name, or else from its header."""
-        named = identify(self.claim.path, study.settings.name_patterns)
-        return named._replace(patient=named.patient or self.header_patient)
+        """From its name, or its first frame's, or else from its header."""
+        path, patterns = self.claim.path, study.settings.name_patterns
+        named = identify(path, patterns)
+        if named.patient is None and patterns and path.is_dir():
+            with suppress(UserError):  # it has gone since it was read
+                named = identify(files_of(path)[0], patterns)
+        return named._replace(patient=named.patient or self.header_patient or self.stand_in)
 
 
 def write_entries(
@@ -128,13 +141,16 @@ def _write_scan(
 ) -> tuple[int, str | None]:
     """Returns the scan, and the patient if this entry gave it one."""
     claim, guess = entry.claim, entry.guess(study)
+    arrived = action - 1 if entry.arrived is None else entry.arrived
+    folder = study.scans.stored_form(claim.path.parent)
     is_new = sql.execute(
-        "INSERT OR IGNORE INTO scans (digest, frames, synthetic, added, taken) "
-        "VALUES (?, ?, ?, ?, ?)",
-        (entry.digest, entry.shape[0], entry.synthetic, action, entry.taken),
+        "INSERT OR IGNORE INTO scans (digest, frames, synthetic, added, taken, arrived, folder) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (entry.digest, entry.shape[0], entry.synthetic, action, entry.taken, arrived, folder),
     ).rowcount
-    scan, known, stated = sql.execute(
-        "SELECT id, patient, patient_stated FROM scans WHERE digest = ?", (entry.digest,)
+    scan, known, stated, completed_by = sql.execute(
+        "SELECT id, patient, patient_stated, completed_by FROM scans WHERE digest = ?",
+        (entry.digest,),
     ).fetchone()
     note_prints(sql, scan, entry.prints)
     patient = claim.patient or (None if known else guess.patient)
@@ -153,11 +169,13 @@ def _write_scan(
         "synthetic = max(synthetic, ?), header_patient = coalesce(header_patient, ?) WHERE id = ?",
         (claim.clock, guess.clock, claim.site, entry.synthetic, entry.header_patient, scan),
     )
-    sql.execute(
+    sql.executemany(
         "INSERT OR REPLACE INTO locations (scan, path) VALUES (?, ?)",
-        (scan, study.scans.stored_form(claim.path)),
+        [(scan, study.scans.stored_form(path)) for path in (claim.path, entry.kept) if path],
     )
-    if not study.settings.is_patch(entry.shape[0]):
+    if claim.day:
+        sql.execute("UPDATE scans SET day_stated = 1 WHERE id = ?", (scan,))
+    if not (study.settings.is_patch(entry.shape[0]) or completed_by):
         file_under_exam(sql, scan, claim.day or (entry.header_day if is_new else None))
     return scan, patient
 

@@ -14,6 +14,7 @@ from octcadx.scans.reading import read_volume
 from octcadx.study import cells
 from octcadx.study.duplicates import twins_of
 from octcadx.study.entries import Claim, Entry, write_entries
+from octcadx.study.folder_splits import with_folder_splits
 from octcadx.study.spellings import meant_by
 from octcadx.study.study import Study
 from octcadx.study.tables import Row, read_table, refusing, unread_columns
@@ -37,7 +38,7 @@ class Imported:
 def import_scans(study: Study, paths: Paths, progress: Progress = silent) -> Imported:
     """Import scans, or folders of them. A ready-cut patch takes its class folder's label."""
     settings, result, claims = study.settings, Imported(), []
-    for path in as_paths(paths):
+    for path in (given := as_paths(paths)):
         try:
             found = list(find_scans(path.resolve(), settings.name_patterns, settings.ready_cut))
         except OSError as error:
@@ -58,6 +59,8 @@ def import_scans(study: Study, paths: Paths, progress: Progress = silent) -> Imp
             )
     if settings.ready_cut:
         entries = _with_folder_labels(study, entries)
+    entries, notes = with_folder_splits(study, entries, [path.resolve() for path in given])
+    result.notes += notes
     return _write(study, entries, result)
 
 

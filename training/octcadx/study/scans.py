@@ -13,7 +13,6 @@ from typing import Any
 from more_itertools import unique_everseen
 
 from octcadx.errors import UserError
-from octcadx.files import write_new
 from octcadx.language import tr
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
@@ -26,13 +25,14 @@ _SELECT = """
     SELECT scans.id, digest,
         (SELECT path FROM locations WHERE scan = scans.id ORDER BY id DESC LIMIT 1),
         frames, synthetic, patient_stated, once_test, patients.name, split, scans.clock, site,
-        CASE WHEN biopsies.action > coalesce(pathology.action, 0)
-            THEN biopsies.diagnosis ELSE pathology.diagnosis END,
-        scans.exam, day, exams.model, taken, frame_prints, header_patient
-    FROM scans LEFT JOIN patients ON scans.patient = key LEFT JOIN pathology ON scan = scans.id
-        LEFT JOIN exams ON scans.exam = exams.id
-        LEFT JOIN biopsies ON biopsies.exam = scans.exam AND biopsies.clock = scans.clock
+        coalesce(
+            (SELECT diagnosis FROM scan_diagnoses WHERE scan = scans.id),
+            (SELECT diagnosis FROM place_diagnoses WHERE exam = scans.exam AND clock = scans.clock)
+        ),
+        scans.exam, day, exams.model, taken, frame_prints, header_patient, arrived
+    FROM scans LEFT JOIN patients ON scans.patient = key LEFT JOIN exams ON scans.exam = exams.id
 """
+_WHOLE_SCANS = f"{_SELECT} WHERE completed_by IS NULL ORDER BY scans.id"
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class Scan:
     prints: str | None
     """Of its frames, with spaces between; None if an earlier format did not note them."""
     header_patient: str | None = None
+    arrived: int = 0
+    """The last action in the history when its file was first seen."""
 
     def __hash__(self) -> int:
         return self.id
@@ -67,6 +69,11 @@ class Scan:
     def path(self) -> Path:
         """Made when it is asked for, since that is most of the cost of listing a large study."""
         return Path(*self.location)
+
+    @property
+    def order(self) -> tuple[int, str, int]:
+        """Sorts the earliest first. A device's clock decides only among scans that came at once."""
+        return self.arrived, self.taken, self.id
 
     @property
     def owner(self) -> str:
@@ -80,12 +87,10 @@ class Scans:
         self._folder = database.file.parent
 
     def all(self) -> list[Scan]:
-        return [self._scan(row) for row in self._database.rows(f"{_SELECT} ORDER BY scans.id")]
+        return [self._scan(row) for row in self._database.rows(_WHOLE_SCANS)]
 
     def first(self) -> Scan | None:
-        return next(
-            map(self._scan, self._database.rows(f"{_SELECT} ORDER BY scans.id LIMIT 1")), None
-        )
+        return next(map(self._scan, self._database.rows(f"{_WHOLE_SCANS} LIMIT 1")), None)
 
     def get(self, scan_id: int) -> Scan:
         return self._scan(self._database.rows(f"{_SELECT} WHERE scans.id = ?", scan_id)[0])
@@ -135,28 +140,21 @@ class Scans:
         name = patient.strip()
         if not name or not {None, *range(1, 13)}.issuperset(clocks.values()):
             raise UserError(tr("A scan needs a patient, and its clock position is 1 to 12."))
-        query = "SELECT patient, clock, exam FROM scans WHERE id = ?"
+        query = """SELECT scans.patient, clock, exam, day
+            FROM scans LEFT JOIN exams ON exam = exams.id WHERE scans.id = ?"""
         with self._database.transaction() as sql:
             for scan_id, clock in clocks.items():
-                *was, exam = sql.execute(query, (scan_id,)).fetchone()
+                *was, exam, was_day = sql.execute(query, (scan_id,)).fetchone()
                 now = name, clock, day and day.isoformat()
                 self._database.record(sql, "correct", scan=scan_id, was=was, exam=exam, now=now)
                 give_patient(sql, scan_id, name, stated=True)
                 sql.execute("UPDATE scans SET clock = ? WHERE id = ?", (clock, scan_id))
                 if exam:
                     file_under_exam(sql, scan_id, day)
+                if day and day.isoformat() != was_day:
+                    sql.execute("UPDATE scans SET day_stated = 1 WHERE id = ?", (scan_id,))
             patients.draw_splits(sql, {name: 0})
             patients.forget_patients_without_scans(sql)
-
-    def keep_if_watched(self, digest: str) -> None:
-        """Copy a file of the watched folder into the study, since its device may delete it."""
-        query = "SELECT id, path FROM arrivals JOIN scans ON scan = id WHERE digest = ? LIMIT 1"
-        for scan, path in self._database.rows(query, digest):
-            file = self._folder / path
-            copy = self._folder / "kept" / digest[:16] / file.name
-            if file.is_file() and not copy.exists():
-                write_new(copy, file.read_bytes())
-                self._note_place(scan, copy)
 
     def stored_form(self, path: Path) -> str:
         """Relative if inside the study, so that the folder can move with its scans."""

@@ -2,15 +2,11 @@
 
 import math
 import re
-from dataclasses import replace
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from octcadx.diagnosis.finding import Finding, model_finding
-from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.rule import Rule
-from octcadx.diagnosis.vote import Vote
 from octcadx.errors import UserError
 from octcadx.imaging.grid import Grid, Window, single_patch_grid, strip_grid
 from octcadx.language import later, tr
@@ -131,13 +127,3 @@ class Settings(BaseModel):
     def rule(self) -> Rule:
         """For a model that has none of its own."""
         return Rule(threshold=self.threshold, arms=self.arms, wrap=self.wrap)
-
-    def vote(self, prediction: Prediction, rule: Rule | None) -> Vote:
-        vote = (rule or self.rule).vote(prediction.share(self.risk_indices))
-        doubtful = vote.verdict == "low-risk" and prediction.unfamiliar
-        return replace(vote, verdict="review") if doubtful else vote
-
-    def finding(self, prediction: Prediction, grid: Grid, rule: Rule | None) -> Finding:
-        vote = self.vote(prediction, rule)
-        found = model_finding(prediction, vote, grid, self.classes, self.risk_indices)
-        return found.model_copy(update={"volumes_needed": (rule or self.rule).volumes_needed})

@@ -40,6 +40,13 @@ def work_of(config: RunConfig, parent: Card | None) -> Work:
         raise UserError(
             tr("The 'quick' recipe only classifies. Segment with 'default' or 'paper'.")
         )
+    if work == "volumes" and config.recipe == "quick" and parent is None:
+        raise UserError(
+            tr(
+                "The 'quick' recipe does not train the network, and a 3D network starts from "
+                "random weights. Use the 'default' recipe, or start from a pre-trained model."
+            )
+        )
     if config.recipe == "quick" and config.learning_rate:
         raise UserError(
             tr("The 'quick' recipe solves for its one layer, and has no learning rate.")

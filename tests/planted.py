@@ -1,0 +1,76 @@
+"""A device and a model whose heat matrices are chosen by the test. All else is real."""
+
+import os
+from datetime import datetime
+from itertools import count
+
+import numpy as np
+
+import octcadx
+from octcadx.clinic.watching import Watcher
+from octcadx.diagnosis.fitness import LesionCount
+from octcadx.diagnosis.prediction import Prediction
+from octcadx.study.card import Card
+from octcadx.study.seen import Seen
+from support import device_name, write_scan
+
+CLASSES = octcadx.Settings().classes
+
+
+def plant_model(study, **changes):
+    """An active model that found all its validation lesions. It has no network."""
+    about = {"classes": CLASSES, "high_risk": ("HSIL", "CC"), "backbone": "resnet18"}
+    about |= {"input_size": 192, "crop_first": False, "recipe": "default", "epochs": 1, "seed": 0}
+    about |= {"device": "cpu", "versions": {}, "synthetic": True, "seen": Seen.nothing()}
+    about |= {"lesions": dict.fromkeys(("HSIL", "CC"), LesionCount(found=9, total=9))}
+    config = octcadx.FinetuneConfig(name="planted")
+    model = study.models.adopt(config, Card(**about | changes), {"none": np.zeros(1)})
+    study.models.activate(model.name)
+    return model
+
+
+def plant(study, path, verdict):
+    """The active model's prediction for this scan will give that verdict."""
+    volume = octcadx.read_volume(path)
+    frames = len(volume.frames)
+    risk = np.full((frames, 1), {"high-risk": 0.9, "review": 0.6}.get(verdict, 0.1))
+    risk *= np.nan if verdict == "inadequate" else 1
+    shares = np.stack([1 - risk, 0 * risk, 0 * risk, risk, 0 * risk], axis=-1).astype("f")
+    planted = Prediction(shares, np.zeros((frames, 5, 1, 1), "f2"), np.zeros(frames, bool))
+    study.models.store(study.models.get(), volume.digest, planted)
+
+
+class Device:
+    """Writes scans into a folder that the study watches."""
+
+    def __init__(self, study, folder):
+        self.study, self.folder, self._seeds = study, folder, count(1000)
+        folder.mkdir(exist_ok=True)
+        octcadx.watch(study, folder)
+        self.restart()
+
+    def restart(self):
+        self._watcher = Watcher(self.study)
+
+    def write(self, clock, verdict="low-risk", when=None, under="", patient="P", frames=2, name=""):
+        path = self.folder / under / (name or device_name(patient, clock))
+        write_scan(path, next(self._seeds), (frames, 24, 32))
+        if when:
+            os.utime(path, (datetime.fromisoformat(when).timestamp(),) * 2)
+        plant(self.study, path, verdict)
+        return path
+
+    def write_visit(self, verdicts=None, **about):
+        for clock in range(1, 13):
+            self.write(clock, (verdicts or {}).get(clock, "low-risk"), **about)
+
+    def take(self):
+        """Import what is there, and return the new scans."""
+        self._watcher.look(self.folder)
+        return list(filter(None, map(self._watcher.take, self._watcher.ready())))
+
+    def deliver(self):
+        """Import and score what is there, and return the worklist."""
+        self.take()
+        assert (self._watcher.waiting, octcadx.score_exams(self.study)) == (0, [])
+        return octcadx.worklist(self.study).lines

@@ -1,0 +1,196 @@
+"""Which scans make one visit, when copying and the device's clock make their times false."""
+
+import shutil
+from datetime import date, datetime, timedelta
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import octcadx
+from octcadx import UserError
+from octcadx.clinic import words
+from octcadx.clinic.worklist import alerts
+from planted import Device, plant_model
+from support import command, device_name, pdf_pages, rows_of, write_table
+
+MORNING, AFTERNOON = "2027-01-04 08:00", "2027-01-04 16:00"
+
+
+def results(lines):
+    return sorted((line.result, line.volumes, line.has_question) for line in lines)
+
+
+@pytest.mark.parametrize("watched", [True, False])
+def test_two_visits_copied_at_one_time_stay_apart(device, tmp_path, watched):
+    device.write_visit({5: "review"}, when="2026-01-04 10:00", under="2026")
+    device.write_visit(when="2027-01-04 10:00", under="2027")
+    originals = device.folder.rename(tmp_path / "originals")
+    shutil.copytree(originals, device.folder, copy_function=shutil.copy)  # as `cp -r` does
+    if not watched:
+        octcadx.import_scans(device.study, device.folder)
+    assert results(device.deliver()) == [("low-risk", 12, False), ("review", 12, False)]
+
+
+def test_two_visits_in_one_day_stay_apart_and_each_can_be_named(device, tmp_path):
+    study = device.study
+    for when, verdicts in ((MORNING, {5: "review"}), (AFTERNOON, {})):
+        device.write_visit(verdicts, when=when)  # under the same names
+        lines = device.deliver()
+    assert [(line.visit, line.result, line.has_question) for line in lines] == [
+        (1, "review", False),
+        (2, "low-risk", False),
+    ]
+    with pytest.raises(UserError, match="which visit"):
+        octcadx.find_exam(study, "P")
+    assert (
+        "2027-01-04, visit 2: low-risk"
+        in command("exam", "show", study.folder, "P", "--visit", 2).stdout
+    )
+    table = write_table(tmp_path, "patient,clock,diagnosis,date", "P,5,HSIL,2027-01-09")
+    assert "several visits on one day" in octcadx.import_pathology(study, table).unmatched[0]
+    octcadx.export_results(study, tmp_path / "results.csv")
+    assert "visit" in rows_of(tmp_path / "results.csv")[0]
+    octcadx.export_anonymous(study, tmp_path / "shared")
+    assert [
+        line.volumes for line in octcadx.worklist(octcadx.Study(tmp_path / "shared")).lines
+    ] == [12, 12]
+
+
+@pytest.mark.parametrize(("first", "shown"), [("review", "review"), ("inadequate", "low-risk")])
+def test_a_rescan_replaces_only_an_inadequate_scan_though_the_clock_went_back(device, first, shown):
+    device.write_visit({5: first}, when="2027-01-04 10:00")
+    device.deliver()
+    device.write(5, when="2027-01-04 09:05")
+    assert results(device.deliver()) == [(shown, 13, False)]
+
+
+def test_an_earlier_scan_does_not_replace_an_inadequate_one_that_came_after_it(device):
+    device.write_visit(when="2027-01-04 10:00")
+    device.deliver()
+    device.write(5, "inadequate", when="2027-01-04 09:05")
+    assert results(device.deliver()) == [("incomplete", 13, False)]
+
+
+@pytest.mark.parametrize("answer", ["same", "separate"])
+def test_she_is_asked_where_one_exam_may_hold_two_visits(device, answer):
+    for when in ("2027-01-04 10:00", "2027-01-04 09:30"):
+        device.write_visit(when=when)
+        lines = device.deliver()
+    assert results(lines) == [("review", 24, True)]
+    command("exam", "visits", device.study.folder, "P", answer)
+    expected = [("low-risk", 24, False)] if answer == "same" else [("low-risk", 12, False)] * 2
+    assert results(device.deliver()) == expected
+
+
+def test_a_few_scans_from_another_visits_folder_do_not_complete_an_exam(device):
+    for clock in range(1, 12):
+        device.write(clock, when=MORNING, under="new")
+    for clock in (11, 12):
+        device.write(clock, when=MORNING, under="old")
+    (line,) = device.deliver()
+    assert (line.result, line.has_question) == ("review", True)
+    octcadx.separate_visits(device.study, line.exam)
+    assert results(device.deliver()) == [("incomplete", 2, False), ("incomplete", 11, False)]
+
+
+@pytest.mark.parametrize("wrong", ["2000-01-01 00:01", "2039-01-04 10:00"])
+@pytest.mark.parametrize("decided", ["", "overruled", "signed"])
+def test_a_lesion_with_a_wrong_date_raises_an_alert_on_todays_exam(
+    device, tmp_path, wrong, decided
+):
+    study = device.study
+    device.write_visit(when=MORNING)
+    (today,) = device.deliver()
+    if decided == "overruled":
+        octcadx.overrule(study, today.exam, "low-risk", "Colposcopy is normal")
+    elif decided == "signed":
+        octcadx.sign(study, today.exam, "Signer", "Clear.")
+    device.write(7, "high-risk", when=wrong)
+    lines = {line.exam: line for line in device.deliver()}
+    assert (lines.pop(today.exam).result, len(lines)) == ("review", 1)
+    ((line, reading),) = alerts(study)
+    assert "exam of 2027-01-04: P, 7 o'clock, ▲ High-risk" in words.alert(line, reading)
+    octcadx.write_report(study, today.exam, tmp_path / "report.pdf")
+    assert "another exam" in pdf_pages(tmp_path / "report.pdf")[0]
+
+    assert octcadx.join_visits(study, *lines, today.exam) == today.exam
+    assert [(line.result, line.day) for line in device.deliver()] == [("high-risk", "2027-01-04")]
+
+
+def test_her_word_or_a_stated_day_keeps_an_earlier_visit_out_of_todays_result(device, tmp_path):
+    study = device.study
+    for patient in "PQ":
+        device.write_visit(when=MORNING, patient=patient)
+        device.write(7, "high-risk", when="2026-01-04 10:00", patient=patient, under="old")
+    device.deliver()
+    hers = (octcadx.find_exam(study, "P", date(year, 1, 4)) for year in (2026, 2027))
+    octcadx.separate_visits(study, *hers)
+    rows = [f"{scan.path},Q,{scan.day}" for scan in study.scans.all() if scan.patient == "Q"]
+    octcadx.import_table(study, write_table(tmp_path, "path,patient,date", *rows))
+    assert (
+        results(device.deliver()) == [("high-risk", 1, False)] * 2 + [("low-risk", 12, False)] * 2
+    )
+    with pytest.raises(UserError, match="not another exam of this patient"):
+        octcadx.join_visits(study, *(octcadx.find_exam(study, x, date(2027, 1, 4)) for x in "PQ"))
+
+
+JUMPS = st.sampled_from([0, 0, 0, -1, 4, 9, -24, -24 * 365 * 27, 24 * 365])
+EVENTS = st.tuples(
+    st.integers(1, 4),
+    st.sampled_from(["low-risk", "low-risk", "inadequate", "review", "high-risk"]),
+    JUMPS,
+    st.sampled_from(["new name", "same name", "other folder"]),
+    st.sampled_from(["seen", "seen", "emptied", "signed", "restart"]),
+)
+
+
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.permutations(range(1, 13)), st.integers(4, 12), st.lists(EVENTS, max_size=6))
+def test_no_patient_is_low_risk_while_a_volume_that_is_not_is_unanswered(
+    tmp_path_factory, no_waiting, order, before, events
+):
+    """One real visit, with rescans among its twelve scans, as the test itself keeps count of it."""
+    study = octcadx.Study.create((root := tmp_path_factory.mktemp("visit")) / "study")
+    plant_model(study)
+    device, start = Device(study, root / "export"), datetime(2027, 1, 4, 10)
+    plain = [(clock, "low-risk", 0, "new name", "later") for clock in order]
+    came, waiting, batch = [], set(), 0
+    for n, (clock, verdict, hours, where, then) in enumerate(
+        plain[:before] + events + plain[before:]
+    ):
+        name = device_name("P", clock).replace("S01", "S01" if where == "same name" else f"S{n:02}")
+        if name in waiting:  # a file that is overwritten before anyone sees it never came
+            name = name.replace("_S", "_S9" * n)
+        when = str(start + timedelta(hours=hours, minutes=n))
+        device.write(clock, verdict, when, "other" * (where == "other folder"), name=name)
+        came.append((clock, verdict, batch))
+        waiting.add(name)
+        if then == "restart":
+            device.restart()
+        elif then != "later" or n in (before - 1, 11 + len(events)):
+            lines, waiting, batch = device.deliver(), set(), batch + 1
+            assert is_clear(came) or "low-risk" not in {line.result for line in lines}
+            if then == "emptied":
+                shutil.rmtree(device.folder)
+                device.folder.mkdir()
+            elif then == "signed" and lines[-1].state != "signed":
+                octcadx.sign(study, lines[-1].exam, "Signer", "Seen.")
+
+    lines = device.deliver()
+    assert is_clear(came) or "low-risk" not in {line.result for line in lines}
+    assert len([study.scans.read(scan) for scan in study.scans.all()]) == len(came)
+    if all(verdict == "low-risk" for _, verdict, _ in came):  # so that it can be low-risk at all
+        exam = lines[0].exam
+        for other in [*(line.exam for line in lines[1:]), None]:
+            exam = octcadx.join_visits(study, exam, other)
+        assert octcadx.read_exam(study, exam).draft.result == "low-risk"
+
+
+def is_clear(came):
+    """Each scan is low-risk, or is inadequate and has a low-risk one that did not come before it."""
+    return all(
+        verdict in ("low-risk", "inadequate")
+        and any(c == clock and v == "low-risk" and b >= batch for c, v, b in came)
+        for clock, verdict, batch in came
+    )

@@ -1,0 +1,52 @@
+"""A person's answer to which scans make one visit."""
+
+import sqlite3
+
+from octcadx.clinic.questions import filings_of
+from octcadx.clinic.records import record_of
+from octcadx.errors import UserError
+from octcadx.language import tr
+from octcadx.study.study import Study
+from octcadx.study.visits import move_scans, split_off
+
+
+def join_visits(study: Study, exam_id: int, other: int | None = None) -> int:
+    """The scans of this exam, and of the `other` if one is given, are one visit.
+
+    Returns the exam that has them: the one that is signed, or else the one with more scans.
+    """
+    with study.database.transaction() as sql:
+        study.database.record(sql, "one visit", exam=exam_id, other=other)
+        if other is not None:
+            _require_same_patient(sql, exam_id, other)
+            records = [record_of(sql, exam) for exam in (other, exam_id)]
+            gone, kept = sorted(records, key=lambda r: (bool(r.signed), len(r.draft.readings)))
+            exam_id = kept.draft.id
+            move_scans(sql, [reading.scan for reading in gone.draft.readings], exam_id)
+        last = "SELECT coalesce(max(id), 0) FROM scans WHERE exam = ?1"
+        sql.execute(f"UPDATE exams SET one_visit = ({last}) WHERE id = ?1", (exam_id,))
+    return exam_id
+
+
+def separate_visits(study: Study, exam_id: int, other: int | None = None) -> int:
+    """This exam and the `other` are different visits. With none, this exam is split in two.
+
+    Returns the other exam.
+    """
+    with study.database.transaction() as sql:
+        if other is None:
+            readings, filings = record_of(sql, exam_id).draft.readings, filings_of(sql, [exam_id])
+            later = filings[exam_id].second_visit(readings) if exam_id in filings else []
+            if not later:
+                raise UserError(tr("No position was scanned twice, so this exam is one visit."))
+            other = split_off(sql, exam_id, later)
+        _require_same_patient(sql, exam_id, other)
+        study.database.record(sql, "two visits", exam=exam_id, other=other)
+        pairs = (exam_id, other), (other, exam_id)
+        sql.executemany("INSERT OR IGNORE INTO separate_visits VALUES (?, ?)", pairs)
+    return other
+
+
+def _require_same_patient(sql: sqlite3.Connection, exam: int, other: int) -> None:
+    if exam == other or other not in filings_of(sql, [exam]):
+        raise UserError(tr("That is not another exam of this patient."))

@@ -1,0 +1,78 @@
+"""What a study gives `diagnosis.verdict`: a model's judge, and the device's count of frames."""
+
+import sqlite3
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from more_itertools import chunked
+
+from octcadx.diagnosis.finding import Finding
+from octcadx.diagnosis.frame_counts import needed_by_device, needed_by_model
+from octcadx.diagnosis.verdict import Judge
+from octcadx.errors import UserError
+from octcadx.scans.volume import Volume
+from octcadx.study.card import Card
+from octcadx.study.findings import write_finding
+from octcadx.study.settings import Settings
+
+if TYPE_CHECKING:
+    from octcadx.study.study import Study
+
+_NEIGHBOURS = 60
+"""Five exams' worth. The trigger `early_scan` has this number too."""
+_RENEWED_AT_ONCE = 500
+
+
+def judge_of(settings: Settings, card: Card) -> Judge:
+    return Judge(
+        classes=settings.classes,
+        risky=settings.risk_indices,
+        rule=card.rule or settings.rule,
+        shortfall=card.fitness.shortfall(settings.high_risk_classes),
+        fewest_frames=needed_by_model(1),
+        ready_cut=settings.ready_cut,
+    )
+
+
+def frames_expected(sql: sqlite3.Connection, exam: int | None) -> int:
+    """In a volume of this exam; with no exam, in a volume that came now."""
+    query = "SELECT id, site, frames FROM scans WHERE exam = ? ORDER BY id"
+    own = sql.execute(query, (exam,)).fetchall()
+    (newest,) = sql.execute("SELECT coalesce(max(id), 0) FROM scans").fetchone()
+    first, site, _ = own[0] if own else (newest + 1, None, 0)
+    # A study's first scans have none before them, so they are set beside those that follow.
+    neighbours = sql.execute(
+        "SELECT exam, site, frames FROM scans WHERE id < ? ORDER BY id DESC LIMIT ?",
+        (max(first, _NEIGHBOURS + 1), _NEIGHBOURS),
+    )
+    earlier = [
+        frames
+        for its_exam, its_site, frames in neighbours
+        if its_exam not in (None, exam) and site in (None, its_site)
+    ]
+    return needed_by_device([frames for *_, frames in own], earlier)
+
+
+def frames_expected_of(study: "Study", volume: Volume) -> int:
+    if study.settings.is_patch(len(volume.frames)):
+        return 1
+    with study.database.snapshot() as sql:
+        known = sql.execute("SELECT exam FROM scans WHERE digest = ?", (volume.digest,)).fetchone()
+        return frames_expected(sql, known and known[0])
+
+
+def renew_findings(study: "Study") -> None:
+    """Judge again, from the stored predictions, what a migration has set aside."""
+    due = study.database.rows("SELECT model, digest FROM findings_due")
+    models = {model.id: model for model in study.models.all()} if due else {}
+    for some in chunked(due, _RENEWED_AT_ONCE):
+        found: dict[tuple[int, str], Finding] = {}
+        for number, digest in some:
+            with suppress(UserError):  # with no card there is no verdict
+                if prediction := study.models.prediction(models[number], digest):
+                    judge = judge_of(study.settings, models[number].card)
+                    found[number, digest] = judge.finding(prediction)
+        with study.database.transaction() as sql:
+            for key, finding in found.items():
+                write_finding(sql, *key, finding)
+            sql.executemany("DELETE FROM findings_due WHERE model = ? AND digest = ?", some)

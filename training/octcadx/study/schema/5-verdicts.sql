@@ -1,0 +1,15 @@
+-- Format 5: `low-risk` needs a whole volume, and a model that is fit to say it.
+
+-- Findings to be made again from their predictions, when the study is next opened.
+CREATE TABLE findings_due (
+    model INTEGER NOT NULL,
+    digest TEXT NOT NULL,
+    PRIMARY KEY (model, digest)
+);
+INSERT INTO findings_due
+    SELECT model, digest FROM findings WHERE json_extract(json, '$.verdict') = 'low-risk';
+DELETE FROM findings WHERE (model, digest) IN findings_due;
+
+-- The first scans of a study tell one another how many frames a volume has.
+CREATE TRIGGER early_scan AFTER INSERT ON scans WHEN NEW.id <= 60
+    BEGIN UPDATE exams SET stale = 1; END;
