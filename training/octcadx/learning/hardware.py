@@ -56,7 +56,8 @@ def choose_precision(device: torch.device, wanted: str = "auto") -> Precision:
             return "bf16-mixed"
         has_tensor_cores = torch.cuda.get_device_capability(device)[0] >= 7
         return "16-mixed" if has_tensor_cores or wanted == "mixed" else "32-true"
-    native = torch.cpu._is_avx512_bf16_supported()
+    # oneDNN does the sums, and ONEDNN_MAX_CPU_ISA may keep it from those units.
+    native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return "bf16-mixed" if native or wanted == "mixed" else "32-true"
 
 

@@ -22,6 +22,13 @@ from octcadx.learning.team import Team
 _USABLE = 0.5
 
 
+class Diverged(UserError):
+    """Some number of the run is NaN or infinite. All its processes raise this together."""
+
+    def __init__(self) -> None:
+        super().__init__(tr("Training diverged, and no model was made. Lower the learning rate."))
+
+
 class _Running(nn.Module):
     """Fabric would cast tensors to 16 bits on their way in, so the lesson comes in a closure."""
 
@@ -65,9 +72,7 @@ class Stepper:
             if self.capacity == 0 or len(pieces) == len(self._pieces(batch, capacity=1)):
                 raise UserError(tr(NO_ROOM))
         if not math.isfinite(loss):
-            raise UserError(
-                tr("Training diverged, and no model was made. Lower the learning rate.")
-            )
+            raise Diverged
         self._stepping.step()
         return loss
 

@@ -1,11 +1,13 @@
 """The processes that share a run. Together they compute what one would, on the whole batch."""
 
+import logging
 import os
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from lightning_fabric import Fabric
+from lightning_fabric.plugins import Precision
 from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning_fabric.strategies import DDPStrategy
 from torch import Tensor
@@ -16,6 +18,9 @@ from octcadx.errors import UserError
 from octcadx.language import tr
 from octcadx.learning.hardware import choose_device, choose_precision, describe_device
 from octcadx.study.config import RunConfig
+
+# Fabric announces its precision and its processes on the user's terminal.
+logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
 
 
 class Team:
@@ -52,10 +57,24 @@ class Team:
         if self.size > 1:
             self.fabric.launch()
         self.device, self.rank = self.fabric.device, self.fabric.global_rank
+        self.fell_back = False
+        """Whether the run has left mixed precision for full precision."""
 
     @property
     def hardware(self) -> str:
-        return describe_device(self.device) + f" × {self.size}" * (self.size > 1)
+        name = describe_device(self.device) + f" × {self.size}" * (self.size > 1)
+        return tr("{hardware}, now in full precision", hardware=name) if self.fell_back else name
+
+    @property
+    def is_mixed(self) -> bool:
+        return self.fabric.strategy.precision.precision != "32-true"
+
+    def fall_back_to_full_precision(self) -> None:
+        self.fabric.strategy.precision, self.fell_back = Precision(), True
+
+    def all_agree(self, holds: bool) -> bool:
+        """Whether something holds in every process."""
+        return not self.total(torch.tensor(float(not holds), device=self.device)).item()
 
     def total(self, tensor: Tensor) -> Tensor:
         """The sum over all processes, with gradients that flow back to each."""

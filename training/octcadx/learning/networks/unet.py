@@ -9,9 +9,23 @@ from torch.nn import functional
 _WIDTH_PER_STRIDE = 8
 
 
+class _Conv3d(nn.Conv3d):
+    """Avoids a bug of oneDNN 3.12 on CPUs with AVX-512 bf16.
+
+    When it pads a map of two frames, it sums the weights' gradient over the wrong frames, and
+    over memory past the last one. A map that is padded already gives the right sums.
+    """
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.shape[2] != 2 or not torch.is_autocast_enabled("cpu"):
+            return super().forward(maps)
+        padded = functional.pad(maps, (0, 0, 0, 0, 1, 1))
+        return functional.conv3d(padded, self.weight, self.bias, padding=(0, 1, 1))
+
+
 def _two_convolutions(dimensions: int, given: int, middle: int, made: int) -> nn.Sequential:
     flat = dimensions == 2
-    convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if flat else (nn.Conv3d, nn.BatchNorm3d)
+    convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if flat else (_Conv3d, nn.BatchNorm3d)
     layers: list[nn.Module] = []
     for before, after in ((given, middle), (middle, made)):
         layers += [convolution(before, after, 3, padding=1, bias=False), norm(after), nn.ReLU(True)]
