@@ -1,21 +1,27 @@
-"""Input past a limit is refused from its header, in a process with little memory and time."""
+"""Input past a limit is refused from its header. Input within the limits takes little memory."""
 
 import json
 import struct
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 import zlib
+from dataclasses import replace
+from itertools import chain
 
 import imagecodecs
 import numpy as np
+import pytest
 import tifffile
 from openpyxl import Workbook
+from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from dicom_files import FRAMES, write_dicom
-from octcadx import import_scans
+from octcadx import Settings, finetune, import_scans, read_volume, score
+from octcadx.learning.scorer import Scorer
 from support import noise, on_linux, write_scan
 
 CAPPED = """
@@ -83,6 +89,23 @@ def scans_past_the_limits(folder):
     yield path, "limit"
 
 
+def thin_scans(folder):
+    """Each is small, and the network would take it for hundreds of windows."""
+    for rows, columns in ((30, 240_000), (10, 1_200_000), (240_000, 30), (201, 20_001), (5, 501)):
+        pixels, name = np.zeros((1, rows, columns), np.uint8), folder / f"{rows}-{columns}"
+        words = f"{rows:,} × {columns:,} pixels, and the limit"
+        yield write_scan(name.with_suffix(".tif"), pixels=pixels), words
+        Image.fromarray(pixels[0]).save(name.with_suffix(".png"))
+        yield name.with_suffix(".png"), words
+        np.save(name.with_suffix(".npy"), pixels)
+        yield name.with_suffix(".npy"), words
+    yield write_dicom(folder / "thin.dcm", np.zeros((2, 10, 60_000), np.uint16)), "limit"
+    for frame in (1, 2):
+        write_scan(folder / "thin frames" / f"{frame}.png", shape=(1, 10, 2_000))
+    yield folder / "thin frames", "limit"
+    yield write_scan(folder / "frames last.tif", shape=(10, 600, 5)), "frames come first"
+
+
 def others_past_the_limits(folder):
     (folder / "rows.csv").write_text("path,patient\n" + "a,b\n" * 2_000_000)
     yield folder / "rows.csv", "1,048,576 rows"
@@ -107,9 +130,57 @@ def others_past_the_limits(folder):
 @on_linux
 def test_each_is_refused_quickly_before_memory_is_taken(study, tmp_path):
     import_scans(study, write_scan(tmp_path / "scan.tif"))
-    causes = dict([*scans_past_the_limits(tmp_path), *others_past_the_limits(tmp_path)])
+    kinds = scans_past_the_limits, thin_scans, others_past_the_limits
+    causes = dict(chain(*(files(tmp_path) for files in kinds)))
     script = [sys.executable, "-c", CAPPED, study.folder, *causes]
     lines = subprocess.run(script, stdout=subprocess.PIPE, check=True).stdout.splitlines()
     for (path, cause), message in zip(causes.items(), map(json.loads, lines), strict=True):
         assert path.name in message and cause in message, message
         assert "memory" not in message, message
+
+
+@pytest.mark.parametrize("shape", [(1, 200, 20_000), (1, 20_000, 200), (3, 6, 600)])
+def test_a_scan_at_the_limits_is_read_even_from_thin_tiles(tmp_path, shape):
+    pixels = noise(0, shape)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="minisblack", tile=(16, 2_048))
+    assert np.array_equal(read_volume(tmp_path / "a.tif").frames, pixels)
+
+
+@pytest.fixture
+def cropping_model(stripes):
+    return finetune(stripes, backbone="test_resnet", start="random", size=64, epochs=2)
+
+
+def test_import_and_score_name_a_thin_scan_and_go_on(stripes, cropping_model, tmp_path):
+    files = write_scan(tmp_path / "thin.png", shape=(1, 30, 24_000)), tmp_path / "0.png"
+    model = cropping_model.name
+    imported, (thin, other) = import_scans(stripes, files), score(stripes, files, model)
+    assert (imported.scans, imported.failures) == ([1], [thin.error])
+    assert "thin.png" in thin.error and "limit" in thin.error
+    assert (thin.verdict, other.error) == (None, None)
+
+
+def test_the_window_names_a_thin_scan(window, tmp_path):
+    thin = write_scan(tmp_path / "thin.tif", shape=(1, 30, 240_000))
+    window.viewer.open(thin, plugin="napari-octcadx")
+    window.wait(lambda: "thin.tif" in window.message and "limit" in window.message)
+    assert window.session.shown is None
+
+
+def test_a_tiny_stride_is_scored_in_little_memory_with_the_same_risks(cropping_model, tmp_path):
+    volume = read_volume(write_scan(tmp_path / "long.tif", shape=(2, 32, 320)))
+    scorer = Scorer(cropping_model, Settings().classes, "cpu")
+
+    def probabilities(stride):
+        grid = Settings(window=32, stride=stride).grid(volume)
+        return scorer.predict(volume, replace(grid, flaws=0 * grid.flaws)).probabilities
+
+    apart = probabilities(32)
+    tracemalloc.start()
+    try:
+        dense, (_, peak) = probabilities(1), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 3e6  # one frame's 289 tiles take 4.7 MB
+    assert len(np.unique(apart[..., 0].round(6))) > 15
+    assert dense[:, ::32] == pytest.approx(apart, abs=1e-6)

@@ -3,7 +3,7 @@
 Training and scoring both cut their input here, so that they cannot differ.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,10 +31,16 @@ class Tile(NamedTuple):
 
 def cut_tiles(frame: Pixels, windows: Sequence[Window], form: Input) -> list[Tile]:
     """Tiles for windows of one strip."""
+    return list(iter_tiles(frame, windows, form))
+
+
+def iter_tiles(frame: Pixels, windows: Sequence[Window], form: Input) -> Iterator[Tile]:
+    """One at a time, since at a small stride a frame's tiles are far larger than the frame."""
     planes = _planes(frame, form)
     if form.crop_first:
-        return [_tile(planes, [window], window.left, window.width, form) for window in windows]
-    return [_tile(planes, windows, 0, frame.shape[1], form)]
+        yield from (_tile(planes, [one], one.left, one.width, form) for one in windows)
+    else:
+        yield _tile(planes, windows, 0, frame.shape[1], form)
 
 
 def whole_frame(frame: Pixels, window: Window, form: Input) -> Planes:

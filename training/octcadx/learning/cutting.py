@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from more_itertools import spy
 from PIL import Image
 
 from octcadx.errors import UserError
 from octcadx.imaging.appearance import Appearance, Looks, looks_of
 from octcadx.imaging.grid import Window
 from octcadx.imaging.threads import CORES, ahead
-from octcadx.imaging.tiles import cut_tiles, slabs, stack, whole_frame, whole_frame_shape
+from octcadx.imaging.tiles import iter_tiles, slabs, stack, whole_frame, whole_frame_shape
 from octcadx.language import tr
 from octcadx.learning.examples import UNKNOWN, Cut, Example, TileFile
 from octcadx.learning.recipes.recipe import Recipe
@@ -23,6 +24,7 @@ from octcadx.study.training_set import Target, TrainingSet
 
 _READERS = min(CORES, 8)
 _LOOKS_OF_A_SCAN = 3
+_TILES_AHEAD = 256
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class Cutter:
         patients = len({scan.owner for scan in self._looks})
         return Appearance.of(np.concatenate(looks), patients) if looks else None
 
-    def _cut(self, scan: Scan) -> list[Cut]:
+    def _cut(self, scan: Scan) -> Iterator[Cut]:
+        """The first tiles are cut now. The rest are cut as they are stored, to bound memory."""
         cutter = {
             "patches": self._patches,
             "volumes": self._volume,
@@ -62,7 +65,7 @@ class Cutter:
         volume, targets = self.study.scans.read(scan), self.chosen.labelled[scan]
         if self.chosen.work in ("patches", "volumes"):
             self._note_looks(scan, volume, targets)
-        return list(cutter(volume, targets))
+        return spy(cutter(volume, targets), _TILES_AHEAD)[1]
 
     def _note_looks(self, scan: Scan, volume: Volume, targets: list[Target]) -> None:
         learnt = sorted({t.window.frame for t in targets if t.window}) or range(scan.frames)
@@ -78,7 +81,7 @@ class Cutter:
         for window in answers:
             strips[window._replace(left=0)].append(window)
         for strip, windows in strips.items():
-            for tile in cut_tiles(volume.frames[strip.frame], windows, self.recipe.input):
+            for tile in iter_tiles(volume.frames[strip.frame], windows, self.recipe.input):
                 yield Cut(tile.pixels, tile.spans, [answers[window] for window in tile.windows])
 
     def _readable(self, volume: Volume, _: list[Target]) -> Iterator[Cut]:
@@ -89,7 +92,7 @@ class Cutter:
                 apart = not windows or grid.lefts[patch] >= windows[-1].left + grid.width
                 if apart or self.recipe.overlapping:
                     windows.append(grid.window(frame, patch))
-            for tile in cut_tiles(volume.frames[frame], windows, form):
+            for tile in iter_tiles(volume.frames[frame], windows, form):
                 yield Cut(tile.pixels)
 
     def _stacks(self, volume: Volume, _: list[Target]) -> Iterator[Cut]:

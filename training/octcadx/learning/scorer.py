@@ -1,12 +1,12 @@
 """Stored models, loaded to score or to segment volumes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 import torch
-from more_itertools import divide, flatten
+from more_itertools import constrained_batches, divide, flatten, spy
 from torch import Tensor
 from torch.nn.functional import interpolate
 
@@ -15,7 +15,7 @@ from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.imaging.appearance import looks_of
 from octcadx.imaging.grid import Grid
 from octcadx.imaging.threads import in_parallel
-from octcadx.imaging.tiles import Tile, cut_tiles, slabs, stack
+from octcadx.imaging.tiles import Tile, iter_tiles, slabs, stack
 from octcadx.learning.cores import on_each_core
 from octcadx.learning.hardware import choose_device
 from octcadx.learning.networks.classifier import pool_windows
@@ -27,6 +27,8 @@ from octcadx.study.models import Model
 # The logit of a class that the model never learnt: a probability of 0 that float16 can hold.
 _NEVER = -1e4
 _STRIPS_FOR_A_CORE, _STRIPS_FOR_A_GPU = 3, 16
+# Long strips and small strides are taken in parts of at most so many windows' area.
+_WINDOWS_FOR_A_CORE, _WINDOWS_FOR_A_GPU = 8, 64
 
 
 class Scorer:
@@ -73,21 +75,28 @@ class Scorer:
         self, volume: Volume, grid: Grid, strip: tuple[int, int], frames: list[int]
     ) -> list[tuple[Tensor, Tensor]]:
         """Each frame's probabilities and CAM."""
+        form = self._card.input
+        most = _WINDOWS_FOR_A_CORE if self._device.type == "cpu" else _WINDOWS_FOR_A_GPU
 
-        def cut(frame: int) -> list[Tile]:
+        def cut(frame: int) -> Iterator[Tile]:
             windows = [grid.window(frame, patch) for patch in range(grid.shape[1])]
-            return cut_tiles(volume.frames[frame], windows, self._card.input)
+            return spy(iter_tiles(volume.frames[frame], windows, form), most)[1]  # cut so many now
 
-        cuts = in_parallel(cut, frames)
-        all_maps = self._maps(np.stack([tile.pixels for tile in flatten(cuts)]))
-        owners = torch.repeat_interleave(torch.tensor([len(tile.spans) for tile in cuts[0]]))
-        spans = torch.from_numpy(np.concatenate([tile.spans for tile in cuts[0]]))
+        tiles, found, edges = flatten(in_parallel(cut, frames)), [], []
+        for some in constrained_batches(
+            tiles, most * form.size, get_len=lambda tile: tile.pixels.shape[-1], strict=False
+        ):
+            found.append(self._maps(np.stack([tile.pixels for tile in some])))
+            edges += [tile.spans for tile in some]
+        edges = edges[: len(edges) // len(frames)]  # every frame has the same
+        owners = torch.repeat_interleave(torch.tensor(list(map(len, edges))))
+        spans = torch.from_numpy(np.concatenate(edges))
         return [
             (
                 pool_windows(maps, owners, spans).softmax(dim=1),
                 _mosaic(maps, grid, strip[1]) if len(maps) > 1 else _resized(maps[0], strip),
             )
-            for maps in all_maps.split(len(cuts[0]))
+            for maps in torch.cat(found).split(len(edges))
         ]
 
     def _whole(self, volume: Volume, grid: Grid, strip: tuple[int, int]) -> tuple[Tensor, Tensor]:

@@ -16,6 +16,7 @@ Pixels = NDArray[Any]
 MAX_FRAMES = 2_000
 MAX_FRAME_PIXELS = 50_000_000
 MAX_VOLUME_BYTES = 1_000_000_000
+MAX_SIDE, MAX_ASPECT_RATIO = 20_000, 100
 _PRINT_SIDE, _FEWEST_RISES = 128, 100
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -54,8 +55,29 @@ class Volume:
         return tuple(prints)
 
 
+class OverLimit(ValueError):
+    """The scan is too large or too thin. Unlike one that is cut short, it is not worth a wait."""
+
+
 def check_size(frames: int, rows: int, columns: int, pixel_bytes: int) -> None:
     """Refuse an oversized scan from its header, before memory is taken."""
+    check_amount(frames, rows, columns, pixel_bytes)
+    # A strip is scaled to the network's height however thin it is, so its length sets the work.
+    short, long = sorted((rows, columns))
+    if long <= min(MAX_SIDE, MAX_ASPECT_RATIO * short):
+        return
+    if rows <= MAX_SIDE and columns < min(frames, rows):  # its axes are probably in another order
+        words = later("its shape is {shape}, but frames come first, then rows")
+        raise OverLimit(tr(words, shape=(frames, rows, columns)))
+    words = later(
+        "its frames are {rows:,} × {columns:,} pixels, and the limit for a side is "
+        "{limit:,} pixels or {ratio} times the other side, whichever is less"
+    )
+    raise OverLimit(tr(words, rows=rows, columns=columns, limit=MAX_SIDE, ratio=MAX_ASPECT_RATIO))
+
+
+def check_amount(frames: int, rows: int, columns: int, pixel_bytes: int) -> None:
+    """The limits that hold for any block of pixels that is unpacked, whatever its shape."""
     if min(frames, rows, columns) < 1:
         raise ValueError(tr("it holds no pixels"))
     for count, limit, words in (
@@ -72,7 +94,7 @@ def check_size(frames: int, rows: int, columns: int, pixel_bytes: int) -> None:
         ),
     ):
         if count > limit:
-            raise ValueError(tr(words, count=count, limit=limit))
+            raise OverLimit(tr(words, count=count, limit=limit))
 
 
 def cut_short() -> ValueError:

@@ -22,7 +22,7 @@ from pydicom.pixels.utils import get_expected_length
 from octcadx.language import tr
 from octcadx.logs import hush
 from octcadx.scans.formats import dicom_jpeg
-from octcadx.scans.volume import Pixels, Volume, check_size, cut_short, to_grey
+from octcadx.scans.volume import OverLimit, Pixels, Volume, check_size, cut_short, to_grey
 
 MAX_INFLATED_BYTES = 250_000_000
 _OF_A_SERIES = ("PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber")
@@ -155,9 +155,7 @@ def _refuse_huge_deflated(path: Path) -> None:
             for packed in iter(partial(file.read, 16_384), b""):
                 if (size := size + len(inflater.decompress(packed))) > MAX_INFLATED_BYTES:
                     limit = MAX_INFLATED_BYTES
-                    raise ValueError(
-                        tr("it unpacks past the limit of {limit:,} bytes", limit=limit)
-                    )
+                    raise OverLimit(tr("it unpacks past the limit of {limit:,} bytes", limit=limit))
 
 
 def _is_image(header: Dataset) -> bool:

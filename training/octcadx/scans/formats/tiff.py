@@ -13,7 +13,16 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from octcadx.language import later, tr
 from octcadx.logs import hush
-from octcadx.scans.volume import MAX_FRAMES, Pixels, Volume, check_size, cut_short, to_grey
+from octcadx.scans.volume import (
+    MAX_FRAMES,
+    OverLimit,
+    Pixels,
+    Volume,
+    check_amount,
+    check_size,
+    cut_short,
+    to_grey,
+)
 
 _MICRONS = ("um", "micron", "microns", "\u00b5m", "\u03bcm", "\\u00B5m")
 _MICROMETRES = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(_MICRONS, 1.0)
@@ -57,7 +66,7 @@ def read(path: Path) -> Volume:
         pixel_bytes = page.samplesperpixel * stacks[0].dtype.itemsize
         check_size(count, page.imagelength, page.imagewidth, pixel_bytes)
         if page.is_tiled:
-            check_size(page.tiledepth, page.tilelength, page.tilewidth, pixel_bytes)
+            check_amount(page.tiledepth, page.tilelength, page.tilewidth, pixel_bytes)
         if count < _frames_promised(tiff) or not all(map(_is_whole, stacks)):
             raise cut_short()
         parts = [_frames(series) for series in stacks]
@@ -73,7 +82,7 @@ def read(path: Path) -> Volume:
 def _check_chain(tiff: Any) -> None:
     with suppress(IndexError):
         tiff.pages[_MOST_PAGES]
-        raise ValueError(tr("it has more frames than the limit of {limit:,}", limit=MAX_FRAMES))
+        raise OverLimit(tr("it has more frames than the limit of {limit:,}", limit=MAX_FRAMES))
     # tifffile only logs a broken chain of pages, and returns those before the break.
     last_link = tiff.pages.next_page_offset
     if last_link is not None:
