@@ -35,6 +35,8 @@ def retina(tmp_path_factory):
 def test_each_method_learns_on_real_scans(retina, method, device):
     steps = []
     settings = {"size": 64, "epochs": 4 if method == "ctl" else 3, "batch": 12, "device": device}
+    if device == "cpu":  # so early, rounding to bfloat16 can turn SimSiam's validation loss around
+        settings["precision"] = "full"
     model = pretrain(retina, method, steps.append, **settings)
     losses = [step.loss for step in steps if step.loss is not None]
     checked = [step.validation_loss for step in steps if step.validation_loss is not None]
