@@ -1,18 +1,19 @@
-"""What happens to the study behind the window's back: other people's work, and damage."""
+"""What happens to the study behind the window's back: others' work, damage, and backups."""
 
 from contextlib import suppress
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import QObject, QTimer
 
 from napari_octcadx.background import Lane
+from napari_octcadx.backing_up import BackupController
 from napari_octcadx.session import Session
 from octcadx.errors import UserError
-from octcadx.language import later, tr
 from octcadx.study.database import damage_of
-from octcadx.study.study import STUDY_FILE, Study, restore_study
+from octcadx.study.recovery import mirroring
+from octcadx.study.recovery.alarms import alarms_of
+from octcadx.study.study import STUDY_FILE, Study
 
 _LOOK_MS = 2000
 # What the window's labels and lists depend on. Others' models come with the runs' news.
@@ -24,10 +25,13 @@ class Upkeep(QObject):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._session, self._lane = session, Lane(self, session.told.emit)
+        self._backups = BackupController(session)
         self._action = 0
+        self._alarms: list[str] = []
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._look)
         self._timer.start(_LOOK_MS)
+        session.study_changed.connect(self._catch_up)
 
     def damaged_file(self, message: str) -> Path | None:
         """The study's file, if this message says that it is damaged. A worker sends only words."""
@@ -37,13 +41,19 @@ class Upkeep(QObject):
         return next((file for file in files if damage_of(file) in message), None)
 
     def restore(self, file: Path) -> None:
-        def reopen(made: datetime) -> None:
-            words = later("The study is back as it was at {time}. Check what you did since then.")
-            self._session.told.emit(tr(words, time=f"{made:%Y-%m-%d %H:%M:%S}"))
-            self._session.open(file)
+        self._backups.restore(file)
 
-        self._session.close()
-        self._session.edits.run(partial(restore_study, file), reopen)
+    def _catch_up(self) -> None:
+        if study := self._session.study:
+            self._lane.run(partial(mirroring.wake, study.database.file), lambda _: None)
+
+    def _tell_alarms(self, study: Study) -> None:
+        told, self._alarms = self._alarms, alarms_of(study.database.file)
+        for message in self._alarms:
+            if message not in told:
+                self._session.told.emit(message)
+        if self._alarms:  # the disk may be back
+            self._catch_up()
 
     def _look(self) -> None:
         def news(study: Study) -> list[tuple[int, int | None]]:
@@ -59,7 +69,9 @@ class Upkeep(QObject):
                 if action != self._action:
                     self._action = action
                     session.reload_labels()
+                    self._catch_up()  # a worker may have been killed before it had
 
         session = self._session
         if (study := session.study) and not (self._lane.pending or session.edits.pending):
             self._lane.run(partial(news, study), take)
+            self._tell_alarms(study)

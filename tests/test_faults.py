@@ -1,7 +1,6 @@
 """A full disk, a read-only folder, a damaged study, too little memory, and what the logs hold."""
 
 import os
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -78,15 +77,14 @@ def test_a_read_only_study_opens_and_says_why_it_takes_no_label():
 
 
 @pytest.mark.parametrize("how", ["overwritten", "cut", "emptied", "deleted", "one page"])
-def test_a_damaged_study_goes_back_to_its_last_backup(tmp_path, how):
+def test_a_damaged_study_comes_back_whole(tmp_path, how):
     study = labelled(tmp_path)
-    backups.back_up_changed()
     with pytest.raises(UserError, match="not damaged"):
         octcadx.restore_study(study.folder)
     damage(study.database.file, how)
     with pytest.raises(UserError, match=r"damaged.*Restore"):
         answers(study)
-    octcadx.restore_study(study.folder)
+    assert "Nothing was lost" in octcadx.restore_study(study.folder).summary
     assert answers(study) == ["CC"]
     assert len([*study.folder.glob("backups/damaged*/study.octcadx")]) == (how != "deleted")
 
@@ -99,30 +97,29 @@ def test_a_commands_work_is_in_a_backup_when_it_ends(study, tmp_path):
     assert len(study.scans.all()) == 1
 
 
-def test_a_few_backups_are_kept_and_unnoticed_damage_pushes_none_out(tmp_path):
+def test_unnoticed_damage_pushes_out_no_sound_backup(tmp_path):
     study = labelled(tmp_path)
-    file, (first,) = study.database.file, backups.backups_of(study.database.file)
-    for day in range(1, 8):
-        shutil.copy(first, first.with_name(f"study 2020-01-0{day} 10.00.00.000000 UTC.sqlite"))
     for answer in ("MI", "EP", "CY", "HSIL"):
         study.labels.give(1, [SECOND], answer)
         backups.back_up_changed()
-    kept = backups.backups_of(file)
-    assert [one.name.split()[1] for one in kept[3:]] == ["2020-01-07", "2020-01-06", "2020-01-05"]
-    os.utime(kept[0], (0, 0))
+    kept = backups.backups_of(file := study.database.file)
     damage(file, "one page")
+    octcadx.watch(study, tmp_path)  # which touches no damaged page
     with pytest.raises(UserError, match="damaged"):
-        octcadx.watch(study, tmp_path)  # which touches no damaged page
+        octcadx.back_up(study)
     assert backups.backups_of(file) == kept
     damage(kept[0], "cut")
     octcadx.restore_study(study.folder)
-    assert answers(study) == ["CC", "CY"]
+    assert answers(study) == ["CC", "HSIL"]
+    assert study.database.rows("SELECT count(*) FROM watched") == [(1,)]
 
 
 def test_a_run_after_a_restore_inherits_nothing_from_a_forgotten_one(stripes):
     backups.back_up_changed()
     forgotten = octcadx.finetune(stripes, **TINY).weights.read_bytes()
     damage(stripes.database.file, "overwritten")
+    for journal in stripes.folder.glob("backups/journal*"):
+        journal.unlink()
     octcadx.restore_study(stripes.folder)
     stripes.labels.give(1, [stripes.labels.of(1)[0].window], "EP")
     assert "EP" in octcadx.finetune(stripes, **TINY).card.classes

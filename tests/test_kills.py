@@ -10,6 +10,7 @@ import pytest
 
 import octcadx
 from octcadx.imaging.grid import Window
+from octcadx.study.backups import backups_of
 from support import write_scan, write_table
 
 TINY = {"epochs": 1, "size": 64, "start": "random"}
@@ -81,6 +82,13 @@ def test_every_confirmed_label_survives_and_a_gesture_is_whole(kill, study, tmp_
         ]
         assert confirmed <= stored[0] == stored[1]
     assert len(confirmed) > 20
+    study.labels.give(1, [Window(0, 0, 0, 5, 5)], "MI")  # which rules out the last one cut short
+    committed = study.labels.all()
+    for backup in backups_of(study.database.file)[:-1]:  # so that all the journal is needed
+        backup.unlink()
+    study.database.file.unlink()
+    assert octcadx.restore_study(study.folder).lost == []
+    assert study.labels.all() == committed
 
 
 def test_an_import_is_there_whole_or_not_at_all(kill, study, tmp_path):

@@ -1,5 +1,6 @@
 """Faults in the window need no restart, and it gets along with others on its study."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from qtpy.QtWidgets import QApplication
 
 import octcadx
 from dicom_files import write_dicom
-from octcadx.study import backups
+from octcadx.study.recovery import mirroring
 from support import command, damage, no_room, on_linux, write_scan, write_table
 
 SECOND_WINDOW = """
@@ -76,16 +77,45 @@ def test_she_goes_on_after_a_full_disk_and_after_damage(window, study, tmp_path)
     window.press("5")
     window.wait(lambda: window.session.labels)
 
-    backups.back_up_changed()
     damage(study.database.file, "overwritten")
     window.press("1")
     window.wait(window.panel.messages.restore.isVisible)
     window.assert_fits()
     window.click(window.panel.messages.restore)
-    window.wait(lambda: "back as it was" in window.message and window.session.labels)
+    window.wait(lambda: "Nothing was lost" in window.message and window.session.labels)
     window.session.selection.select(1, 0)
     window.press("1")
     window.wait(lambda: answers(study) == ["CC", "MI"])
+
+
+def test_a_second_disk_is_chosen_missed_and_restored_from(window, study, tmp_path):
+    def submit(entry, **folders):
+        window.panel.study_bar.backups.menu().actions()[entry].trigger()
+        for name, folder in folders.items():
+            getattr(window.dialog(), name).line_edit.value = str(folder)
+        window.click(window.dialog().ok)
+
+    octcadx.import_scans(study, write_scan(tmp_path / "scan.tif", shape=(3, 24, 32)))
+    window.drop(study.folder)
+    (disk := tmp_path / "disk").mkdir()
+    submit(1, folder=disk)
+    window.wait(lambda: "also in" in window.message)
+    window.activate()
+    window.press("5")
+    window.wait(lambda: window.session.labels)
+    mirroring.finish()
+    away = disk.rename(tmp_path / "unplugged")
+    window.session.selection.select(1, 0)
+    window.press("1")
+    window.wait(lambda: "not connected" in window.message and answers(study) == ["CC", "MI"])
+    window.assert_fits()
+
+    window.session.close()
+    shutil.rmtree(study.folder)
+    submit(2, source=away, folder=tmp_path / "back")
+    window.wait(lambda: window.session.study and window.session.labels)
+    assert answers(window.session.study) == ["CC"]
+    assert "later work cannot be listed" in window.message
 
 
 def test_the_panel_takes_any_drop_but_on_the_canvas_napari_asks(window, npe2pm, study, tmp_path):

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QMenu, QProgressBar, QPushButton, QWidget
 
+from napari_octcadx.backing_up import BackupController
 from napari_octcadx.session import Session
+from napari_octcadx.widgets.backup_dialogs import RestoreDialog, SecondDiskDialog
 from napari_octcadx.widgets.dialogs import IdentityDialog, MasksDialog, NewStudyDialog
 from napari_octcadx.widgets.parts import button, choose_table, chooser, column, row, text
 from octcadx.language import tr
@@ -32,6 +34,7 @@ class StudyBar(QWidget):
         menu.addAction(tr("A table of scans or of labels…"), self._choose_table)
         menu.addAction(tr("A folder of masks…"), lambda: MasksDialog(self, session).open())
         self.add.setMenu(menu)
+        self.backups = self._backup_menu(BackupController(session))
         self.scans = chooser(tr("The study's scans (Page Up, Page Down)"))
         self.scans.activated.connect(lambda index: session.show(session.contents.scans[index]))
         self.identity = text()
@@ -43,7 +46,7 @@ class StudyBar(QWidget):
         self.progress.hide()
         column(
             self,
-            row(self.name, self.new, self.open, self.add, stretch=self.name),
+            row(self.name, self.new, self.open, self.add, self.backups, stretch=self.name),
             self.scans,
             row(self.identity, self.edit, self.adopt, stretch=self.identity),
             self.progress,
@@ -58,6 +61,20 @@ class StudyBar(QWidget):
         self._brief = brief
         self._draw()
 
+    def _backup_menu(self, controller: BackupController) -> QPushButton:
+        made = QPushButton(tr("Backup"))
+        made.setToolTip(tr("Back up the study, or restore one"))
+        menu = QMenu(made)
+        self._need_a_study = (
+            menu.addAction(tr("Back up now"), controller.back_up),
+            menu.addAction(tr("Second disk…"), lambda: SecondDiskDialog(self, controller).open()),
+        )
+        menu.addAction(
+            tr("Restore from a second disk…"), lambda: RestoreDialog(self, controller).open()
+        )
+        made.setMenu(menu)
+        return made
+
     def _list_scans(self) -> None:
         self.scans.clear()
         self.scans.addItems([_title(scan) for scan in self._session.contents.scans])
@@ -68,6 +85,8 @@ class StudyBar(QWidget):
         scan = shown.scan if shown else None
         self.name.setText(tr("Study: {name}", name=study.folder.name) if study else tr("No study"))
         self.add.setVisible(study is not None)
+        for action in self._need_a_study:
+            action.setEnabled(study is not None)
         self.scans.setVisible(bool(self._session.contents.scans) and not self._brief)
         self.scans.setCurrentIndex(self._session.contents.places.get(scan.id, -1) if scan else -1)
         self.edit.setVisible(scan is not None)

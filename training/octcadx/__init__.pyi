@@ -43,6 +43,8 @@ from .study.patch_export import export_patches as export_patches
 from .study.readers import answer_item as answer_item
 from .study.readers import reader_studies as reader_studies
 from .study.readers import start_reader_study as start_reader_study
+from .study.recovery.backing_up import back_up as back_up
+from .study.recovery.backing_up import set_second_disk as set_second_disk
 from .study.settings import Settings as Settings
 from .study.sharing import export_anonymous as export_anonymous
 from .study.study import Study as Study

@@ -7,7 +7,18 @@ import sys
 
 import typer
 
-from octcadx.cli import clinic, demo, evidence, exam, labels, models, results, studies, training
+from octcadx.cli import (
+    backups,
+    clinic,
+    demo,
+    evidence,
+    exam,
+    labels,
+    models,
+    results,
+    studies,
+    training,
+)
 from octcadx.cli.output import complain
 from octcadx.errors import MENDABLE, describe
 from octcadx.garbage import collect_seldom
@@ -23,7 +34,8 @@ app.command()(demo.simulate)
 app.command()(studies.init)
 app.command("import")(studies.import_)
 app.command()(studies.view)
-app.command()(studies.restore)
+app.command()(backups.backup)
+app.command()(backups.restore)
 app.command()(clinic.watch)
 app.command()(clinic.exams)
 app.add_typer(exam.app, name="exam")

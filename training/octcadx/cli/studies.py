@@ -155,12 +155,6 @@ def export(
         exit_on(shared.failures, shared.notes)
 
 
-def restore(study: StudyArgument) -> None:
-    """Take a damaged study back to its last sound backup."""
-    made = octcadx.restore_study(study)
-    say(f"Went back to {made:%Y-%m-%d %H:%M:%S}. The damaged file is kept in its backups folder.")
-
-
 def view(
     path: Annotated[
         Path | None, typer.Argument(help="A study, a scan or a folder of frames.")

@@ -8,13 +8,17 @@ from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from octcadx.errors import NO_RIGHT, NO_SPACE, UserError
 from octcadx.language import later, tr
+from octcadx.permissions import create_file
 from octcadx.study import backups
+from octcadx.study.recovery import mirroring, second_disk
+from octcadx.study.recovery.statements import RecordingConnection
 
 FORMAT = 5
+Connection = TypeVar("Connection", bound=sqlite3.Connection)
 _BUSY = later("Another window or command has held the study for too long. Try again.")
 _REMEDIES = {
     sqlite3.SQLITE_FULL: NO_SPACE,
@@ -33,6 +37,16 @@ def damage_of(file: Path) -> str:
     return tr(words, file=file)
 
 
+def refuse_later_format(file: Path, found: int) -> None:
+    if found > FORMAT:
+        words = later("{file}: made by a later version of octcadx. Please upgrade.")
+        raise UserError(tr(words, file=file))
+
+
+def has_backups(file: Path) -> bool:
+    return bool(backups.backups_of(file)) or second_disk.is_chosen(file)
+
+
 class Database:
     """Connects for each use, so any thread or process may call it.
 
@@ -47,8 +61,8 @@ class Database:
     def create(self, settings: str) -> None:
         draft = self.file.with_suffix(".draft")
         draft.unlink(missing_ok=True)
-        draft.touch()
-        with Database(draft, self.author)._connect() as sql:
+        create_file(draft).close()
+        with Database(draft, self.author)._connect(sqlite3.Connection) as sql:
             sql.execute("BEGIN")
             _migrate(sql)
             sql.execute("INSERT INTO settings VALUES (?)", (settings,))
@@ -59,39 +73,41 @@ class Database:
         found = 0
         with suppress(UserError):  # whoever goes on to use it will hear of that
             found = self.rows("PRAGMA user_version")[0][0]
-        if found > FORMAT:
-            raise UserError(
-                tr("{file}: made by a later version of octcadx. Please upgrade.", file=self.file)
-            )
+        refuse_later_format(self.file, found)
 
     def bring_up_to_date(self) -> None:
         self.refuse_later()
         found = self.rows("PRAGMA user_version")[0][0]
         if found < 1:
             empty = tr("{file}: the file is empty or is not a study.", file=self.file)
-            raise UserError(damage_of(self.file) if backups.backups_of(self.file) else empty)
+            raise UserError(damage_of(self.file) if has_backups(self.file) else empty)
         if found < FORMAT:
+            with self._connect(sqlite3.Connection):  # which puts damage into words
+                backups.try_to_back_up(self.file)
             with self.transaction() as sql:
                 _migrate(sql)
 
     def rows(self, query: str, *values: object) -> list[Any]:
-        with self._connect() as sql:
+        """For reading. Only what `transaction` changes is in the journal."""
+        with self._connect(sqlite3.Connection) as sql:
             return sql.execute(query, values).fetchall()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._connect() as sql, sql:
+        with self._connect(RecordingConnection) as sql, sql:
             if self.keeps_backups:  # first, so that nothing more is entrusted to a damaged file
-                backups.back_up_if_due(self.file)
-            sql.execute("BEGIN IMMEDIATE")
+                backups.back_up_if_due(sql, self.file)
+            sql.begin()
+            parent = backups.position_of(sql)
             yield sql
-            if self.keeps_backups and sql.total_changes:
-                backups.note_change(self.file)
+            if self.keeps_backups and sql.has_changes():
+                backups.commit(sql, self.file, parent)
+                mirroring.wake(self.file)
 
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:
         """For several queries that must agree."""
-        with self._connect() as sql, sql:
+        with self._connect(sqlite3.Connection) as sql, sql:
             sql.execute("BEGIN")
             yield sql
 
@@ -103,18 +119,16 @@ class Database:
         return int(self.rows("SELECT coalesce(max(id), 0) FROM history")[0][0])
 
     @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
+    def _connect(self, kind: type[Connection]) -> Iterator[Connection]:
         # SQLite would otherwise make a new, empty file in its place.
         if not self.file.is_file():
-            if backups.backups_of(self.file):
+            if has_backups(self.file):
                 raise UserError(damage_of(self.file))
             raise UserError(
                 tr("{file}: the study's file is gone. Is its drive connected?", file=self.file)
             )
         try:
-            with closing(
-                sqlite3.connect(self.file, backups.BUSY_SECONDS, isolation_level=None)
-            ) as sql:
+            with closing(kind(self.file, backups.BUSY_SECONDS, isolation_level=None)) as sql:
                 sql.execute("PRAGMA foreign_keys = ON")
                 yield sql
         except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
@@ -123,7 +137,7 @@ class Database:
             if backups.is_damage(error):
                 raise UserError(damage_of(self.file)) from error
             cause = tr("{file}: {error}. Nothing was changed.", file=self.file, error=error)
-            remedy = _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+            remedy = _REMEDIES.get(backups.code_of(error))
             raise UserError(f"{cause} {tr(remedy)}" if remedy else cause) from error
 
 
@@ -138,7 +152,7 @@ def record_as(sql: sqlite3.Connection, author: str, time: str, kind: str, **deta
 
 
 def _migrate(sql: sqlite3.Connection) -> None:
-    """Apply each later format's files, in the order of their names, within the caller's transaction."""
+    """Apply each later format's files in name order, within the caller's transaction."""
     (found,) = sql.execute("PRAGMA user_version").fetchone()
     scripts = {
         (int(re.split(r"\D", file.name)[0]), file.name): file

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from octcadx.errors import UserError
-from octcadx.files import refuse_used, write_new
+from octcadx.files import refuse_used, write_private
 from octcadx.language import later, tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.formats.tiff import write_tiff
@@ -50,7 +50,9 @@ def export_anonymous(
     stand_ins = _stand_ins([scan for scan in scans if scan not in doubtful], folder)
     if key:
         names = {(new.patient, old.patient) for old, new in stand_ins.items() if old.patient}
-        write_new(Path(key), table_bytes(("pseudonym", "patient"), sorted(names)))
+        if not write_private(Path(key), table_bytes(("pseudonym", "patient"), sorted(names))):
+            words = later("{file}: this disk cannot keep other users out. Keep the key locked up.")
+            result.notes.append(tr(words, file=key))
 
     written = []
     for scan, stand_in in tracked(stand_ins.items(), tr("Reading scans"), progress):

@@ -2,37 +2,50 @@
 
 import getpass
 import os
-from datetime import datetime
 from pathlib import Path
 from typing import Self
 
 from octcadx.errors import UserError
+from octcadx.files import refuse_used
 from octcadx.language import later, tr
-from octcadx.study.backups import backups_of, restore
-from octcadx.study.database import Database, damage_of
+from octcadx.permissions import make_study_folder, restrict_to
+from octcadx.progress import Progress, silent
+from octcadx.study.database import Database, damage_of, has_backups
 from octcadx.study.findings import Findings
 from octcadx.study.labels import Labels
 from octcadx.study.masks import Masks
 from octcadx.study.models import Models
+from octcadx.study.recovery.restoring import Restored, restore
 from octcadx.study.runs import Runs
 from octcadx.study.scans import Scans
 from octcadx.study.settings import Settings
 
 STUDY_FILE = "study.octcadx"
+_SUBFOLDERS = ("backups", "cache", "comparisons", "kept", "models", "reports", "runs")
 
 
 def study_folder(path: str | os.PathLike[str]) -> Path | None:
     """The study that a path names, by its folder or its file; None if it names none."""
     folder = Path(path).resolve()
     folder = folder.parent if folder.name == STUDY_FILE else folder
-    return folder if (folder / STUDY_FILE).is_file() or backups_of(folder / STUDY_FILE) else None
+    return folder if (folder / STUDY_FILE).is_file() or has_backups(folder / STUDY_FILE) else None
 
 
-def restore_study(path: str | os.PathLike[str]) -> datetime:
-    """Take a damaged study back to its newest sound backup, and return when that was made."""
-    database = Database(_required_folder(path) / STUDY_FILE, "")
-    database.refuse_later()
-    return restore(database.file)
+def restore_study(
+    path: str | os.PathLike[str],
+    source: str | os.PathLike[str] | None = None,
+    progress: Progress = silent,
+) -> Restored:
+    """Rebuild a damaged study from its backups and journal.
+
+    `source` is its folder on a second disk. With that, `path` may be a new folder.
+    """
+    if source is None or study_folder(path):
+        folder = _required_folder(path)
+    else:
+        refuse_used(folder := Path(path).resolve())
+    database = Database(folder / STUDY_FILE, getpass.getuser())
+    return restore(database, Path(source).resolve() if source else None, progress)
 
 
 def _required_folder(path: str | os.PathLike[str]) -> Path:
@@ -46,6 +59,8 @@ class Study:
     def __init__(self, path: str | os.PathLike[str], author: str | None = None) -> None:
         """Open a study. Actions are recorded under `author`, by default the login name."""
         self.folder = folder = _required_folder(path)
+        ours = [folder / name for name in (STUDY_FILE, *_SUBFOLDERS)]
+        restrict_to(folder, [*ours, *folder.glob("backups/*")])
         self.database = Database(folder / STUDY_FILE, author or getpass.getuser())
         self.database.bring_up_to_date()
         stored = self.database.rows("SELECT json FROM settings")[0][0]
@@ -70,6 +85,6 @@ class Study:
                 raise UserError(
                     tr("{ours}: a study would write here. Choose another folder.", ours=ours)
                 )
-        folder.mkdir(parents=True, exist_ok=True)
+        make_study_folder(folder)
         Database(folder / STUDY_FILE, "").create((settings or Settings()).model_dump_json())
         return cls(folder)

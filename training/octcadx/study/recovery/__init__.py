@@ -1,0 +1,1 @@
+"""What lets a study outlive damage: the journal, the second disk, and restoring."""

@@ -1,0 +1,86 @@
+"""Puts into words what a restore could not bring back."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from datetime import datetime
+from itertools import groupby
+from pathlib import Path
+
+from more_itertools import map_reduce
+
+from octcadx.language import later, tr
+from octcadx.study.database import Database
+from octcadx.study.recovery.statements import Action, actions_after
+
+_KINDS = {
+    "sign": later("signature"),
+    "amend": later("amendment"),
+    "conclude": later("conclusion"),
+    "overrule": later("overruled verdict"),
+    "import": later("import of scans"),
+    "correct": later("correction of a scan"),
+    "run": later("training run"),
+    "read": later("reader's answer"),
+    **dict.fromkeys(("biopsy", "pathology"), later("pathology result")),
+    **dict.fromkeys(("paint", "import masks"), later("mask")),
+    **dict.fromkeys(
+        ("label", "accepted", "confirmed", "undo", "redo", "import labels"), later("labelling")
+    ),
+}
+
+
+def _local_time(stamp: str) -> str:
+    with suppress(ValueError, TypeError, OSError):  # it may come from a damaged file
+        return f"{datetime.fromisoformat(stamp).astimezone():%Y-%m-%d %H:%M:%S}"
+    return "?"
+
+
+def salvage_actions(damaged: Path, after: int) -> list[Action]:
+    """As much of its later history as can still be read."""
+    found = []
+    if damaged.is_file():
+        with suppress(sqlite3.Error), closing(sqlite3.connect(damaged)) as sql:
+            sql.execute("PRAGMA writable_schema = ON")  # with which a truncated file opens
+            for action in actions_after(sql, after):
+                found.append(action)
+    return found
+
+
+def describe_actions(database: Database, actions: Iterable[Action]) -> Iterator[str]:
+    """A line for each, but one for a run of like actions."""
+
+    def likeness(action: Action) -> tuple[str, str]:
+        return _subject(database, action), action.author
+
+    for (what, author), alike in groupby(actions, likeness):
+        first, *rest = alike
+        if rest:
+            what = tr("{what} ({count} times)", what=what, count=len(rest) + 1)
+        words = later("Not restored: {what}, by {author} at {time}.")
+        yield tr(words, what=what, author=author, time=_local_time(first.time))
+
+
+def describe_missing_files(database: Database) -> Iterator[str]:
+    """Of the files that the study holds itself."""
+    folder = database.file.parent
+    for number, name in database.rows("SELECT id, name FROM models"):
+        if not any(folder.glob(f"models/{number}/*.safetensors")):
+            yield tr("Not restored: the files of the model '{name}'.", name=name)
+    rows = database.rows("SELECT scan, path FROM locations ORDER BY id")
+    for stored in map_reduce(rows, lambda row: row[0], lambda row: row[1]).values():
+        inside = [path for path in stored if not Path(path).anchor]
+        if inside and not any(os.path.exists(folder / path) for path in stored):  # noqa: PTH110
+            yield tr("Not restored: the scan {path}.", path=folder / inside[-1])
+
+
+def _subject(database: Database, action: Action) -> str:
+    what = tr(_KINDS[action.kind]) if action.kind in _KINDS else str(action.kind)
+    with suppress(ValueError, TypeError, LookupError):
+        exam = json.loads(action.detail)["exam"]
+        query = "SELECT name, day FROM exams WHERE id = ? AND name IS NOT NULL"
+        for name, day in database.rows(query, exam):
+            return tr("{what} in the exam of {patient} on {day}", what=what, patient=name, day=day)
+    return what

@@ -1,0 +1,94 @@
+"""Updates the second disk from a thread, so that a slow or absent disk holds up no action."""
+
+import atexit
+import sqlite3
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from octcadx.errors import UserError, describe
+from octcadx.language import later, tr
+from octcadx.progress import Progress, Step, silent
+from octcadx.study import backups
+from octcadx.study.recovery import second_disk
+from octcadx.study.recovery.alarms import set_alarm
+
+_PATIENCE_SECONDS = 10
+_FAILED = later("New work is not backed up on the second disk. {cause}")
+_SILENT = later("The second disk does not answer, so new work is not backed up there.")
+
+
+class _Updater(threading.Thread):
+    def __init__(self, file: Path) -> None:
+        super().__init__(daemon=True)  # a share that hangs must not keep the process alive
+        self._file, self._condition = file, threading.Condition()
+        self._wanted = self._busy = False
+        self._heard = time.monotonic()
+
+    def wake(self) -> None:
+        with self._condition:
+            self._wanted = True
+            self._condition.notify_all()
+
+    def wait(self) -> None:
+        with self._condition:
+            while (self._wanted or self._busy) and self.check_alive():
+                self._condition.wait(0.5)
+
+    def check_alive(self) -> bool:
+        if stuck := self._busy and time.monotonic() - self._heard > _PATIENCE_SECONDS:
+            set_alarm(self._file, "second disk", tr(_SILENT))
+        return self.is_alive() and not stuck
+
+    def run(self) -> None:
+        while True:
+            with self._condition:
+                self._busy = False
+                self._condition.notify_all()
+                self._condition.wait_for(lambda: self._wanted)
+                self._heard, self._wanted, self._busy = time.monotonic(), False, True
+            with suppress(sqlite3.Error):  # the next action tells of a busy or damaged study
+                update(self._file, progress=self._hear)
+
+    def _hear(self, _: Step) -> None:
+        self._heard = time.monotonic()
+
+
+_updaters: dict[Path, _Updater] = {}
+_lock = threading.Lock()
+
+
+def update(file: Path, thorough: bool = False, progress: Progress = silent) -> None:
+    """In the caller's thread. A failure sets the study's alarm."""
+    message = None
+    try:
+        if mirror := second_disk.mirror_of(file):
+            second_disk.update(file, mirror, thorough, progress)
+    except UserError as error:
+        message = str(error)
+    except OSError as error:
+        message = tr(_FAILED, cause=describe(error))
+    set_alarm(file, "second disk", message)
+
+
+def wake(file: Path) -> None:
+    if not second_disk.is_chosen(file):
+        return
+    with _lock:
+        if file not in _updaters or not _updaters[file].is_alive():
+            _updaters[file] = _Updater(file)
+            with suppress(RuntimeError):  # Python is exiting; the next process catches up
+                _updaters[file].start()
+    _updaters[file].wake()
+    _updaters[file].check_alive()
+
+
+@atexit.register
+def finish() -> None:
+    """Wait until every second disk is up to date, or has stopped answering."""
+    backups.back_up_changed()
+    for file, updater in list(_updaters.items()):
+        if file.exists():
+            updater.wake()
+            updater.wait()

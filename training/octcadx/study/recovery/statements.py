@@ -1,0 +1,127 @@
+"""A transaction as the statements that it ran, so that it can be run again on a backup.
+
+This knows no table's columns. It needs each statement to do the same on the same data, so times
+and random values are passed as parameters, and never made in SQL.
+"""
+
+import json
+import re
+import sqlite3
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+# Predictions are most of a study's bytes, and are made again when they are wanted.
+_SKIPPED = re.compile(r"\s*(SELECT|(INSERT( OR \w+)?|REPLACE) INTO predictions)\b", re.IGNORECASE)
+
+
+class Action(NamedTuple):
+    """A row of the history."""
+
+    id: int
+    time: str
+    author: str
+    kind: str
+    detail: str
+
+
+class RecordingConnection(sqlite3.Connection):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._steps: list[tuple[int, Any]] = []
+        self._queries: dict[str, int] = {}
+
+    def begin(self) -> None:
+        self.execute("BEGIN IMMEDIATE")
+        self._format, self._last_action = format_of(self), last_action(self)
+        self._steps.clear()
+        self._queries.clear()
+
+    def has_changes(self) -> bool:
+        return bool(self._steps) and (self.total_changes > 0 or format_of(self) != self._format)
+
+    def recording(self) -> bytes:
+        """One line of JSON."""
+        actions = list(actions_after(self, self._last_action))
+        whole = {"actions": actions, "queries": list(self._queries), "steps": self._steps}
+        return json.dumps(whole, separators=(",", ":"), default=_encode).encode()
+
+    def note(self, query: str, values: Any) -> None:
+        if not _SKIPPED.match(query):
+            number = self._queries.setdefault(query, len(self._queries))
+            self._steps.append((number, dict(values) if isinstance(values, Mapping) else [*values]))
+
+    def cursor(self, factory: Any = None) -> Any:
+        return super().cursor(_RecordingCursor)
+
+    def execute(self, query: str, values: Any = (), /) -> sqlite3.Cursor:
+        return _RecordingCursor(self).execute(query, values)
+
+    def executemany(self, query: str, rows: Iterable[Any], /) -> sqlite3.Cursor:
+        return _RecordingCursor(self).executemany(query, rows)
+
+
+class _RecordingCursor(sqlite3.Cursor):
+    """Notes a statement only once it has run, since one that fails changes nothing."""
+
+    connection: RecordingConnection
+
+    def execute(self, query: str, values: Any = (), /) -> Self:
+        super().execute(query, values)
+        self.connection.note(query, values)
+        return self
+
+    def executemany(self, query: str, rows: Iterable[Any], /) -> Self:
+        def noted() -> Iterator[Any]:
+            for values in rows:
+                yield values
+                self.connection.note(query, values)
+
+        return super().executemany(query, noted())
+
+
+def replay(sql: sqlite3.Connection, recording: bytes) -> None:
+    """Run it within the caller's transaction. Raises `sqlite3.Error` if it does not fit there."""
+    whole, before = json.loads(recording), last_action(sql)
+    for query, values in whole["steps"]:
+        if isinstance(values, dict):
+            values = {name: _decode(value) for name, value in values.items()}
+        else:
+            values = [_decode(value) for value in values]
+        sql.execute(whole["queries"][query], values).fetchall()
+    if [list(action) for action in actions_after(sql, before)] != whole["actions"]:
+        raise sqlite3.IntegrityError
+
+
+def actions_in(recording: bytes) -> list[Action]:
+    return [Action(*row) for row in json.loads(recording)["actions"]]
+
+
+def texts_in(recording: bytes) -> Iterator[str]:
+    """The text values that it stores."""
+    for _, values in json.loads(recording)["steps"]:
+        given = values.values() if isinstance(values, dict) else values
+        yield from (value for value in given if isinstance(value, str))
+
+
+def actions_after(sql: sqlite3.Connection, action: int) -> Iterator[Action]:
+    query = "SELECT id, time, author, kind, detail FROM history WHERE id > ? ORDER BY id"
+    return (Action(*row) for row in sql.execute(query, (action,)))
+
+
+def last_action(sql: sqlite3.Connection) -> int:
+    return int(sql.execute("SELECT coalesce(max(id), 0) FROM history").fetchone()[0])
+
+
+def format_of(sql: sqlite3.Connection) -> int:
+    return int(sql.execute("SELECT user_version FROM pragma_user_version").fetchone()[0])
+
+
+def _encode(value: Any) -> object:
+    """As sqlite3 binds it: a date as text, and any buffer as a blob."""
+    adapted = sqlite3.adapt(value, sqlite3.PrepareProtocol, value)
+    return adapted if isinstance(adapted, str) else [b64encode(adapted).decode()]
+
+
+def _decode(value: object) -> object:
+    return b64decode(value[0]) if isinstance(value, list) else value
