@@ -23,7 +23,7 @@ def create_file(file: Path) -> BinaryIO:
     """Open a file for writing from its start."""
     mode = file_mode(file.parent)
     stream = open(file, "wb", opener=lambda path, flags: os.open(path, flags, mode))  # noqa: SIM115
-    _share(file, file.parent, mode)
+    _share(file, file.parent, mode & _GROUP)
     return stream
 
 
@@ -37,7 +37,7 @@ def make_folder(folder: Path, like: Path | None = None) -> None:
     # Python takes 0o700 on Windows as an order to drop the inherited access list.
     mode = 0o777 if sys.platform == "win32" else like.stat().st_mode & 0o777 | _OWNER
     folder.mkdir(mode, exist_ok=True)
-    _share(folder, like, mode)
+    _share(folder, like, mode & _GROUP | stat.S_ISGID)  # all that is made in it is the group's
 
 
 def make_study_folder(folder: Path) -> None:
@@ -91,9 +91,9 @@ def _is_shared(folder: Path) -> bool:
     return folder.stat().st_mode & (stat.S_IWGRP | stat.S_ISVTX) == stat.S_IWGRP
 
 
-def _share(path: Path, folder: Path, mode: int) -> None:
+def _share(path: Path, folder: Path, added: int) -> None:
     """In a group's folder, one member's umask must not lock the others out."""
     if sys.platform != "win32" and _is_shared(folder):
         with suppress(OSError):
             os.chown(path, -1, folder.stat().st_gid)
-            path.chmod(stat.S_IMODE(path.stat().st_mode) | mode & _GROUP)
+            path.chmod(stat.S_IMODE(path.stat().st_mode) | added)

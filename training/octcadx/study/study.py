@@ -21,7 +21,7 @@ from octcadx.study.scans import Scans
 from octcadx.study.settings import Settings
 
 STUDY_FILE = "study.octcadx"
-_SUBFOLDERS = ("backups", "cache", "comparisons", "kept", "models", "reports", "runs")
+SUBFOLDERS = ("backups", "cache", "comparisons", "kept", "models", "reports", "runs")
 
 
 def study_folder(path: str | os.PathLike[str]) -> Path | None:
@@ -59,7 +59,7 @@ class Study:
     def __init__(self, path: str | os.PathLike[str], author: str | None = None) -> None:
         """Open a study. Actions are recorded under `author`, by default the login name."""
         self.folder = folder = _required_folder(path)
-        ours = [folder / name for name in (STUDY_FILE, *_SUBFOLDERS)]
+        ours = [folder / name for name in (STUDY_FILE, *SUBFOLDERS)]
         restrict_to(folder, [*ours, *folder.glob("backups/*")])
         self.database = Database(folder / STUDY_FILE, author or getpass.getuser())
         self.database.bring_up_to_date()
