@@ -45,7 +45,7 @@ class Restored:
             words = later("The study is back as it was at {time}. Check what you did since then.")
         else:
             words = later("The study is back as it was at {time}. Nothing was lost.")
-        return tr(words, time=f"{self.time:%Y-%m-%d %H:%M:%S}")
+        return tr(words, time=self.time.strftime("%Y-%m-%d %H:%M:%S"))
 
 
 def restore(database: Database, source: Path | None, progress: Progress) -> Restored:
