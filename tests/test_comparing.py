@@ -28,7 +28,7 @@ def test_a_later_model_holds_back_patients_on_whom_the_first_can_be_measured(pat
     assert result.patients == result.labels == len(held) == 12
     assert (result.figures["wrong"]["accuracy"], result.figures["right"]["accuracy"]) == (0, 1)
     lines = command("models", study.folder, "--compare").stdout.splitlines()
-    assert lines[2].split() == ["wrong", "published", "20", "0.0%", "0.0%", "0.0%", "active"]
+    assert " ".join(lines[2].split()) == "wrong ImageNet (80c49dee) 20 0.0% 0.0% 0.0% active"
 
     first.weights.write_bytes(b"damaged")
     with study.database.transaction() as sql:

@@ -16,6 +16,7 @@ from safetensors.numpy import load_file, save_file
 import octcadx
 from octcadx import Settings, Study, UserError
 from octcadx.study import cells
+from octcadx.study.card import Card
 from octcadx.study.labels import Answer
 from octcadx.study.tables import read_table, table_bytes
 from support import Touching, command, document, with_a_bit_flipped, write_scan, write_table
@@ -224,8 +225,9 @@ def test_a_damaged_model_file_or_one_that_would_download_is_refused(study, model
 def test_no_name_in_a_model_file_is_taken_for_a_path(study, model_file, tmp_path):
     with safe_open(model_file, "numpy") as opened:
         header = json.loads(opened.metadata()["octcadx"]) | {"name": "../../out"}
-    header["card"] |= {"checksum": None, "parent": "../../out"}
     tensors = load_file(model_file) | {"../../out": np.zeros(1)}
+    layout = Card.model_validate_json(json.dumps(header["card"])).layout_with(tensors)
+    header["card"] |= {"checksum": None, "parent": "../../out", "layout": layout}
     save_file(tensors, model_file, {"octcadx": json.dumps(header)})
     before = set(tmp_path.rglob("*"))
     model = octcadx.import_model(study, model_file)

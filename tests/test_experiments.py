@@ -20,7 +20,6 @@ from octcadx.experiments.grid import Cell, Split, read_grid
 from octcadx.experiments.results import holm, t_tests
 from octcadx.experiments.running import jobs_of
 from octcadx.experiments.sides import Sides
-from octcadx.study.model_files import import_model
 from support import add_stripes, device_name, write_scan, write_table
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -143,8 +142,8 @@ def test_a_comparison_says_its_cost_survives_a_kill_and_leaks_nothing(patients, 
     assert "Patient-" not in page + json.dumps(results)
 
     scans = patients.scans.all()
-    cards = [import_model(patients, file).card for file in runs.glob("*.octmodel")]
-    first, second = ({scan.id for scan in scans if card.seen.includes(scan)} for card in cards)
+    cards = [octcadx.import_model(patients, file).card for file in runs.glob("*.octmodel")]
+    first, second = ({scan.id for scan in scans if card.seen.has_pixels(scan)} for card in cards)
     assert (first & second, first | second) == (set(), set(range(1, 9)))
 
 

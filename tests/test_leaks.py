@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import octcadx
+from octcadx.study.leaks import groups_fitted, groups_of
 from octcadx.study.seen import Seen
 from octcadx.study.training_set import training_set
 from support import command, device_name, noise, rows_of, write_scan, write_table
@@ -64,10 +65,10 @@ def test_a_model_knows_exactly_the_patients_of_all_its_ancestors(generations):
             study, [write_scan(folder / device_name(f"P{n // 2}", n + 1), n) for n in range(6)]
         )
         scans, seen = study.scans.all(), Seen.nothing()
-    for used in generations:
-        seen = Seen.model_validate_json(seen.plus([scans[n] for n in used], ()).model_dump_json())
-    met = {n // 2 for used in generations for n in used}
-    assert [seen.includes(scan) for scan in scans] == [n // 2 in met for n in range(6)]
+        for used in ([scans[n] for n in numbers] for numbers in generations):
+            seen = Seen.model_validate_json(seen.plus(used, used).model_dump_json())
+        met = {f"P{n // 2}" for used in generations for n in used}
+        assert groups_fitted(study, seen, groups_of(study)) == met
 
 
 @pytest.mark.parametrize("frame", [0, 2])

@@ -57,7 +57,7 @@ def test_pre_training_takes_unlabelled_scans_and_none_that_may_be_a_test_patient
         if scan.split != "train":
             scan.path.unlink()  # reading one would be reported
     model = pretrain(stripes, "ctl", **TINY)
-    seen = [model.card.seen.includes(scan) for scan in stripes.scans.all()]
+    seen = [model.card.seen.has_pixels(scan) for scan in stripes.scans.all()]
     assert seen == [True] * 5 + [False] * 4 + [True] * 2 + [False]
     assert stripes.runs.get(model.id).message.startswith("1 scans are left out")
     assert stripes.models.active() is None

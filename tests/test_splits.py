@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from octcadx import FinetuneConfig, Settings, Study, UserError, import_scans, import_table
 from octcadx.imaging.grid import Window
+from octcadx.study.leaks import groups_of
 from octcadx.study.training_set import (
     class_counts,
     settled_training_set,
@@ -90,7 +91,7 @@ def test_validation_takes_whole_patients_and_leaves_every_class_to_fit(patch_stu
     rows = [(f"p{n % 40}", ("MI", "CC", "CY")[n % 3], "train") for n in range(120)]
     add(patch_study, [*rows, ("p0", "EP", "train")])
     labelled = training_set(patch_study).labelled
-    held = validation_scans(patch_study.settings, labelled)
+    held = validation_scans(patch_study.settings, labelled, groups_of(patch_study))
     fitted = labelled.keys() - held
     assert 12 <= len(held) <= 21
     assert not {scan.patient for scan in held} & {scan.patient for scan in fitted}

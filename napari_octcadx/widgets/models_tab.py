@@ -15,8 +15,9 @@ from napari_octcadx.session import Session
 from napari_octcadx.widgets.evaluation_view import EvaluationView
 from napari_octcadx.widgets.evidence_dialogs import ReadersDialog, TuneDialog
 from napari_octcadx.widgets.parts import Table, button, column, new_path, row, text
+from octcadx.jobs.model_importing import import_model
 from octcadx.language import later, tr
-from octcadx.study.model_files import MODEL_SUFFIX, export_model, import_model
+from octcadx.study.model_files import MODEL_SUFFIX, export_model
 from octcadx.study.models import Model
 from octcadx.study.readers import reader_studies
 

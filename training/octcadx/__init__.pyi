@@ -20,6 +20,7 @@ from .experiments.running import run_comparison as run_comparison
 from .imaging.texture import lbp as lbp
 from .jobs.intake import Intake as Intake
 from .jobs.intake import score_exams as score_exams
+from .jobs.model_importing import import_model as import_model
 from .jobs.scoring import score as score
 from .jobs.segmenting import segment as segment
 from .jobs.suggesting import doubtful_labels as doubtful_labels
@@ -38,7 +39,6 @@ from .study.label_tables import export_labels as export_labels
 from .study.label_tables import import_patch_labels as import_patch_labels
 from .study.mask_importing import import_masks as import_masks
 from .study.model_files import export_model as export_model
-from .study.model_files import import_model as import_model
 from .study.patch_export import export_patches as export_patches
 from .study.readers import answer_item as answer_item
 from .study.readers import reader_studies as reader_studies

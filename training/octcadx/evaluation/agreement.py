@@ -32,7 +32,7 @@ def reader_figures(
         if scores and patches:
             called = [score >= figures.PATCH_THRESHOLD for score in scores]
         right = [truth == answer for truth, answer in pairs]
-        owners = [scans[item.scan].owner for item in items]
+        owners = [scored.groups[item.scan] for item in items]
         drawn = bootstrap_intervals(owners, high, called, scores or called, right)
         places = ([reading.choices.index(x) for x in pair] for pair in pairs if pair[1])
         truths, calls = np.reshape(list(places), (-1, 2)).T

@@ -19,7 +19,10 @@ def bootstrap_intervals(
     score: ArrayLike,
     right: ArrayLike | None = None,
 ) -> dict[str, list[float] | None]:
-    """Percentile intervals at 95%. The draws are the same for the same cases."""
+    """Percentile intervals at 95%. The draws are the same for the same cases.
+
+    `patients` has each case's group from `groups_of`: those who share frames are drawn as one.
+    """
     numbers = {name: number for number, name in enumerate(dict.fromkeys(patients))}
     owner, count = np.array([numbers[name] for name in patients], int), max(len(numbers), 1)
     times = np.random.default_rng(0).multinomial(count, [1 / count] * count, DRAWS).astype(float)

@@ -21,6 +21,7 @@ from octcadx.progress import Progress, tracked
 from octcadx.study.biopsies import biopsies_of
 from octcadx.study.judging import frames_expected, judge_of
 from octcadx.study.models import Model
+from octcadx.study.leaks import Groups, groups_of
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study
@@ -71,6 +72,7 @@ class Scored:
     failures: dict[int, str] = field(default_factory=dict)
     frames_expected: dict[int | None, int] = field(default_factory=dict)
     """By exam."""
+    groups: Groups = field(default_factory=dict)
 
     def risk(self, scan: Scan) -> Risk:
         if scan not in self.predictions:
@@ -122,7 +124,7 @@ def score_cases(
 ) -> Scored:
     """An exam is high-risk if any of its pathology is. Then all its volumes are scored."""
     settings, labels = study.settings, defaultdict(list)
-    scored = Scored(settings, judge_of(settings, model.card))
+    scored = Scored(settings, judge_of(settings, model.card), groups=groups_of(study))
     for label in study.labels.all():
         if label.answer in settings.classes:
             labels[label.scan].append(label)

@@ -1,6 +1,6 @@
 """A study's models side by side, on validation patients whom none of them has fitted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,9 @@ from octcadx.errors import UserError
 from octcadx.evaluation.figures import label_figures
 from octcadx.language import later, tr
 from octcadx.progress import Progress, silent, tracked
+from octcadx.study.leaks import groups_fitted, groups_of
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
-from octcadx.study.seen import Seen
 from octcadx.study.study import Study
 from octcadx.study.training_set import Labelled, training_set
 
@@ -28,6 +28,8 @@ class Comparison:
     left_out: dict[str, str]
     """By model, why it has none."""
     failures: list[str]
+    origins: dict[str, str]
+    """By model, the run and the weights that it started from."""
 
     @property
     def summary(self) -> str:
@@ -57,7 +59,7 @@ def compare_with(
     study: Study, predict: Callable[[Model, Scan], Prediction], progress: Progress = silent
 ) -> Comparison:
     """The active model is always in; then the newest first, while some patient remains."""
-    labelled, scans = training_set(study).labelled, study.scans.all()
+    labelled, groups = training_set(study).labelled, groups_of(study)
     shared, models, left_out = list(labelled), list[Model](), {}
     for model in sorted(study.models.all(), key=lambda model: (not model.active, -model.id)):
         try:
@@ -66,8 +68,8 @@ def compare_with(
         except UserError as error:
             left_out[model.name] = str(error)
             continue
-        spent = patients_fitted(model.card.seen, scans)
-        if remaining := [scan for scan in shared if scan.owner not in spent]:
+        spent = groups_fitted(study, model.card.seen, groups)
+        if remaining := [scan for scan in shared if groups[scan.id] not in spent]:
             shared, models = remaining, [*models, model]
         elif models:
             left_out[model.name] = tr(
@@ -92,20 +94,14 @@ def compare_with(
         for model in models
     }
     return Comparison(
-        len({scan.owner for scan in scored}),
+        len({groups[scan.id] for scan in scored}),
         max((one["count"] for one in figures.values()), default=0),
         any(scan.synthetic for scan in scored),
         figures,
         left_out,
         list(dict.fromkeys(faults.values())),
+        {model.name: model.card.origin for model in models},
     )
-
-
-def patients_fitted(seen: Seen, scans: Sequence[Scan]) -> set[str]:
-    """Also those whom it met in another study, in scans that are not here to tell by."""
-    met = {scan.owner for scan in scans if seen.includes(scan)}
-    known = {scan.owner for scan in scans if seen.has_pixels(scan)}
-    return {scan.owner for scan in scans if seen.has_fitted(scan)} | (met - known)
 
 
 def _figures(study: Study, labelled: Labelled, scored: dict[Scan, np.ndarray]) -> dict[str, Any]:

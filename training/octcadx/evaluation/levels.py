@@ -16,7 +16,7 @@ from octcadx.evaluation.bootstrap import bootstrap_intervals
 from octcadx.evaluation.cases import Case, PatchCase, Predict, Scored, score_cases
 from octcadx.language import tr
 from octcadx.progress import Progress, silent
-from octcadx.study.leaks import refuse_leaks
+from octcadx.study.leaks import Groups, refuse_leaks
 from octcadx.study.models import Model
 from octcadx.study.readers import reader_studies
 from octcadx.study.scans import Scan
@@ -72,16 +72,18 @@ def evaluate_with(
         raise UserError(f"{study.folder}: {words}")
     patches = scored.patches if model.card.task == "patches" else []
     volumes = [case for case in scored.volumes(rule) if not settings.is_patch(case.scan.frames)]
-    patients = scored.patients(rule)
+    patients, groups = scored.patients(rule), scored.groups
 
     def levels(site: str | None = None) -> dict[str, Any]:
         def wanted(scan: Scan) -> bool:
             return site in (None, scan.site or "")
 
         return {
-            "patch": _patch_level(settings, [case for case in patches if wanted(case.scan)]),
-            "volume": _level([case for case in volumes if wanted(case.scan)], VERDICTS),
-            "patient": _level([case for case in patients if wanted(case.scan)], OUTCOMES),
+            "patch": _patch_level(
+                settings, [case for case in patches if wanted(case.scan)], groups
+            ),
+            "volume": _level([case for case in volumes if wanted(case.scan)], VERDICTS, groups),
+            "patient": _level([case for case in patients if wanted(case.scan)], OUTCOMES, groups),
         }
 
     tested = [s for s in scans.values() if s in scored.predictions or s.id in scored.failures]
@@ -100,12 +102,14 @@ def evaluate_with(
     return Evaluation(study, report, [case for case in patches if case.readable], scored.failures)
 
 
-def _patch_level(settings: Settings, patches: Sequence[PatchCase]) -> dict[str, Any]:
+def _patch_level(
+    settings: Settings, patches: Sequence[PatchCase], groups: Groups
+) -> dict[str, Any]:
     read, risky = [case for case in patches if case.readable], settings.risk_indices
     labels = [case.label for case in read]
     shares = np.reshape([case.probabilities for case in read], (len(read), len(settings.classes)))
     high, risk = np.isin(labels, risky), shares[:, risky].sum(axis=1)
-    owners, right = [case.scan.owner for case in read], shares.argmax(axis=1) == labels
+    owners, right = [groups[case.scan.id] for case in read], shares.argmax(axis=1) == labels
     lost = [case.label in risky for case in patches if not case.readable]
     return figures.patch_figures(labels, shares, risky) | {
         "unreadable": len(lost),
@@ -118,7 +122,7 @@ def _patch_level(settings: Settings, patches: Sequence[PatchCase]) -> dict[str, 
     }
 
 
-def _level(cases: Sequence[Case], verdicts: Sequence[str]) -> dict[str, Any]:
+def _level(cases: Sequence[Case], verdicts: Sequence[str], groups: Groups) -> dict[str, Any]:
     """Only `high-risk` counts as positive, so an inadequate scan of a lesion is a miss."""
     high, called = [case.high_risk for case in cases], [case.called for case in cases]
     score, counts = [case.score for case in cases], Counter(case[1:3] for case in cases)
@@ -130,7 +134,9 @@ def _level(cases: Sequence[Case], verdicts: Sequence[str]) -> dict[str, Any]:
     return figures.two_way_figures(high, called, score) | {
         gap: counts[True, gap] + counts[False, gap],
         "verdicts_by_pathology": by_pathology,
-        "bootstrap": bootstrap_intervals([case.scan.owner for case in cases], high, called, score),
+        "bootstrap": bootstrap_intervals(
+            [groups[case.scan.id] for case in cases], high, called, score
+        ),
         "roc": figures.roc_points(high, score),
     }
 
@@ -142,5 +148,5 @@ def _voters(scored: Scored) -> dict[str, Any]:
     rules = {kind: rule.model_copy(update={"voter": kind}) for kind in ("cross", "trained")}
     cases = {kind: scored.volumes(one) for kind, one in rules.items()}
     rights = ([case.called == case.high_risk for case in some] for some in cases.values())
-    levels = {kind: _level(some, VERDICTS) for kind, some in cases.items()}
+    levels = {kind: _level(some, VERDICTS, scored.groups) for kind, some in cases.items()}
     return levels | {"mcnemar_p": figures.mcnemar(*rights)}

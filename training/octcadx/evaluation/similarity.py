@@ -14,6 +14,7 @@ from octcadx.imaging.inputs import Input
 from octcadx.imaging.tiles import cut_tiles
 from octcadx.language import tr
 from octcadx.progress import Progress, tracked
+from octcadx.study.leaks import groups_of
 from octcadx.study.study import Study
 
 _TEXTURE = Input(224, crop_first=True, kind="lbp")
@@ -44,12 +45,14 @@ def texture_similarity(
             for window in windows[scan]:
                 codes = cut_tiles(frames[window.frame], [window], _TEXTURE)[0].pixels.ravel()
                 vectors[scan, window] = codes / (np.linalg.norm(codes) or 1)
-    cosines = defaultdict[tuple[int, int], list[float]](list)
+    cosines, groups = defaultdict[tuple[int, int], list[float]](list), groups_of(study)
     for (label, called), (wrong, others) in sides.items():
         cosines[min(label, called), max(label, called)] += [
             float(vectors[one[:2]] @ vectors[other[:2]])
             for one in wrong
             for other in others
-            if one.scan.owner != other.scan.owner and one[:2] in vectors and other[:2] in vectors
+            if groups[one.scan.id] != groups[other.scan.id]
+            and one[:2] in vectors
+            and other[:2] in vectors
         ]
     return {pair: values for pair, values in cosines.items() if values}

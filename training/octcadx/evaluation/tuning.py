@@ -15,12 +15,11 @@ from octcadx.diagnosis.fitness import Fitness, LesionCount
 from octcadx.diagnosis.rule import Rule, TrainedVoter, VoterKind, matrix_figures
 from octcadx.errors import UserError
 from octcadx.evaluation.cases import Case, Predict, Scored, score_cases
-from octcadx.evaluation.comparing import patients_fitted
 from octcadx.evaluation.figures import mcnemar, two_way_figures
 from octcadx.language import later, tr
 from octcadx.progress import Progress
 from octcadx.study.config import FinetuneConfig
-from octcadx.study.leaks import kin_of, refuse_leaks, settle_sides, training_scans
+from octcadx.study.leaks import groups_fitted, groups_of, refuse_leaks, settle_sides, training_scans
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
@@ -105,15 +104,16 @@ def _lesions_found(scored: Scored, rule: Rule) -> dict[str, LesionCount]:
 
 def _validation_scans(study: Study, model: Model) -> list[Scan]:
     """Training patients whose labels the model has not fitted."""
-    scans = study.scans.all()
-    kin = kin_of(study, scans)
-    spent = {kin[owner] for owner in patients_fitted(model.card.seen, scans)}
-    return [scan for scan in training_scans(study, scans) if kin[scan.owner] not in spent]
+    scans, groups = study.scans.all(), groups_of(study)
+    spent = groups_fitted(study, model.card.seen, groups)
+    return [scan for scan in training_scans(study, scans) if groups[scan.id] not in spent]
 
 
 def _require_enough(scored: Scored, volumes: Sequence[Case]) -> None:
     readable = [case for case in volumes if not np.isnan(scored.risk(case.scan)).all()]
-    high, low = (len({c.scan.owner for c in readable if c.high_risk == x}) for x in (True, False))
+    high, low = (
+        len({scored.groups[c.scan.id] for c in readable if c.high_risk == x}) for x in (True, False)
+    )
     if min(high, low) < _FEWEST_PATIENTS:
         words = later(
             "Tuning needs the pathology of {n} high-risk and {n} low-risk training patients whom "
@@ -130,7 +130,7 @@ def _train_voter(
     readable = np.array([not np.isnan(risk).all() for risk in risks])
     high = np.array([case.high_risk for case in volumes])
     given = np.array([matrix_figures(risk) for risk in risks])[readable], high[readable]
-    owners = np.array([case.scan.owner for case in volumes])[readable]
+    owners = np.array([scored.groups[case.scan.id] for case in volumes])[readable]
     learner, chances = LogisticRegression(C=10, class_weight="balanced"), np.zeros(len(volumes))
     folds = StratifiedGroupKFold(min(_FOLDS, *np.bincount(given[1])))
     unseen = cross_val_predict(learner, *given, groups=owners, cv=folds, method="predict_proba")

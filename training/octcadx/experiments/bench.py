@@ -20,12 +20,14 @@ from octcadx.evaluation.tables import NAMES
 from octcadx.experiments.grid import Cell, Pretraining
 from octcadx.experiments.sides import Sides
 from octcadx.files import write_whole
+from octcadx.jobs.model_importing import import_model
 from octcadx.jobs.training import resume, train
 from octcadx.progress import Progress
 from octcadx.study.config import RunConfig
 from octcadx.study.copying import copy_study
+from octcadx.study.duplicates import note_missing_prints
 from octcadx.study.leaks import doubtful_scans
-from octcadx.study.model_files import export_model, import_model
+from octcadx.study.model_files import export_model
 from octcadx.study.study import Study
 
 Job = Pretraining | Cell
@@ -41,6 +43,7 @@ class Bench:
     def take_snapshot(self, study: Study) -> None:
         """Once, so that later labels do not make some cells unlike the others."""
         shutil.rmtree(self.folder, ignore_errors=True)
+        note_missing_prints(study)
         as_of, scans = study.database.last_action(), study.scans.all()
         doubtful = doubtful_scans(study, scans)
         safe = [scan for scan in scans if scan not in doubtful and scan.path.exists()]
@@ -133,12 +136,15 @@ class Bench:
         level = (
             report.get("segmentation") or report["volume" if card.task == "volumes" else "patch"]
         )
+        origin, unknown = card.start_weights, "random" if card.starts_at_random else "unverified"
         labels = sum(card.fitted_labels.values()) + sum(card.validation_labels.values())
         return {key: level[key] for key in (*NAMES, "iou", "count") if key in level} | {
             "unread": level.get("unreadable", level.get("inadequate", 0)),
             "labels": labels,
             "backbone": card.backbone,
             "published": card.published,
+            "weights": (origin.source or "custom") if origin else unknown,
+            "weights_sha256": origin and origin.sha256,
             "synthetic": report["synthetic"],
         }
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import mean, stdev
 from typing import Any
 
@@ -47,6 +47,17 @@ def summarise(grid: Grid, bench: Bench) -> dict[str, Any]:
     }
 
 
+def weights_of(runs: Iterable[Mapping[str, Any]]) -> str:
+    """What these runs, or their pre-trainings, started from."""
+
+    def name(run: Mapping[str, Any]) -> str:
+        # An earlier version's runs took any file for the published weights.
+        known = run.get("weights", "unverified" if run["published"] else "random")
+        return f"custom ({run['weights_sha256'][:8]})" if known == "custom" else str(known)
+
+    return " or ".join(sorted(set(map(name, runs))))
+
+
 def t_tests(one: Sequence[float], other: Sequence[float]) -> tuple[float | None, float | None]:
     """Two-sided p of the two-sample test, and of the paired one. With no spread there is none."""
     spread = len(one) > 1 and max(np.ptp(one), np.ptp(other)) > 1e-12
@@ -79,6 +90,7 @@ def _arm(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
                 "n": len(values),
             }
     about = {key: (done or runs)[0][key] for key in _ARM}
+    about["weights"] = weights_of(done)
     return about | {"runs": len(done), "failed": len(runs) - len(done), "figures": figures}
 
 
@@ -94,5 +106,6 @@ def _tests(
             about = {name: pairs[0][0][name] for name in _ARM} | {"figure": key, "n": len(pairs)}
             found = {"difference": mean(ours) - mean(theirs), "against": baseline[0]["method"]}
             found["against_hidden_share"] = baseline[0]["hidden_share"]
+            about["weights"], found["against_weights"] = map(weights_of, zip(*pairs, strict=True))
             tests.append(about | found | {"two_sample_p": two_sample, "paired_p": paired})
     return tests

@@ -10,7 +10,7 @@ from more_itertools import map_reduce
 from octcadx.errors import UserError
 from octcadx.experiments.grid import Split
 from octcadx.study.config import Task
-from octcadx.study.leaks import kin_of
+from octcadx.study.leaks import groups_of
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
@@ -20,7 +20,7 @@ class Sides:
 
     def __init__(self, study: Study) -> None:
         self.study, self._scans = study, study.scans.all()
-        self._kin, self._labels = kin_of(study, self._scans), study.labels.counts()
+        self._groups, self._labels = groups_of(study), study.labels.counts()
         self._taught: dict[Task, Container[int]] = {
             "patches": self._labels,
             "volumes": {scan.id for scan in self._scans if scan.pathology},
@@ -60,7 +60,7 @@ class Sides:
         return [strata[key] for key in sorted(strata)]
 
     def _group(self, scan: Scan) -> str:
-        return self._kin[scan.owner]
+        return self._groups[scan.id]
 
     def _gravity(self, scan: Scan) -> int:
         named = *self._labels.get(scan.id, ()), scan.pathology

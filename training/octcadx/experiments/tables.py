@@ -6,16 +6,17 @@ from more_itertools import map_reduce
 
 from octcadx.evaluation.document import Section, Table
 from octcadx.evaluation.tables import NAMES, Figures, number
-from octcadx.experiments.results import HEADLINES
+from octcadx.experiments.results import HEADLINES, weights_of
 
 _COLUMNS = ("accuracy", "two_way_accuracy", "sensitivity", "specificity", "auc")
 TITLES = NAMES | {"iou": "IoU"}
-_STARTS = {"random": "random", "published": "ImageNet"}
+_STARTS = ("random", "published")
 
 
 def method(arm: Figures) -> str:
     hidden = f", {arm['hidden_share']:.0%} hidden" if arm["hidden_share"] else ""
-    return f"{_STARTS.get(arm['method'], arm['method'])}{hidden}"
+    start = arm["weights"] if arm["method"] == "published" else None
+    return f"{start or arm['method']}{hidden}"
 
 
 def left_out(count: int) -> str:
@@ -47,11 +48,13 @@ def _basis(results: Figures) -> list[str]:
         turns = f"Mean ± SD over {grid['folds']} folds of the training patients. Each fold has "
         turns += "its own pre-training, and the test patients are not used."
     pretrained = [run for run in results["runs"] if run["method"] not in _STARTS]
-    if starts := {run["published"] for run in pretrained if not run["failed"]}:
-        turns += f" Pre-training starts from {'ImageNet' if any(starts) else 'random'} weights."
+    if starts := weights_of(run for run in pretrained if not run["failed"]):
+        turns += f" Pre-training starts from {starts} weights."
+    checksums = sorted({one for run in results["runs"] if (one := run.get("weights_sha256"))})
     unread = max((run.get("unread", 0) for run in results["runs"]), default=0)
     return [
         f"{turns} Figures are in %, but for AUC.",
+        f"SHA-256 of the starting weights: {', '.join(checksums)}." if checksums else "",
         "The scans are synthetic." * results["synthetic"],
         f"Runs that failed, and are in no mean: {failed}." * bool(failed),
         f"The most unreadable patches or inadequate volumes in any run: {unread}." * bool(unread),
@@ -116,7 +119,13 @@ def _tests(results: Figures) -> Section:
     rows = [
         (
             f"{method(test)} on {test['backbone']}",
-            method({"method": test["against"], "hidden_share": test["against_hidden_share"]}),
+            method(
+                {
+                    "method": test["against"],
+                    "hidden_share": test["against_hidden_share"],
+                    "weights": test["against_weights"],
+                }
+            ),
             f"{test['fraction']:.0%}",
             f"{test['task']}: {TITLES[test['figure']]}",
             number(test["figure"], test["difference"]),

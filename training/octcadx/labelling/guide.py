@@ -74,7 +74,7 @@ class Guide:
         rows = most_useful(table, model, count, self._rows(passed), self._seed)
         chosen = self._patches(model, rows)
         waiting = [scan for scan in table.training.values() if not table.holds(scan.id)]
-        firsts = len({table.training[patch.scan].owner for patch in chosen})
+        firsts = len({table.groups[patch.scan] for patch in chosen})
         drawn = (
             self.sampler.draw(waiting, count - firsts, set(passed))
             if waiting and firsts < count

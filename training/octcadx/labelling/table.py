@@ -16,7 +16,7 @@ from octcadx.labelling.patch import Place
 from octcadx.labelling.sampling import by_patient
 from octcadx.labelling.space import DIMENSIONS, Space, Vectors
 from octcadx.labelling.turns import Rows
-from octcadx.study.leaks import training_scans
+from octcadx.study.leaks import Groups, groups_of, training_scans
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
@@ -45,6 +45,7 @@ class PatchTable:
         """`sampled`: of a large study, only enough scans for one list of the queue."""
         self._study, self._cache, self._sampled = study, FeatureCache(study), sampled
         self.training: dict[int, Scan] = {}
+        self.groups: Groups = {}
         self.space: Space | None = None
         self._parts: dict[int, _Part] = {}
         self._learnt_from: set[int] = set()
@@ -62,13 +63,14 @@ class PatchTable:
         """Says whether anything has changed. A new label costs only its own scan's."""
         database, since = self._study.database, self._action
         action = database.last_action()
-        query = "SELECT 1 FROM history WHERE id > ? AND kind IN ('import', 'correct')"
+        query = "SELECT 1 FROM history WHERE id > ? AND kind IN ('import', 'correct', 'duplicates')"
         if regrouped := since is None or bool(database.rows(query, since)):
             # In an order that does not depend on how the scans were imported.
             safe = sorted(
                 training_scans(self._study, self._study.scans.all()), key=lambda s: s.digest
             )
             self.training = {scan.id: scan for scan in safe}
+            self.groups = groups_of(self._study)
         space, loaded = self.space, self._load() if regrouped or self.unmeasured else []
         relabelled = [] if since is None else self._study.labels.scans_changed_since(since)
         self._mark({*loaded, *relabelled} & self._parts.keys())
@@ -160,7 +162,7 @@ class PatchTable:
         columns = map(np.concatenate, zip(_NO_PART, *parts, strict=True))
         self.windows, self.vectors, self.marks = columns
         counts, patients = [len(part.marks) for part in parts], dict[str, int]()
-        numbers = [patients.setdefault(scan.owner, len(patients)) for scan in scans]
+        numbers = [patients.setdefault(self.groups[scan.id], len(patients)) for scan in scans]
         self.scan = np.repeat(np.array([scan.id for scan in scans], int), counts)
         self.patient = np.repeat(np.array(numbers, int), counts)
         ends = zip(scans, counts, accumulate(counts), strict=True)

@@ -18,8 +18,8 @@ from octcadx.learning.hardware import NO_ROOM, seeded
 from octcadx.learning.loop import Loop, check
 from octcadx.learning.networks.backbones import make_encoder
 from octcadx.learning.networks.network import UNet
-from octcadx.learning.networks.stored import appearance_tensors, load_stored
-from octcadx.learning.networks.weights import find_weights, published_encoder
+from octcadx.learning.networks.stored import appearance_tensors, load_stored, stored_encoder
+from octcadx.learning.networks.weights import find_weights, origin_of, published_encoder
 from octcadx.learning.pretext import PRETEXTS
 from octcadx.learning.recipes.resolving import resolve, suited_to
 from octcadx.learning.segmentation import Segmenting
@@ -29,6 +29,7 @@ from octcadx.learning.watching import Watcher
 from octcadx.progress import Progress, Step
 from octcadx.study.card import Card
 from octcadx.study.config import PretrainConfig
+from octcadx.study.leaks import groups_fitted, groups_of
 from octcadx.study.runs import Run
 from octcadx.study.scans import Scan
 from octcadx.study.seen import Seen
@@ -55,11 +56,12 @@ class _Performance:
         self.parent = parent_of(study, run.config)
         inherited = self.parent.card if self.parent else None
         self.seen = inherited.seen if inherited else Seen.nothing()
+        self.origin = inherited.start_weights if inherited else None
         self.work = work_of(run.config, inherited)
         self.recipe = resolve(run.config, inherited, study.settings)
         self.team = Team(run.config, by_torchrun)
         with self.team.fabric.rank_zero_first():
-            self.chosen = settled_training_set(study, run, self.work)
+            self.chosen = settled_training_set(study, run, self.work, progress)
             self.encoder = self._starting_encoder()
         self.recipe = suited_to(self.encoder, self.recipe, run.config, inherited)
 
@@ -78,10 +80,11 @@ class _Performance:
                 scan: [Target(f"region {n}") for example in examples for n in example.regions]
                 for scan, examples in tiles.items()
             }
-        rivals = self._earlier_models()
-        held = validation_scans(
-            settings, strata, self.seen.has_fitted, lambda s: sum(r.has_fitted(s) for r in rivals)
+        groups = groups_of(self.study)
+        spent, *rivals = (
+            groups_fitted(self.study, seen, groups) for seen in (self.seen, *self._earlier_models())
         )
+        held = validation_scans(settings, strata, groups, spent, rivals)
         fitted = [scan for scan in tiles if scan not in held]
         counts = class_counts(read.labelled[scan] for scan in fitted)
         classes = [name for name in settings.classes if counts[name]]
@@ -91,7 +94,9 @@ class _Performance:
         )
 
         task = self._task(fitting)
-        identity = f"{self.recipe}{[(scan.digest, scan in held) for scan in tiles]}"
+        identity = (
+            f"{self.recipe}{self.origin or ''}{[(scan.digest, scan in held) for scan in tiles]}"
+        )
         checkpoint = Checkpoint(self.run.checkpoint, hashlib.sha256(identity.encode()).hexdigest())
         epochs, figures = self._train(task, fitting, validation, checkpoint)
         if self.team.rank:
@@ -100,6 +105,7 @@ class _Performance:
         notes += [read.left_out] if read.doubtful else []
         weights = {name: one.numpy() for name, one in on_cpu(task.network.state_dict()).items()}
         weights |= appearance_tensors(cutter.appearance())
+        card = card.model_copy(update={"layout": card.layout_with(weights)})
         self.study.models.add(self.run, card, weights, "\n".join(notes))
         checkpoint.delete()
 
@@ -114,11 +120,14 @@ class _Performance:
 
     def _starting_encoder(self) -> Any:
         backbone, form = self.recipe.backbone, self.recipe.input
-        if self.parent or not self.recipe.published:
+        if self.parent:
+            return stored_encoder(self.parent.weights, self.parent.card, self.parent.read_weights())
+        if not self.recipe.published:
             return make_encoder(backbone, form)
         self.progress(Step(tr("Fetching published weights"), 0, 1))
         file = find_weights(backbone, self.config.weights)
         self.progress(Step(tr("Fetching published weights"), 1, 1))
+        self.origin = origin_of(backbone, file)
         return published_encoder(backbone, form, file)
 
     def _task(self, fitting: Examples) -> Task[Any]:
@@ -177,6 +186,7 @@ class _Performance:
             }
         elif isinstance(task, Segmenting):
             outputs = {"regions": task.regions, "fitted_labels": {"masks": counts.total()}}
+        options = {name: one for name, one in asdict(recipe).items() if name != "published"}
         scans = [*fitted, *held]
         synthetic_parent = self.parent is not None and self.parent.card.synthetic
         return Card(
@@ -189,9 +199,10 @@ class _Performance:
             input_size=recipe.input.size,
             crop_first=recipe.input.crop_first,
             parent=self.config.parent,
-            published=recipe.published,
+            published=bool(self.origin.source) if self.origin else recipe.published,
+            start_weights=self.origin,
             recipe=self.config.recipe,
-            settings={} if self.config.recipe == "quick" else asdict(recipe),
+            settings={} if self.config.recipe == "quick" else options,
             epochs=epochs,
             seed=self.config.seed,
             device=self.team.device.type,

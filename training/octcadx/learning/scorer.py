@@ -20,7 +20,12 @@ from octcadx.learning.cores import on_each_core
 from octcadx.learning.hardware import choose_device
 from octcadx.learning.networks.classifier import pool_windows
 from octcadx.learning.networks.network import UNet
-from octcadx.learning.networks.stored import appearance_in, load_stored, stored_classifier
+from octcadx.learning.networks.stored import (
+    appearance_in,
+    load_stored,
+    stored_classifier,
+    stored_encoder,
+)
 from octcadx.scans.volume import Volume
 from octcadx.study.models import Model
 
@@ -118,12 +123,11 @@ class Scorer:
 
 class Segmenter:
     def __init__(self, model: Model, device: str = "auto") -> None:
-        from octcadx.learning.networks.backbones import make_encoder  # timm is slow to import
-
         card = self._card = model.card
         self._device = choose_device(device)
-        network = UNet(make_encoder(card.backbone, card.input), card.input, len(card.regions))
-        load_stored(network, model, model.read_weights(), ("encoder", "decoder", "head"))
+        weights = model.read_weights()
+        network = UNet(stored_encoder(model.weights, card, weights), card.input, len(card.regions))
+        load_stored(network, model, weights, ("encoder", "decoder", "head"))
         self._network = network.eval().to(self._device)
 
     @torch.inference_mode()

@@ -1,7 +1,11 @@
 """A model's card: all there is to know about it but its weights. It names no patient."""
 
+import hashlib
+import json
+from collections.abc import Mapping
 from typing import Any, Final, Literal
 
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from octcadx.diagnosis.fitness import Fitness, LesionCount, least_found
@@ -9,10 +13,13 @@ from octcadx.diagnosis.rule import Rule
 from octcadx.imaging.inputs import Input, InputKind, Scaling
 from octcadx.language import later, tr
 from octcadx.study.config import Method, Task
+from octcadx.study.origin import Origin
 from octcadx.study.seen import Seen
+from octcadx.text import plain
 
 FORMAT: Final = 5
 Role = Literal["verdict", "segmentation", "pretrained"]
+MISMATCH = later("{file}: its card does not match its weights. Choose another model.")
 _AMOUNTS = {  # of real data, and of synthetic
     "patches": (later("{count:,} labels"), later("{count:,} synthetic labels")),
     "volumes": (later("{count:,} volumes"), later("{count:,} synthetic volumes")),
@@ -45,7 +52,9 @@ class Card(BaseModel):
     """Each window is cut out before the network, instead of pooled from the whole strip."""
     parent: str | None = None
     published: bool = True
-    """It descends from published weights, not random ones."""
+    """It descends from published weights, not from random ones or a file of the user's own."""
+    start_weights: Origin | None = None
+    """None for random ones, and in formats 1 to 4, which took any file for the published one."""
     recipe: str
     settings: dict[str, Any] = {}
     epochs: int
@@ -68,6 +77,18 @@ class Card(BaseModel):
     seen: Seen
     checksum: str | None = None
     """Of its weights. Formats 1 to 3 have none."""
+    layout: str | None = None
+    """`layout_with` the weights that it was trained to. Formats 1 to 4 have none."""
+
+    def layout_with(self, weights: Mapping[str, NDArray[Any]]) -> str:
+        """A hash of what the card says of its network, and of the tensors' shapes.
+
+        It shows that the two belong together, without the time and memory of building a network.
+        """
+        network = self.task, self.backbone, self.dimensions, self.has_decoder, self.input
+        outputs = [plain(name) for name in self.classes], self.regions
+        tensors = sorted((name, one.shape, one.dtype.name) for name, one in weights.items())
+        return hashlib.sha256(json.dumps([network, outputs, tensors]).encode()).hexdigest()
 
     @property
     def role(self) -> Role:
@@ -87,8 +108,21 @@ class Card(BaseModel):
         return Fitness(self.classes, lesions)
 
     @property
+    def starts_at_random(self) -> bool:
+        return not (self.published or self.start_weights)
+
+    @property
+    def first_weights(self) -> str:
+        """Those that it, or its first ancestor, started from."""
+        if self.start_weights:
+            return self.start_weights.label
+        return tr("random") if self.starts_at_random else tr("unverified")
+
+    @property
     def origin(self) -> str:
-        return self.parent or (tr("published") if self.published else tr("random"))
+        if self.parent:
+            return tr("{parent}, from {weights}", parent=self.parent, weights=self.first_weights)
+        return self.first_weights
 
     @property
     def summary(self) -> str:

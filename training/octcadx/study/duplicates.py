@@ -1,13 +1,26 @@
-"""The same pixels under two names or two patients."""
+"""The same frames under two names or two patients, as they are or altered."""
 
+import json
 import sqlite3
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from more_itertools import chunked
+from numpy.typing import NDArray
 
 from octcadx.errors import UserError
+from octcadx.imaging.fingerprints import (
+    Fingerprints,
+    fingerprints_of,
+    from_bytes,
+    same_frame,
+    search_keys,
+)
 from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.volume import Volume
@@ -16,9 +29,20 @@ from octcadx.study.scans import Scan
 if TYPE_CHECKING:
     from octcadx.study.study import Study
 
+_SCANS_IN_A_TRANSACTION = 200
+_CANDIDATES = """
+    SELECT scan, fingerprint FROM fingerprints WHERE scan != ? AND id IN (
+        SELECT fingerprint FROM json_each(?) AS sought
+        CROSS JOIN fingerprint_keys AS filed ON filed.key = sought.value)
+"""
 
-Prints = tuple[int, ...]
-"""What a scan's frames are recognised by."""
+
+class Prints(NamedTuple):
+    """What a scan's frames are recognised by. None is what an earlier format did not note."""
+
+    hashes: tuple[int, ...] | None
+    """Exact ones, which models' cards hold."""
+    fingerprints: bytes | None
 
 
 @dataclass(frozen=True)
@@ -30,22 +54,82 @@ class Duplicate:
 
 
 def prints_of(volume: Volume) -> Prints:
-    return volume.prints
+    return Prints(volume.prints, fingerprints_of(volume.frames).tobytes())
 
 
 def stored_prints(study: "Study", scan: Scan) -> Prints:
-    return tuple(map(int, (scan.prints or "").split()))
+    query = """SELECT fingerprint FROM scans LEFT JOIN fingerprints ON scan = scans.id
+        WHERE scans.id = ? AND fingerprinted ORDER BY fingerprints.id"""
+    rows = study.database.rows(query, scan.id)
+    return Prints(
+        None if scan.prints is None else tuple(map(int, scan.prints.split())),
+        b"".join(one or b"" for (one,) in rows) if rows else None,
+    )
 
 
 def note_prints(sql: sqlite3.Connection, scan: int, prints: Prints) -> None:
-    rows = [(one, scan) for one in prints]
-    shared = "SELECT scan FROM prints WHERE print = ? AND scan != ?"
-    twins = {other for row in rows for (other,) in sql.execute(shared, row)}
+    """Store them, and pair the scan with each that has one of its frames."""
+    twins = set[int]()
+    if prints.hashes is not None:
+        twins |= _note_hashes(sql, scan, prints.hashes)
+    if prints.fingerprints is not None:
+        twins |= _note_fingerprints(sql, scan, from_bytes(prints.fingerprints))
     pairs = [pair for other in twins for pair in ((scan, other), (other, scan))]
     sql.executemany("INSERT OR IGNORE INTO twins VALUES (?, ?)", pairs)
+
+
+def _note_hashes(sql: sqlite3.Connection, scan: int, hashes: tuple[int, ...]) -> set[int]:
+    rows = [(one, scan) for one in hashes]
     sql.executemany("INSERT OR IGNORE INTO prints VALUES (?, ?)", rows)
-    listed = " ".join(str(one) for one, _ in rows)
+    listed = " ".join(map(str, hashes))
     sql.execute("UPDATE scans SET frame_prints = ? WHERE id = ?", (listed, scan))
+    shared = "SELECT scan FROM prints WHERE print = ? AND scan != ?"
+    return {other for row in rows for (other,) in sql.execute(shared, row)}
+
+
+def _note_fingerprints(sql: sqlite3.Connection, scan: int, fingerprints: Fingerprints) -> set[int]:
+    first_time = "UPDATE scans SET fingerprinted = 1 WHERE id = ? AND NOT fingerprinted"
+    twins = set[int]()
+    for one in fingerprints if sql.execute(first_time, (scan,)).rowcount else ():
+        filed, sought = search_keys(one)
+        found = sql.execute(_CANDIDATES, (scan, json.dumps(sought))).fetchall()
+        same = same_frame(one, from_bytes(b"".join(stored for _, stored in found)))
+        twins.update(other for other, _ in compress(found, same))
+        added = sql.execute("INSERT INTO fingerprints VALUES (NULL, ?, ?)", (scan, one.tobytes()))
+        rows = [(key, added.lastrowid) for key in filed]
+        sql.executemany("INSERT INTO fingerprint_keys VALUES (?, ?)", rows)
+    return twins
+
+
+def note_missing_prints(study: "Study", progress: Progress = silent) -> None:
+    """Read the scans that an earlier format imported. An unreadable one is tried next time."""
+    query = "SELECT id FROM scans WHERE NOT fingerprinted OR frame_prints IS NULL"
+    if not (unread := {number for (number,) in study.database.rows(query)}):
+        return
+    scans = [scan for scan in study.scans.all() if scan.id in unread]
+    read = _read_prints(study, tracked(scans, tr("Reading scans"), progress))
+    for some in chunked(read, _SCANS_IN_A_TRANSACTION):
+        with study.database.transaction() as sql:
+            before = sql.execute("SELECT count(*) FROM twins").fetchone()
+            for scan, prints in some:
+                note_prints(sql, scan, prints)
+            if sql.execute("SELECT count(*) FROM twins").fetchone() != before:
+                study.database.record(sql, "duplicates")  # what may be trained on has changed
+
+
+def _read_prints(study: "Study", scans: Iterable[Scan]) -> Iterator[tuple[int, Prints]]:
+    for scan in scans:
+        try:
+            volume = study.scans.read(scan)
+        except UserError:
+            continue
+        yield scan.id, prints_of(volume)
+
+
+def all_fingerprints(study: "Study") -> tuple[NDArray[np.int_], Fingerprints]:
+    """Each frame's scan, and its fingerprint."""
+    rows = study.database.rows("SELECT scan, fingerprint FROM fingerprints")
+    return np.array([scan for scan, _ in rows], int), from_bytes(b"".join(one for _, one in rows))
 
 
 def places_of(study: "Study") -> dict[int, list[Path]]:
@@ -64,11 +148,8 @@ def twins_of(study: "Study") -> list[tuple[int, int]]:
 
 def find_duplicates(study: "Study", progress: Progress = silent) -> list[Duplicate]:
     """It first reads any scan whose frames the study has not yet noted."""
+    note_missing_prints(study, progress)
     scans = {scan.id: scan for scan in study.scans.all()}
-    unread = [scan for scan in scans.values() if scan.prints is None]
-    for scan in tracked(unread, tr("Reading scans"), progress) if unread else ():
-        with suppress(UserError), study.database.transaction() as sql:
-            note_prints(sql, scan.id, study.scans.read(scan).prints)
     found = [
         Duplicate(paths, [scans[scan].patient], whole=True)
         for scan, paths in places_of(study).items()

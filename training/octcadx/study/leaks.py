@@ -1,16 +1,21 @@
 """Keeping test patients away from models."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from octcadx.errors import UserError
 from octcadx.language import later, tr
 from octcadx.scans.names import identify
-from octcadx.study.duplicates import places_of, twins_of
+from octcadx.study.duplicates import note_missing_prints, places_of, twins_of
+from octcadx.study.exposure import exposure_of, with_signs
 from octcadx.study.models import Model
 from octcadx.study.patients import patient_key
 from octcadx.study.scans import Scan
+from octcadx.study.seen import Seen
 from octcadx.study.study import Study
+
+Groups = Mapping[int, str]
+"""By a scan's id, its group: its patient, with all who share frames with her."""
 
 
 def doubtful_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
@@ -49,6 +54,23 @@ def doubtful_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
     }
 
 
+def groups_of(study: Study) -> Groups:
+    """No validation set, fold or bootstrap draw may divide one of these groups."""
+    scans = study.scans.all()
+    kin = kin_of(study, scans)
+    return {scan.id: kin[scan.owner] for scan in scans}
+
+
+def groups_fitted(study: Study, seen: Seen, groups: Groups) -> set[str]:
+    """The groups that a model cannot be validated on, as it was trained on some of their labels."""
+    scans = [scan for scan in study.scans.all() if scan.id in groups]
+    exposure = exposure_of(study, seen, scans)
+    # If an earlier format's card has her id and none of her scans, nothing says how it used her.
+    named = {groups[scan.id] for scan in scans if seen.has_patient_id(scan)}
+    known = {groups[scan.id] for scan in exposure.seen}
+    return {groups[scan.id] for scan in exposure.fitted} | (named - known)
+
+
 def kin_of(study: Study, scans: Sequence[Scan]) -> dict[str, str]:
     """For each patient, one name for all who share pixels with her, and may be one woman."""
     return _kin(study, scans, places_of(study))
@@ -83,21 +105,26 @@ def training_scans(study: Study, scans: Sequence[Scan]) -> list[Scan]:
 
 def settle_sides(study: Study, why: str) -> None:
     """Something is about to rely on them, so from now on no patient changes sides."""
+    note_missing_prints(study)
     with study.database.transaction() as sql:
         study.database.record(sql, why)
         sql.execute("UPDATE patients SET settled = 1")
 
 
 def refuse_leaks(study: Study, model: Model, all_are_tested: bool = False) -> None:
-    scans = study.scans.all()
-    doubtful = doubtful_scans(study, scans)
+    """The model may be another study's."""
+    note_missing_prints(study)
+    scans, seen = study.scans.all(), model.card.seen
+    if (folder := model.folder.parents[1]) != study.folder:
+        seen = with_signs(Study(folder), seen)
+    doubtful, met = doubtful_scans(study, scans), exposure_of(study, seen, scans).seen
     for scan in scans:
-        if (all_are_tested or scan.split == "test") and model.card.seen.includes(scan):
+        if (all_are_tested or scan.split == "test") and (scan in met or seen.has_patient_id(scan)):
             words = later(
                 "{path}: '{model}' has seen this scan, which is test patient {patient}'s. "
                 "Train a new model."
             )
-        elif scan in doubtful and model.card.seen.has_pixels(scan):
+        elif scan in doubtful and scan in met:
             words = later(
                 "{path}: '{model}' has seen this scan, which may be a test patient's. "
                 "Say whose it is, or train a new model."

@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -10,10 +11,12 @@ from safetensors import SafetensorError, numpy, safe_open
 
 from octcadx.errors import UserError
 from octcadx.files import write_new
+from octcadx.imaging.appearance import FIGURES
 from octcadx.language import tr
-from octcadx.study.card import Card
-from octcadx.study.config import RUN_CONFIG
-from octcadx.study.models import Model, checksum_of
+from octcadx.study.card import MISMATCH, Card
+from octcadx.study.config import RUN_CONFIG, RunConfig
+from octcadx.study.exposure import with_signs
+from octcadx.study.models import Model, Weights, checksum_of
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study
 from octcadx.text import plain
@@ -21,6 +24,7 @@ from octcadx.text import plain
 MODEL_SUFFIX = ".octmodel"
 MAX_MODEL_BYTES = 2_000_000_000
 _KEY = "octcadx"
+_SHORTEST_TELLING_ID, _MOST_REGIONS, _CLOCK_POSITIONS = 3, 255, 12
 # timm would fetch a name such as 'hf-hub:...'.
 _PLAIN_BACKBONE = re.compile(r"[a-z0-9_]+(\.[\w-]+)?")
 
@@ -32,17 +36,42 @@ class _Header(BaseModel):
     card: Card
 
 
+class ModelFile(NamedTuple):
+    path: Path
+    config: RunConfig
+    window: int | None
+    card: Card
+    weights: Weights
+
+
 def export_model(study: Study, file: str | os.PathLike[str], model: str | None = None) -> Model:
-    """Write the named model, or else the active one."""
+    """Write the named model, or else the active one. The file has no patient's id, in any form."""
     chosen = study.models.get(model)
-    header = _Header(name=chosen.name, window=_window(study.settings), card=chosen.card)
+    card = chosen.card
+    seen = with_signs(study, card.seen).model_copy(update={"patients": frozenset()})
+    parent = card.parent and _without_ids(study, card.parent)
+    header = _Header(
+        name=_without_ids(study, chosen.name),
+        window=_window(study.settings),
+        card=card.model_copy(update={"seen": seen, "parent": parent}),
+    )
     write_new(Path(file), numpy.save(chosen.read_weights(), {_KEY: header.model_dump_json()}))
     return chosen
 
 
-def import_model(study: Study, file: str | os.PathLike[str]) -> Model:
-    """Add an exported model to the study's list. It gives no verdict until it is made active."""
-    if Path(file).stat().st_size > MAX_MODEL_BYTES:
+def _without_ids(study: Study, name: str) -> str:
+    """A person may have named a run after a patient."""
+    spelt = plain(name)
+    for (key,) in study.database.rows("SELECT key FROM patients"):
+        telling = len(key) >= _SHORTEST_TELLING_ID and key in spelt
+        if telling and re.search(rf"(?<![a-z0-9]){re.escape(key)}(?![a-z0-9])", spelt):
+            return "model"
+    return name
+
+
+def read_model_file(file: Path) -> ModelFile:
+    """It refuses all that can be found wrong without building the network."""
+    if file.stat().st_size > MAX_MODEL_BYTES:
         raise UserError(
             tr(
                 "{file}: a model may have at most {limit:,} bytes.",
@@ -68,18 +97,50 @@ def import_model(study: Study, file: str | os.PathLike[str]) -> Model:
         raise UserError(
             tr("{file}: '{backbone}' is not a backbone's name.", file=file, backbone=card.backbone)
         )
+    if not _is_coherent(card, weights):
+        raise UserError(tr(MISMATCH, file=file))
+    return ModelFile(file, config, header.window, card, weights)
+
+
+def _is_coherent(card: Card, weights: Weights) -> bool:
+    looks = {name: one.shape for name, one in weights.items() if name.startswith("appearance.")}
+    whole_looks = {"appearance.mean": (FIGURES,), "appearance.whitening": (FIGURES, FIGURES)}
+    solid, rule = card.backbone.startswith("unet3d"), card.rule
+    outputs = len(card.classes if card.role == "verdict" else card.regions)
+    fits_role = {
+        "verdict": len(set(map(plain, card.classes))) == len(card.classes) > 1
+        and solid == (card.task == "volumes")
+        and not card.has_decoder,
+        "segmentation": card.has_decoder and bool(card.regions),
+        "pretrained": True,
+    }
+    return (
+        card.layout in (None, card.layout_with(weights))
+        and fits_role[card.role]
+        and (card.role == "pretrained" or np.shape(weights.get("head.bias", 0)) == (outputs,))
+        and card.dimensions == (3 if solid else 2)
+        and all(0 <= region <= _MOST_REGIONS for region in card.regions)
+        and looks in ({}, whole_looks)
+        and (not rule or (0 <= rule.threshold <= 1 and 0 <= rule.arms <= 4))
+        and (not rule or 1 <= rule.volumes_needed <= _CLOCK_POSITIONS)
+    )
+
+
+def adopt_model_file(study: Study, contents: ModelFile) -> Model:
+    """It is refused if it would mislead this study."""
+    file, config, window, card, weights = contents
     here = _window(study.settings)
-    if card.role != "pretrained" and header.window and here and header.window != here:
+    if card.role != "pretrained" and window and here and window != here:
         raise UserError(
             tr(
                 "{file}: its patches are {window} pixels wide, and these {here}.",
                 file=file,
-                window=header.window,
+                window=window,
                 here=here,
             )
         )
     if card.role == "verdict":
-        card = _in_the_terms_of(study.settings, card, Path(file))
+        card = _in_the_terms_of(study.settings, card, file)
     return study.models.adopt(config, card, weights)
 
 

@@ -12,6 +12,7 @@ from octcadx.language import tr
 from octcadx.progress import Progress, silent, tracked
 from octcadx.scans.formats.tiff import write_tiff
 from octcadx.scans.volume import Volume
+from octcadx.study.duplicates import note_missing_prints
 from octcadx.study.leaks import doubtful_scans
 from octcadx.study.study import Study
 from octcadx.study.tables import table_bytes
@@ -37,6 +38,7 @@ def export_patches(
             labels[label.scan].append(label)
     if not labels:
         raise UserError(tr("{folder}: no patch is labelled with a class.", folder=study.folder))
+    note_missing_prints(study, progress)
     scans, result, rows = study.scans.all(), Exported(), []
     doubtful = doubtful_scans(study, scans)
     folders = {name: _folder_name(name, place) for place, name in enumerate(settings.classes)}

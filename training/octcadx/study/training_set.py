@@ -1,7 +1,7 @@
 """What a run may learn from, and the patients that it holds back to check itself on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -12,8 +12,10 @@ from octcadx.errors import UserError
 from octcadx.files import write_whole
 from octcadx.imaging.grid import Window
 from octcadx.language import later, tr
+from octcadx.progress import Progress, silent
 from octcadx.study.config import Task
-from octcadx.study.leaks import training_scans
+from octcadx.study.duplicates import note_missing_prints
+from octcadx.study.leaks import Groups, training_scans
 from octcadx.study.patients import shuffled_place
 from octcadx.study.runs import Run
 from octcadx.study.scans import Scan
@@ -104,8 +106,11 @@ def training_set(study: Study, work: Work = "patches", only_counts: bool = False
     return _off_the_test_side(study, work, scans, targets)
 
 
-def settled_training_set(study: Study, run: Run, work: Work) -> TrainingSet:
+def settled_training_set(
+    study: Study, run: Run, work: Work, progress: Progress = silent
+) -> TrainingSet:
     """A run's set, as it was when the run first began. From then on no patient changes sides."""
+    note_missing_prints(study, progress)
     file = run.training_set
     if file.exists():
         targets, doubtful = _STORED.validate_json(file.read_bytes())
@@ -155,20 +160,21 @@ def _lacking_risks(settings: Settings, counts: Counter[str]) -> str:
 def validation_scans(
     settings: Settings,
     labelled: Labelled,
-    spent: Callable[[Scan], bool] = lambda scan: False,
-    fitted_by: Callable[[Scan], int] = lambda scan: 0,
+    groups: Groups,
+    spent: Container[str] = (),
+    rivals: Sequence[Container[str]] = (),
 ) -> set[Scan]:
-    """Whole patients with about an eighth of each class's targets, where they can be spared.
+    """Whole groups with about an eighth of each class's targets, where they can be spared.
 
-    A `spent` scan's labels were fitted by a parent model, so its patient can check nothing.
-    Patients who were `fitted_by` the fewest other models come first, so that all can be compared.
+    A `spent` group's labels were fitted by a parent model, so it can check nothing. `rivals` has
+    the groups that each other model fitted: the least used come first, so that all can be compared.
     """
     patients = defaultdict(list)
     for scan in labelled:
-        patients[scan.owner].append(scan)
+        patients[groups[scan.id]].append(scan)
     total, held, chosen = class_counts(labelled.values()), Counter[str](), set()
     for patient in sorted(
-        patients, key=lambda p: (max(map(fitted_by, patients[p])), shuffled_place(p))
+        patients, key=lambda p: (sum(p in rival for rival in rivals), shuffled_place(p))
     ):
         hers = class_counts(labelled[scan] for scan in patients[patient])
         wanted = any(held[name] < _VALIDATION_SHARE * total[name] for name in hers)
@@ -176,7 +182,7 @@ def validation_scans(
         if sum(held[name] for name in lesions) < FEWEST_LESIONS:
             wanted |= any(hers[name] for name in lesions)
         spared = all(held[name] + hers[name] <= _MOST_HELD_BACK * total[name] for name in hers)
-        if wanted and spared and not any(map(spent, patients[patient])):
+        if wanted and spared and patient not in spent:
             held += hers
             chosen.update(patients[patient])
     # Too few to calibrate on are better used for fitting.

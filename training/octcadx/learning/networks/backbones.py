@@ -20,6 +20,7 @@ _SHORT = "_short"
 # timm has published weights for EfficientNet-B7 only under this name.
 _ALIASES = {"efficientnet_b7": "tf_efficientnet_b7"}
 _USUAL_SIZE, _LARGEST_NATIVE_SIZE = 224, 256
+_PAST_THE_MAP = re.compile(r"head|classifier|^fc|pre_logits|attn_pool")
 
 
 def known_backbone(typed: str) -> str:
@@ -55,20 +56,44 @@ def make_encoder(backbone: str, form: Input, published: dict[str, Tensor] | None
     """A module with timm's `forward_features` and `feature_info`."""
     if backbone in WIDTHS_3D:
         return Encoder3d(len(form.channels), WIDTHS_3D[backbone])
-    options: dict[str, Any] = {"img_size": form.size} if fixed_size(backbone) else {}
-    if published is None:
-        options |= {"in_chans": len(form.channels), "num_classes": 0}
-    else:
+    options: dict[str, Any] = {}
+    if published is not None:
         # With its own classifier, or timm would not insist on every tensor.
         overlay = {"state_dict": published}
-        options |= {"in_chans": 1, "pretrained": True, "pretrained_cfg_overlay": overlay}
-    encoder: Any = timm.create_model(backbone.replace(_SHORT, ""), **options)
-    if _SHORT in backbone:
-        encoder.layer4, encoder.feature_info = nn.Identity(), encoder.feature_info[:-1]
+        options = {"in_chans": 1, "pretrained": True, "pretrained_cfg_overlay": overlay}
+        options["num_classes"] = None
+    encoder = _from_timm(backbone, form, **options)
     if published is not None and len(form.channels) == 2:
         _add_silent_channel(encoder.get_submodule(published_config(backbone).first_conv))
     _drop_classifier(encoder, form)
     quicken(encoder)
+    return encoder
+
+
+def needed_shapes(backbone: str, form: Input) -> dict[str, tuple[int, ...]]:
+    """Those of an encoder's parameters up to its feature map, found without taking memory."""
+    try:
+        with torch.device("meta"):
+            bare = (
+                make_encoder(backbone, form)
+                if backbone in WIDTHS_3D
+                else _from_timm(backbone, form)
+            )
+    except RuntimeError:  # a few of timm's need real numbers as they are built
+        return {}
+    return {
+        name: tuple(one.shape)
+        for name, one in bare.named_parameters()
+        if not _PAST_THE_MAP.search(name.partition(".")[0])
+    }
+
+
+def _from_timm(backbone: str, form: Input, **options: Any) -> Any:
+    usual: dict[str, Any] = {"in_chans": len(form.channels), "num_classes": 0}
+    usual |= {"img_size": form.size} if fixed_size(backbone) else {}
+    encoder: Any = timm.create_model(backbone.replace(_SHORT, ""), **usual | options)
+    if _SHORT in backbone:
+        encoder.layer4, encoder.feature_info = nn.Identity(), encoder.feature_info[:-1]
     return encoder
 
 
@@ -81,8 +106,7 @@ def _add_silent_channel(first: Any) -> None:
 @torch.no_grad()
 def _drop_classifier(encoder: Any, form: Input) -> None:
     """Remove the layers past the feature map, such as VGG's 120 million weights."""
-    usual = re.compile(r"head|classifier|^fc|pre_logits|attn_pool")
-    suspects = {name: part for name, part in encoder.named_children() if usual.search(name)}
+    suspects = {name: part for name, part in encoder.named_children() if _PAST_THE_MAP.search(name)}
     with outputs_of([inner for part in suspects.values() for inner in part.modules()]) as used:
         try:
             encoder.eval().forward_features(torch.zeros(1, len(form.channels), *[form.size] * 2))

@@ -1,6 +1,9 @@
 """A stored model's weights, into a network."""
 
+from collections.abc import Container
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +14,7 @@ from octcadx.imaging.appearance import Appearance
 from octcadx.language import tr
 from octcadx.learning.networks.classifier import Classifier
 from octcadx.learning.networks.folded import FoldedResNet, folds
+from octcadx.study.card import MISMATCH, Card
 from octcadx.study.models import Model, Weights
 
 _APPEARANCE = "appearance."
@@ -19,7 +23,7 @@ _APPEARANCE = "appearance."
 def stored_classifier(model: Model, weights: Weights) -> Classifier:
     """Ready to score, and not to train."""
     card = model.card
-    if folds(card.backbone):
+    if folds(card.backbone) and card.layout in (None, card.layout_with(weights)):
         tensors = {
             name.removeprefix("encoder."): torch.from_numpy(w) for name, w in weights.items()
         }
@@ -29,14 +33,34 @@ def stored_classifier(model: Model, weights: Weights) -> Classifier:
             )
             load_stored(network, model, weights, ("head",))
             return network
-    from octcadx.learning.networks.backbones import make_encoder  # timm is slow to import
-
-    network = Classifier(make_encoder(card.backbone, card.input), card.input, len(card.classes))
+    encoder = stored_encoder(model.weights, card, weights)
+    network = Classifier(encoder, card.input, len(card.classes))
     load_stored(network, model, weights, ("encoder", "head"))
     return network.eval()
 
 
+def stored_encoder(file: Path, card: Card, weights: Weights) -> Any:
+    """An empty one. It is built only if the weights can fill it, as a card may name a giant."""
+    from octcadx.learning.networks import backbones  # timm is slow to import
+
+    try:
+        backbone = backbones.known_backbone(card.backbone)
+        needed = backbones.needed_shapes(backbone, card.input)
+        stored = {name.removeprefix("encoder."): one.shape for name, one in weights.items()}
+        if card.layout in (None, card.layout_with(weights)) and needed.items() <= stored.items():
+            return backbones.make_encoder(backbone, card.input)
+    except UserError as error:
+        raise UserError(f"{file}: {error}") from error
+    except (AssertionError, AttributeError, ValueError) as error:  # timm's, of a name or a size
+        raise UserError(tr(MISMATCH, file=file)) from error
+    raise UserError(tr(MISMATCH, file=file))
+
+
 def load_stored(network: nn.Module, model: Model, weights: Weights, parts: tuple[str, ...]) -> None:
+    load_parts(network, model.weights, weights, parts)
+
+
+def load_parts(network: nn.Module, file: Path, weights: Weights, parts: Container[str]) -> None:
     """Fill these parts of a network from a model. A tensor left over on either side is a fault."""
     tensors = {name: torch.from_numpy(one) for name, one in weights.items()}
     stored, wanted = (
@@ -50,7 +74,7 @@ def load_stored(network: nn.Module, model: Model, weights: Weights, parts: tuple
             tr(
                 "{file}: {count} of {total} tensors are missing or do not fit the network, "
                 "such as {example}. Choose another model.",
-                file=model.weights,
+                file=file,
                 count=len(unfit),
                 total=len(wanted),
                 example=unfit[0],

@@ -1,6 +1,8 @@
 """Published weights: the one thing that is ever downloaded."""
 
+import hashlib
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,10 +15,27 @@ from octcadx.errors import UserError
 from octcadx.imaging.inputs import Input
 from octcadx.language import tr
 from octcadx.learning.networks.backbones import make_encoder, published_config
+from octcadx.study.origin import Origin
 
 FOLDER_VARIABLE = "OCTCADX_WEIGHTS"
 _FILE = "model.safetensors"
 _PATIENCE_SECONDS = 60
+# SHA-256, as the hub lists it, so that these are known on a computer with no network.
+_PUBLISHED = {
+    "timm/resnet18.a1_in1k": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    "timm/resnet50.a1_in1k": "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+    "timm/efficientnet_b0.ra_in1k": (
+        "d569899762ea9b1384ee07f4af64805cf8caa1c55f9253ebb1080dc40e87a2cd"
+    ),
+    "timm/convnext_tiny.fb_in22k": (
+        "2b40f8d53b566a8c08c0c75f93ff5ac6fa33bd213afb27ee40766af7ffe5943b"
+    ),
+    "timm/vit_small_patch14_dinov2.lvd142m": (
+        "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081"
+    ),
+}
+# timm's tags, such as 'a1_in1k' and 'fb_in22k_ft_in1k', but not 'laion2b_ft_in1k'.
+_ONLY_IMAGENET = re.compile(r"((?!_ft_).)*in\d+k(_ft_in\d+k)*(_\d+)?")
 
 
 def find_weights(backbone: str, folder: Path | None) -> Path:
@@ -61,6 +80,28 @@ def find_weights(backbone: str, folder: Path | None) -> Path:
                 address=address,
             )
         ) from error
+
+
+def origin_of(backbone: str, file: Path) -> Origin:
+    """A file counts as the published one only if it has that one's checksum. No hub is asked."""
+    config, checksum = published_config(backbone), _sha256(file)
+    published = _PUBLISHED.get(config.hf_hub_id)
+    if published is None:
+        cached = huggingface_hub.try_to_load_from_cache(config.hf_hub_id, _FILE)
+        published = _downloaded_sha256(Path(cached)) if isinstance(cached, str) else None
+    name = "ImageNet" if _ONLY_IMAGENET.fullmatch(config.tag or "") else config.hf_hub_id
+    return Origin(source=name if checksum == published else None, sha256=checksum)
+
+
+def _downloaded_sha256(cached: Path) -> str:
+    """Where there are links, the cache names a file by the checksum that it was to have."""
+    name = cached.resolve().name
+    return name if re.fullmatch(r"[0-9a-f]{64}", name) else _sha256(cached)
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 def published_encoder(backbone: str, form: Input, file: Path) -> Any:

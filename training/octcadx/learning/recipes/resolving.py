@@ -40,7 +40,8 @@ def resolve(config: RunConfig, parent: Card | None, settings: Settings) -> Recip
     published = config.start == "published" or (recipe.published and config.start != "random")
     if parent:
         _refuse_changes(config, backbone, parent)
-        form, published = parent.input._replace(crop_first=form.crop_first), parent.published
+        form = parent.input._replace(crop_first=form.crop_first)
+        published = not parent.starts_at_random
     elif published and backbone in WIDTHS_3D:
         raise UserError(
             tr("{backbone} has no published weights. Start from 'random' ones.", backbone=backbone)

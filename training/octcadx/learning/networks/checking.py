@@ -1,0 +1,42 @@
+"""Whether a model's weights are those of the network that its card describes.
+
+`python -m octcadx.learning.networks.checking FILE` prints why those of a model file are not.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from octcadx.errors import UserError
+from octcadx.language import nearest, speak
+from octcadx.learning.networks.classifier import Classifier
+from octcadx.learning.networks.network import Network, UNet
+from octcadx.learning.networks.stored import load_parts, stored_encoder
+from octcadx.study.card import Card
+from octcadx.study.model_files import read_model_file
+from octcadx.study.models import Weights
+
+
+def check_network(file: Path, card: Card, weights: Weights) -> None:
+    """Build the network and fill it, as scoring or fine-tuning would."""
+    encoder = stored_encoder(file, card, weights)
+    network: Network
+    if card.role == "verdict":
+        network = Classifier(encoder, card.input, len(card.classes))
+    elif card.has_decoder:
+        network = UNet(encoder, card.input, len(card.regions) or 1)
+    else:
+        network = Network(encoder, card.input)
+    parts = {"encoder", "decoder"} | (set() if card.role == "pretrained" else {"head"})
+    load_parts(network, file, weights, parts)
+
+
+if __name__ == "__main__":
+    speak(nearest(sys.argv[2]))
+    contents = read_model_file(path := Path(sys.argv[1]))
+    try:
+        check_network(path, contents.card, contents.weights)
+    except UserError as error:
+        print(json.dumps(str(error)))
+    else:
+        print(json.dumps(""))
