@@ -7,9 +7,9 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from dicom_files import ENCODERS, FRAMES, item, write_dicom
-from octcadx import UserError, import_scans, import_table, read_volume
-from octcadx.study.leaks import training_scans
-from support import assert_whole_or_refused, write_table
+from octcadx import Settings, Study, UserError, import_scans, import_table, read_volume, worklist
+from octcadx.study.leaks import groups_of, training_scans
+from support import assert_whole_or_refused, noise, write_table
 
 
 @pytest.mark.parametrize(
@@ -143,3 +143,18 @@ def test_enhanced_frames_go_by_their_place_in_the_stack(tmp_path):
     assert np.array_equal(read_volume(write([5, 4, 3, 2, 1], [1] * 5)).frames, FRAMES[::-1])
     with pytest.raises(UserError, match="2 time points"):
         read_volume(write([1, 2, 3, 1, 2], [1, 1, 1, 2, 2]))
+
+
+@pytest.mark.parametrize("name", ["{n}.dcm", "000123_{n}.dcm"])
+def test_one_id_from_two_issuers_is_two_patients(tmp_path, name):
+    settings = Settings(name_patterns=(r"(?P<patient>\d+)_.*",))
+    study = Study.create(tmp_path / "study", settings)
+    oid = {"IssuerOfPatientIDQualifiersSequence": [item(UniversalEntityID="1.2.9")]}
+    issuers = [*({"IssuerOfPatientID": x} for x in ("North", "South", "NORTH", "south", "")), oid]
+    for n, issuer in enumerate(issuers):
+        frames = noise(n, (2, 20, 30)).astype(np.uint16)
+        file = write_dicom(tmp_path / name.format(n=n), frames, PatientID="000123", **issuer)
+        import_scans(study, file)
+    patients = [scan.patient.removeprefix("000123") for scan in study.scans.all()]
+    assert patients == ["", "@South", "", "@South", "", "@1.2.9"]
+    assert len(set(groups_of(study).values())) == len(worklist(study).lines) == 3

@@ -1,5 +1,6 @@
 """What an earlier format stored opens whole. `stored/` holds that format's own output."""
 
+import json
 import lzma
 import shutil
 import sqlite3
@@ -7,10 +8,12 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import octcadx
 from octcadx.study.backups import backups_of
-from support import write_scan
+from planted import Device
+from support import damage, device_name, write_scan
 
 STORED = Path(__file__).with_name("stored")
 
@@ -63,3 +66,44 @@ def test_a_study_of_format_3_opens_with_its_signed_exam_and_is_backed_up_first(t
     assert [(label.scan, label.answer) for label in study.labels.all()] == [(2, "HSIL")]
     with closing(sqlite3.connect(*backups_of(study.database.file))) as sql:
         assert sql.execute("PRAGMA user_version").fetchone() == (3,)
+
+
+@pytest.fixture
+def released(tmp_path):
+    """Two low-risk exams from a watched folder. P1's is signed, and has a label and a biopsy."""
+    (folder := tmp_path / "study" / "models" / "1").mkdir(parents=True)
+    with closing(sqlite3.connect(tmp_path / "study" / "study.octcadx")) as sql:
+        sql.executescript((STORED / "format-4.sql").read_text("utf-8"))
+    shutil.copy(STORED / "format-4-card.json", folder / "card.json")
+    for n in range(24):
+        write_scan(tmp_path / "export" / device_name(f"P{n // 12 + 1}", n % 12 + 1), n)
+    return tmp_path / "study"
+
+
+def results(study):
+    return {line.patient: (line.state, line.result) for line in octcadx.worklist(study).lines}
+
+
+def test_a_study_of_format_4_opens_whole_and_its_watched_scans_are_copied(released, no_waiting):
+    study = octcadx.Study(released)
+    assert results(study) == {"P1": ("signed", "low-risk"), "P2": ("scored", "low-risk")}
+    record = octcadx.read_exam(study, octcadx.find_exam(study, "P1"))
+    assert (record.in_hand.conclusion, record.in_hand.signature.signer) == ("Clear.", "Signer")
+    assert [(one.clock, one.diagnosis) for one in record.biopsies] == [(4, "MI")]
+    assert [label.answer for label in study.labels.all()] == ["MI"]
+    assert study.settings.name_patterns == octcadx.Settings().name_patterns
+
+    assert Device(study, released.parent / "export").take() == []
+    shutil.rmtree(released.parent / "export")
+    assert len([study.scans.read(scan) for scan in study.scans.all()]) == 24
+    octcadx.sign(study, octcadx.find_exam(study, "P2"), "Signer", "Clear too.")
+    damage(study.database.file, "deleted")
+    assert octcadx.restore_study(released).lost == []
+    assert set(results(octcadx.Study(released)).values()) == {("signed", "low-risk")}
+
+
+def test_an_unchecked_model_of_format_4_clears_no_one_whose_exam_is_unsigned(released):
+    card = json.loads((file := released / "models" / "1" / "card.json").read_bytes())
+    file.write_text(json.dumps(card | {"validation_labels": {}, "validation_accuracy": None}))
+    study = octcadx.Study(released)
+    assert results(study) == {"P1": ("signed", "low-risk"), "P2": ("scored", "review")}

@@ -1,5 +1,8 @@
 """Operating points: thresholds, the trained voter, and the patient rule."""
 
+import shutil
+from threading import Event
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +13,7 @@ import octcadx
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.vote import cross_level
 from octcadx.evaluation.tuning import cut_for
+from planted import plant
 from support import document, write_scan, write_table
 
 RISKS = st.sampled_from([np.nan, 0.1, 0.3, 0.5, 0.7, 0.9])
@@ -62,6 +66,7 @@ def test_tuning_finds_the_threshold_and_patient_rule_and_the_clinic_then_uses_th
     tuned = document("tune", clinic.folder, "--sensitivity", 1, "--name", "tuned")
     rule = tuned["rule"]
     assert (rule["threshold"], rule["volumes_needed"]) == (pytest.approx(0.351), 2)
+    assert tuned["lesions"]["HSIL"] == {"found": 8, "total": 8}
     assert (tuned["active"], tuned["tuning"]["cross"]["count"]) == (False, 16)
 
     report = octcadx.evaluate(clinic, "tuned")
@@ -90,3 +95,35 @@ def test_tuning_refuses_too_few_patients(clinic):
         sql.execute("DELETE FROM pathology WHERE scan < 36")
     with pytest.raises(octcadx.UserError, match="There are 2 and 1"):
         octcadx.tune(clinic, 0.9)
+
+
+def test_tuning_in_the_window_keeps_to_its_study_when_she_opens_another(window, clinic, tmp_path):
+    other = octcadx.Study(shutil.copytree(clinic.folder, tmp_path / "other"))
+    for scan in other.scans.all()[25:]:
+        plant(other, scan.path, "high-risk")
+    window.drop(clinic.folder)
+    evaluating = window.panel.evaluating
+    evaluating._lane.run((opened := Event()).wait)  # tuning starts once the other study is open
+    try:
+        evaluating.tune(clinic.models.get(), 1, "cross")
+        window.viewer.open(other.folder, plugin="napari-octcadx")
+        window.wait(lambda: window.session.study.folder == other.folder)
+    finally:
+        opened.set()
+    window.wait(lambda: "Made 'first-sens100'" in window.message)
+    assert clinic.models.get("first-sens100").card.rule.threshold == pytest.approx(0.351)
+    assert len(other.models.all()) == 1
+
+
+def test_a_tuned_model_whose_card_is_damaged_gives_no_verdict_in_the_window(window, clinic):
+    tuned, scan = octcadx.tune(clinic, 1).model, clinic.scans.all()[27]
+    clinic.models.activate(tuned.name)
+    card = (file := tuned.folder / "card.json").read_bytes()
+    file.write_text("{")
+    window.drop(clinic.folder)
+    window.drop(scan.path)
+    window.wait(lambda: "card.json" in window.panel.banner.detail.text())
+    assert (window.result.vote, "risk" in window.headline) == (None, False)
+    file.write_bytes(card)
+    window.result.retry()
+    window.wait(lambda: "High-risk" in window.headline)

@@ -188,7 +188,7 @@ def test_no_patient_is_low_risk_while_a_volume_that_is_not_is_unanswered(
 
 
 def is_clear(came):
-    """Each scan is low-risk, or is inadequate and has a low-risk one that did not come before it."""
+    """Each scan is low-risk, or is inadequate and has a low-risk one that came no earlier."""
     return all(
         verdict in ("low-risk", "inadequate")
         and any(c == clock and v == "low-risk" and b >= batch for c, v, b in came)

@@ -107,6 +107,16 @@ def test_the_same_pixels_under_another_patient_and_a_lost_folder_are_told(study,
     assert settle(intake, lambda done: done.arrived)[0] == [2]
 
 
+def test_a_scan_past_a_limit_is_refused_without_a_wait(study, tmp_path, monkeypatch):
+    monkeypatch.setattr(watching, "STILL_SECONDS", 0)
+    write_scan(tmp_path / "export" / "thin.tif", shape=(1, 10, 1_200_000))
+    watcher = watching.Watcher(study)
+    watcher.look(tmp_path / "export")
+    with pytest.raises(octcadx.UserError, match=r"thin\.tif.*limit"):
+        watcher.take(*watcher.ready())
+    assert watcher.waiting == 0  # so `watch --once` ends
+
+
 def test_the_command_asks_for_a_rescan(study, tmp_path):
     write_scan(tmp_path / "export" / device_name("P", 7), 0)
     said = command("watch", study.folder, tmp_path / "export", "--once").stdout

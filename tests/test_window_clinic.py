@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pytest
 from qtpy.QtTest import QTest
 
 import octcadx
@@ -140,3 +141,28 @@ def test_a_whole_exam_is_given_to_the_right_patient_and_the_window_follows(windo
     window.wait(lambda: panel.visit.exam and panel.visit.exam.patient == "right")
     window.wait(lambda: panel.visit.exam.assessment.clocks_with("inadequate") == [2, 9])
     assert [(x.patient, x.day) for x in octcadx.worklist(study).lines] == [("right", "2026-12-31")]
+
+
+@pytest.mark.parametrize(
+    ("answer", "results"), [("same", ["high-risk"]), ("separate", ["high-risk", "low-risk"])]
+)
+def test_she_says_whether_a_lesion_with_a_wrong_date_is_of_todays_visit(
+    window, device, answer, results
+):
+    device.write_visit(when="2027-01-04 08:00")
+    (today,) = device.deliver()
+    device.write(7, "high-risk", when="2000-01-01 00:01")
+    device.deliver()
+    panel, question = window.panel, window.panel.summary.question
+    window.viewer.open(device.study.folder, plugin="napari-octcadx")
+    window.wait(lambda: "exam of 2027-01-04" in panel.alert.words.text())
+    rows = panel.worklist_tab.model.rows
+    window.click_row(panel.worklist_tab.table, [row.exam for row in rows].index(today.exam))
+    window.wait(question.isVisible)
+    assert "dated 2000-01-01" in question.words.text()
+    assert "Review" in panel.summary.result.text()
+    window.assert_fits()
+    window.click(getattr(question, answer))
+    window.wait(lambda: not question.isVisible())
+    assert [line.result for line in octcadx.worklist(device.study).lines] == results
+    assert panel.visit.exam.result == results[-1]

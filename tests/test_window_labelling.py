@@ -7,6 +7,8 @@ from qtpy.QtWidgets import QDialog
 
 import octcadx
 from napari_octcadx.gallery import GLANCE_SECONDS
+from octcadx.diagnosis.prediction import Prediction
+from planted import plant_model
 from sample_data import simulate
 from support import add_stripes, command, write_scan, write_table
 
@@ -262,3 +264,20 @@ def test_a_queue_ends_even_if_an_answer_was_cleared(window, patch_study, tmp_pat
     window.press("5")
     window.wait(lambda: "No test patient's patch is left" in window.message)
     assert [label.answer for label in patch_study.labels.all()] == ["CC"]
+
+
+def test_a_test_patient_does_not_open_at_the_models_worst_patch(window, study, tmp_path):
+    model, session = plant_model(study), window.session
+    rows = [f"{write_scan(tmp_path / f'{n}.tif', n, (3, 24, 32))},{n},test" for n in range(3)]
+    octcadx.import_table(study, write_table(tmp_path, "path,patient,split", *rows))
+    shares = np.float32([[[1 - risk, 0, 0, risk, 0]] for risk in (0.1, 0.2, 0.9)])
+    for scan in study.scans.all():
+        planted = Prediction(shares, np.zeros((3, 5, 1, 1), "f2"), np.zeros(3, bool))
+        study.models.store(model, scan.digest, planted)
+    window.drop(study.folder)
+    window.wait(lambda: window.result.vote)
+    assert session.cell == (2, 0)
+    session.hide_models(True)
+    window.press("PgDown")
+    window.wait(lambda: session.scan_id == 2)
+    assert (session.cell, window.headline) == ((0, 0), "Test patient")

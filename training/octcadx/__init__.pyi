@@ -1,3 +1,5 @@
+from .clinic.answers import join_visits as join_visits
+from .clinic.answers import separate_visits as separate_visits
 from .clinic.decisions import amend as amend
 from .clinic.decisions import overrule as overrule
 from .clinic.decisions import sign as sign

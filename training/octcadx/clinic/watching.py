@@ -16,7 +16,7 @@ from octcadx.language import later, tr
 from octcadx.scans.names import identify
 from octcadx.scans.reading import files_of, read_volume
 from octcadx.scans.unfinished import blank_frames, ends_blank, is_part_of, shared_frames
-from octcadx.scans.volume import Volume
+from octcadx.scans.volume import OverLimit, Volume
 from octcadx.study.database import timestamp
 from octcadx.study.entries import Claim, Entry, write_entries
 from octcadx.study.findings import QUALITY_ALONE
@@ -106,6 +106,7 @@ class Watcher:
             if stamp_of(path) != waiting.stamp or (may_wait and self._unfinished(volume, earlier)):
                 return None
         except (UserError, OSError) as error:
+            may_wait = may_wait and not isinstance(error.__cause__, OverLimit)
             return None if may_wait else _tell(waiting, tr(_UNREADABLE, fault=describe(error)))
         twin = self._study.scans.with_digest(volume.digest)
         try:

@@ -20,8 +20,8 @@ from octcadx.language import tr
 from octcadx.progress import Progress, tracked
 from octcadx.study.biopsies import biopsies_of
 from octcadx.study.judging import frames_expected, judge_of
-from octcadx.study.models import Model
 from octcadx.study.leaks import Groups, groups_of
+from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from tempfile import TemporaryFile
 from typing import Any
 
+from octcadx.diagnosis.frame_counts import usual_frames
 from octcadx.errors import UserError, is_out_of_memory
 from octcadx.language import tr
 from octcadx.learning.checkpoint import Checkpoint, on_cpu
@@ -212,6 +213,7 @@ class _Performance:
             validation_accuracy=figures.pop("accuracy", None),
             temperature=figures.pop("temperature", None),
             validation=figures,
+            frames=usual_frames([scan.frames for scan in scans]),
             seen=self.seen.plus(scans, fitted if outputs else []),
             **outputs,
         )

@@ -31,6 +31,8 @@ class Volume:
     patient: str | None = None
     day: date | None = None
     """Like `patient`, as the file's header has it."""
+    issuer: str | None = None
+    """The hospital that gave the patient her id."""
 
     @cached_property
     def digest(self) -> str:

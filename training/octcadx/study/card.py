@@ -74,6 +74,8 @@ class Card(BaseModel):
     """Divides the logits. None if no patient could be spared to calibrate on."""
     rule: Rule | None = None
     """If it has been tuned."""
+    frames: int = 1
+    """The usual number in the volumes that it was trained on. Formats 1 to 4 do not say."""
     seen: Seen
     checksum: str | None = None
     """Of its weights. Formats 1 to 3 have none."""

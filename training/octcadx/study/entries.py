@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Self
@@ -52,6 +52,7 @@ class Entry:
     prints: Prints
     header_patient: str | None = None
     header_day: date | None = None
+    issuer: str | None = None
     arrived: int | None = None
     """As a scan's. None stands for the moment of the import."""
     kept: Path | None = None
@@ -64,7 +65,7 @@ class Entry:
         modified = max(file.stat().st_mtime for file in files_of(claim.path))
         written = timestamp(datetime.fromtimestamp(modified, UTC))
         about = volume.synthetic, written, prints_of(volume), volume.patient, volume.day
-        return cls(claim, volume.digest, volume.frames.shape, *about)
+        return cls(claim, volume.digest, volume.frames.shape, *about, volume.issuer)
 
     def guess(self, study: Study) -> Identity:
         """From its name, or its first frame's, or else from its header."""
@@ -73,6 +74,8 @@ class Entry:
         if named.patient is None and patterns and path.is_dir():
             with suppress(UserError):  # it has gone since it was read
                 named = identify(files_of(path)[0], patterns)
+        if plain(f"{named.patient}@{self.issuer}") == plain(self.header_patient or ""):
+            named = named._replace(patient=None)  # the header says whose id it is
         return named._replace(patient=named.patient or self.header_patient or self.stand_in)
 
 
@@ -84,6 +87,7 @@ def write_entries(
     with study.database.transaction() as sql:
         before = sql.execute("SELECT count(*) FROM scans").fetchone()[0]
         action = study.database.record(sql, "import", files=len(entries))
+        entries = [_with_issued_id(sql, entry) for entry in entries]
         scans, strata = [], dict[str, int]()
         for claim in unread:
             if claim.patient and claim.split:
@@ -105,6 +109,13 @@ def write_entries(
         patients.draw_splits(sql, strata)
         patients.forget_patients_without_scans(sql)
         return scans, sql.execute("SELECT count(*) FROM scans").fetchone()[0] - before
+
+
+def _with_issued_id(sql: sqlite3.Connection, entry: Entry) -> Entry:
+    if not (entry.header_patient and entry.issuer):
+        return entry
+    issued = patients.issued_id(sql, entry.header_patient, entry.issuer)
+    return replace(entry, header_patient=issued)
 
 
 def _refuse_contradictions(entries: Sequence[Entry]) -> None:

@@ -29,7 +29,7 @@ def judge_of(settings: Settings, card: Card) -> Judge:
         risky=settings.risk_indices,
         rule=card.rule or settings.rule,
         shortfall=card.fitness.shortfall(settings.high_risk_classes),
-        fewest_frames=needed_by_model(1),
+        fewest_frames=needed_by_model(card.frames),
         ready_cut=settings.ready_cut,
     )
 

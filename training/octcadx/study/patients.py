@@ -18,6 +18,14 @@ def patient_key(name: str) -> str:
     return plain(name)
 
 
+def issued_id(sql: sqlite3.Connection, name: str, issuer: str) -> str:
+    """An id belongs to its first issuer. From any other it becomes `id@issuer`, another patient."""
+    row = patient_key(name), plain(issuer)
+    sql.execute("INSERT OR IGNORE INTO issuers VALUES (?, ?)", row)
+    is_first = sql.execute("SELECT 1 FROM issuers WHERE patient = ? AND issuer = ?", row).fetchone()
+    return name if is_first else f"{name}@{issuer}"
+
+
 def shuffled_place(name: str) -> bytes:
     """A sort key that is as good as random, and the same in every run."""
     return hashlib.sha256(patient_key(name).encode()).digest()

@@ -75,7 +75,7 @@ def _stand_ins(scans: Sequence[Scan], folder: Path) -> dict[Scan, Scan]:
     """In an order that says nothing. Of times, only the order of her visits and rescans remains."""
     by_owner, sites = defaultdict(list), list({scan.site for scan in scans if scan.site})
     secrets.SystemRandom().shuffle(sites)
-    for scan in sorted(scans, key=lambda scan: (scan.day or "", scan.taken, scan.id)):
+    for scan in sorted(scans, key=lambda scan: (scan.day or "", scan.order)):
         by_owner[scan.owner].append(scan)
     stand_ins = {}
     for name, hers in sorted((f"p{secrets.token_hex(6)}", hers) for hers in by_owner.values()):
@@ -89,5 +89,6 @@ def _stand_ins(scans: Sequence[Scan], folder: Path) -> dict[Scan, Scan]:
                 site=scan.site and f"site {sites.index(scan.site) + 1}",
                 day=scan.day and time.date().isoformat(),
                 taken=timestamp(time),
+                arrived=0,
             )
     return stand_ins

@@ -12,6 +12,7 @@ from octcadx.permissions import make_study_folder, restrict_to
 from octcadx.progress import Progress, silent
 from octcadx.study.database import Database, damage_of, has_backups
 from octcadx.study.findings import Findings
+from octcadx.study.judging import renew_findings
 from octcadx.study.labels import Labels
 from octcadx.study.masks import Masks
 from octcadx.study.models import Models
@@ -74,6 +75,7 @@ class Study:
         self.runs = Runs(self.database)
         self.models = Models(self.database)
         self.findings = Findings(self.database)
+        renew_findings(self)
 
     @classmethod
     def create(cls, path: str | os.PathLike[str], settings: Settings | None = None) -> Self:

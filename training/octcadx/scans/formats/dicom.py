@@ -25,7 +25,10 @@ from octcadx.scans.formats import dicom_jpeg
 from octcadx.scans.volume import OverLimit, Pixels, Volume, check_size, cut_short, to_grey
 
 MAX_INFLATED_BYTES = 250_000_000
-_OF_A_SERIES = ("PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber")
+_OF_A_SERIES = (
+    *("PatientID", "IssuerOfPatientID", "PatientName"),
+    *("StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber"),
+)
 _PLUGIN = "octcadx"
 _LEFT_ON_DISK = 4096
 """Bytes of a value, past which it is read only when it is used."""
@@ -71,7 +74,7 @@ def read(path: Path) -> Volume:
         raise cut_short()
     named = str(header.get("PatientID") or "").strip()
     patient = named if _AN_ID.search(named) else None
-    return Volume(frames[order], _pixel_size(header), patient=patient, day=_day(header))
+    return Volume(frames[order], _pixel_size(header), False, patient, _day(header), _issuer(header))
 
 
 def slice_of(path: Path) -> Slice | None:
@@ -199,3 +202,9 @@ def _day(header: Dataset) -> date | None:
     with suppress(ValueError):
         return date.fromisoformat(str(header.get("StudyDate")))
     return None
+
+
+def _issuer(header: Dataset) -> str | None:
+    qualifiers = header.get("IssuerOfPatientIDQualifiersSequence") or ()
+    names = header.get("IssuerOfPatientID"), *(one.get("UniversalEntityID") for one in qualifiers)
+    return next((text for name in names if (text := str(name or "").strip())), None)
