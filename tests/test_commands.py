@@ -46,7 +46,9 @@ def test_the_main_job_under_a_plain_locale_and_with_no_use_of_the_network(tmp_pa
     assert [Path(entry["path"]) for entry in scores] == given
     assert (scores[0]["verdict"], scores[0]["risk"]) == ("inadequate", [[None] * 7] * 2)
     assert (scores[1]["verdict"], scores[1]["risk"]) == (None, None)
-    assert scores[2]["verdict"] == octcadx.cross_vote(scores[2]["risk"]).verdict
+    assert octcadx.cross_vote(scores[2]["risk"]).verdict == "low-risk"
+    assert scores[2]["verdict"] == "review"  # ten patients are too few to check a model on
+    assert "cannot rule out a lesion" in scores[2]["reason"]
     assert document("evaluate", study)["patch"].keys() >= {
         "accuracy",
         "sensitivity",
@@ -85,7 +87,7 @@ def test_the_demos_model_finds_lesions_in_fresh_synthetic_patients(tmp_path):
     assert len(octcadx.Study(study).models.all()) == 1
     assert max(line["volumes"] for line in document("exams", study)) == 12
 
-    command("simulate", fresh, "--patients", 20, "--volumes", 2, "--frames", 5, "--seed", 77)
+    command("simulate", fresh, "--patients", 20, "--volumes", 1, "--seed", 77)
     rows = rows_of(fresh / "table.csv")
     scores = document("score", study, *(fresh / row["path"] for row in rows))
     verdicts = np.array([entry["verdict"] for entry in scores])

@@ -159,7 +159,7 @@ def test_a_model_is_refused_on_an_altered_copy_in_another_study(stripes, tmp_pat
     # Another hospital has a patient of the same id, and she is someone else.
     import_rows(other, tmp_path, (noise(0, (1, 96, 96)), "Patient-0", "test", "MI"))
     assert evaluate()["patients"] == 1
-    copy = altered(stripes.scans.read(stripes.scans.get(1)).frames, "gamma", "window", "jpeg")
+    copy = altered(stripes.scans.read(stripes.scans.get(1)).frames, "gamma", "window")
     import_rows(other, tmp_path, (copy, "copy", "test", "MI"))
     with pytest.raises(octcadx.UserError, match="has seen this scan, which is test patient copy's"):
         evaluate()

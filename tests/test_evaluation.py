@@ -154,7 +154,7 @@ def test_similarity_is_the_cosine_of_a_confused_patchs_texture_and_the_other_cla
     }
 
 
-def test_an_external_study_is_tested_whole_unless_the_model_knows_its_patients(
+def test_an_external_study_is_tested_whole_unless_the_model_knows_its_pixels(
     trained, study, scans_of, tmp_path
 ):
     for name in ("MI", "CC"):
@@ -166,6 +166,9 @@ def test_an_external_study_is_tested_whole_unless_the_model_knows_its_patients(
     report = octcadx.evaluate(trained, external=study)
     assert (report["external"], report["volume"]["count"], report["volume"]["auc"]) == (True, 2, 1)
     known = next(scan for scan in trained.scans.all() if scan.split == "train")
-    study.scans.correct(1, known.patient.lower(), None)
+    study.scans.correct(1, known.patient, None)  # another hospital's patient may have her id
+    assert octcadx.evaluate(trained, external=study)["volume"]["count"] == 2
+    dimmer = (trained.scans.read(known).frames * 0.9).astype(np.uint8)
+    octcadx.import_scans(study, write_scan(tmp_path / "dimmer.tif", pixels=dimmer))
     with pytest.raises(octcadx.UserError, match="has seen"):
         octcadx.evaluate(trained, external=study)

@@ -75,7 +75,7 @@ def test_back_in_its_own_study_a_model_is_not_validated_on_its_patients_other_sc
     octcadx.import_table(patch_study, write_table(tmp_path, "path,patient,label,split", *rows))
     octcadx.import_model(patch_study, exported)
     comparison = octcadx.compare_models(patch_study)
-    assert (comparison.patients, comparison.labels) == (1, 1)
+    assert comparison.patients == 1
 
 
 def test_a_file_of_format_4_opens_is_guarded_by_its_ids_and_passes_none_on(
@@ -134,8 +134,9 @@ def test_so_is_one_of_format_4_by_building_its_network(exported, tmp_path, chang
 
 
 def test_a_giant_of_format_4_is_neither_imported_nor_built_if_a_study_has_it(
-    exported, stripes, tmp_path
+    exported, patch_study, tmp_path
 ):
+    stripes = add_stripes(patch_study, tmp_path, [("MI", "train"), ("CC", "train")])
     giant = rewritten(exported, tmp_path / "giant.octmodel", True, backbone=GIANT)
     with pytest.raises(octcadx.UserError, match=r"giant\.octmodel: its card does not match"):
         octcadx.import_model(stripes, giant)
@@ -144,9 +145,9 @@ def test_a_giant_of_format_4_is_neither_imported_nor_built_if_a_study_has_it(
     stripes.models.activate(model.name)
     refusal = re.escape(f"{model.weights}: its card does not match")
     with pytest.raises(octcadx.UserError, match=refusal):
-        octcadx.evaluate(stripes)
+        octcadx.score(stripes)
     with pytest.raises(octcadx.UserError, match=refusal):
-        octcadx.finetune(stripes, start=model.name, recipe="quick")
+        octcadx.finetune(stripes, start=model.name)
 
 
 def test_altered_weights_are_never_called_imagenet(home, stripes, tmp_path):

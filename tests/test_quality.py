@@ -67,7 +67,7 @@ def test_ordinary_variation_stays_readable_and_familiar(trained, scans_of, tmp_p
     tested = {scan.path for scan in trained.scans.all() if scan.split == "test"}
     source = next(path for name in ("MI", "EP") for path in scans_of(name) if path in tested)
     files = [
-        write_scan(tmp_path / f"{name}.tif", pixels=changed(source, change)[:1])
+        write_scan(tmp_path / f"{name}.tif", pixels=changed(source, change))
         for name, change in VARIATIONS.items()
     ]
     for result in octcadx.score(trained, files):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import octcadx
 from octcadx.study.backups import backups_of
@@ -75,6 +76,7 @@ def released(tmp_path):
     with closing(sqlite3.connect(tmp_path / "study" / "study.octcadx")) as sql:
         sql.executescript((STORED / "format-4.sql").read_text("utf-8"))
     shutil.copy(STORED / "format-4-card.json", folder / "card.json")
+    save_file({"none": np.zeros(1)}, folder / "weights.safetensors")  # its predictions are planted
     for n in range(24):
         write_scan(tmp_path / "export" / device_name(f"P{n // 12 + 1}", n % 12 + 1), n)
     return tmp_path / "study"
@@ -93,7 +95,7 @@ def test_a_study_of_format_4_opens_whole_and_its_watched_scans_are_copied(releas
     assert [label.answer for label in study.labels.all()] == ["MI"]
     assert study.settings.name_patterns == octcadx.Settings().name_patterns
 
-    assert Device(study, released.parent / "export").take() == []
+    assert len(Device(study, released.parent / "export").deliver()) == 2
     shutil.rmtree(released.parent / "export")
     assert len([study.scans.read(scan) for scan in study.scans.all()]) == 24
     octcadx.sign(study, octcadx.find_exam(study, "P2"), "Signer", "Clear too.")

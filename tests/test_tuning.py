@@ -66,7 +66,6 @@ def test_tuning_finds_the_threshold_and_patient_rule_and_the_clinic_then_uses_th
     tuned = document("tune", clinic.folder, "--sensitivity", 1, "--name", "tuned")
     rule = tuned["rule"]
     assert (rule["threshold"], rule["volumes_needed"]) == (pytest.approx(0.351), 2)
-    assert tuned["lesions"]["HSIL"] == {"found": 8, "total": 8}
     assert (tuned["active"], tuned["tuning"]["cross"]["count"]) == (False, 16)
 
     report = octcadx.evaluate(clinic, "tuned")
@@ -90,6 +89,18 @@ def test_a_tuned_model_is_refused_on_the_patients_it_was_tuned_on(clinic, study,
         octcadx.evaluate(study, octcadx.import_model(study, tmp_path / "tuned.octmodel").name)
 
 
+def test_tuning_counts_the_lesions_anew_if_it_has_some_of_each_class(clinic):
+    first = clinic.models.get().card.lesions
+    assert octcadx.tune(clinic, 1, name="no cancer").model.card.lesions == first
+    for clock in (1, 2):
+        octcadx.enter_pathology(clinic, octcadx.find_exam(clinic, "new 1"), clock, "CC")
+    counted = octcadx.tune(clinic, 1).model.card.lesions
+    assert {name: (x.found, x.total) for name, x in counted.items()} == {
+        "HSIL": (6, 6),
+        "CC": (2, 2),
+    }
+
+
 def test_tuning_refuses_too_few_patients(clinic):
     with clinic.database.transaction() as sql:
         sql.execute("DELETE FROM pathology WHERE scan < 36")
@@ -103,7 +114,7 @@ def test_tuning_in_the_window_keeps_to_its_study_when_she_opens_another(window, 
         plant(other, scan.path, "high-risk")
     window.drop(clinic.folder)
     evaluating = window.panel.evaluating
-    evaluating._lane.run((opened := Event()).wait)  # tuning starts once the other study is open
+    evaluating._lane.run((opened := Event()).wait, bool)  # holds tuning back
     try:
         evaluating.tune(clinic.models.get(), 1, "cross")
         window.viewer.open(other.folder, plugin="napari-octcadx")

@@ -33,8 +33,13 @@ class Alert(QFrame):
 
     @property
     def _wanted(self) -> list[tuple[Line, Reading]]:
-        alerts = self._listing.alerts
-        return [(line, one) for line, one in alerts if (line.exam, one.scan) not in self._dismissed]
+        asking = self._visit.record and self._visit.record.draft.id  # its question says the same
+        return [
+            (line, one)
+            for line, one in self._listing.alerts
+            if (line.exam, one.scan) not in self._dismissed
+            and not (line.exam == asking and one.scan in line.strays)
+        ]
 
     def _draw(self) -> None:
         wanted, fault = self._wanted, self._arrivals.stint.folder_fault
