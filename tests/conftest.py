@@ -2,6 +2,7 @@ import os
 import shutil
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from npe2 import PluginManifest
 
@@ -63,9 +64,25 @@ def stripes(patch_study, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def cohort(tmp_path_factory):
+def made_once(tmp_path_factory):
+    """Gives a folder that all of a test run's processes share. The first to ask fills it."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def folder(name, fill):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / f"{name}.done").exists():
+                fill(root / name)
+                (root / f"{name}.done").touch()
+        return root / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cohort(made_once):
     """A folder of 25 synthetic patients, each with one volume of 3 frames."""
-    return simulate(tmp_path_factory.mktemp("cohort"), 25, seed=11, volumes=1, frames=3).parent
+    return made_once("cohort", lambda folder: simulate(folder, 25, seed=11, volumes=1, frames=3))
 
 
 @pytest.fixture(scope="session")
@@ -77,13 +94,15 @@ def scans_of(cohort):
 
 
 @pytest.fixture(scope="session")
-def trained_once(tmp_path_factory, cohort):
-    study = octcadx.Study.create(tmp_path_factory.mktemp("trained") / "study")
-    octcadx.import_table(study, cohort / "table.csv")
-    octcadx.import_patch_labels(study, cohort / "patches.csv")
-    # In its own process: loading torch after a window has opened can crash Mesa's OpenGL.
-    command("finetune", study.folder, "--recipe", "quick", "--name", "first")
-    return study
+def trained_once(made_once, cohort):
+    def train(folder):
+        study = octcadx.Study.create(folder / "study")
+        octcadx.import_table(study, cohort / "table.csv")
+        octcadx.import_patch_labels(study, cohort / "patches.csv")
+        # In its own process: loading torch after a window has opened can crash Mesa's OpenGL.
+        command("finetune", study.folder, "--recipe", "quick", "--name", "first")
+
+    return octcadx.Study(made_once("trained", train) / "study")
 
 
 @pytest.fixture

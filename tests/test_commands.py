@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections import Counter
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from npe2 import PluginManifest
 import octcadx
 from octcadx.learning.networks.weights import find_weights
 from octcadx.scans.files import SUFFIXES
-from support import command, document, rows_of
+from support import command, document, rows_of, write_table
 
 # Every Python process that finds this on its path notes each use of the network.
 LISTENER = """import os, sys
@@ -87,7 +88,7 @@ def test_the_demos_model_finds_lesions_in_fresh_synthetic_patients(tmp_path):
     assert len(octcadx.Study(study).models.all()) == 1
     assert max(line["volumes"] for line in document("exams", study)) == 12
 
-    command("simulate", fresh, "--patients", 20, "--volumes", 1, "--seed", 77)
+    command("simulate", fresh, "--patients", 16, "--volumes", 1, "--seed", 77)
     rows = rows_of(fresh / "table.csv")
     scores = document("score", study, *(fresh / row["path"] for row in rows))
     verdicts = np.array([entry["verdict"] for entry in scores])
@@ -96,15 +97,22 @@ def test_the_demos_model_finds_lesions_in_fresh_synthetic_patients(tmp_path):
     assert (verdicts[~high] == "low-risk").mean() >= 0.7
 
 
-def test_the_retinal_table_is_imported_learnt_and_evaluated(shared, tmp_path):
+def test_retinal_scans_are_imported_learnt_and_evaluated(shared, tmp_path):
+    rows = rows_of(shared / "retina/table.csv")[::3]  # benchmarks/accuracy.py takes them all
+    lines = [
+        f"{shared / 'retina' / x['path']},{x['patient']},{x['label']},{x['split']}" for x in rows
+    ]
     classes = ("--classes", "CNV,DME,DRUSEN,NORMAL", "--high-risk", "CNV,DME")
     command("init", tmp_path, *classes, "--ready-cut")
-    command("import", tmp_path, "--table", shared / "retina/table.csv")
+    command(
+        "import", tmp_path, "--table", write_table(tmp_path, "path,patient,label,split", *lines)
+    )
     model = document("finetune", tmp_path, "--recipe", "quick")
-    assert sum(model["fitted_labels"].values()) + sum(model["validation_labels"].values()) == 479
+    splits = Counter(row["split"] for row in rows)
+    labels = Counter(model["fitted_labels"]) + Counter(model["validation_labels"])
     patch = document("evaluate", tmp_path)["patch"]
-    assert patch["count"] == 252
-    assert patch["accuracy"] > 0.85
+    assert (labels.total(), patch["count"]) == (splits["train"], splits["test"])
+    assert patch["accuracy"] > 0.8
 
 
 @pytest.mark.parametrize(

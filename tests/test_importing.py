@@ -209,3 +209,11 @@ def test_whoever_is_in_both_folders_is_a_test_patient(study, tmp_path):
     result = import_scans(study, tmp_path / "data")
     assert [scan.patient for scan in study.scans.all() if scan.split == "train"] == ["A"]
     assert any("also in a test folder: 2" in note for note in result.notes)
+
+
+def test_a_test_folder_that_was_imported_first_keeps_its_patients(study, tmp_path):
+    for n, (side, patient) in enumerate((("test", "A"), ("train", "A"), ("train", "B"))):
+        write_scan(tmp_path / "data" / side / "HSIL" / device_name(patient, n + 1), n)
+    for side in ("test", "train"):
+        import_scans(study, tmp_path / "data" / side)
+    assert [scan.split for scan in study.scans.all()] == ["test", "test", "train"]

@@ -97,7 +97,7 @@ def test_a_file_of_format_4_opens_is_guarded_by_its_ids_and_passes_none_on(
     assert known not in json.dumps(header_of(tmp_path / "again"))
 
 
-GIANT = "vit_gigantic_patch14_clip_224"
+GIANT = "vit_gigantic_patch14_clip_224.laion2b"
 WRONG_NETWORKS = [
     {"backbone": GIANT},
     {"backbone": "resnet34"},

@@ -123,7 +123,9 @@ def test_a_tensor_left_unloaded_fails_the_run(stripes, fault):
     shutil.move(parent.weights.with_suffix(""), parent.weights)
     unchecked = parent.card.model_copy(update={"checksum": None, "layout": None})  # as in format 3
     (parent.folder / "card.json").write_text(unchecked.model_dump_json(), "utf-8")
-    with pytest.raises(UserError, match=r"tensors are missing or do not fit|does not match its weights"):
+    with pytest.raises(
+        UserError, match=r"tensors are missing or do not fit|does not match its weights"
+    ):
         finetune(stripes, start=parent.name)
 
 

@@ -141,6 +141,19 @@ def test_a_whole_exam_of_short_volumes_is_set_beside_the_devices_earlier_ones(de
     assert (exam.result, len(exam.assessment.clocks_with("inadequate"))) == ("high-risk", 11)
 
 
+def test_short_volumes_become_whole_only_by_her_signed_word(device):
+    def result_of(patient, frames):
+        device.write_visit(frames=frames, patient=patient)
+        return next(line.result for line in device.deliver() if line.patient == patient)
+
+    assert result_of("A", 10) == "low-risk"
+    assert [result_of(patient, 5) for patient in "BCDEFG"] == ["incomplete"] * 6
+    exam = octcadx.find_exam(device.study, "G")
+    octcadx.overrule(device.study, exam, "low-risk", "The new probe takes five frames")
+    octcadx.sign(device.study, exam, "Signer", "Clear.")
+    assert result_of("H", 5) == "low-risk"
+
+
 @pytest.mark.parametrize(("trained_on", "result"), [(1, "low-risk"), (10, "incomplete")])
 def test_single_frames_are_whole_only_for_a_model_of_single_frames(device, trained_on, result):
     plant_model(device.study, frames=trained_on)

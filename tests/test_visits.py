@@ -135,6 +135,64 @@ def test_her_word_or_a_stated_day_keeps_an_earlier_visit_out_of_todays_result(de
         octcadx.join_visits(study, *(octcadx.find_exam(study, x, date(2027, 1, 4)) for x in "PQ"))
 
 
+def with_a_stray(device, today=None, stray="low-risk"):
+    """Exam 1 is today's, and exam 2 a rescan of 3 o'clock after the clock was reset."""
+    device.write_visit(today, when=MORNING)
+    device.deliver()
+    device.write(3, stray, when="2000-01-01 00:05")
+    device.deliver()
+    return device.study
+
+
+@pytest.mark.parametrize("overruled", [1, 2])
+def test_her_low_risk_for_one_exam_does_not_cover_a_lesion_that_joins_it(device, overruled):
+    lesion = [(None, "high-risk"), ({5: "high-risk"}, "low-risk")][overruled - 1]
+    study = with_a_stray(device, *lesion)
+    octcadx.overrule(study, overruled, "low-risk", "These scans are clean")
+    exam = octcadx.read_exam(study, octcadx.join_visits(study, 1, 2)).draft
+    assert (exam.result, exam.lapsed.reason) == ("high-risk", "These scans are clean")
+
+
+@pytest.mark.parametrize("verdicts", [("high-risk", "low-risk"), ("low-risk", "high-risk")])
+def test_of_her_two_results_the_worse_holds_in_a_joined_exam(device, verdicts):
+    study = with_a_stray(device)
+    for exam, verdict in enumerate(verdicts, 1):
+        octcadx.overrule(study, exam, verdict, "By colposcopy")
+    assert octcadx.read_exam(study, octcadx.join_visits(study, 1, 2)).draft.result == "high-risk"
+
+
+def test_her_answer_does_not_cover_a_lesion_that_comes_after_it(device):
+    octcadx.separate_visits(with_a_stray(device), 1, 2)
+    device.write(4, when="2000-01-01 00:10")
+    assert results(device.deliver()) == [("incomplete", 2, False), ("low-risk", 12, False)]
+    device.write(5, "high-risk", when="2000-01-01 00:15")
+    assert results(device.deliver()) == [("high-risk", 3, False), ("review", 12, True)]
+    octcadx.separate_visits(device.study, 1, 2)
+    assert results(device.deliver())[1] == ("low-risk", 12, False)
+
+
+def test_joining_or_separating_moves_no_biopsy_to_the_wrong_scan(device):
+    study = with_a_stray(device, stray="high-risk")
+    for exam, diagnosis in enumerate(("MI", "HSIL"), 1):
+        octcadx.enter_pathology(study, exam, 3, diagnosis)
+    with pytest.raises(UserError, match="one position: MI and HSIL"):
+        octcadx.join_visits(study, 1, 2)
+    octcadx.enter_pathology(study, 1, 3, "HSIL")
+    octcadx.join_visits(study, 1, 2)
+    assert results(device.deliver()) == [("high-risk", 13, False)]
+    with pytest.raises(UserError, match="HSIL could belong to either visit"):
+        octcadx.separate_visits(study, 1)
+
+
+def test_halves_of_two_copied_visits_are_no_low_risk_exam(device):
+    for clock in range(1, 13):
+        device.write(clock, when=MORNING, under="2025" if clock < 7 else "2026")
+    (line,) = device.deliver()
+    assert (line.result, line.has_question) == ("review", True)
+    octcadx.separate_visits(device.study, line.exam)
+    assert results(device.deliver()) == [("incomplete", 6, False)] * 2
+
+
 JUMPS = st.sampled_from([0, 0, 0, -1, 4, 9, -24, -24 * 365 * 27, 24 * 365])
 EVENTS = st.tuples(
     st.integers(1, 4),

@@ -204,6 +204,19 @@ def test_a_file_that_is_created_at_full_size_and_filled_later_is_one_scan(
     assert len(study.database.rows("SELECT 1 FROM scans")) == (3 if pauses else 1)
 
 
+def test_a_short_scan_that_is_deleted_while_it_is_waited_for_is_imported(device, monkeypatch):
+    device.write(1, frames=4)
+    device.deliver()
+    monkeypatch.setattr(watching, "PATIENCE_SECONDS", 60)
+    for frames in (2, 3):
+        file = device.write(2, "high-risk", frames=frames)
+        assert device.take() == []
+    file.unlink()
+    assert [(line.result, line.volumes) for line in device.deliver()] == [("high-risk", 2)]
+    assert [len(device.study.scans.read(x).frames) for x in device.study.scans.all()] == [4, 3]
+    assert len(list(device.study.folder.glob("kept/*"))) == 2
+
+
 def test_every_scan_outlives_a_device_that_reuses_names_and_empties_its_folder(device):
     study, written = device.study, set()
     for day in ("2027-01-04", "2027-02-04"):

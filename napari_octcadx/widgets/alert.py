@@ -28,6 +28,7 @@ class Alert(QFrame):
         self.setStyleSheet(f"QFrame {{ {palette.style_of('inadequate')}; font-size: 8.5pt }}")
         listing.alerts_changed.connect(self._draw)
         arrivals.changed.connect(self._draw)
+        visit.changed.connect(self._draw)
         session.study_changed.connect(self._dismissed.clear)
         self.hide()
 
@@ -50,7 +51,8 @@ class Alert(QFrame):
         lines += waiting[:1]
         if len(waiting) > 1:
             lines[-1] += " " + tr("Further alerts: {count}.", count=len(waiting) - 1)
-        now = {reading.scan for _, reading in wanted} | {*self._arrivals.refused, fault} - {None}
+        now: set[object] = {reading.scan for _, reading in self._listing.alerts}
+        now |= {*self._arrivals.refused, fault} - {None}
         if now - self._announced:
             QApplication.beep()  # her eyes are on the patient
             QApplication.alert(self.window())

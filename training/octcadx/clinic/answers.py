@@ -1,11 +1,12 @@
 """A person's answer to which scans make one visit."""
 
+import json
 import sqlite3
 
 from octcadx.clinic.questions import filings_of
 from octcadx.clinic.records import record_of
 from octcadx.errors import UserError
-from octcadx.language import tr
+from octcadx.language import later, tr
 from octcadx.study.study import Study
 from octcadx.study.visits import move_scans, split_off
 
@@ -20,6 +21,7 @@ def join_visits(study: Study, exam_id: int, other: int | None = None) -> int:
         if other is not None:
             _require_same_patient(sql, exam_id, other)
             records = [record_of(sql, exam) for exam in (other, exam_id)]
+            _require_same_pathology(sql, exam_id, other)
             gone, kept = sorted(records, key=lambda r: (bool(r.signed), len(r.draft.readings)))
             exam_id = kept.draft.id
             move_scans(sql, [reading.scan for reading in gone.draft.readings], exam_id)
@@ -36,17 +38,42 @@ def separate_visits(study: Study, exam_id: int, other: int | None = None) -> int
     with study.database.transaction() as sql:
         if other is None:
             readings, filings = record_of(sql, exam_id).draft.readings, filings_of(sql, [exam_id])
-            later = filings[exam_id].second_visit(readings) if exam_id in filings else []
-            if not later:
+            second = filings[exam_id].second_visit(readings) if exam_id in filings else []
+            if not second:
                 raise UserError(tr("No position was scanned twice, so this exam is one visit."))
-            other = split_off(sql, exam_id, later)
+            _require_no_shared_biopsy(sql, exam_id, second)
+            other = split_off(sql, exam_id, second)
         _require_same_patient(sql, exam_id, other)
         study.database.record(sql, "two visits", exam=exam_id, other=other)
-        pairs = (exam_id, other), (other, exam_id)
-        sql.executemany("INSERT OR IGNORE INTO separate_visits VALUES (?, ?)", pairs)
+        query = "INSERT OR REPLACE INTO separate_visits SELECT ?, ?, max(id) FROM scans"
+        sql.executemany(query, ((exam_id, other), (other, exam_id)))
     return other
 
 
 def _require_same_patient(sql: sqlite3.Connection, exam: int, other: int) -> None:
     if exam == other or other not in filings_of(sql, [exam]):
         raise UserError(tr("That is not another exam of this patient."))
+
+
+def _require_same_pathology(sql: sqlite3.Connection, exam: int, other: int) -> None:
+    query = """SELECT one.diagnosis, two.diagnosis FROM place_diagnoses AS one
+        JOIN place_diagnoses AS two USING (clock)
+        WHERE one.exam = ? AND two.exam = ? AND one.diagnosis != two.diagnosis"""
+    if both := sql.execute(query, (exam, other)).fetchone():
+        words = later(
+            "These exams have different pathology for one position: {one} and {other}. "
+            "Correct one of them first."
+        )
+        raise UserError(tr(words, one=both[0], other=both[1]))
+
+
+def _require_no_shared_biopsy(sql: sqlite3.Connection, exam: int, leaving: list[int]) -> None:
+    query = """SELECT diagnosis FROM place_diagnoses AS biopsy JOIN scans
+        ON biopsy.clock IN (0, scans.clock) AND action > added
+        WHERE biopsy.exam = ? AND scans.id IN (SELECT value FROM json_each(?))"""
+    if found := sql.execute(query, (exam, json.dumps(leaving))).fetchone():
+        words = later(
+            "The pathology {diagnosis} could belong to either visit. "
+            "Take it back, separate the visits, and enter it in the right one."
+        )
+        raise UserError(tr(words, diagnosis=found[0]))

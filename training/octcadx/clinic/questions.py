@@ -19,7 +19,8 @@ from octcadx.study.visits import MOST_RESCANS, VISIT_HOURS
 _VISIT = timedelta(hours=VISIT_HOURS)
 _ALL_OF_HERS = """
     SELECT exams.id, exams.patient, day, one_visit,
-        (SELECT json_group_array(other) FROM separate_visits WHERE exam = exams.id),
+        (SELECT json_group_array(json_array(other, last_scan)) FROM separate_visits
+            WHERE exam = exams.id),
         scans.id, clock, folder, day_stated, arrived, taken, history.time
     FROM exams LEFT JOIN scans ON exam = exams.id LEFT JOIN history ON added = history.id
     WHERE exams.patient IN (
@@ -45,7 +46,8 @@ class Filing:
 
     def __init__(self, exam: int, patient: str, day: str, one_visit: int, separate: str) -> None:
         self.exam, self.patient, self.day, self.one_visit = exam, patient, day, one_visit
-        self.separate: list[int] = json.loads(separate)
+        self.separate: dict[int, int] = dict(json.loads(separate))
+        """By each exam that a person said is another visit, the newest scan at that time."""
         self.scans: list[_Filed] = []
         self.all_of_hers: list[Filing] = []
 
@@ -58,14 +60,15 @@ class Filing:
     def related(self) -> list["Filing"]:
         """Her other exams that may be the same visit."""
         others = (one for one in self.all_of_hers if one is not self and one.scans and self.scans)
-        return [one for one in others if one.exam not in self.separate and self._may_be(one)]
+        return [one for one in others if self._has_news(one) and self._may_be(one)]
 
     def questions(self, readings: Mapping[int, Sequence[Reading]]) -> tuple[Question, ...]:
         """`readings` has those of this exam and of the related ones."""
         asked = [Question()] if self.second_visit(readings[self.exam], only_if_likely=True) else []
         for other in self.related:
-            strays = _not_low_risk(readings[other.exam])
-            if strays or not self._has_every_position:
+            answered = self.separate.get(other.exam, 0)
+            strays = tuple(r for r in _not_low_risk(readings[other.exam]) if r.scan > answered)
+            if strays or not (answered or self._has_every_position):
                 count = len(other.scans)
                 asked.append(
                     Question(other=other.exam, day=other.day, volumes=count, strays=strays)
@@ -89,7 +92,7 @@ class Filing:
         return [] if unlikely else [reading.scan for reading in again]
 
     def _later_folder(self) -> list[int]:
-        """The scans of the later of two folders that have a position in common."""
+        """The scans of the later of two folders that share a position, or each have several."""
         in_order = sorted(self.scans, key=lambda scan: (scan.arrived, scan.taken, scan.scan))
         folders = list(map_reduce(in_order, lambda scan: scan.folder).values())
         clocks = [{scan.clock for scan in scans if scan.clock} for scans in folders]
@@ -97,11 +100,17 @@ class Filing:
         # Where each scan has a folder to itself, folders say nothing of visits.
         contested = {n for some in clocks if len(some) > 1 for n in some if counts[n] > 1}
         rivals = [scans for scans, some in zip(folders, clocks, strict=True) if some & contested]
+        several = [scans for scans, some in zip(folders, clocks, strict=True) if len(some) > 1]
+        if not rivals and len(several) > 1 and not all(scan.day_stated for scan in self.scans):
+            rivals = several
         return [scan.scan for scan in rivals[-1]] if rivals else []
 
     @cached_property
     def _has_every_position(self) -> bool:
         return {scan.clock for scan in self.scans} >= set(CLOCKS)
+
+    def _has_news(self, other: "Filing") -> bool:
+        return any(scan.scan > self.separate.get(other.exam, 0) for scan in other.scans)
 
     def _may_be(self, other: "Filing") -> bool:
         both_whole = self._has_every_position and other._has_every_position

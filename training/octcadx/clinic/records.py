@@ -114,7 +114,7 @@ def records_of(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[Record]
             visit=filing.visit if filing else None,
             questions=questions,
         )
-        if draft.overrule and _has_lapsed(draft.overrule, basis, [*its, *draft.strays]):
+        if draft.overrule and _has_lapsed(draft.overrule, basis, draft):
             draft = draft.model_copy(update={"overrule": None, "lapsed": draft.overrule})
         latest = Exam.model_validate_json(signed) if signed else None
         pathology = tuple(biopsies.get(exam, ()))
@@ -142,13 +142,21 @@ def _readings_of(
 
 def basis_of(exam: Exam) -> str:
     """What her result for the patient was given on."""
-    return json.dumps([(one.scan, one.status) for one in (*exam.readings, *exam.strays)])
+    return json.dumps([known for known, _ in _volumes_known(exam)])
 
 
-def _has_lapsed(hers: Overrule, basis: str, readings: Sequence[Reading]) -> bool:
+def _volumes_known(exam: Exam) -> Iterator[tuple[list[object], Reading]]:
+    """One that she knew of only as another exam's is news once it joins this one."""
+    for one in exam.readings:
+        yield [one.scan, one.status], one
+    for one in exam.strays:
+        yield [one.scan, one.status, "elsewhere"], one
+
+
+def _has_lapsed(hers: Overrule, basis: str, exam: Exam) -> bool:
     """It must not hide a worse volume that she did not know of."""
     known, worse = json.loads(basis), STATUSES[: STATUSES.index(hers.verdict)]
-    return any(r.status in worse and [r.scan, r.status] not in known for r in readings)
+    return any(one.status in worse and mark not in known for mark, one in _volumes_known(exam))
 
 
 def _overrule(verdict: Any, reason: str, author: str, time: str) -> Overrule | None:

@@ -20,7 +20,7 @@ from octcadx.scans.volume import OverLimit, Volume
 from octcadx.study.database import timestamp
 from octcadx.study.entries import Claim, Entry, write_entries
 from octcadx.study.findings import QUALITY_ALONE
-from octcadx.study.keeping import keep
+from octcadx.study.keeping import discard, keep
 from octcadx.study.study import Study
 from octcadx.study.visits import replace_in_exam
 
@@ -42,6 +42,8 @@ class _Waiting:
     arrived: int
     """The last action in the history when it was seen."""
     told: bool = False
+    held: Entry | None = None
+    """With a copy, if it could be read but looked unfinished. The device may yet delete it."""
 
 
 def watched_folder(study: Study) -> Path | None:
@@ -84,6 +86,12 @@ class Watcher:
                 was = self._waiting.get(path)
                 still = was if was and was.stamp == stamp else None
                 waiting[path] = still or _Waiting(stamp, now, now + STILL_SECONDS, action)
+        for path, was in self._waiting.items():
+            if was.held and waiting.get(path) is not was:
+                if Path(path).exists():
+                    discard(self._study, was.held.digest)
+                else:
+                    waiting[path] = replace(was, due=now)
         self._waiting = waiting
 
     def ready(self) -> list[Path]:
@@ -98,21 +106,25 @@ class Watcher:
         may_wait = time.monotonic() < waiting.since + PATIENCE_SECONDS
         # A lock or a full disk may end with no change to the file, so a failure is tried again.
         waiting.due = time.monotonic() + (STILL_SECONDS if may_wait else PATIENCE_SECONDS)
+        held = None if path.exists() else waiting.held
         try:
-            volume = read_volume(path)
+            volume = read_volume(held.kept if held and held.kept else path)
             if blank_frames(volume) == len(volume.frames):
                 raise UserError(tr("{path}: every frame is blank.", path=path))
-            entry, earlier = Entry.of(Claim(path, str(path)), volume), self._earlier(path)
-            if stamp_of(path) != waiting.stamp or (may_wait and self._unfinished(volume, earlier)):
+            entry, earlier = held or Entry.of(Claim(path, str(path)), volume), self._earlier(path)
+            if not held and stamp_of(path) != waiting.stamp:
                 return None
         except (UserError, OSError) as error:
             may_wait = may_wait and not isinstance(error.__cause__, OverLimit)
             return None if may_wait else _tell(waiting, tr(_UNREADABLE, fault=describe(error)))
         twin = self._study.scans.with_digest(volume.digest)
         try:
-            if (kept := keep(self._study, path, volume.digest)) is None:
+            if (kept := entry.kept or keep(self._study, path, volume.digest)) is None:
                 return None
             entry = replace(entry, arrived=waiting.arrived, kept=kept)
+            if may_wait and not held and self._unfinished(volume, earlier):
+                waiting.held = entry
+                return None
             scan = self._import(entry, volume, waiting.stamp, earlier)
         except (UserError, OSError) as error:
             return _tell(waiting, tr(_NOT_COPIED, path=path, fault=describe(error)))

@@ -146,7 +146,7 @@ def gaps(exam: Exam) -> str:
 
 def question(asked: Question) -> str:
     if asked.other is None:
-        return tr("Some positions were scanned twice. Is this one visit, or two?")
+        return tr("Positions were scanned twice, or came from two folders. One visit, or two?")
     words = later("This patient has another exam, dated {day}. Is it the same visit?")
     parts = [tr(words, day=asked.day)]
     if asked.strays:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median_high, mode
 
 # A study may mix devices, and this many frames are a whole volume in the method's paper.
-_ENOUGH_FROM_ANY_DEVICE = 10
+ENOUGH_FROM_ANY_DEVICE = 10
 
 
 def usual_frames(counts: Sequence[int]) -> int:
@@ -19,9 +19,9 @@ def usual_frames(counts: Sequence[int]) -> int:
 
 
 def needed_by_device(same_exam: Sequence[int], earlier: Sequence[int]) -> int:
-    return max(usual_frames(same_exam), min(usual_frames(earlier), _ENOUGH_FROM_ANY_DEVICE))
+    return max(usual_frames(same_exam), min(usual_frames(earlier), ENOUGH_FROM_ANY_DEVICE))
 
 
 def needed_by_model(trained_on: int) -> int:
     """Half of what it was trained on, since another clinic's device may take fewer."""
-    return math.ceil(min(trained_on, _ENOUGH_FROM_ANY_DEVICE) / 2)
+    return math.ceil(min(trained_on, ENOUGH_FROM_ANY_DEVICE) / 2)

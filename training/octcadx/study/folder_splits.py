@@ -14,6 +14,8 @@ from octcadx.text import plain
 
 # A run chooses its own validation patients, from the training ones.
 _NAMES: dict[str, Split] = SPLITS | dict.fromkeys(("val", "valid", "validation", "验证集"), "train")
+_ALREADY_TESTED = """SELECT key, digest FROM patients LEFT JOIN scans ON patient = key
+    WHERE split = 'test' AND settled"""
 _LEVELS_ABOVE = 2
 """So that `test/CLASS/image.png` has its split also when it is imported by itself."""
 
@@ -44,6 +46,7 @@ def with_folder_splits(
     tested = [entry for entry, folder in placed if folder and _NAMES[plain(folder.name)] == "test"]
     test_marks = {entry.digest for entry in tested}
     test_marks |= {patient_key(name) for entry in tested if (name := named[entry.claim])}
+    test_marks.update(mark for row in study.database.rows(_ALREADY_TESTED) for mark in row if mark)
     split_entries, moved = [], 0
     for entry, folder in placed:
         if folder is None:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from more_itertools import chunked
 
 from octcadx.diagnosis.finding import Finding
-from octcadx.diagnosis.frame_counts import needed_by_device, needed_by_model
+from octcadx.diagnosis.frame_counts import ENOUGH_FROM_ANY_DEVICE, needed_by_device, needed_by_model
+from octcadx.diagnosis.patient import CLOCKS
 from octcadx.diagnosis.verdict import Judge
 from octcadx.errors import UserError
 from octcadx.scans.volume import Volume
@@ -21,6 +22,20 @@ if TYPE_CHECKING:
 _NEIGHBOURS = 60
 """Five exams' worth. The trigger `early_scan` has this number too."""
 _RENEWED_AT_ONCE = 500
+# A fault does not become right by lasting: only a person's signed word lowers the count.
+_LONGER_EXAMS = """
+    SELECT max(frames) FROM (
+        SELECT frames FROM scans INDEXED BY scans_by_frames
+        WHERE frames > :needed AND id < :before AND exam NOT NULL
+        AND (:site IS NULL OR site = :site) AND id > (
+            SELECT coalesce(max(accepted.id), 0) FROM overrules
+            CROSS JOIN scans AS accepted ON accepted.exam = overrules.exam
+            WHERE verdict = 'low-risk' AND accepted.frames <= :needed AND accepted.id < :before
+            AND overrules.exam IN (SELECT exam FROM signatures)
+        )
+        GROUP BY exam, frames HAVING count(*) > :most
+    )
+"""
 
 
 def judge_of(settings: Settings, card: Card) -> Judge:
@@ -41,16 +56,22 @@ def frames_expected(sql: sqlite3.Connection, exam: int | None) -> int:
     (newest,) = sql.execute("SELECT coalesce(max(id), 0) FROM scans").fetchone()
     first, site, _ = own[0] if own else (newest + 1, None, 0)
     # A study's first scans have none before them, so they are set beside those that follow.
+    before = max(first, _NEIGHBOURS + 1)
     neighbours = sql.execute(
         "SELECT exam, site, frames FROM scans WHERE id < ? ORDER BY id DESC LIMIT ?",
-        (max(first, _NEIGHBOURS + 1), _NEIGHBOURS),
+        (before, _NEIGHBOURS),
     )
     earlier = [
         frames
         for its_exam, its_site, frames in neighbours
         if its_exam not in (None, exam) and site in (None, its_site)
     ]
-    return needed_by_device([frames for *_, frames in own], earlier)
+    needed = needed_by_device([frames for *_, frames in own], earlier)
+    if needed >= ENOUGH_FROM_ANY_DEVICE:
+        return needed
+    about = {"needed": needed, "before": before, "site": site, "most": len(CLOCKS) // 2}
+    (longer,) = sql.execute(_LONGER_EXAMS, about).fetchone()
+    return min(int(longer or needed), ENOUGH_FROM_ANY_DEVICE)
 
 
 def frames_expected_of(study: "Study", volume: Volume) -> int:

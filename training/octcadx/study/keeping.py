@@ -16,7 +16,7 @@ LOW_SPACE_BYTES = 5_000_000_000
 
 def keep(study: Study, source: Path, digest: str) -> Path | None:
     """Copy a scan's files byte for byte. None if they changed meanwhile, and hold other pixels."""
-    folder = study.folder / "kept" / digest[:16]
+    folder = _folder(study, digest)
     copy = folder / source.name
     if not _holds(copy, digest):
         _remove(copy)
@@ -31,6 +31,12 @@ def keep(study: Study, source: Path, digest: str) -> Path | None:
     return copy
 
 
+def discard(study: Study, digest: str) -> None:
+    """Delete the copy of a file that has changed since, unless the study has it as a scan."""
+    if not study.scans.with_digest(digest):
+        _remove(_folder(study, digest))
+
+
 def low_space(study: Study) -> str | None:
     if shutil.disk_usage(study.folder).free >= LOW_SPACE_BYTES:
         return None
@@ -39,6 +45,10 @@ def low_space(study: Study) -> str | None:
         "Make room soon: when it is full, new scans cannot be imported."
     )
     return tr(words, gigabytes=LOW_SPACE_BYTES / 1e9)
+
+
+def _folder(study: Study, digest: str) -> Path:
+    return study.folder / "kept" / digest[:16]
 
 
 def _holds(copy: Path, digest: str) -> bool:

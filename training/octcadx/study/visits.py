@@ -6,6 +6,8 @@ from datetime import date, datetime
 
 from more_itertools import map_reduce
 
+from octcadx.diagnosis.patient import STATUSES
+
 VISIT_HOURS = 3
 """A scan this soon after another of hers is of the same visit, though midnight lies between."""
 MOST_RESCANS = 2
@@ -102,10 +104,22 @@ def _close_if_empty(sql: sqlite3.Connection, exam: int, heir: int) -> None:
     (draft, patient), (hers, other) = (sql.execute(query, (e,)).fetchone() for e in (exam, heir))
     conclusions = ("", exam), ("\n".join(filter(None, (hers, draft))), heir)
     sql.executemany("UPDATE exams SET conclusion = ? WHERE id = ?", conclusions)
-    sql.execute("UPDATE overrules SET exam = ? WHERE exam = ?", (heir, exam))
+    _merge_overrules(sql, exam, heir)
     if patient in (None, other):
         sql.execute("UPDATE OR IGNORE biopsies SET exam = ? WHERE exam = ?", (heir, exam))
+        repeated = "(clock, diagnosis) IN (SELECT clock, diagnosis FROM biopsies WHERE exam = ?)"
+        sql.execute(f"DELETE FROM biopsies WHERE exam = ? AND {repeated}", (exam, heir))
     sql.execute("DELETE FROM biopsies WHERE exam = ? AND diagnosis IS NULL", (exam,))
     if not has("biopsies"):
         sql.execute("DELETE FROM separate_visits WHERE ? IN (exam, other)", (exam,))
         sql.execute("DELETE FROM exams WHERE id = ?", (exam,))
+
+
+def _merge_overrules(sql: sqlite3.Connection, exam: int, heir: int) -> None:
+    """If both exams have a person's result for the patient, the worse one holds."""
+    latest = "SELECT verdict, exam FROM overrules WHERE exam = ? ORDER BY action DESC"
+    given = [row for one in (exam, heir) if (row := sql.execute(latest, (one,)).fetchone())]
+    if len(given) > 1:
+        _, milder = max(given, key=lambda row: (*STATUSES, None).index(row[0]))
+        sql.execute("UPDATE overrules SET exam = NULL WHERE exam = ?", (milder,))
+    sql.execute("UPDATE overrules SET exam = ? WHERE exam = ?", (heir, exam))

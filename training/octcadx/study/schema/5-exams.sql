@@ -39,6 +39,7 @@ CREATE TRIGGER patient_changed AFTER UPDATE OF stale ON exams WHEN NEW.stale
 CREATE TABLE separate_visits (
     exam INTEGER NOT NULL,
     other INTEGER NOT NULL,
+    last_scan INTEGER NOT NULL,  -- the newest when she said so
     PRIMARY KEY (exam, other)
 ) WITHOUT ROWID;
 CREATE TRIGGER separated AFTER INSERT ON separate_visits

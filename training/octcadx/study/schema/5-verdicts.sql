@@ -10,6 +10,8 @@ INSERT INTO findings_due
     SELECT model, digest FROM findings WHERE json_extract(json, '$.verdict') = 'low-risk';
 DELETE FROM findings WHERE (model, digest) IN findings_due;
 
+CREATE INDEX scans_by_frames ON scans (frames);
+
 -- The first scans of a study tell one another how many frames a volume has.
 CREATE TRIGGER early_scan AFTER INSERT ON scans WHEN NEW.id <= 60
     BEGIN UPDATE exams SET stale = 1; END;
