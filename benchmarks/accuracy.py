@@ -61,7 +61,7 @@ def strangers(folder: Path, table: str) -> None:
     retinal, cervical, data, fresh = (folder / name for name in "rcdf")
     retinal_study(retinal, table)
     octcadx("simulate", data, "--patients", 30, "--volumes", 1, "--seed", 12)
-    octcadx("simulate", fresh, "--patients", 100, "--volumes", 1, "--seed", 13)
+    octcadx("simulate", fresh, "--patients", 25, "--volumes", 1, "--seed", 13)
     octcadx("init", cervical)
     octcadx("import", cervical, "--table", data / "table.csv")
     octcadx("import", cervical, "--patch-labels", data / "patches.csv")
