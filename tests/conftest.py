@@ -9,6 +9,7 @@ from npe2 import PluginManifest
 import octcadx
 from octcadx import language
 from octcadx.clinic import watching
+from octcadx.garbage import collect_seldom
 from planted import Device, plant_model
 from sample_data import simulate
 from support import SHARED, add_stripes, command, rows_of
@@ -16,6 +17,7 @@ from support import SHARED, add_stripes, command, rows_of
 os.environ[language.VARIABLE] = "en"  # whatever this computer's is
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
+collect_seldom()
 
 
 @pytest.hookimpl(tryfirst=True)

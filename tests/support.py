@@ -2,9 +2,7 @@
 
 import csv
 import json
-import os
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -16,6 +14,7 @@ from PIL import Image
 from pypdf import PdfReader
 
 import octcadx
+from processes import run_octcadx
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -49,21 +48,15 @@ def device_name(patient, clock=1):
     return f"{patient}_circle_2.0x2.5_C{clock:02}_S01.tiff"
 
 
-def command(*arguments, status=0, **variables):
-    done = subprocess.run(
-        [sys.executable, "-m", "octcadx", *map(str, arguments)],
-        capture_output=True,
-        encoding="utf-8",
-        env=os.environ | {"PYTHONIOENCODING": "utf-8"} | variables,
-        check=False,
-    )
+def command(*arguments, status=0, fork=True, **variables):
+    done = run_octcadx(list(map(str, arguments)), variables, fork)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
 
 
-def document(*arguments, status=0):
-    return json.loads(command(*arguments, "--json", status=status).stdout)
+def document(*arguments, **options):
+    return json.loads(command(*arguments, "--json", **options).stdout)
 
 
 def add_stripes(study, folder, labels_and_splits):

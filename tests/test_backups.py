@@ -271,7 +271,8 @@ def test_a_second_disk_gives_the_whole_study_back(trained, tmp_path):
     (disk := tmp_path / "disk").mkdir()
     octcadx.import_scans(trained, first := write_scan(trained.folder / "kept/a/1.tif", 1))
     assert "own disk" in command("backup", trained.folder, "--to", disk).stderr
-    command("import", trained.folder, later := write_scan(trained.folder / "kept/b/2.tif", 2))
+    later = write_scan(trained.folder / "kept/b/2.tif", 2)
+    command("import", trained.folder, later, fork=False)  # it updates the second disk as it exits
     digests = [octcadx.read_volume(file).digest for file in (first, later)]
     weights, labels = trained.models.get().weights.read_bytes(), trained.labels.all()
     shutil.rmtree(trained.folder)

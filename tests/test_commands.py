@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
@@ -32,25 +33,25 @@ def test_the_main_job_under_a_plain_locale_and_with_no_use_of_the_network(tmp_pa
     find_weights("resnet18.a1_in1k", None)
     (tmp_path / "sitecustomize.py").write_text(LISTENER)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.setenv("LC_ALL", "C")
-    command("simulate", data, "--patients", 10, "--volumes", 1, "--frames", 2)
-    command("init", study)
-    assert document("import", study, "--table", data / "table.csv")["added"] == 10
-    assert "label patches" in command("finetune", study, status=1).stderr
-    command("import", study, "--patch-labels", data / "patches.csv")
-    assert document("finetune", study, "--recipe", "quick", "--name", "one")["active"]
+    run, read = partial(command, LC_ALL="C"), partial(document, LC_ALL="C")
+    run("simulate", data, "--patients", 10, "--volumes", 1, "--frames", 2)
+    run("init", study)
+    assert read("import", study, "--table", data / "table.csv")["added"] == 10
+    assert "label patches" in run("finetune", study, status=1).stderr
+    run("import", study, "--patch-labels", data / "patches.csv")
+    assert read("finetune", study, "--recipe", "quick", "--name", "one")["active"]
 
     blank, absent = tmp_path / "blank.tif", tmp_path / "absent.tif"
     tifffile.imwrite(blank, np.zeros((2, 761, 1200), np.uint8))
     given = [blank, absent, next((data / "scans").iterdir())]
-    scores = document("score", study, *given, status=1)
+    scores = read("score", study, *given, status=1)
     assert [Path(entry["path"]) for entry in scores] == given
     assert (scores[0]["verdict"], scores[0]["risk"]) == ("inadequate", [[None] * 7] * 2)
     assert (scores[1]["verdict"], scores[1]["risk"]) == (None, None)
     assert octcadx.cross_vote(scores[2]["risk"]).verdict == "low-risk"
     assert scores[2]["verdict"] == "review"  # ten patients are too few to check a model on
     assert "cannot rule out a lesion" in scores[2]["reason"]
-    assert document("evaluate", study)["patch"].keys() >= {
+    assert read("evaluate", study)["patch"].keys() >= {
         "accuracy",
         "sensitivity",
         "specificity",
@@ -58,7 +59,7 @@ def test_the_main_job_under_a_plain_locale_and_with_no_use_of_the_network(tmp_pa
     }
     assert (
         "2 test patients. The scans, or those that it was trained on, are synthetic"
-        in command("evaluate", study).stdout
+        in run("evaluate", study).stdout
     )
     assert not (tmp_path / "network").exists()
     subprocess.run([sys.executable, "-c", "import socket; socket.getaddrinfo(None, 1)"], check=True)

@@ -1,7 +1,6 @@
 """200 real processes, each killed at a random moment of its work."""
 
 import itertools
-import multiprocessing
 import random
 import shutil
 import time
@@ -11,6 +10,7 @@ import pytest
 import octcadx
 from octcadx.imaging.grid import Window
 from octcadx.study.backups import backups_of
+from processes import CONTEXT
 from support import write_scan, write_table
 
 TINY = {"epochs": 1, "size": 64, "start": "random"}
@@ -43,18 +43,12 @@ def train(folder, number, told):
 
 @pytest.fixture(scope="module")
 def kill():
-    """Returns what the work had confirmed. Where it can, it forks: torch is slow to load."""
-    forks = "forkserver" in multiprocessing.get_all_start_methods()
-    context, chance = (
-        multiprocessing.get_context("forkserver" if forks else "spawn"),
-        random.Random(0),
-    )
-    heavy = ["octcadx.learning.performing", "octcadx.jobs.training", "torch._dynamo"]
-    context.set_forkserver_preload([*heavy, "pytest", "pypdf", "octcadx.study.importing"])
+    """Returns what the work had confirmed."""
+    chance = random.Random(0)
 
     def run(work, folder, number, seconds):
-        heard, told = context.Pipe(duplex=False)
-        process = context.Process(target=work, args=(folder, number, told))
+        heard, told = CONTEXT.Pipe(duplex=False)
+        process = CONTEXT.Process(target=work, args=(folder, number, told))
         process.start()
         told.close()
         heard.recv()

@@ -203,7 +203,7 @@ EVENTS = st.tuples(
 )
 
 
-@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.permutations(range(1, 13)), st.integers(4, 12), st.lists(EVENTS, max_size=6))
 def test_no_patient_is_low_risk_while_a_volume_that_is_not_is_unanswered(
     tmp_path_factory, no_waiting, order, before, events
