@@ -44,7 +44,7 @@ def test_a_killed_run_resumes_to_the_same_weights_whatever_was_added_since(
     stripes, tmp_path, device
 ):
     add_stripes(stripes, tmp_path, [("MI", "train")] * 4)
-    epochs = 1500 if device == "cuda" else 30
+    epochs = 200 if device == "cuda" else 30  # long enough to reach a checkpoint
     settings = {"size": 64, "epochs": epochs, "batch": 3, "device": device}
     unbroken = pretrain(stripes, "outpainting", **settings)
 

@@ -65,7 +65,8 @@ def test_iou_is_scikit_learns_jaccard_index(seed):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_a_segmenter_learns_from_painted_frames_alone(cysts, tmp_path, dimensions, device):
-    settings = {"dimensions": dimensions, "size": 64, "epochs": 30, "device": device}
+    epochs = 60 if device == "cuda" else 30  # after 30, the IoU in 3D still varies with rounding
+    settings = {"dimensions": dimensions, "size": 64, "epochs": epochs, "device": device}
     model = finetune(cysts, task="segmentation", **settings)
     assert (model.card.regions, model.active, cysts.models.active()) == ((0, 3), True, None)
     figures = octcadx.evaluate(cysts)["segmentation"]
