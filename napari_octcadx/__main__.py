@@ -27,7 +27,7 @@ def main() -> None:
     napari.run()
 
 
-def open_window(*paths: Path) -> tuple["napari.Viewer", "Panel"]:
+def open_window(*paths: Path) -> tuple[napari.Viewer, Panel]:
     collect_seldom()
     import napari
 

@@ -5,14 +5,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
 from octcadx.errors import MENDABLE, describe
 from octcadx.logs import trace_of
-
-T = TypeVar("T")
 
 
 class Lane(QObject):
@@ -27,7 +25,7 @@ class Lane(QObject):
         self._thread = ThreadPoolExecutor(1)
         self._done.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
-    def run(
+    def run[T](
         self,
         work: Callable[[], T],
         then: Callable[[T], object],

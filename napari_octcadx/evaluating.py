@@ -45,14 +45,14 @@ class Evaluating(QObject):
         session.study_changed.connect(self.close)
 
     def evaluate(self, model: Model) -> None:
-        def work(study: Study, worker: ScoringWorker) -> "Evaluation":
+        def work(study: Study, worker: ScoringWorker) -> Evaluation:
             from octcadx.evaluation.levels import evaluate_with
 
             return evaluate_with(
                 study, model, partial(self._while_wanted, worker, model), self._report
             )
 
-        def take(evaluation: "Evaluation | None", fault: str | None = None) -> None:
+        def take(evaluation: Evaluation | None, fault: str | None = None) -> None:
             if self.model is model:
                 self.evaluation, self.fault = evaluation, fault
                 self.changed.emit()
@@ -79,7 +79,7 @@ class Evaluating(QObject):
         self.changed.emit()
 
     def write_report(self, then: Callable[[Path], object]) -> None:
-        def write(evaluation: "Evaluation") -> Path:
+        def write(evaluation: Evaluation) -> Path:
             from octcadx.evaluation.document import new_report_folder
             from octcadx.evaluation.report import write_evaluation
 

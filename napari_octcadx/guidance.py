@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from qtpy.QtCore import QObject, Signal
 
@@ -15,7 +14,6 @@ from octcadx.labelling.curve import Point
 from octcadx.labelling.guide import Advice, Guide
 from octcadx.language import tr
 
-T = TypeVar("T")
 _CURVE_PAUSE_MS = 400
 
 
@@ -54,7 +52,7 @@ class Guidance(QObject):
             self.guide = GuideWorker(self._session.study)
         self._refit()
 
-    def ask(
+    def ask[T](
         self,
         topic: str,
         question: Callable[[GuideWorker], T],

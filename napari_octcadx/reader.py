@@ -46,7 +46,7 @@ def plain_layer(path: Path) -> LayerData:
     return [(volume.frames, options, "image")]
 
 
-def panel_of(viewer: "napari.Viewer") -> "Panel":
+def panel_of(viewer: napari.Viewer) -> Panel:
     """The viewer's panel, which is opened if need be."""
     from napari_octcadx.widgets.panel import Panel
 

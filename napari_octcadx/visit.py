@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from qtpy.QtCore import QObject, Signal
 
@@ -16,8 +15,6 @@ from octcadx.clinic.exam import Exam, Record
 from octcadx.clinic.records import read_exam
 from octcadx.diagnosis.patient import CLOCKS, Reading
 from octcadx.study.study import Study
-
-T = TypeVar("T")
 
 
 class Visit(QObject):
@@ -108,7 +105,7 @@ class Visit(QObject):
     def step_volume(self, step: int) -> None:
         self._step(self.volumes, step)
 
-    def decide(
+    def decide[T](
         self,
         decision: Callable[[Study], T],
         then: Callable[[T], object] = lambda _: None,

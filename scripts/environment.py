@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+PYTHON_VERSION = (ROOT / ".python-version").read_text("utf-8").strip()
 
 _TESTS = r"site-packages.*[\\/]_?tests[\\/]"
 _XCB = (
@@ -29,17 +30,35 @@ def run(*command: object, env: dict[str, str] | None = None) -> None:
         sys.exit(status)
 
 
+def _is_project_python(command: list[object]) -> bool:
+    program, *options = map(str, command)
+    if not (found := shutil.which(program)):
+        return False
+    said = subprocess.run([found, *options, "-V"], capture_output=True, text=True, check=False)
+    return said.stdout.startswith(f"Python {PYTHON_VERSION}.")
+
+
+def _project_python() -> list[object]:
+    """The command for the Python that `.python-version` names, whichever one runs this script."""
+    commands = [sys.executable], [f"python{PYTHON_VERSION}"], ["py", f"-{PYTHON_VERSION}"]
+    for command in filter(_is_project_python, commands):
+        return command
+    sys.exit(
+        f"napari-octcadx needs Python {PYTHON_VERSION}. "
+        "Install it from https://www.python.org/downloads/, and run this script again."
+    )
+
+
 def install_project(*extras: str) -> None:
     """Make `.venv` and install the project in it, unless that is done and nothing has changed."""
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("napari-octcadx needs Python 3.11 or later.")
-    recipe = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "napari.yaml"))
+    names = ("pyproject.toml", "napari.yaml", ".python-version")
+    recipe = b"".join((ROOT / name).read_bytes() for name in names)
     digest = hashlib.sha256(recipe).hexdigest()
     stamps = [VENV / f"installed-{extra}" for extra in extras]
     if all(stamp.is_file() and stamp.read_text() == digest for stamp in stamps):
         return
-    if not shutil.which("pip", path=BIN):
-        run(sys.executable, "-m", "venv", VENV)
+    if not _is_project_python([BIN / "python"]):
+        run(*_project_python(), "-m", "venv", "--clear", VENV)
     project = f"{ROOT}[{','.join(extras)}]"
     run(BIN / "python", "-m", "pip", "install", "--no-compile", "--editable", project)
     # On all cores, where pip would use one. Some libraries' templates do not compile.

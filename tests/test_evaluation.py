@@ -101,7 +101,10 @@ def test_calibration_matches_scikit_learn():
     rng = np.random.default_rng(0)
     risk = np.append(rng.beta(0.5, 0.5, 300), (0, 0.5, 1))
     high = rng.random(303) < risk
-    found, (shares, risks) = calibration(high, risk), calibration_curve(high, risk, n_bins=10)
+    found, (shares, risks) = (
+        calibration(high, risk),
+        calibration_curve(high, risk, n_bins=10, strategy="uniform"),
+    )
     assert np.array(found["bins"])[:, :2] == pytest.approx(np.transpose([risks, shares]))
     assert found["brier"] == pytest.approx(metrics.brier_score_loss(high, risk))
 

@@ -20,7 +20,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Qt's system libraries, and a torch that fits the runner's disk
         if: runner.os == 'Linux'
         run: |

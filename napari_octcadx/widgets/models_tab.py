@@ -111,14 +111,14 @@ class ModelsTab(QWidget):
         self.comparison = None
         self._draw()
 
-        def compare() -> "Comparison | None":
+        def compare() -> Comparison | None:
             from octcadx.evaluation.comparing import compare_with  # slow to import
 
             if not (study and worker and asked is self._asked):
                 return None
             return compare_with(study, lambda model, s: worker.predict(model, s.path, s.digest))
 
-        def take(comparison: "Comparison | None") -> None:
+        def take(comparison: Comparison | None) -> None:
             if comparison and asked is self._asked:
                 self.comparison = comparison
                 self._draw()

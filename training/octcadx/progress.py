@@ -1,11 +1,9 @@
 """How long jobs tell a progress bar, a window or a script where they are."""
 
 from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from octcadx.language import later, tr
-
-T = TypeVar("T")
 
 
 class Step(NamedTuple):
@@ -28,7 +26,7 @@ def silent(step: Step) -> None:
     """The default listener."""
 
 
-def tracked(items: Collection[T], stage: str, progress: Progress) -> Iterator[T]:
+def tracked[T](items: Collection[T], stage: str, progress: Progress) -> Iterator[T]:
     for done, item in enumerate(items):
         progress(Step(stage, done, len(items)))
         yield item

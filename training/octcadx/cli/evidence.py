@@ -171,7 +171,7 @@ def duplicates(study: StudyArgument, json: JsonOption = False) -> None:
     say(f"Duplicates: {len(found)}.")
 
 
-def _say_sections(sections: "Iterable[Section]") -> None:
+def _say_sections(sections: Iterable[Section]) -> None:
     for section in sections:
         say("\n".join([f"\n{section.title}" * bool(section.title), *filter(None, section.remarks)]))
         for table in section.tables:

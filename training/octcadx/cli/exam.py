@@ -142,6 +142,6 @@ def correct(
 
 def _open(
     study: Path, patient: str, day: str | None, visit: int | None
-) -> "tuple[octcadx.Study, int]":
+) -> tuple[octcadx.Study, int]:
     opened = octcadx.Study(study)
     return opened, octcadx.find_exam(opened, patient, typed_day(day), visit)

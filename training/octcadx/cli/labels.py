@@ -81,7 +81,7 @@ def labels(
         say(line)
 
 
-def _say_patches(offered: list["Offered"], json: bool, none: str) -> None:
+def _say_patches(offered: list[Offered], json: bool, none: str) -> None:
     if json:
         say_json([asdict(one) | {"path": str(one.path)} for one in offered])
         return

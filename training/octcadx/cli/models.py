@@ -43,7 +43,7 @@ def models(
         say_table(header, map(_row, opened.models.all()))
 
 
-def _compare(study: "Study", json: bool) -> None:
+def _compare(study: Study, json: bool) -> None:
     with progress_bars() as progress:
         result = octcadx.compare_models(study, progress)
     if json:
@@ -62,12 +62,12 @@ def _compare(study: "Study", json: bool) -> None:
     exit_on(result.failures)
 
 
-def summary(model: "Model") -> dict[str, Any]:
+def summary(model: Model) -> dict[str, Any]:
     card = model.card.model_dump(mode="json", exclude={"seen"})
     return {"name": model.name, "active": model.active, **card}
 
 
-def _row(model: "Model") -> tuple[object, ...]:
+def _row(model: Model) -> tuple[object, ...]:
     card = model.card
     figure = "" if card.role == "pretrained" else percent(card.validation_accuracy)
     if "iou" in card.validation:

@@ -2,17 +2,18 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import typer
 
 from octcadx.study.config import RunConfig
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 _FLAGS = {"start": ["--from"], "input_kind": ["--input"], "allow_long": ["--allow-long"]}
 
 
-def options_of(config: type[RunConfig]) -> Callable[[Command], Command]:
+def options_of[Command: Callable[..., Any]](
+    config: type[RunConfig],
+) -> Callable[[Command], Command]:
     def add(command: Command) -> Command:
         options = [
             inspect.Parameter(

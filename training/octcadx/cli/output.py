@@ -39,7 +39,7 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [[" ".join(str(cell).split()) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        print("  ".join(map(set_cell_size, line, widths)).rstrip())
+        print("  ".join(map(set_cell_size, line, widths, strict=True)).rstrip())
 
 
 def percent(fraction: float | None) -> str:

@@ -47,7 +47,7 @@ def score(
     exit_on([result.error for result in scores if result.error])
 
 
-def _document(result: "Score", synthetic_model: bool) -> dict[str, Any]:
+def _document(result: Score, synthetic_model: bool) -> dict[str, Any]:
     document: dict[str, Any] = {"path": str(result.path), "verdict": result.verdict}
     if result.risk is None:
         return document | {"risk": None, "error": result.error}

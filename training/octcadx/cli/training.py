@@ -69,7 +69,7 @@ def runs(
         say_table(("", "run", "state", ""), rows)
 
 
-def _start(study: "Study", config: RunConfig, json: bool, hold: bool) -> None:
+def _start(study: Study, config: RunConfig, json: bool, hold: bool) -> None:
     from octcadx.jobs.training import train
     from octcadx.study.work import queue_run
 
@@ -84,7 +84,7 @@ def _start(study: "Study", config: RunConfig, json: bool, hold: bool) -> None:
         say(f"Made '{run.name}', run number {run.id}. Start it with `octcadx runs --resume`.")
 
 
-def _wait_for(study: "Study", train: Callable[[Progress], "Model"], json: bool) -> None:
+def _wait_for(study: Study, train: Callable[[Progress], Model], json: bool) -> None:
     from octcadx.study.runs import Held
 
     try:
@@ -102,7 +102,7 @@ def _wait_for(study: "Study", train: Callable[[Progress], "Model"], json: bool) 
         say("It is not active: choose it in the window, or with `octcadx models --activate`.")
 
 
-def _remark(run: "Run") -> str:
+def _remark(run: Run) -> str:
     if run.state != "running" or not (steps := run.steps()[0]):
         return run.message
     step = steps[-1]
@@ -110,7 +110,7 @@ def _remark(run: "Run") -> str:
     return f"{step.stage}: {step.done} of {step.total}{left}"
 
 
-def _document(run: "Run") -> dict[str, Any]:
+def _document(run: Run) -> dict[str, Any]:
     config = run.config.model_dump(mode="json")
     return {
         "id": run.id,

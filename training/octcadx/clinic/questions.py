@@ -57,7 +57,7 @@ class Filing:
         return that_day.index(self) + 1 if len(that_day) > 1 else None
 
     @cached_property
-    def related(self) -> list["Filing"]:
+    def related(self) -> list[Filing]:
         """Her other exams that may be the same visit."""
         others = (one for one in self.all_of_hers if one is not self and one.scans and self.scans)
         return [one for one in others if self._has_news(one) and self._may_be(one)]
@@ -109,10 +109,10 @@ class Filing:
     def _has_every_position(self) -> bool:
         return {scan.clock for scan in self.scans} >= set(CLOCKS)
 
-    def _has_news(self, other: "Filing") -> bool:
+    def _has_news(self, other: Filing) -> bool:
         return any(scan.scan > self.separate.get(other.exam, 0) for scan in other.scans)
 
-    def _may_be(self, other: "Filing") -> bool:
+    def _may_be(self, other: Filing) -> bool:
         both_whole = self._has_every_position and other._has_every_position
         if self.day != other.day and all(scan.day_stated for scan in self.scans + other.scans):
             return False

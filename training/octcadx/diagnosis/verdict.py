@@ -35,7 +35,7 @@ class Judge:
     ready_cut: bool = False
     """A single frame is then a patch, and no volume that lacks frames."""
 
-    def under(self, rule: Rule) -> "Judge":
+    def under(self, rule: Rule) -> Judge:
         return replace(self, rule=rule)
 
     def risk(self, prediction: Prediction) -> NDArray[np.float64]:

@@ -1,7 +1,7 @@
 """The basic figures, as fractions. One that is undefined is None."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,7 +10,6 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from octcadx.study.settings import Settings
 
-Count = TypeVar("Count", int, NDArray[np.float64])
 PATCH_THRESHOLD = 0.5
 """The risk from which a patch counts as called high-risk."""
 
@@ -25,7 +24,9 @@ def proportions(**counts: tuple[int, int]) -> dict[str, Any]:
     return figures
 
 
-def two_way_ratios(tp: Count, fn: Count, tn: Count, fp: Count) -> dict[str, tuple[Count, Count]]:
+def two_way_ratios[Count: (int, NDArray[np.float64])](
+    tp: Count, fn: Count, tn: Count, fp: Count
+) -> dict[str, tuple[Count, Count]]:
     """Each figure's hits and trials."""
     return {
         "two_way_accuracy": (tp + tn, tp + fn + tn + fp),

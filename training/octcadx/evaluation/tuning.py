@@ -131,7 +131,10 @@ def _train_voter(
     high = np.array([case.high_risk for case in volumes])
     given = np.array([matrix_figures(risk) for risk in risks])[readable], high[readable]
     owners = np.array([scored.groups[case.scan.id] for case in volumes])[readable]
-    learner, chances = LogisticRegression(C=10, class_weight="balanced"), np.zeros(len(volumes))
+    learner, chances = (
+        LogisticRegression(alpha=0.1, class_weight="balanced"),
+        np.zeros(len(volumes)),
+    )
     folds = StratifiedGroupKFold(min(_FOLDS, *np.bincount(given[1])))
     unseen = cross_val_predict(learner, *given, groups=owners, cv=folds, method="predict_proba")
     chances[readable] = unseen[:, 1]

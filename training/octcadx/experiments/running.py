@@ -136,7 +136,7 @@ def jobs_of(grid: Grid) -> list[Job]:
     return list(dict.fromkeys(job for cell in grid.cells for job in (cell.parent, cell) if job))
 
 
-def _start(stack: ExitStack, plan: Plan, number: int) -> "subprocess.Popen[bytes]":
+def _start(stack: ExitStack, plan: Plan, number: int) -> subprocess.Popen[bytes]:
     variables = {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // plan.workers, 1))}
     if plan.gpus:
         variables["CUDA_VISIBLE_DEVICES"] = plan.gpus[number % len(plan.gpus)]

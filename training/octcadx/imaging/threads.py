@@ -5,10 +5,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 CORES = os.cpu_count() or 1
 _NAME = "octcadx imaging"
@@ -20,13 +16,13 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(CORES, _NAME)
 
 
-def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_parallel[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     pieces, inside = list(items), threading.current_thread().name.startswith(_NAME)
     alone = inside or len(pieces) < 2  # inside, it would wait for its own thread
     return list((map if alone else _pool(os.getpid()).map)(work, pieces))
 
 
-def ahead(work: Callable[[T], R], items: Iterable[T], count: int = 1) -> Iterator[Future[R]]:
+def ahead[T, R](work: Callable[[T], R], items: Iterable[T], count: int = 1) -> Iterator[Future[R]]:
     """In order. Only the next few are worked on while the caller has one, to save memory."""
     with ThreadPoolExecutor(count) as pool:
         started: list[Future[R]] = []

@@ -72,7 +72,7 @@ class Measuring:
         return len(waiting), self._beyond_cap + len(self.faults), list(self.faults.values())
 
     @cached_property
-    def _measurer(self) -> "Measurer":
+    def _measurer(self) -> Measurer:
         from octcadx.learning.features import Measurer
 
         try:

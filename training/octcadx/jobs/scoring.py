@@ -92,13 +92,13 @@ class Scoring:
         return found
 
     @cached_property
-    def _segmenter(self) -> "Segmenter":
+    def _segmenter(self) -> Segmenter:
         from octcadx.learning.scorer import Segmenter
 
         return Segmenter(self.model)
 
     @cached_property
-    def _scorer(self) -> "Scorer":
+    def _scorer(self) -> Scorer:
         from octcadx.learning.scorer import Scorer
 
         return Scorer(self.model, self.study.settings.classes)

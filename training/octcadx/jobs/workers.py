@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from threading import Lock
-from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
+from typing import Any, Concatenate, get_type_hints
 
 import psutil
 from pydantic import TypeAdapter
@@ -26,12 +26,10 @@ from octcadx.study.models import Model
 from octcadx.study.runs import Run
 from octcadx.study.study import Study
 
-T = TypeVar("T")
-P = ParamSpec("P")
 _OTHER_LAUNCHERS_VARIABLES = ("RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK", "MASTER_ADDR")
 
 
-def _start(*arguments: object, spare_cores: int = 0, **options: Any) -> "subprocess.Popen[bytes]":
+def _start(*arguments: object, spare_cores: int = 0, **options: Any) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-m", "octcadx.jobs.worker", *map(str, arguments)]
     variables = {k: v for k, v in os.environ.items() if k not in _OTHER_LAUNCHERS_VARIABLES}
     if spare_cores:
@@ -82,7 +80,7 @@ class _Service:
                 self.process.stdin.flush()
                 while "step" in (reply := json.loads(self.process.stdout.readline())):
                     progress(Step(*reply["step"]))
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 reply = {"error": tr(self._died), "spent": True}
             if reply.get("spent"):  # only its end frees all of its memory, on a GPU too
                 self.process.kill()
@@ -112,7 +110,7 @@ class ScoringWorker(_Service):
         """What a run would train on, in words."""
         return str(self._ask("hardware"))
 
-    def _result(
+    def _result[T](
         self, stored: Callable[[Model, str], T | None], model: Model, path: Path, digest: str
     ) -> T:
         if not (result := stored(model, digest)):
@@ -138,7 +136,7 @@ class GuideWorker(_Service):
         died = later("The live model stopped unexpectedly, perhaps for lack of memory.")
         super().__init__(study.folder, "guide", died, spare_cores=1)
 
-    def ask(
+    def ask[**P, T](
         self, method: Callable[Concatenate[Guide, P], T], *arguments: P.args, **_: P.kwargs
     ) -> T:
         """What a method of `Guide` answers."""

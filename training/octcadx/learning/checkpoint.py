@@ -25,7 +25,7 @@ class State(NamedTuple):
     groups: dict[str, Tensors]
     numbers: dict[str, Any]
 
-    def copied(self) -> "State":
+    def copied(self) -> State:
         return State({name: on_cpu(some) for name, some in self.groups.items()}, self.numbers)
 
     def is_finite(self) -> bool:
@@ -60,7 +60,7 @@ class Checkpoint:
                     group, _, key = name.partition("/")
                     groups.setdefault(group, {})[key] = stored.get_tensor(name).clone()
                 state = State(groups, json.loads(stored.metadata()["numbers"]))
-        except (SafetensorError, OSError):
+        except SafetensorError, OSError:
             return None
         return state if state.is_finite() else None  # earlier releases stored any state
 

@@ -5,15 +5,11 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import torch
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-def on_each_core(work: Callable[[T], R], items: Iterable[T], device: str = "cpu") -> list[R]:
+def on_each_core[T, R](work: Callable[[T], R], items: Iterable[T], device: str = "cpu") -> list[R]:
     """In order, without gradients. Inside `work`, torch keeps to the one core.
 
     For a GPU they go one by one: Apple's crashes if two threads use it.

@@ -27,7 +27,7 @@ class Schedule:
     best: Figures = field(default_factory=dict)
 
     @classmethod
-    def of(cls, recipe: Recipe, tiles: int) -> "Schedule":
+    def of(cls, recipe: Recipe, tiles: int) -> Schedule:
         return cls(recipe.schedule, recipe.warm_up, recipe.epochs_for(tiles))
 
     @property

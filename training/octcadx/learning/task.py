@@ -1,7 +1,6 @@
 """What the loop trains. A method is a task: its views, its head and its loss."""
 
 from collections.abc import Iterable
-from typing import Generic, TypeVar
 
 from torch import Tensor, nn
 
@@ -10,11 +9,10 @@ from octcadx.learning.networks.network import Network
 from octcadx.learning.recipes.recipe import Recipe
 from octcadx.learning.share import Share
 
-Lesson = TypeVar("Lesson")
 Figures = dict[str, float]
 
 
-class Task(nn.Module, Generic[Lesson]):
+class Task[Lesson](nn.Module):
     network: Network
     fewest_tiles = 1
     """That a process needs in a step."""

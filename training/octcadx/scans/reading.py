@@ -96,7 +96,7 @@ def listing_of(folder: Path) -> Listing:
 
 
 @lru_cache(_REMEMBERED_HEADERS)
-def _slice_of(file: Path, *stamp: int) -> "Slice | None":
+def _slice_of(file: Path, *stamp: int) -> Slice | None:
     """A watched folder is listed again for each new file, though its other files are the same."""
     from octcadx.scans.formats.dicom import slice_of
 

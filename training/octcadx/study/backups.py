@@ -109,7 +109,7 @@ def back_up(file: Path) -> None:
     remove_drafts(folder, seconds_old=3600)  # a recent one may be another process's
     if shutil.disk_usage(folder).free < 3 * file.stat().st_size:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
-    with closing(sqlite3.connect(file, BUSY_SECONDS, isolation_level=None)) as sql:
+    with closing(sqlite3.connect(file, timeout=BUSY_SECONDS, isolation_level=None)) as sql:
         # Locked first, by reading, since the copying itself would wait for a writer for ever.
         sql.execute("BEGIN")
         backup = folder / f"study {position_of(sql).number:010}.sqlite"
@@ -161,7 +161,7 @@ def is_sound(file: Path) -> bool:
     if not file.is_file():
         return False
     try:
-        with closing(sqlite3.connect(file, BUSY_SECONDS)) as sql:
+        with closing(sqlite3.connect(file, timeout=BUSY_SECONDS)) as sql:
             check(sql)
             return True
     except sqlite3.DatabaseError as error:

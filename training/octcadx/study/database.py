@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from octcadx.errors import NO_RIGHT, NO_SPACE, UserError
 from octcadx.language import later, tr
@@ -18,7 +18,6 @@ from octcadx.study.recovery import mirroring, second_disk
 from octcadx.study.recovery.statements import RecordingConnection
 
 FORMAT = 5
-Connection = TypeVar("Connection", bound=sqlite3.Connection)
 _BUSY = later("Another window or command has held the study for too long. Try again.")
 _REMEDIES = {
     sqlite3.SQLITE_FULL: NO_SPACE,
@@ -119,7 +118,9 @@ class Database:
         return int(self.rows("SELECT coalesce(max(id), 0) FROM history")[0][0])
 
     @contextmanager
-    def _connect(self, kind: type[Connection]) -> Iterator[Connection]:
+    def _connect[Connection: sqlite3.Connection](
+        self, kind: type[Connection]
+    ) -> Iterator[Connection]:
         # SQLite would otherwise make a new, empty file in its place.
         if not self.file.is_file():
             if has_backups(self.file):
@@ -128,10 +129,12 @@ class Database:
                 tr("{file}: the study's file is gone. Is its drive connected?", file=self.file)
             )
         try:
-            with closing(kind(self.file, backups.BUSY_SECONDS, isolation_level=None)) as sql:
+            with closing(
+                kind(self.file, timeout=backups.BUSY_SECONDS, isolation_level=None)
+            ) as sql:
                 sql.execute("PRAGMA foreign_keys = ON")
                 yield sql
-        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+        except sqlite3.IntegrityError, sqlite3.ProgrammingError:
             raise  # our fault, not the user's
         except sqlite3.DatabaseError as error:
             if backups.is_damage(error):

@@ -57,7 +57,7 @@ def prints_of(volume: Volume) -> Prints:
     return Prints(volume.prints, fingerprints_of(volume.frames).tobytes())
 
 
-def stored_prints(study: "Study", scan: Scan) -> Prints:
+def stored_prints(study: Study, scan: Scan) -> Prints:
     query = """SELECT fingerprint FROM scans LEFT JOIN fingerprints ON scan = scans.id
         WHERE scans.id = ? AND fingerprinted ORDER BY fingerprints.id"""
     rows = study.database.rows(query, scan.id)
@@ -101,7 +101,7 @@ def _note_fingerprints(sql: sqlite3.Connection, scan: int, fingerprints: Fingerp
     return twins
 
 
-def note_missing_prints(study: "Study", progress: Progress = silent) -> None:
+def note_missing_prints(study: Study, progress: Progress = silent) -> None:
     """Read the scans that an earlier format imported. An unreadable one is tried next time."""
     query = "SELECT id FROM scans WHERE NOT fingerprinted OR frame_prints IS NULL"
     if not (unread := {number for (number,) in study.database.rows(query)}):
@@ -117,7 +117,7 @@ def note_missing_prints(study: "Study", progress: Progress = silent) -> None:
                 study.database.record(sql, "duplicates")  # what may be trained on has changed
 
 
-def _read_prints(study: "Study", scans: Iterable[Scan]) -> Iterator[tuple[int, Prints]]:
+def _read_prints(study: Study, scans: Iterable[Scan]) -> Iterator[tuple[int, Prints]]:
     for scan in scans:
         try:
             volume = study.scans.read(scan)
@@ -126,13 +126,13 @@ def _read_prints(study: "Study", scans: Iterable[Scan]) -> Iterator[tuple[int, P
         yield scan.id, prints_of(volume)
 
 
-def all_fingerprints(study: "Study") -> tuple[NDArray[np.int_], Fingerprints]:
+def all_fingerprints(study: Study) -> tuple[NDArray[np.int_], Fingerprints]:
     """Each frame's scan, and its fingerprint."""
     rows = study.database.rows("SELECT scan, fingerprint FROM fingerprints")
     return np.array([scan for scan, _ in rows], int), from_bytes(b"".join(one for _, one in rows))
 
 
-def places_of(study: "Study") -> dict[int, list[Path]]:
+def places_of(study: Study) -> dict[int, list[Path]]:
     """Of the scans that have been seen in several."""
     query = """SELECT scan, path FROM locations
         WHERE scan IN (SELECT scan FROM locations GROUP BY scan HAVING count(*) > 1)"""
@@ -142,11 +142,11 @@ def places_of(study: "Study") -> dict[int, list[Path]]:
     return dict(places)
 
 
-def twins_of(study: "Study") -> list[tuple[int, int]]:
+def twins_of(study: Study) -> list[tuple[int, int]]:
     return study.database.rows("SELECT scan, other FROM twins")
 
 
-def find_duplicates(study: "Study", progress: Progress = silent) -> list[Duplicate]:
+def find_duplicates(study: Study, progress: Progress = silent) -> list[Duplicate]:
     """It first reads any scan whose frames the study has not yet noted."""
     note_missing_prints(study, progress)
     scans = {scan.id: scan for scan in study.scans.all()}

@@ -74,7 +74,7 @@ def frames_expected(sql: sqlite3.Connection, exam: int | None) -> int:
     return min(int(longer or needed), ENOUGH_FROM_ANY_DEVICE)
 
 
-def frames_expected_of(study: "Study", volume: Volume) -> int:
+def frames_expected_of(study: Study, volume: Volume) -> int:
     if study.settings.is_patch(len(volume.frames)):
         return 1
     with study.database.snapshot() as sql:
@@ -82,7 +82,7 @@ def frames_expected_of(study: "Study", volume: Volume) -> int:
         return frames_expected(sql, known and known[0])
 
 
-def renew_findings(study: "Study") -> None:
+def renew_findings(study: Study) -> None:
     """Judge again, from the stored predictions, what a migration has set aside."""
     due = study.database.rows("SELECT model, digest FROM findings_due")
     models = {model.id: model for model in study.models.all()} if due else {}

@@ -111,7 +111,7 @@ def _workbook_lines(file: Path, is_header: IsHeader) -> Lines:
                 raise UserError(tr(words, file=file, names=names))
             for sheet, start in starts.items():
                 yield from _unmerged(file, sheet, start)
-    except (UserError, OSError):
+    except UserError, OSError:
         raise
     except Exception as error:  # zip, XML and the workbook's model each have their own
         words = later("{file}: damaged, locked with a password, or not an Excel workbook.")

@@ -84,7 +84,7 @@ def update(file: Path, mirror: Path, thorough: bool = False, progress: Progress 
         raise UserError(tr(_FOREIGN, folder=mirror))
     with FileLock(mirror / "lock", backups.BUSY_SECONDS, file_mode(mirror)):
         file.stat()  # SQLite would make an empty file in place of a lost one
-        with closing(sqlite3.connect(file, backups.BUSY_SECONDS)) as sql:
+        with closing(sqlite3.connect(file, timeout=backups.BUSY_SECONDS)) as sql:
             sql.execute("BEGIN")
             models, position = model_folders(sql), backups.position_of(sql)
         entries, unbroken = _entries_lacking(file, mirror, position)
