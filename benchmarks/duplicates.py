@@ -21,7 +21,7 @@ from PIL import Image
 
 import octcadx
 from octcadx.imaging.fingerprints import among_signs, fingerprints_of, signs_of
-from octcadx.study.duplicates import twins_of
+from octcadx.splits.duplicates import duplicate_pairs
 from sample_data.plan import plan_patient
 from sample_data.render import render
 from sample_data.speckle import add_speckle
@@ -109,7 +109,7 @@ def accuracy(scans: list[tuple[str, np.ndarray]], folder: Path) -> None:
     names = dict(zip(numbers, (name for name, _ in scans), strict=True))
     originals = {n: frames for n, (_, frames) in zip(numbers, scans, strict=True)}
     print(f"{len(scans)} files, {len(names)} different scans. Pairs found among them:")
-    pairs = [(one, other) for one, other in twins_of(study) if one < other]
+    pairs = [(one, other) for one, other in duplicate_pairs(study) if one < other]
     for one, other in pairs:
         print(f"  {names[one]}, {names[other]}")
     signs = {n: b"".join(signs_of(fingerprints_of(frames))) for n, frames in originals.items()}
@@ -127,7 +127,9 @@ def accuracy(scans: list[tuple[str, np.ndarray]], folder: Path) -> None:
             fingerprints = fingerprints_of(altered)
             found += among_signs(fingerprints, signs[number]).any()
             false += among_signs(fingerprints, others).any()
-        linked = [(source[one], source[other]) for one, other in twins_of(study) if one < other]
+        linked = [
+            (source[one], source[other]) for one, other in duplicate_pairs(study) if one < other
+        ]
         hits = len({one for one, other in linked if one == other})
         wrong = sum(
             one != other and tuple(sorted((one, other))) not in pairs for one, other in linked
@@ -154,7 +156,13 @@ def scale(folder: Path) -> None:
     for step in range(1, 6):
         many, one = seconds_for(2000), np.median([seconds_for(1) for _ in range(5)])
         sizes = psutil.Process().memory_info().rss, study.database.file.stat().st_size
-        row = 20_000 * step, many, 1000 * one, *np.divide(sizes, 1e6), len(twins_of(study)) / 2
+        row = (
+            20_000 * step,
+            many,
+            1000 * one,
+            *np.divide(sizes, 1e6),
+            len(duplicate_pairs(study)) / 2,
+        )
         print(" | ".join(f"{value:,.0f}" for value in row), flush=True)
 
 

@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import octcadx
-from octcadx.labelling.guide import Guide
-from octcadx.learning.features import Measurer
-from octcadx.study.labels import Answer
+from octcadx.labelling.active_learner import ActiveLearner
+from octcadx.learning.inference.features import FeatureExtractor
+from octcadx.study.labels import LabelChange
 
 SETTINGS = octcadx.Settings(classes="CNV,DME,DRUSEN,NORMAL", high_risk="CNV,DME", ready_cut=True)
 SEEDS, BATCH, COUNTS = (0, 1, 2), 10, (10, 20, 30, 50, 70, 100, 150, 200)
@@ -24,19 +24,19 @@ SEEDS, BATCH, COUNTS = (0, 1, 2), 10, (10, 20, 30, 50, 70, 100, 150, 200)
 def main(folder: Path, table: str, fine_tune_at: list[int]) -> None:
     study = octcadx.Study.create(folder / "unlabelled", SETTINGS)
     octcadx.import_table(study, table)
-    truth = {label.scan: Answer(*label[:3]) for label in study.labels.all()}
+    truth = {label.scan: LabelChange(*label[:3]) for label in study.labels.all()}
     scans = study.scans.all()
     training, tested = ([s for s in scans if s.split == side] for side in ("train", "test"))
     study.labels.give_many([truth[scan.id]._replace(answer=None) for scan in training])
     octcadx.suggest(study)
-    measurer, volumes = Measurer(), map(study.scans.read, tested)
+    measurer, volumes = FeatureExtractor(), map(study.scans.read, tested)
     features = np.vstack([measurer.measure(v, SETTINGS.grid(v), False).features for v in volumes])
     answers = [SETTINGS.classes.index(truth[scan.id].answer) for scan in tested]
 
     figures = defaultdict(list)
     for choice, seed in ((choice, seed) for choice in ("queue", "random") for seed in SEEDS):
         copy = octcadx.Study(shutil.copytree(study.folder, folder / f"{choice}{seed}"))
-        guide = Guide(copy, seed)
+        guide = ActiveLearner(copy, seed)
         shuffled = np.random.default_rng(seed).permutation([scan.id for scan in training])
         for count in range(BATCH, COUNTS[-1] + 1, BATCH):
             chosen = shuffled[count - BATCH : count]

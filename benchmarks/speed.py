@@ -83,9 +83,9 @@ class Benchmark:
         return statistics.median(afresh() for _ in range(repeats))
 
     def with_model_loaded(self, study: octcadx.Study, repeats: int) -> float:
-        from octcadx.jobs.scoring import Scoring
+        from octcadx.operations.score import StudyScorer
 
-        (scoring := Scoring(study, study.models.get())).warm_up()
+        (scoring := StudyScorer(study, study.models.get())).warm_up()
         return self.scored(study, 1, lambda _, one: scoring.judge(scoring.read(*one)), repeats)
 
     def lbp(self) -> None:

@@ -51,7 +51,7 @@ def main(folder: Path) -> None:
     from key_speed import PATCHES, large_study, small_study
 
     import octcadx
-    from octcadx.labelling.guide import Guide
+    from octcadx.labelling.active_learner import ActiveLearner
 
     small, rng = small_study(folder), np.random.default_rng(0)
     large = large_study(small, folder)
@@ -79,7 +79,7 @@ def main(folder: Path) -> None:
         report(f"{name}, command line", partial(command, "suggest", study.folder), script)
         call()  # its imports are not timed
         report(f"{name}, Python", partial(octcadx.suggest, study), call)
-        guide = Guide(study)
+        guide = ActiveLearner(study)
         (patch,) = guide.queue(1)
         study.labels.give(patch.scan, [patch.window], "MI")
         report(f"{name}, a refit and the queue, as in the window", partial(guide.queue, 8), call)

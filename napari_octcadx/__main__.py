@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from octcadx.garbage import collect_seldom
+from octcadx.garbage import reduce_garbage_collection
 from octcadx.language import tr
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def main() -> None:
 
 
 def open_window(*paths: Path) -> tuple[napari.Viewer, Panel]:
-    collect_seldom()
+    reduce_garbage_collection()
     import napari
 
     from napari_octcadx.reader import panel_of

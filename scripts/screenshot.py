@@ -12,10 +12,10 @@ from qtpy.QtWidgets import QApplication
 
 import octcadx
 from napari_octcadx.reader import panel_of
-from octcadx.jobs.demo import prepare_demo
-from octcadx.labelling.guide import Guide
-from octcadx.progress import silent
-from octcadx.study.labels import Answer
+from octcadx.labelling.active_learner import ActiveLearner
+from octcadx.operations.demo import prepare_demo
+from octcadx.progress import no_progress
+from octcadx.study.labels import LabelChange
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 
@@ -36,17 +36,17 @@ def partly_labelled(demo: Path, folder: Path) -> Path:
     study = octcadx.Study(shutil.copytree(demo, folder / "demo"), "simulator")
     octcadx.import_patch_labels(study, study.folder / "visit" / "patches.csv")
     truth = {label[:2]: label.answer for label in study.labels.all()}
-    study.labels.give_many([Answer(*place, None) for place in truth])
+    study.labels.give_many([LabelChange(*place, None) for place in truth])
     octcadx.suggest(study)
-    guide = Guide(study)
+    guide = ActiveLearner(study)
     for _ in range(40):
         places = [(patch.scan, patch.window) for patch in guide.queue(2)]
-        study.labels.give_many([Answer(*place, truth[place]) for place in places])
+        study.labels.give_many([LabelChange(*place, truth[place]) for place in places])
     return study.folder
 
 
 def main(demo: Path, scratch: Path) -> None:
-    scan, copy = prepare_demo(demo, silent).path, partly_labelled(demo, scratch)
+    scan, copy = prepare_demo(demo, no_progress).path, partly_labelled(demo, scratch)
     viewer = napari.Viewer()
     viewer.theme = "dark"
     viewer.window.set_geometry(0, 0, 1366, 705)

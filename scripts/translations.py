@@ -17,7 +17,7 @@ _ABOUT = "# Messages of napari-octcadx. Translations are model-made, with no cli
 def template() -> Catalog:
     catalogue = Catalog(project="napari-octcadx", header_comment=_ABOUT, fuzzy=False)
     for package in ("napari_octcadx", "training/octcadx"):
-        found = extract_from_dir(ROOT / package, keywords={"tr": None, "later": None})
+        found = extract_from_dir(ROOT / package, keywords={"tr": None, "tr_noop": None})
         for file, _, message, *_ in found:
             catalogue.add(message, locations=[(f"{package}/{Path(file).as_posix()}", None)])
     return catalogue

@@ -8,16 +8,16 @@ from npe2 import PluginManifest
 
 import octcadx
 from octcadx import language
-from octcadx.clinic import watching
-from octcadx.garbage import collect_seldom
+from octcadx.clinic import folder_watcher
+from octcadx.garbage import reduce_garbage_collection
 from planted import Device, plant_model
 from sample_data import simulate
 from support import SHARED, add_stripes, command, rows_of
 
-os.environ[language.VARIABLE] = "en"  # whatever this computer's is
+os.environ[language.LANGUAGE_VARIABLE] = "en"  # whatever this computer's is
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
-collect_seldom()
+reduce_garbage_collection()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -116,8 +116,8 @@ def trained(trained_once, tmp_path):
 @pytest.fixture
 def no_waiting(monkeypatch):
     """The watcher takes each file as soon as it sees it."""
-    monkeypatch.setattr(watching, "STILL_SECONDS", 0)
-    monkeypatch.setattr(watching, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(folder_watcher, "STILL_SECONDS", 0)
+    monkeypatch.setattr(folder_watcher, "PATIENCE_SECONDS", 0)
 
 
 @pytest.fixture
@@ -129,10 +129,10 @@ def device(study, tmp_path, no_waiting):
 @pytest.fixture
 def own_language(tmp_path, monkeypatch):
     """A test that may choose a language, apart from the user's own setting."""
-    monkeypatch.delenv(language.VARIABLE)
+    monkeypatch.delenv(language.LANGUAGE_VARIABLE)
     monkeypatch.setattr(language, "SETTING", tmp_path / "settings" / "language")
     yield
-    language.speak("en")
+    language.set_language("en")
 
 
 @pytest.fixture

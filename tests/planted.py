@@ -7,11 +7,11 @@ from itertools import count
 import numpy as np
 
 import octcadx
-from octcadx.clinic.watching import Watcher
-from octcadx.diagnosis.fitness import LesionCount
+from octcadx.clinic.folder_watcher import FolderWatcher
 from octcadx.diagnosis.prediction import Prediction
-from octcadx.study.card import Card
-from octcadx.study.seen import Seen
+from octcadx.diagnosis.qualification import LesionCount
+from octcadx.study.card import ModelCard
+from octcadx.study.provenance import DataProvenance
 from support import device_name, write_scan
 
 CLASSES = octcadx.Settings().classes
@@ -21,10 +21,10 @@ def plant_model(study, **changes):
     """An active model that found all its validation lesions. It has no network."""
     about = {"classes": CLASSES, "high_risk": ("HSIL", "CC"), "backbone": "resnet18"}
     about |= {"input_size": 192, "crop_first": False, "recipe": "default", "epochs": 1, "seed": 0}
-    about |= {"device": "cpu", "versions": {}, "synthetic": True, "seen": Seen.nothing()}
+    about |= {"device": "cpu", "versions": {}, "synthetic": True, "seen": DataProvenance.nothing()}
     about |= {"lesions": dict.fromkeys(("HSIL", "CC"), LesionCount(found=9, total=9))}
     config = octcadx.FinetuneConfig(name="planted")
-    model = study.models.adopt(config, Card(**about | changes), {"none": np.zeros(1)})
+    model = study.models.adopt(config, ModelCard(**about | changes), {"none": np.zeros(1)})
     study.models.activate(model.name)
     return model
 
@@ -50,7 +50,7 @@ class Device:
         self.restart()
 
     def restart(self):
-        self._watcher = Watcher(self.study)
+        self._watcher = FolderWatcher(self.study)
 
     def write(self, clock, verdict="low-risk", when=None, under="", patient="P", frames=2, name=""):
         path = self.folder / under / (name or device_name(patient, clock))

@@ -13,8 +13,12 @@ from octcadx.study.recovery import mirroring
 
 FORKS = sys.platform == "linux"
 CONTEXT = multiprocessing.get_context("forkserver" if FORKS else "spawn")
-_HEAVY = ["octcadx.learning.performing", "octcadx.learning.scorer", "octcadx.jobs.training"]
-_HEAVY += ["octcadx.evaluation.evaluate", "octcadx.study.importing", "torch._dynamo"]
+_HEAVY = [
+    "octcadx.learning.trainer.trainer",
+    "octcadx.learning.inference.scorer",
+    "octcadx.operations.train",
+]
+_HEAVY += ["octcadx.evaluation.evaluate", "octcadx.exchange.scan_import", "torch._dynamo"]
 if FORKS:
     CONTEXT.set_forkserver_preload([*_HEAVY, "pytest", "pypdf"])
 

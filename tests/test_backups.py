@@ -22,9 +22,8 @@ from typer.testing import CliRunner
 import octcadx
 from octcadx import Study, UserError
 from octcadx.cli import app
-from octcadx.imaging.grid import Window
-from octcadx.study import backups
-from octcadx.study.recovery import mirroring
+from octcadx.imaging.grid import PatchWindow
+from octcadx.study.recovery import backups, mirroring
 from support import command, damage, device_name, no_room, on_linux, write_scan
 
 STORED = Path(__file__).with_name("stored")
@@ -64,7 +63,7 @@ def signed(study):
 
 
 def label(study, left, answer="CC"):
-    study.labels.give(1, [Window(0, 0, left, 9, 9)], answer)
+    study.labels.give(1, [PatchWindow(0, 0, left, 9, 9)], answer)
 
 
 def labelled(study):

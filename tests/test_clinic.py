@@ -10,8 +10,8 @@ import pytest
 import octcadx
 from octcadx import UserError
 from octcadx.clinic import decisions
-from octcadx.clinic.exporting import new_report_path
 from octcadx.clinic.pathology import diagnosis_named
+from octcadx.clinic.report.export import new_report_path
 from support import command, device_name, document, pdf_pages, write_scan, write_table
 
 

@@ -8,7 +8,7 @@ from pydicom.encaps import encapsulate
 
 from dicom_files import ENCODERS, FRAMES, item, write_dicom
 from octcadx import Settings, Study, UserError, import_scans, import_table, read_volume, worklist
-from octcadx.study.leaks import groups_of, training_scans
+from octcadx.splits.leakage import patient_groups, training_scans
 from support import assert_whole_or_refused, noise, write_table
 
 
@@ -157,4 +157,4 @@ def test_one_id_from_two_issuers_is_two_patients(tmp_path, name):
         import_scans(study, file)
     patients = [scan.patient.removeprefix("000123") for scan in study.scans.all()]
     assert patients == ["", "@South", "", "@South", "", "@1.2.9"]
-    assert len(set(groups_of(study).values())) == len(worklist(study).lines) == 3
+    assert len(set(patient_groups(study).values())) == len(worklist(study).lines) == 3

@@ -14,11 +14,11 @@ from PIL import Image
 import octcadx
 from octcadx.evaluation.bootstrap import bootstrap_intervals
 from octcadx.evaluation.evaluate import evaluation_of
-from octcadx.experiments.bench import Bench
+from octcadx.experiments.directory import ExperimentDir
 from octcadx.imaging.fingerprints import fingerprints_of, search_keys, signs_of
-from octcadx.progress import silent
-from octcadx.study.leaks import groups_of, training_scans
-from octcadx.study.training_set import training_set, validation_scans
+from octcadx.progress import no_progress
+from octcadx.splits.leakage import patient_groups, training_scans
+from octcadx.splits.training_set import training_set, validation_scans
 from sample_data.plan import plan_patient
 from sample_data.render import render
 from support import add_stripes, noise, rows_of, write_scan, write_table
@@ -140,7 +140,7 @@ def test_an_earlier_formats_scans_are_read_again_before_anything_relies_on_them(
         with pytest.raises(octcadx.UserError, match="may be a test patient's"):
             octcadx.evaluate(stripes)
     elif relying == "comparison":
-        (bench := Bench(tmp_path / "bench")).take_snapshot(stripes)
+        (bench := ExperimentDir(tmp_path / "bench")).take_snapshot(stripes)
         assert bench.left_out == 1
     else:
         assert octcadx.export_anonymous(stripes, tmp_path / "out").scans == 9
@@ -190,7 +190,7 @@ def test_patients_who_share_frames_are_one_in_validation_comparing_and_the_boots
     assert len(held) == 2 * len(women) >= 10
     assert octcadx.compare_models(study).patients == len(women)
 
-    evaluation = evaluation_of(study, None, silent)
+    evaluation = evaluation_of(study, None, no_progress)
     cases = evaluation.patches
     women = [case.scan.patient.rstrip("+") for case in cases]
     right = [case.called == case.label for case in cases]
@@ -210,7 +210,7 @@ def test_groups_are_the_chains_of_shared_frames_and_validation_divides_none(link
     with TemporaryDirectory() as scratch:
         study = octcadx.Study.create(folder := Path(scratch), octcadx.Settings(ready_cut=True))
         import_rows(study, folder, *rows)
-        groups, labelled = groups_of(study), training_set(study).labelled
+        groups, labelled = patient_groups(study), training_set(study).labelled
     names = np.array([groups[n + 1] for n in range(30)])
     assert np.array_equal(names[:, None] == names, reach)
     # Labels many times over, or there would be too few to validate on.

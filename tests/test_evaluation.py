@@ -16,16 +16,16 @@ import octcadx
 from octcadx.evaluation.agreement import fleiss_kappa
 from octcadx.evaluation.bootstrap import bootstrap_intervals
 from octcadx.evaluation.cases import PatchCase
-from octcadx.evaluation.figures import calibration, patch_figures, two_way_figures
+from octcadx.evaluation.metrics import binary_metrics, calibration, patch_metrics
 from octcadx.evaluation.similarity import texture_similarity
-from octcadx.imaging.grid import Window
-from octcadx.progress import silent
+from octcadx.imaging.grid import PatchWindow
+from octcadx.progress import no_progress
 from support import command, device_name, rows_of, write_scan, write_table
 
 
 def test_the_papers_table_v_comes_out_to_the_digit():
     truth, called = [True] * 59 + [False] * 228, [True] * 54 + [False] * 227 + [True] * 6
-    figures = two_way_figures(truth, called)
+    figures = binary_metrics(truth, called)
     found = {
         name: [round(100 * value, 2) for value in (figures[name], *interval)]
         for name, interval in figures["intervals"].items()
@@ -43,7 +43,7 @@ def test_the_papers_table_v_comes_out_to_the_digit():
 def test_patch_figures_match_scikit_learn_and_a_count_of_pairs(seed):
     rng = np.random.default_rng(seed)
     truth, probabilities = np.append(rng.integers(0, 4, 30), range(4)), rng.dirichlet([1] * 4, 34)
-    figures = patch_figures(truth.tolist(), probabilities, [1, 3])
+    figures = patch_metrics(truth.tolist(), probabilities, [1, 3])
     high, risk = truth % 2 == 1, probabilities[:, 1] + probabilities[:, 3]
     assert figures["confusion"] == metrics.confusion_matrix(truth, probabilities.argmax(1)).tolist()
     assert figures["accuracy"] == metrics.accuracy_score(truth, probabilities.argmax(1))
@@ -53,9 +53,9 @@ def test_patch_figures_match_scikit_learn_and_a_count_of_pairs(seed):
 
 
 def test_an_undefined_figure_is_none():
-    figures = patch_figures([0], np.array([[0.9, 0.1]]), [1])
+    figures = patch_metrics([0], np.array([[0.9, 0.1]]), [1])
     assert (figures["specificity"], figures["sensitivity"], figures["auc"]) == (1, None, None)
-    assert patch_figures([], np.zeros((0, 2)), [1])["accuracy"] is None
+    assert patch_metrics([], np.zeros((0, 2)), [1])["accuracy"] is None
 
 
 def test_evaluate_counts_the_test_patients_patches_and_no_others(trained, cohort):
@@ -92,7 +92,7 @@ def test_bootstrap_intervals_match_scipys_over_patients_and_outgrow_the_exact_on
     assert [*found["sensitivity"], *found["auc"]] == pytest.approx(
         np.transpose(expected).ravel(), abs=0.02
     )
-    exact = two_way_figures(high, score >= 0.5)["intervals"]["sensitivity"]
+    exact = binary_metrics(high, score >= 0.5)["intervals"]["sensitivity"]
     assert np.ptp(found["sensitivity"]) > 2 * np.ptp(exact)
     assert bootstrap_intervals(["a", "a"], [True, False], [True, True], [1, 0])["auc"] is None
 
@@ -145,14 +145,14 @@ def test_the_report_names_no_one_and_lets_no_volume_drop_out(trained, tmp_path):
 
 def test_similarity_is_the_cosine_of_a_confused_patchs_texture_and_the_other_class(stripes):
     scans = stripes.scans.all()[:3]  # MI, CC, MI
-    as_cc, window = np.eye(5)[4], Window(0, 0, 0, 96, 96)
+    as_cc, window = np.eye(5)[4], PatchWindow(0, 0, 0, 96, 96)
     cases = [PatchCase(scan, window, 4 * (n % 2), as_cc) for n, scan in enumerate(scans[:2])]
     codes = (octcadx.lbp(stripes.scans.read(scan).frames[0]).astype("f") for scan in scans[:2])
     vectors = [
         np.ravel(Image.fromarray(x - x.min()).resize((224, 224), Image.BILINEAR)) for x in codes
     ]
     expected = 1 - cosine(*np.array(vectors, float))
-    assert texture_similarity(stripes, cases, silent) == {
+    assert texture_similarity(stripes, cases, no_progress) == {
         (0, 4): [pytest.approx(expected, abs=1e-4)]
     }
 

@@ -15,10 +15,10 @@ from safetensors.numpy import load_file, save_file
 
 import octcadx
 from octcadx import Settings, Study, UserError
-from octcadx.study import cells
-from octcadx.study.card import Card
-from octcadx.study.labels import Answer
-from octcadx.study.tables import read_table, table_bytes
+from octcadx.study.card import ModelCard
+from octcadx.study.labels import LabelChange
+from octcadx.tables import cells
+from octcadx.tables.reading import read_table, table_bytes
 from support import Touching, command, document, with_a_bit_flipped, write_scan, write_table
 
 ODD = Settings(
@@ -50,7 +50,7 @@ def labelled(tmp_path):
     hows = ("given", "accepted", "confirmed")
     for n, answer in enumerate(ODD.answers):
         author, scan = Study(study.folder, f'@李, "{n % 2}"'), 1 + n % 2
-        answers = [Answer(scan, window_at(study, scan, n // 4, 4 - n % 4), answer)]
+        answers = [LabelChange(scan, window_at(study, scan, n // 4, 4 - n % 4), answer)]
         author.labels.give_many(answers, hows[n % 3])
     return study
 
@@ -156,7 +156,10 @@ def test_counts_are_by_class_and_patient_and_say_what_is_missing(labelled):
 def test_an_accepted_suggestion_replaces_no_label_and_one_undo_takes_back_all_scans(labelled):
     before = whole(labelled)
     places = [before[0][:2], (1, window_at(labelled, 1, 0, 0)), (2, window_at(labelled, 2, 0, 0))]
-    assert labelled.labels.give_many([Answer(*place, "none") for place in places], "accepted") == 2
+    assert (
+        labelled.labels.give_many([LabelChange(*place, "none") for place in places], "accepted")
+        == 2
+    )
     assert whole(labelled)[:7] == before
     Study(labelled.folder).labels.undo()
     assert whole(labelled) == before
@@ -226,7 +229,7 @@ def test_no_name_in_a_model_file_is_taken_for_a_path(study, model_file, tmp_path
     with safe_open(model_file, "numpy") as opened:
         header = json.loads(opened.metadata()["octcadx"]) | {"name": "../../out"}
     tensors = load_file(model_file) | {"../../out": np.zeros(1)}
-    layout = Card.model_validate_json(json.dumps(header["card"])).layout_with(tensors)
+    layout = ModelCard.model_validate_json(json.dumps(header["card"])).layout_with(tensors)
     header["card"] |= {"checksum": None, "parent": "../../out", "layout": layout}
     save_file(tensors, model_file, {"octcadx": json.dumps(header)})
     before = set(tmp_path.rglob("*"))

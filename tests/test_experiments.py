@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import octcadx
-from octcadx.experiments.bench import Bench
-from octcadx.experiments.grid import Cell, Split, read_grid
+from octcadx.experiments.directory import ExperimentDir
+from octcadx.experiments.folds import FoldSplitter
+from octcadx.experiments.grid import Fold, Trial, read_grid
 from octcadx.experiments.results import holm, t_tests
-from octcadx.experiments.running import jobs_of
-from octcadx.experiments.sides import Sides
+from octcadx.experiments.runner import jobs_of
 from support import add_stripes, device_name, write_scan, write_table
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -53,7 +53,7 @@ def test_the_papers_grids_have_their_runs_and_share_pre_training_within_a_fold_a
     counts = {}
     for file in EXAMPLES.glob("*.toml"):
         jobs = jobs_of(read_grid(file))
-        cells = [job for job in jobs if isinstance(job, Cell)]
+        cells = [job for job in jobs if isinstance(job, Trial)]
         assert all(cell.parent.split == cell.split for cell in cells if cell.parent)
         counts[file.stem] = len(jobs) - len(cells), len(cells)
     assert (counts["ctl-table-3"], counts["ctl-table-6"]) == ((4 * 3 * 10, 150), (4 * 10, 200))
@@ -87,9 +87,9 @@ def test_folds_part_the_training_patients_and_smaller_fractions_lie_in_larger(ow
             for n, owner in enumerate([*owners, *range(6)])
         ]
         octcadx.import_table(study, write_table(folder, "path,patient,label", *rows))
-        sides, tested = Sides(study), []
+        sides, tested = FoldSplitter(study), []
         for fold in range(folds):
-            scans = sides.scans(Split(folds=folds, fold=fold, seed=seed))
+            scans = sides.scans(Fold(folds=folds, fold=fold, seed=seed))
             test, train = ({s.patient for s in scans if s.split == x} for x in ("test", "train"))
             assert test and not test & train
             tested += test
@@ -164,8 +164,8 @@ def test_patients_named_on_one_scan_stay_in_one_fold_also_in_the_snapshot(study,
     octcadx.import_scans(
         study, [write_scan(tmp_path / device_name(p, c), int(n)) for p, c, n in named]
     )
-    (bench := Bench(tmp_path / "bench")).take_snapshot(study)
-    folds = (bench.sides.scans(Split(folds=3, fold=fold)) for fold in range(3))
+    (bench := ExperimentDir(tmp_path / "bench")).take_snapshot(study)
+    folds = (bench.sides.scans(Fold(folds=3, fold=fold)) for fold in range(3))
     tested = ["".join(sorted({s.patient for s in fold if s.split == "test"})) for fold in folds]
     assert sorted(tested) == ["AB", "C", "D"]
 

@@ -13,14 +13,15 @@ import pytest
 
 import octcadx
 from octcadx import Study, UserError
-from octcadx.errors import MENDABLE, describe
-from octcadx.imaging.grid import Window
-from octcadx.jobs.workers import ScoringWorker, TrainingWorker
-from octcadx.study import backups
-from octcadx.study.work import queue_run
+from octcadx.errors import MENDABLE, describe_error
+from octcadx.imaging.grid import PatchWindow
+from octcadx.jobs.client import ScoringWorker
+from octcadx.operations.training_worker import TrainingWorker
+from octcadx.splits.run_planning import queue_run
+from octcadx.study.recovery import backups
 from support import command, damage, no_room, on_linux, write_scan
 
-FIRST, SECOND = (Window(frame, 0, 0, 24, 32) for frame in range(2))
+FIRST, SECOND = (PatchWindow(frame, 0, 0, 24, 32) for frame in range(2))
 TINY = {"epochs": 1, "size": 64, "start": "random"}
 
 
@@ -38,7 +39,7 @@ def answers(study):
 def message_of(work):
     with pytest.raises(MENDABLE) as fault:
         work()
-    return describe(fault.value)
+    return describe_error(fault.value)
 
 
 @on_linux

@@ -6,7 +6,7 @@ import octcadx
 from devices import DEVICES
 from octcadx import UserError, finetune
 from octcadx.learning.recipes import default, paper
-from octcadx.learning.schedule import Schedule
+from octcadx.learning.trainer.schedule import Schedule
 from support import add_stripes, command
 
 

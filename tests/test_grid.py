@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from octcadx import read_volume
 from octcadx.imaging.grid import single_patch_grid, strip_grid, window_lefts
-from octcadx.imaging.inputs import Input
+from octcadx.imaging.inputs import InputSpec
 from octcadx.imaging.tiles import cut_tiles
 from support import noise, rows_of
 
@@ -81,7 +81,7 @@ def test_a_frame_of_any_size_has_a_grid_and_tiles(rows, columns):
     frame = noise(0, (rows, columns))
     grid = grid_of(frame)
     windows = [grid.window(0, patch) for patch in range(grid.shape[1])]
-    (tile,) = cut_tiles(frame, windows, Input(192, crop_first=False))
+    (tile,) = cut_tiles(frame, windows, InputSpec(192, crop_first=False))
     assert (grid.height, grid.columns) == (rows, columns)
     assert np.isfinite(tile.pixels).all()
     assert (tile.spans[0, 0], tile.spans[-1, 1]) == (0, 1)

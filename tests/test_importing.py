@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from octcadx import Study, UserError, import_patch_labels, import_scans, import_table
-from octcadx.imaging.grid import Window
-from octcadx.study.training_set import training_set
+from octcadx.imaging.grid import PatchWindow
+from octcadx.splits.training_set import training_set
 from support import device_name, write_scan, write_table
 
 HEADER = "path,patient,label,clock,site,split"
@@ -122,7 +122,7 @@ def test_a_ready_cut_patch_takes_its_folders_class_but_not_over_a_correction(pat
         write_scan(tmp_path / "cut" / folder / f"{number}.png", number)
     import_scans(patch_study, [tmp_path / "cut"])
     first, second = patch_study.labels.all()
-    assert (first.answer, second.answer, first.window) == ("CC", "CC", Window(0, 0, 0, 24, 32))
+    assert (first.answer, second.answer, first.window) == ("CC", "CC", PatchWindow(0, 0, 0, 24, 32))
     patch_study.labels.give(first.scan, [first.window], "MI")
     import_scans(patch_study, [tmp_path / "cut"])
     assert [label.answer for label in patch_study.labels.all()] == ["MI", "CC"]
@@ -138,7 +138,7 @@ def test_patch_labels_land_on_their_windows_or_are_refused_whole(study, tmp_path
     assert study.labels.all() == []
     import_patch_labels(study, write_table(tmp_path, header, "wide.tif,1,3,cc"))
     assert [(x.window, x.answer) for x in study.labels.all()] == [
-        (Window(1, 0, 250, 30, 600), "CC")
+        (PatchWindow(1, 0, 250, 30, 600), "CC")
     ]
 
 
@@ -164,7 +164,7 @@ def test_a_study_that_is_copied_with_its_scans_finds_them_from_any_system(
 ):
     study = Study.create(tmp_path / "study")
     import_scans(study, [two_scans[0], write_scan(study.folder / "inside" / "c.tif", 3)])
-    study.labels.give(1, [Window(1, 0, 0, 24, 32)], "CC")
+    study.labels.give(1, [PatchWindow(1, 0, 0, 24, 32)], "CC")
     if stored:
         study.database.rows("UPDATE locations SET path = ? WHERE scan = 1", stored)
     copy = shutil.copytree(tmp_path, tmp_path_factory.mktemp("elsewhere") / "project")

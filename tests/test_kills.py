@@ -8,8 +8,8 @@ import time
 import pytest
 
 import octcadx
-from octcadx.imaging.grid import Window
-from octcadx.study.backups import backups_of
+from octcadx.imaging.grid import PatchWindow
+from octcadx.study.recovery.backups import backups_of
 from processes import CONTEXT
 from support import write_scan, write_table
 
@@ -20,7 +20,7 @@ def label(folder, number, told):
     labels = octcadx.Study(folder).labels
     told.send("begun")
     for left in itertools.count(number * 10_000):
-        labels.give(1, [Window(frame, 0, left, 9, 9) for frame in range(2)], "CC")
+        labels.give(1, [PatchWindow(frame, 0, left, 9, 9) for frame in range(2)], "CC")
         told.send(left)
 
 
@@ -76,7 +76,9 @@ def test_every_confirmed_label_survives_and_a_gesture_is_whole(kill, study, tmp_
         ]
         assert confirmed <= stored[0] == stored[1]
     assert len(confirmed) > 20
-    study.labels.give(1, [Window(0, 0, 0, 5, 5)], "MI")  # which rules out the last one cut short
+    study.labels.give(
+        1, [PatchWindow(0, 0, 0, 5, 5)], "MI"
+    )  # which rules out the last one cut short
     committed = study.labels.all()
     for backup in backups_of(study.database.file)[:-1]:  # so that all the journal is needed
         backup.unlink()

@@ -36,13 +36,13 @@ def test_each_message_in_the_source_has_a_translation_with_its_fields():
     ],
 )
 def test_the_setting_comes_before_the_system(system, setting, spoken, own_language):
-    language.choose(setting)
-    assert language.preferred(system) == spoken
+    language.save_language(setting)
+    assert language.preferred_language(system) == spoken
 
 
 def test_with_no_window_the_locales_variables_decide(own_language, monkeypatch):
     monkeypatch.setenv("LANGUAGE", "zh_CN:en")
     monkeypatch.setenv("LC_MESSAGES", "zh_CN.UTF-8")
-    with language.speaking(language.preferred()):
+    with language.using_language(language.preferred_language()):
         assert language.tr("Patient: {patient}", patient="{0}") == "患者\uff1a{0}"
     assert language.tr("Patient") == "Patient"

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import octcadx
-from octcadx.study.leaks import groups_fitted, groups_of
-from octcadx.study.seen import Seen
-from octcadx.study.training_set import training_set
+from octcadx.splits.leakage import groups_trained_on, patient_groups
+from octcadx.splits.training_set import training_set
+from octcadx.study.provenance import DataProvenance
 from support import command, device_name, noise, rows_of, write_scan, write_table
 
 CONVERSIONS = {
@@ -64,11 +64,11 @@ def test_a_model_knows_exactly_the_patients_of_all_its_ancestors(generations):
         octcadx.import_scans(
             study, [write_scan(folder / device_name(f"P{n // 2}", n + 1), n) for n in range(6)]
         )
-        scans, seen = study.scans.all(), Seen.nothing()
+        scans, seen = study.scans.all(), DataProvenance.nothing()
         for used in ([scans[n] for n in numbers] for numbers in generations):
-            seen = Seen.model_validate_json(seen.plus(used, used).model_dump_json())
+            seen = DataProvenance.model_validate_json(seen.plus(used, used).model_dump_json())
         met = {f"P{n // 2}" for used in generations for n in used}
-        assert groups_fitted(study, seen, groups_of(study)) == met
+        assert groups_trained_on(study, seen, patient_groups(study)) == met
 
 
 @pytest.mark.parametrize("frame", [0, 2])

@@ -21,7 +21,7 @@ from pydicom.encaps import encapsulate
 
 from dicom_files import FRAMES, write_dicom
 from octcadx import Settings, finetune, import_scans, read_volume, score
-from octcadx.learning.scorer import Scorer
+from octcadx.learning.inference.scorer import Scorer
 from support import noise, on_linux, write_scan
 
 CAPPED = """

@@ -7,17 +7,17 @@ from hypothesis import strategies as st
 from sklearn.kernel_ridge import KernelRidge
 
 import octcadx
-from octcadx.imaging.grid import Grid
-from octcadx.labelling import live
-from octcadx.labelling.cache import FeatureCache, Measured
-from octcadx.labelling.guide import Guide
-from octcadx.labelling.space import Space
-from octcadx.labelling.turns import in_turns
-from octcadx.study.labels import Answer
+from octcadx.imaging.grid import PatchGrid
+from octcadx.labelling import live_model
+from octcadx.labelling.active_learner import ActiveLearner
+from octcadx.labelling.cache import FeatureCache, ScanFeatures
+from octcadx.labelling.embedding import Embedding
+from octcadx.labelling.round_robin import round_robin
+from octcadx.study.labels import LabelChange
 from support import write_scan, write_table
 
 CLASSES = ("MI", "EP", "CY", "HSIL", "CC")
-GRID = Grid((0, 0, 0), (0, 100, 200, 300), 600, 600, np.zeros((3, 4), int))
+GRID = PatchGrid((0, 0, 0), (0, 100, 200, 300), 600, 600, np.zeros((3, 4), int))
 WINDOWS = [GRID.window(*cell) for cell in np.ndindex(GRID.shape)]
 WIDTH = 96
 
@@ -43,13 +43,13 @@ class MadeUp:
             features = centres[kinds] + rng.normal(0, blur, (12, WIDTH)) + nuisance(rng, 12)
             drifts = nuisance(rng, 12) + rng.normal(0, blur, (12, WIDTH))
             arrays = np.int32(WINDOWS), np.float16(features), np.float16(drifts)
-            FeatureCache(study).store(scan.digest, Measured(*arrays), np.zeros((3, 8, 8)), GRID)
+            FeatureCache(study).store(scan.digest, ScanFeatures(*arrays), np.zeros((3, 8, 8)), GRID)
             for cell, kind in zip(np.ndindex(GRID.shape), kinds, strict=True):
                 self.truth[scan.id, *cell] = CLASSES[kind]
-        self.guide = Guide(study)
+        self.guide = ActiveLearner(study)
 
     def label(self, places, answer=None, how="given"):
-        answers = [Answer(p[0], GRID.window(*p[1:]), answer or self.truth[p]) for p in places]
+        answers = [LabelChange(p[0], GRID.window(*p[1:]), answer or self.truth[p]) for p in places]
         self.study.labels.give_many(answers, how)
 
     def follow_queue(self, count):
@@ -77,7 +77,7 @@ def test_its_scores_are_scikit_learns_with_and_without_each_patient(made):
 
     def refit(rows):
         targets = np.eye(5)[table.marks["answer"][rows]] - 0.2
-        fitted = KernelRidge(alpha=live.NOISE, kernel="rbf", gamma=0.5)
+        fitted = KernelRidge(alpha=live_model.NOISE, kernel="rbf", gamma=0.5)
         return fitted.fit(table.vectors[rows], targets).predict(table.vectors)
 
     assert model.scores(every) == pytest.approx(refit(model.rows), abs=2e-3)
@@ -97,8 +97,8 @@ def test_the_space_ignores_the_directions_in_which_features_drift():
     def found_again(space):
         return np.mean((space.place(first) @ space.place(second).T).argmax(axis=1) == range(300))
 
-    assert found_again(Space.fit(first, nuisance(rng, 300))) > 0.85
-    assert found_again(Space.fit(first, np.empty((0, WIDTH)))) < 0.4
+    assert found_again(Embedding.fit(first, nuisance(rng, 300))) > 0.85
+    assert found_again(Embedding.fit(first, np.empty((0, WIDTH)))) < 0.4
 
 
 def test_the_queue_finds_a_rare_class_sooner_than_chance_and_teaches_more(tmp_path):
@@ -151,7 +151,7 @@ def test_nothing_of_a_test_patient_is_offered_suggested_or_learnt(made):
 
     made.study.scans.correct(1, "p29", None)
     assert 1 not in {patch.scan for patch in guide.queue(999) + guide.atlas(None, 999)}
-    assert guide.advice(2) == Guide(made.study).advice(2)
+    assert guide.advice(2) == ActiveLearner(made.study).advice(2)
 
 
 def test_it_follows_labels_undo_and_redo_as_a_fresh_guide_would(made):
@@ -163,7 +163,7 @@ def test_it_follows_labels_undo_and_redo_as_a_fresh_guide_would(made):
     @settings(max_examples=15)
     def act(action):
         getattr(labels, action)() if isinstance(action, str) else made.label(action)
-        assert made.guide.advice(3) == Guide(made.study).advice(3)
+        assert made.guide.advice(3) == ActiveLearner(made.study).advice(3)
         assert made.guide.advice(3).labels == len(labels.all())
 
     act()
@@ -225,7 +225,7 @@ def test_the_gallery_shows_the_right_class_and_the_lasso_what_it_encloses(made):
 
 
 def test_past_the_limit_it_keeps_a_rare_class_and_every_patient(made, monkeypatch):
-    monkeypatch.setattr(live, "MOST_LABELS", 40)
+    monkeypatch.setattr(live_model, "MOST_LABELS", 40)
     made.label(made.training_places[:3], "CC")
     made.label(made.training_places[3:], "MI")
     rows, table = made.guide.live_model().rows, made.guide.table
@@ -236,15 +236,15 @@ def test_past_the_limit_it_keeps_a_rare_class_and_every_patient(made, monkeypatc
 @given(st.lists(st.integers(0, 4), max_size=30))
 def test_taking_turns_is_a_round_robin(groups):
     expected = sorted(range(len(groups)), key=lambda row: groups[:row].count(groups[row]))
-    assert in_turns(np.arange(len(groups)), np.array(groups, int)).tolist() == expected
+    assert round_robin(np.arange(len(groups)), np.array(groups, int)).tolist() == expected
 
 
 def test_a_sample_of_a_large_study_has_each_class_that_was_labelled(made, monkeypatch):
-    monkeypatch.setattr("octcadx.labelling.table._SCANS_TO_CHOOSE_FROM", 5)
+    monkeypatch.setattr("octcadx.labelling.patch_table._SCANS_TO_CHOOSE_FROM", 5)
     whole = made.guide
     made.follow_queue(40)
     whole.live_model()
-    sampled = Guide(made.study, sampled=True)
+    sampled = ActiveLearner(made.study, sampled=True)
     assert len(sampled.queue(8)) == 8
     assert len(set(sampled.table.scan)) <= 10 < len(set(whole.table.scan))
     assert set(sampled.table.marks["answer"]) == set(whole.table.marks["answer"])

@@ -12,9 +12,9 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import octcadx
+from octcadx.exchange.model_files import read_model_file
 from octcadx.learning.networks.checking import check_network
 from octcadx.learning.networks.weights import find_weights, origin_of
-from octcadx.study.model_files import read_model_file
 from support import add_stripes, noise, write_scan, write_table
 
 QUICK = {"recipe": "quick", "size": 64}

@@ -9,20 +9,20 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 from octcadx import UserError
-from octcadx.imaging.inputs import Input
-from octcadx.learning.calibration import fit_temperature
-from octcadx.learning.examples import Batch
+from octcadx.imaging.inputs import InputSpec
+from octcadx.learning.data.augmentations import augment
+from octcadx.learning.data.dataset import Batch
+from octcadx.learning.data.shard import BatchShard
 from octcadx.learning.hardware import seeded
 from octcadx.learning.networks.backbones import known_backbone, make_encoder
 from octcadx.learning.networks.classifier import Classifier, pool_windows
 from octcadx.learning.networks.network import Network, UNet
-from octcadx.learning.networks.weights import find_weights, published_encoder
+from octcadx.learning.networks.weights import find_weights, pretrained_encoder
 from octcadx.learning.recipes.default import PATCHES
-from octcadx.learning.share import Share
-from octcadx.learning.views import view
+from octcadx.learning.tasks.calibration import fit_temperature
 
 BACKBONE = "resnet18.a1_in1k"
-SMALL = Input(64, crop_first=True)
+SMALL = InputSpec(64, crop_first=True)
 
 
 @given(st.integers(0, 59), st.integers(1, 60))
@@ -37,7 +37,7 @@ def test_pooling_is_the_mean_over_the_windows_columns(left, width):
 @pytest.mark.parametrize("kind", ["grey", "grey+lbp"])
 def test_published_weights_give_the_colour_networks_features_of_a_grey_image(kind):
     form, file = SMALL._replace(kind=kind), find_weights(BACKBONE, None)
-    network = Network(published_encoder(BACKBONE, form, file), form)
+    network = Network(pretrained_encoder(BACKBONE, form, file), form)
     colour = timm.create_model(BACKBONE).eval()
     colour.load_state_dict(load_file(file))
     tiles = torch.randn(1, len(form.channels), 64, 96, generator=torch.Generator().manual_seed(0))
@@ -50,7 +50,7 @@ def test_weights_that_lack_one_tensor_are_refused(tmp_path):
     del tensors["layer3.1.conv2.weight"]
     save_file(tensors, tmp_path / "model.safetensors")
     with pytest.raises(UserError, match="not the weights"):
-        published_encoder(BACKBONE, SMALL, find_weights(BACKBONE, tmp_path))
+        pretrained_encoder(BACKBONE, SMALL, find_weights(BACKBONE, tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_view_moves_a_window_and_a_mask_with_their_pixels():
     tiles[..., 64:128] = 10
     spans = torch.tensor([[64, 128]]).expand(32, 2) / 384
     batch = Batch(tiles, torch.arange(32), spans, torch.zeros(32), (tiles[:, 0] > 0).long())
-    views = view(batch, PATCHES, Share(0, 32))
+    views = augment(batch, PATCHES, BatchShard(0, 32))
     for tile, span in zip(views.tiles, views.spans, strict=True):
         bright = np.flatnonzero(tile[0, 96] > 5)
         assert (span * 384).tolist() == pytest.approx([bright.min(), bright.max() + 1], abs=2)

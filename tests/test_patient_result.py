@@ -11,18 +11,23 @@ from scipy.sparse.csgraph import connected_components
 from skimage.color import deltaE_cie76, rgb2lab
 
 from octcadx import Settings
-from octcadx.clinic.marks import MARKS
-from octcadx.diagnosis.finding import Finding
-from octcadx.diagnosis.patient import STATUSES, Overrule, Reading, assess
+from octcadx.clinic.verdict_styles import MARKS
+from octcadx.diagnosis.finding import VolumeFinding
+from octcadx.diagnosis.patient import STATUSES, Overrule, VolumeReading, assess
 from octcadx.diagnosis.prediction import Prediction
-from octcadx.diagnosis.verdict import Judge
+from octcadx.diagnosis.verdict import VerdictPolicy
 from octcadx.diagnosis.vote import VERDICTS
 
 
 def readings(*scans):
     """From (clock, verdict) or (clock, verdict, extent), in the order taken."""
     return [
-        Reading(scan=n, clock=clock, taken="", finding=Finding(verdict=verdict, extent=sum(extent)))
+        VolumeReading(
+            scan=n,
+            clock=clock,
+            taken="",
+            finding=VolumeFinding(verdict=verdict, extent=sum(extent)),
+        )
         for n, (clock, verdict, *extent) in enumerate(scans)
     ]
 
@@ -96,8 +101,8 @@ def test_a_rescan_does_not_end_her_own_doubt():
 
 
 def test_an_unfamiliar_volume_asks_for_review_but_is_no_biopsy_site():
-    strange = Reading(
-        scan=99, clock=3, taken="", finding=Finding(verdict="review", unfamiliar=True)
+    strange = VolumeReading(
+        scan=99, clock=3, taken="", finding=VolumeFinding(verdict="review", unfamiliar=True)
     )
     found = assess([*readings(*CLEAR), strange])
     assert (found.result, found.sites) == ("review", ())
@@ -110,7 +115,7 @@ def test_a_volume_lists_each_class_that_it_holds_but_no_stray_cell():
     probabilities[0, :4] = 0.3, 0, 0, 0.1, 0.6  # cancer is the likeliest here, but not hot
     prediction = Prediction(probabilities, np.zeros(0), np.zeros(10, bool))
     settings = Settings()
-    judge = Judge(settings.classes, settings.risk_indices, settings.rule, None, 1)
+    judge = VerdictPolicy(settings.classes, settings.risk_indices, settings.rule, None, 1)
     found = judge.finding(prediction)
     assert (found.classes, found.verdict, found.worst) == (("HSIL", "MI", "CY"), "review", (7, 2))
 

@@ -104,7 +104,7 @@ def test_weights_that_are_finite_but_spoilt_are_given_up_for_those_of_the_start(
 def test_a_resumed_run_falls_back_to_its_checkpoint_and_then_stays_in_full_precision(
     stripes, monkeypatch
 ):
-    monkeypatch.setattr("octcadx.learning.loop._FEWEST_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("octcadx.learning.trainer.loop._FEWEST_SECONDS_BETWEEN_SAVES", 0)
     with spoiling(stop=bool) as (listen, _), pytest.raises(KeyboardInterrupt):
         finetune(stripes, listen, name="a", precision="mixed", **SMALL)
     with (

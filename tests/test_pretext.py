@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from scipy.ndimage import label
 from scipy.special import log_softmax
 
-from octcadx.learning.examples import Batch
+from octcadx.learning.data.dataset import Batch
+from octcadx.learning.data.shard import BatchShard
 from octcadx.learning.hardware import seeded
 from octcadx.learning.networks.backbones import make_encoder
 from octcadx.learning.pretext import PRETEXTS
@@ -21,8 +22,7 @@ from octcadx.learning.pretext.crops import tissue_crops
 from octcadx.learning.pretext.painting import border_mask, hole_mask
 from octcadx.learning.pretext.simsiam import negative_cosine
 from octcadx.learning.recipes import paper
-from octcadx.learning.share import Share
-from octcadx.study.config import METHODS
+from octcadx.runs.config import METHODS
 
 seeds = st.integers(0, 2**16)
 
@@ -47,7 +47,7 @@ def lesson_of(method, count=4, **changes):
     with seeded(0):
         task = PRETEXTS[method](make_encoder("resnet10t_short", recipe.input), recipe).eval()
         tiles = torch.rand(count, 1, 64, 64) + 0.01
-    return task, tiles, task.prepare(batch_of(tiles), Share(0, count))
+    return task, tiles, task.prepare(batch_of(tiles), BatchShard(0, count))
 
 
 @given(seeds, st.integers(2, 6), st.sampled_from([0.07, 0.5, 1]))
@@ -59,7 +59,7 @@ def test_nt_xent_is_the_papers_sum_over_pairs(seed, count, temperature):
         liking = {k: math.exp(cosine(anchor, z) / temperature) for k, z in views.items()}
         others = sum(value for key, value in liking.items() if key != (n, v))
         terms.append(-math.log(liking[n, 1 - v] / others))
-    assert float(nt_xent(pairs, temperature, Share(0, count))) == pytest.approx(np.mean(terms))
+    assert float(nt_xent(pairs, temperature, BatchShard(0, count))) == pytest.approx(np.mean(terms))
 
 
 @given(seeds, st.integers(1, 5))
@@ -86,7 +86,7 @@ def test_a_restoring_loss_is_the_squared_error_over_the_whole_crop(method):
             task.restore(shown[None]).flatten(), original.flatten(), strict=True
         )
     ]
-    assert float(task.loss(lesson, Share(0, 4))) == pytest.approx(np.mean(errors), rel=1e-4)
+    assert float(task.loss(lesson, BatchShard(0, 4))) == pytest.approx(np.mean(errors), rel=1e-4)
     assert torch.equal(lesson.shown[~lesson.changed], lesson.original[~lesson.changed])
     if "painting" in method:
         assert float((lesson.shown == 0).float().mean()) == pytest.approx(0.25, abs=0.02)
@@ -101,7 +101,9 @@ def test_rotations_loss_is_the_cross_entropy_of_the_true_turn():
     ]
     logs = log_softmax(task.guesser(task.network.pooled(lesson.crops)).numpy(), axis=1)
     assert set(turns) == {0, 1, 2, 3}
-    assert float(task.loss(lesson, Share(0, 16))) == pytest.approx(-logs[range(16), turns].mean())
+    assert float(task.loss(lesson, BatchShard(0, 16))) == pytest.approx(
+        -logs[range(16), turns].mean()
+    )
 
 
 def test_context_restoration_moves_pixels_and_loses_none():
@@ -126,7 +128,7 @@ def test_the_two_views_of_a_pair_are_never_the_same_image(method):
     st.sampled_from([border_mask, hole_mask]),
 )
 def test_a_mask_keeps_to_its_share_at_every_size_and_depth(seed, depth, plane, share, kind, make):
-    masks = make((*depth, *plane), share, kind, Share(seed, 4))
+    masks = make((*depth, *plane), share, kind, BatchShard(seed, 4))
     assert masks.shape == (4, *depth, *plane)
     hidden = masks.flatten(1).double().mean(dim=1)
     assert (hidden <= share).all()
@@ -137,7 +139,9 @@ def test_a_central_mask_keeps_one_box_and_a_random_one_keeps_other_shapes():
     def is_box(kept):
         return kept.sum() == kept.any(0).sum() * kept.any(1).sum()
 
-    central, random = (~border_mask((64, 64), 0.25, k, Share(0, 50)) for k in ("central", "random"))
+    central, random = (
+        ~border_mask((64, 64), 0.25, k, BatchShard(0, 50)) for k in ("central", "random")
+    )
     assert all(is_box(kept) and kept[32, 32] for kept in central)
     assert sum(map(is_box, random)) < 25
     for hidden in ~central:
@@ -150,7 +154,7 @@ def test_crops_skip_empty_background():
     tiles = torch.zeros(100, 1, 256, 256)
     tiles[..., 200:, :] = 1
     recipe = replace(paper.OUTPAINTING, views=None, crop=64)
-    filled = tissue_crops(batch_of(tiles), recipe, Share(0, 100)).mean(dim=(1, 2, 3))
+    filled = tissue_crops(batch_of(tiles), recipe, BatchShard(0, 100)).mean(dim=(1, 2, 3))
     assert filled.min() >= 0.4
     assert len(filled.unique()) > 1
 
@@ -158,6 +162,6 @@ def test_crops_skip_empty_background():
 @pytest.mark.parametrize("method", METHODS)
 def test_a_tiles_views_do_not_depend_on_which_process_makes_them(method):
     task, tiles, whole = lesson_of(method, 5)
-    own = task.prepare(batch_of(tiles[2:]), Share(0, 5, part=slice(2, 5)))
+    own = task.prepare(batch_of(tiles[2:]), BatchShard(0, 5, part=slice(2, 5)))
     first, second = (whole, own) if isinstance(own, torch.Tensor) else (whole[0], own[0])
     assert torch.allclose(first[2:], second, atol=1e-5)

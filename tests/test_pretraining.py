@@ -11,7 +11,7 @@ import octcadx
 from devices import DEVICES
 from octcadx import UserError, finetune, pretrain
 from octcadx.learning.networks.weights import find_weights
-from octcadx.study.config import METHODS
+from octcadx.runs.config import METHODS
 from support import SHARED, add_stripes, document, rows_of, write_scan, write_table
 
 TINY = {"size": 64, "epochs": 1}

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter, uniform_filter1d
 
 import octcadx
 from octcadx.imaging.grid import strip_grid
-from octcadx.imaging.quality import Flaw
+from octcadx.imaging.quality import QualityDefect
 from support import document, rows_of, write_scan
 
 ROWS, COLUMNS = np.mgrid[:761, :1200]
@@ -26,19 +26,22 @@ def lowered(frame, rows):
 
 
 FAILURES = {
-    "lifted off": (lambda f: np.where(abs(ROWS - 150) < 4, 190, grain(11, 22)), Flaw.NO_CONTACT),
-    "dark": (lambda f: grain(11, 22), Flaw.NOISE),
-    "drowned": (lambda f: f + grain(0, 150), Flaw.NOISE),
-    "faint": (lambda f: 0.15 * f + grain(11, 22), Flaw.NOISE),
-    "saturated": (lambda f: 3.5 * f, Flaw.GLARE),
-    "streaks": (lambda f: np.where(COLUMNS // 60 % 3, grain(245, 30), f), Flaw.GLARE),
-    "too close": (lambda f: lowered(f, -280), Flaw.OUT_OF_RANGE),
-    "too far": (lambda f: lowered(f, 480), Flaw.OUT_OF_RANGE),
-    "a gradient": (lambda f: grain(200 - ROWS / 4, 30), Flaw.OUT_OF_RANGE),
-    "a stuck mirror": (lambda f: np.repeat(f[:, 300:301], 1200, 1), Flaw.NO_TEXTURE),
-    "smeared": (lambda f: uniform_filter1d(f, 200, axis=1), Flaw.NO_TEXTURE),
-    "a band of noise": (lambda f: band(grain(120, 40)), Flaw.NO_TEXTURE),
-    "fringes": (lambda f: band(128 + 90 * np.sin(COLUMNS / 5)), Flaw.NO_TEXTURE),
+    "lifted off": (
+        lambda f: np.where(abs(ROWS - 150) < 4, 190, grain(11, 22)),
+        QualityDefect.NO_CONTACT,
+    ),
+    "dark": (lambda f: grain(11, 22), QualityDefect.NOISE),
+    "drowned": (lambda f: f + grain(0, 150), QualityDefect.NOISE),
+    "faint": (lambda f: 0.15 * f + grain(11, 22), QualityDefect.NOISE),
+    "saturated": (lambda f: 3.5 * f, QualityDefect.GLARE),
+    "streaks": (lambda f: np.where(COLUMNS // 60 % 3, grain(245, 30), f), QualityDefect.GLARE),
+    "too close": (lambda f: lowered(f, -280), QualityDefect.OUT_OF_RANGE),
+    "too far": (lambda f: lowered(f, 480), QualityDefect.OUT_OF_RANGE),
+    "a gradient": (lambda f: grain(200 - ROWS / 4, 30), QualityDefect.OUT_OF_RANGE),
+    "a stuck mirror": (lambda f: np.repeat(f[:, 300:301], 1200, 1), QualityDefect.NO_TEXTURE),
+    "smeared": (lambda f: uniform_filter1d(f, 200, axis=1), QualityDefect.NO_TEXTURE),
+    "a band of noise": (lambda f: band(grain(120, 40)), QualityDefect.NO_TEXTURE),
+    "fringes": (lambda f: band(128 + 90 * np.sin(COLUMNS / 5)), QualityDefect.NO_TEXTURE),
 }
 VARIATIONS = {
     "dim": lambda f: 0.6 * f,

@@ -52,7 +52,7 @@ def test_a_folded_or_quickened_resnet_gives_timms_features(name, device, request
         theirs = plain.eval().forward_features(tiles)
         folded = FoldedResNet(name, plain.state_dict()).to(device)
         assert_close(folded.forward_features(tiles.to(device)).cpu(), theirs)
-        winograd.quicken(plain)
+        winograd.use_winograd(plain)
         ours = plain.forward_features(tiles)
     assert_close(ours, theirs)
     assert not torch.equal(ours, theirs)

@@ -10,15 +10,15 @@ from safetensors.torch import load_file
 import octcadx
 from devices import DEVICES, needs_two_gpus
 from octcadx import FinetuneConfig, PretrainConfig, UserError, finetune, pretrain
-from octcadx.jobs.workers import TrainingWorker
-from octcadx.learning.classification import Classification
-from octcadx.learning.examples import WHOLE_WIDTH, Cut, Examples, TileFile
+from octcadx.learning.data.dataset import WHOLE_WIDTH, TileDataset, TileFile, TrainingTile
+from octcadx.learning.distributed import DistributedContext
 from octcadx.learning.networks.backbones import make_encoder
 from octcadx.learning.recipes.default import PATCHES
-from octcadx.learning.stepping import Stepper
-from octcadx.learning.team import Team
-from octcadx.study.runs import Cancelled
-from octcadx.study.work import queue_run
+from octcadx.learning.tasks.classification import ClassificationTask
+from octcadx.learning.trainer.stepper import OptimiserStepper
+from octcadx.operations.training_worker import TrainingWorker
+from octcadx.splits.run_planning import queue_run
+from octcadx.study.runs import RunCancelled
 from support import add_stripes, command, noise
 
 
@@ -73,7 +73,7 @@ def test_a_cancelled_run_leaves_no_model_and_never_resumes_on_a_test_patients_sc
         if step.loss is not None:
             stripes.runs.cancel(1)
 
-    with pytest.raises(Cancelled):
+    with pytest.raises(RunCancelled):
         finetune(stripes, cancel_once_training, name="a", size=64, epochs=3)
     assert (stripes.runs.get(1).state, stripes.models.all()) == ("cancelled", [])
     (stripes.runs.get(1).folder / "checkpoint.safetensors").write_bytes(b"damaged")
@@ -142,7 +142,7 @@ def test_a_batch_that_is_cut_to_fit_takes_the_same_steps(stripes):
 def test_running_out_of_memory_shrinks_the_batch(tmp_path, device, room):
     taken = []
 
-    class Greedy(Classification):
+    class Greedy(ClassificationTask):
         greedy = False
 
         def loss(self, lesson, share):
@@ -154,10 +154,15 @@ def test_running_out_of_memory_shrinks_the_batch(tmp_path, device, room):
     recipe = replace(PATCHES, input=PATCHES.input._replace(size=64))
     with (tmp_path / "tiles").open("w+b") as scratch:
         file = TileFile(scratch)
-        tiles = [file.add(Cut(noise(n, (1, 64, 64)), WHOLE_WIDTH, "ab"[n % 2])) for n in range(8)]
-        examples = Examples(file, tiles, "ab", 8)
+        tiles = [
+            file.add(TrainingTile(noise(n, (1, 64, 64)), WHOLE_WIDTH, "ab"[n % 2]))
+            for n in range(8)
+        ]
+        examples = TileDataset(file, tiles, "ab", 8)
         task = Greedy(make_encoder("resnet18_short", recipe.input), recipe, examples)
-        stepper = Stepper(task, examples, Team(FinetuneConfig(device=device)), None)
+        stepper = OptimiserStepper(
+            task, examples, DistributedContext(FinetuneConfig(device=device)), None
+        )
         task.greedy, taken[:] = True, []
         if room:
             assert stepper.step(tiles, 0, 1) == pytest.approx(0.693, abs=0.005)  # ln 2

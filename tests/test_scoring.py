@@ -8,8 +8,8 @@ from safetensors.torch import load_file
 
 import octcadx
 from octcadx import UserError, read_volume, score
-from octcadx.jobs.scoring import Scoring
-from octcadx.learning.scorer import Scorer
+from octcadx.learning.inference.scorer import Scorer
+from octcadx.operations.score import StudyScorer
 from support import noise, with_a_bit_flipped, write_table
 
 
@@ -40,7 +40,7 @@ def test_a_windows_logit_is_the_mean_of_the_cam_of_a_plain_network(trained, lesi
     model, volume = trained.models.get(), read_volume(lesion)
     top = trained.settings.grid(volume).tops[1]
     cam = plain_logits(model, volume.frames[1, top : top + 600], 384)
-    prediction = Scoring(trained, model).predict(volume)
+    prediction = StudyScorer(trained, model).predict(volume)
     assert prediction.cam[1] == pytest.approx(cam.numpy(), rel=2e-3, abs=2e-3)
     for patch in range(7):
         expected = cam[..., patch : patch + 6].mean(dim=(1, 2)).softmax(0).numpy()
@@ -57,7 +57,7 @@ def test_a_ready_cut_model_crops_each_window_of_a_volume_first(patch_study, scan
     top = patch_study.settings.grid(volume).tops[0]
     logits = plain_logits(model, volume.frames[0, top : top + 600, 200:800], 224).mean(dim=(1, 2))
     mi, cc = logits.softmax(0).tolist()
-    prediction = Scoring(patch_study, model).predict(volume)
+    prediction = StudyScorer(patch_study, model).predict(volume)
     assert prediction.probabilities[0, 2] == pytest.approx([mi, 0, 0, 0, cc], abs=1e-4)
     assert np.isfinite(prediction.cam).all()
 
@@ -65,7 +65,7 @@ def test_a_ready_cut_model_crops_each_window_of_a_volume_first(patch_study, scan
 def test_the_cam_lights_the_lesion(trained, lesion, cohort):
     volume = read_volume(lesion)
     mask = np.load(cohort / "masks" / f"{lesion.stem}.npz")["mask"].any(axis=1)
-    prediction = Scoring(trained, trained.models.get()).predict(volume)
+    prediction = StudyScorer(trained, trained.models.get()).predict(volume)
     shown = prediction.activation([3, 4], trained.settings.grid(volume), (76, 1200), 761).mean(
         axis=1
     )

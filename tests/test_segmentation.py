@@ -12,8 +12,8 @@ from sklearn.metrics import jaccard_score
 import octcadx
 from devices import DEVICES
 from octcadx import UserError, finetune, import_masks
-from octcadx.diagnosis.segmentation import Overlap
-from octcadx.learning.segmentation import masked_loss
+from octcadx.diagnosis.segmentation import IouAccumulator
+from octcadx.learning.tasks.segmentation import masked_loss
 from support import document, write_scan, write_table
 
 
@@ -55,7 +55,7 @@ def test_the_loss_is_each_tiles_weighted_cross_entropy_over_its_known_pixels(see
 @given(st.integers(0, 1000))
 def test_iou_is_scikit_learns_jaccard_index(seed):
     truth, found = np.random.default_rng(seed).choice(np.uint8([0, 2, 255]), (2, 3, 50))
-    overlap = Overlap()
+    overlap = IouAccumulator()
     for pair in zip(truth, found, strict=True):
         overlap.add(*pair)
     expected = jaccard_score(truth.ravel(), found.ravel(), labels=[2, 255], average=None)

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from octcadx import FinetuneConfig, Settings, Study, UserError, import_scans, import_table
-from octcadx.imaging.grid import Window
-from octcadx.study.leaks import groups_of
-from octcadx.study.training_set import (
+from octcadx.imaging.grid import PatchWindow
+from octcadx.splits.leakage import patient_groups
+from octcadx.splits.training_set import (
     class_counts,
-    settled_training_set,
+    locked_training_set,
     training_set,
     validation_scans,
 )
@@ -57,7 +57,7 @@ def test_each_class_gets_its_share_of_test_patients(patch_study):
 def test_a_drawn_side_is_settled_by_the_first_run(patch_study):
     add(patch_study, [("a", "MI", ""), ("b", "CC", ""), ("c", "CC", "")])
     add(patch_study, [("c", "CC", "test")])
-    settled_training_set(patch_study, patch_study.runs.create(FinetuneConfig()), "patches")
+    locked_training_set(patch_study, patch_study.runs.create(FinetuneConfig()), "patches")
     with pytest.raises(UserError, match="already a train patient"):
         add(patch_study, [("B", "CC", "test")])
     assert sides(patch_study) == {("a", "train"), ("b", "train"), ("c", "test")}
@@ -75,7 +75,7 @@ def test_a_scan_named_like_a_test_patients_is_not_trained_on_under_another_id(st
     first, second = (write_scan(tmp_path / device_name("M1_P456", n), n) for n in (3, 4))
     import_table(study, write_table(tmp_path, "path,patient,split", f"{first.name},P456,test"))
     (scan,) = import_scans(study, str(second)).scans
-    study.labels.give(scan, [Window(0, 0, 0, 24, 32)], "CC")
+    study.labels.give(scan, [PatchWindow(0, 0, 0, 24, 32)], "CC")
     assert (training_set(study).labelled, training_set(study).doubtful) == ({}, 1)
     study.scans.correct(scan, "someone else", 4)
     assert len(training_set(study).labelled) == 1
@@ -91,7 +91,7 @@ def test_validation_takes_whole_patients_and_leaves_every_class_to_fit(patch_stu
     rows = [(f"p{n % 40}", ("MI", "CC", "CY")[n % 3], "train") for n in range(120)]
     add(patch_study, [*rows, ("p0", "EP", "train")])
     labelled = training_set(patch_study).labelled
-    held = validation_scans(patch_study.settings, labelled, groups_of(patch_study))
+    held = validation_scans(patch_study.settings, labelled, patient_groups(patch_study))
     fitted = labelled.keys() - held
     assert 12 <= len(held) <= 21
     assert not {scan.patient for scan in held} & {scan.patient for scan in fitted}

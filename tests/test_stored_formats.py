@@ -12,7 +12,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import octcadx
-from octcadx.study.backups import backups_of
+from octcadx.study.recovery.backups import backups_of
 from planted import Device
 from support import damage, device_name, write_scan
 

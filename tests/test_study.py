@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from octcadx import Settings, Study, UserError, import_scans
-from octcadx.imaging.grid import Window
+from octcadx.imaging.grid import PatchWindow
 from octcadx.study.database import FORMAT
 from support import write_scan
 
-WINDOWS = [Window(frame, 0, 0, 24, 32) for frame in range(2)]
+WINDOWS = [PatchWindow(frame, 0, 0, 24, 32) for frame in range(2)]
 gestures = st.tuples(
     st.sets(st.sampled_from(WINDOWS), min_size=1), st.sampled_from(["MI", "CC", None])
 )

@@ -11,8 +11,8 @@ import octcadx
 from devices import DEVICES
 from octcadx.labelling import cache
 from octcadx.labelling.cache import FeatureCache
-from octcadx.learning.features import Measurer
-from octcadx.study.labels import Answer
+from octcadx.learning.inference.features import FeatureExtractor
+from octcadx.study.labels import LabelChange
 from support import add_stripes, command, document, rows_of, write_table
 
 
@@ -91,7 +91,7 @@ def test_the_doubtful_label_is_the_wrong_one(patch_study, tmp_path):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_windows_features_are_of_its_own_columns_with_or_without_views(scans_of, device):
-    volume, measurer = octcadx.read_volume(scans_of("MI")[0]), Measurer(device=device)
+    volume, measurer = octcadx.read_volume(scans_of("MI")[0]), FeatureExtractor(device=device)
     grid = octcadx.Settings().grid(volume)
     plain, with_views = (measurer.measure(volume, grid, views) for views in (False, True))
     assert np.allclose(plain.features, with_views.features, atol=0.02, rtol=0.01)
@@ -131,7 +131,7 @@ def test_the_cache_keeps_to_its_cap_and_labelled_scans_come_first(study, scans_o
 
 
 def test_a_worksheet_shows_each_patch_and_comes_back_as_its_label(trained, tmp_path):
-    given = [Answer(label.scan, label.window, None) for label in trained.labels.all()]
+    given = [LabelChange(label.scan, label.window, None) for label in trained.labels.all()]
     trained.labels.give_many(given)
     command("suggest", trained.folder, "--test", "--count", 3, "--out", tmp_path / "next")
     table = tmp_path / "next" / "patches.csv"

@@ -10,7 +10,7 @@ from openpyxl import Workbook
 
 import octcadx
 from octcadx import UserError
-from octcadx.study.spellings import meant_by
+from octcadx.tables.synonyms import meant_by
 from support import write_scan, write_table
 
 SCANS = [

@@ -6,9 +6,9 @@ import pytest
 import octcadx
 from octcadx import UserError
 from octcadx.clinic import words
-from octcadx.diagnosis.fitness import LesionCount
 from octcadx.diagnosis.frame_counts import usual_frames
-from octcadx.jobs.scoring import Scoring
+from octcadx.diagnosis.qualification import LesionCount
+from octcadx.operations.score import StudyScorer
 from planted import plant, plant_model
 from support import device_name, rows_of, write_scan, write_table
 
@@ -84,7 +84,7 @@ def test_a_model_trained_on_too_little_clears_no_one(
 
 def test_a_card_counts_the_validation_lesions_that_scoring_finds(trained):
     model, counted = trained.models.get(), {"HSIL": [], "CC": []}
-    scoring, scans = Scoring(trained, model), {scan.id: scan for scan in trained.scans.all()}
+    scoring, scans = StudyScorer(trained, model), {scan.id: scan for scan in trained.scans.all()}
     for label in trained.labels.all():
         scan = scans[label.scan]
         if (

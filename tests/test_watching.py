@@ -10,16 +10,15 @@ from PIL import Image
 
 import octcadx
 from dicom_files import write_dicom
-from octcadx.clinic import watching
+from octcadx.clinic import folder_watcher, kept_scans
 from octcadx.clinic.worklist import alerts
-from octcadx.study import keeping
 from support import command, device_name, no_room, noise, on_linux, pdf_pages, write_scan
 
 
 @pytest.fixture
 def folder(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(watching, "STILL_SECONDS", 0.02)
-    monkeypatch.setattr(watching, "PATIENCE_SECONDS", 1.0)
+    monkeypatch.setattr(folder_watcher, "STILL_SECONDS", 0.02)
+    monkeypatch.setattr(folder_watcher, "PATIENCE_SECONDS", 1.0)
     (tmp_path / "export").mkdir()
     octcadx.watch(study, tmp_path / "export")
     return tmp_path / "export"
@@ -108,9 +107,9 @@ def test_the_same_pixels_under_another_patient_and_a_lost_folder_are_told(study,
 
 
 def test_a_scan_past_a_limit_is_refused_without_a_wait(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(watching, "STILL_SECONDS", 0)
+    monkeypatch.setattr(folder_watcher, "STILL_SECONDS", 0)
     write_scan(tmp_path / "export" / "thin.tif", shape=(1, 10, 1_200_000))
-    watcher = watching.Watcher(study)
+    watcher = folder_watcher.FolderWatcher(study)
     watcher.look(tmp_path / "export")
     with pytest.raises(octcadx.UserError, match=r"thin\.tif.*limit"):
         watcher.take(*watcher.ready())
@@ -189,7 +188,7 @@ def test_a_folder_whose_frames_have_the_name_is_that_patients(device):
 def test_a_file_that_is_created_at_full_size_and_filled_later_is_one_scan(
     study, folder, monkeypatch, pauses
 ):
-    monkeypatch.setattr(watching, "PATIENCE_SECONDS", 0 if pauses else 60)
+    monkeypatch.setattr(folder_watcher, "PATIENCE_SECONDS", 0 if pauses else 60)
     intake, pixels = octcadx.Intake(study), noise(1, (4, 24, 32))
     written = np.zeros_like(pixels)
     for count in (0, 1000, 2500, pixels.size):
@@ -207,7 +206,7 @@ def test_a_file_that_is_created_at_full_size_and_filled_later_is_one_scan(
 def test_a_short_scan_that_is_deleted_while_it_is_waited_for_is_imported(device, monkeypatch):
     device.write(1, frames=4)
     device.deliver()
-    monkeypatch.setattr(watching, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(folder_watcher, "PATIENCE_SECONDS", 60)
     for frames in (2, 3):
         file = device.write(2, "high-risk", frames=frames)
         assert device.take() == []
@@ -243,9 +242,9 @@ def test_a_scan_that_cannot_be_copied_is_told_and_is_imported_once_there_is_room
 
 def test_low_disk_space_is_told_while_scans_still_come_in(study, folder, monkeypatch):
     free, intake = shutil.disk_usage(folder).free, octcadx.Intake(study)
-    monkeypatch.setattr(keeping, "LOW_SPACE_BYTES", free // 2)
+    monkeypatch.setattr(kept_scans, "LOW_SPACE_BYTES", free // 2)
     assert intake.stint().low_space is None
-    monkeypatch.setattr(keeping, "LOW_SPACE_BYTES", free * 2)
+    monkeypatch.setattr(kept_scans, "LOW_SPACE_BYTES", free * 2)
     write_scan(folder / device_name("P"))
     assert settle(intake)[0] == [1]
     assert "Make room soon" in intake.stint().low_space

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QComboBox, QPushButton
 
 import octcadx
 from napari_octcadx.reader import panel_of
-from octcadx.clinic.marks import CROSS, MARKS
+from octcadx.clinic.verdict_styles import CROSS, MARKS
 from support import document, write_scan
 
 

@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QLabel
 from sklearn.metrics import cohen_kappa_score
 
 import octcadx
-from napari_octcadx import blind_reading
+from napari_octcadx.evaluation import reader_study_controller
 
 
 def test_a_confusion_cell_opens_its_patches_and_the_report_is_written(window, trained, reports):
@@ -43,7 +43,7 @@ def test_a_confusion_cell_opens_its_patches_and_the_report_is_written(window, tr
 def test_two_readers_read_blind_and_settle_and_are_compared_with_the_model(
     window, trained, monkeypatch
 ):
-    monkeypatch.setattr(blind_reading, "GLANCE_SECONDS", 0)
+    monkeypatch.setattr(reader_study_controller, "GLANCE_SECONDS", 0)
     window.drop(trained.folder)
     panel, reading, view = window.panel, window.panel.blind_reading, window.panel.reader_view
     labels, classes = trained.labels.all(), trained.settings.classes

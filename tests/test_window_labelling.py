@@ -6,7 +6,7 @@ from qtpy.QtCore import QPointF
 from qtpy.QtWidgets import QDialog
 
 import octcadx
-from napari_octcadx.gallery import GLANCE_SECONDS
+from napari_octcadx.labelling.gallery_controller import GLANCE_SECONDS
 from octcadx.diagnosis.prediction import Prediction
 from planted import plant_model
 from sample_data import simulate

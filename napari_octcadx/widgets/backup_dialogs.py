@@ -6,13 +6,13 @@ from magicgui.widgets import FileEdit
 from platformdirs import user_documents_path
 from qtpy.QtWidgets import QWidget
 
-from napari_octcadx.backing_up import BackupController
+from napari_octcadx.core.backup_controller import BackupController
 from napari_octcadx.widgets.dialogs import FormDialog
 from napari_octcadx.widgets.parts import folder_edit, text
 from octcadx.errors import UserError
-from octcadx.language import later, tr
+from octcadx.language import tr, tr_noop
 
-_WHAT_IS_COPIED = later(
+_WHAT_IS_COPIED = tr_noop(
     "Each change, the models and the watched folder's scans are also copied here. "
     "Leave it empty to stop."
 )

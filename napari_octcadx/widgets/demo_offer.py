@@ -5,13 +5,13 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QWidget
 
-from napari_octcadx.background import Lane
-from napari_octcadx.session import Session
+from napari_octcadx.core.executor import SerialExecutor
+from napari_octcadx.core.session import Session
 from napari_octcadx.widgets.parts import button, column, text
 from octcadx.files import demo_folder
-from octcadx.jobs.workers import DemoWorker
+from octcadx.jobs.client import DemoWorker
 from octcadx.language import tr
-from octcadx.progress import Step
+from octcadx.progress import ProgressUpdate
 
 
 class DemoOffer(QWidget):
@@ -19,7 +19,7 @@ class DemoOffer(QWidget):
         super().__init__()
         self.folder = demo_folder()
         self.worker: DemoWorker | None = None
-        self._session, self._lane = session, Lane(self, self._fail)
+        self._session, self._lane = session, SerialExecutor(self, self._fail)
         self.start = button(tr("Try the demo"), tr("A study of synthetic scans"), self._start)
         about = tr(
             "It simulates scans and trains a model on them. "
@@ -31,14 +31,14 @@ class DemoOffer(QWidget):
     def stop(self) -> None:
         if self.worker:
             self.worker.close()
-            self._session.report(Step("", 1, 1))
+            self._session.report(ProgressUpdate("", 1, 1))
         self.worker = None
         self.start.setEnabled(True)
 
     def _start(self) -> None:
         self.worker = DemoWorker(self.folder)
         self.start.setEnabled(False)
-        self._session.report(Step(tr("Simulating"), 0, 2))
+        self._session.report(ProgressUpdate(tr("Simulating"), 0, 2))
         self._lane.run(partial(self.worker.prepare, self._session.report), self._open)
 
     def _open(self, scan: Path) -> None:

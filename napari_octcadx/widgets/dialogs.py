@@ -14,14 +14,14 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_octcadx.arrivals import Arrivals
-from napari_octcadx.session import Session
+from napari_octcadx.core.session import Session
+from napari_octcadx.exams.watch_folder_controller import WatchFolderController
 from napari_octcadx.widgets.parts import column, folder_edit, text
-from octcadx.errors import MENDABLE, UserError, describe
+from octcadx.errors import MENDABLE, UserError, describe_error
 from octcadx.language import tr
-from octcadx.study import cells
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
+from octcadx.tables import cells
 
 
 class FormDialog(QDialog):
@@ -53,7 +53,7 @@ class FormDialog(QDialog):
         try:
             self._submit()
         except MENDABLE as error:
-            self.fault.setText(describe(error))
+            self.fault.setText(describe_error(error))
             return False
         return True
 
@@ -104,7 +104,7 @@ class MasksDialog(FormDialog):
 
 
 class WatchDialog(FormDialog):
-    def __init__(self, parent: QWidget, arrivals: Arrivals) -> None:
+    def __init__(self, parent: QWidget, arrivals: WatchFolderController) -> None:
         folder = folder_edit()
         folder.line_edit.value = str(arrivals.folder or "")
         note = text(tr("Its scans are imported and scored as they arrive. Leave it empty to stop."))

@@ -13,7 +13,9 @@ from octcadx.language import tr
 
 def speak_her_language() -> None:
     _add_font()
-    language.speak(language.preferred(next(iter(QLocale.system().uiLanguages()), None)))
+    language.set_language(
+        language.preferred_language(next(iter(QLocale.system().uiLanguages()), None))
+    )
 
 
 @cache
@@ -26,7 +28,7 @@ class LanguageMenu(QPushButton):
         super().__init__("文/A")  # to be found by someone who cannot read the rest
         self.setToolTip(tr("Language"))
         self.setStyleSheet("QPushButton { font-size: 8pt; padding: 0 10px 0 2px }")
-        menu, chosen = QMenu(self), language.chosen()
+        menu, chosen = QMenu(self), language.saved_language()
         choices: dict[language.Language | None, str] = {None: tr("As the system")}
         for code, name in (choices | language.NAMES).items():
             action = menu.addAction(name, partial(choose, code))

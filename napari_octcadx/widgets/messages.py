@@ -4,8 +4,8 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QPlainTextEdit, QWidget
 
-from napari_octcadx.session import Session
-from napari_octcadx.upkeep import Upkeep
+from napari_octcadx.core.session import Session
+from napari_octcadx.core.study_monitor import StudyMonitor
 from napari_octcadx.widgets.parts import button, column, row
 from octcadx.language import tr
 
@@ -13,7 +13,7 @@ _LINES = 3
 
 
 class Messages(QWidget):
-    def __init__(self, session: Session, upkeep: Upkeep) -> None:
+    def __init__(self, session: Session, upkeep: StudyMonitor) -> None:
         super().__init__()
         self._upkeep = upkeep
         self._damaged: Path | None = None

@@ -8,45 +8,45 @@ from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent, QHideEvent
 from qtpy.QtWidgets import QScrollArea, QSizePolicy, QWidget
 
-from napari_octcadx.arrivals import Arrivals
-from napari_octcadx.background import one_shot
-from napari_octcadx.blind_reading import BlindReading
-from napari_octcadx.evaluating import Evaluating
-from napari_octcadx.gallery import Gallery
-from napari_octcadx.guidance import Guidance
-from napari_octcadx.keys import Keys
-from napari_octcadx.labelling import Labelling
-from napari_octcadx.layers import Layers
-from napari_octcadx.listing import Listing
-from napari_octcadx.painting import Painting
+from napari_octcadx.core.executor import one_shot
+from napari_octcadx.core.prediction_controller import PredictionController
+from napari_octcadx.core.session import Session
+from napari_octcadx.core.study_monitor import StudyMonitor
+from napari_octcadx.evaluation.evaluation_controller import EvaluationController
+from napari_octcadx.evaluation.models_tab import ModelsTab
+from napari_octcadx.evaluation.reader_study_controller import ReaderStudyController
+from napari_octcadx.evaluation.reader_study_view import ReaderView
+from napari_octcadx.exams.alert import Alert
+from napari_octcadx.exams.exam_controller import ExamController
+from napari_octcadx.exams.exam_summary import ExamSummary
+from napari_octcadx.exams.exam_tab import ExamTab
+from napari_octcadx.exams.watch_folder_controller import WatchFolderController
+from napari_octcadx.exams.worklist_controller import WorklistController
+from napari_octcadx.exams.worklist_tab import WorklistTab
+from napari_octcadx.labelling.gallery_controller import GalleryController
+from napari_octcadx.labelling.gallery_dock import GalleryDock
+from napari_octcadx.labelling.label_controller import LabelController
+from napari_octcadx.labelling.label_tab import LabelTab
+from napari_octcadx.labelling.suggestion_controller import SuggestionController
+from napari_octcadx.painting.paint_controller import PaintController
+from napari_octcadx.painting.paint_tab import PaintTab
 from napari_octcadx.reader import panel_of
-from napari_octcadx.result import Result
-from napari_octcadx.segmentation_layer import SegmentationLayer
-from napari_octcadx.session import Session
-from napari_octcadx.training import Training
-from napari_octcadx.upkeep import Upkeep
-from napari_octcadx.visit import Visit
-from napari_octcadx.widgets.alert import Alert
-from napari_octcadx.widgets.banner import Banner
+from napari_octcadx.training.train_tab import TrainTab
+from napari_octcadx.training.training_controller import TrainingController
+from napari_octcadx.viewer.heat_matrix import HeatMatrix
+from napari_octcadx.viewer.segmentation_layer import SegmentationLayer
+from napari_octcadx.viewer.shortcuts import Shortcuts
+from napari_octcadx.viewer.verdict_banner import Banner
+from napari_octcadx.viewer.viewer_controller import ViewerController
 from napari_octcadx.widgets.demo_offer import DemoOffer
-from napari_octcadx.widgets.exam_summary import ExamSummary
-from napari_octcadx.widgets.exam_tab import ExamTab
-from napari_octcadx.widgets.gallery_dock import GalleryDock
-from napari_octcadx.widgets.heat_matrix import HeatMatrix
-from napari_octcadx.widgets.label_tab import LabelTab
 from napari_octcadx.widgets.language_menu import LanguageMenu, speak_her_language
 from napari_octcadx.widgets.messages import Messages
-from napari_octcadx.widgets.models_tab import ModelsTab
-from napari_octcadx.widgets.paint_tab import PaintTab
 from napari_octcadx.widgets.parts import column, row, text
-from napari_octcadx.widgets.reader_view import ReaderView
 from napari_octcadx.widgets.study_bar import StudyBar
 from napari_octcadx.widgets.tabs import Tabs
-from napari_octcadx.widgets.train_tab import TrainTab
-from napari_octcadx.widgets.worklist_tab import WorklistTab
 from octcadx import language
 from octcadx.clinic.words import NOTICE
-from octcadx.errors import describe
+from octcadx.errors import describe_error
 from octcadx.language import tr
 
 _WIDTH = 370
@@ -59,25 +59,25 @@ class Panel(QScrollArea):
         self._viewer = napari_viewer
         self.session = session = Session(self)
         # The result comes first, so that nothing draws a new scan with the last one's verdict.
-        self.result = result = Result(session)
-        self.training = Training(session)
-        self.upkeep = Upkeep(session)
+        self.result = result = PredictionController(session)
+        self.training = TrainingController(session)
+        self.upkeep = StudyMonitor(session)
         # Before the volume's layers, so that the last scan's masks are gone when those are drawn.
-        self.painting = Painting(napari_viewer, session)
+        self.painting = PaintController(napari_viewer, session)
         SegmentationLayer(napari_viewer, session, result)
-        self._layers = Layers(napari_viewer, session, result)
-        self.guidance = guidance = Guidance(session)
-        self.labelling = labelling = Labelling(session, guidance)
-        self.gallery = gallery = Gallery(session, guidance, labelling)
+        self._layers = ViewerController(napari_viewer, session, result)
+        self.guidance = guidance = SuggestionController(session)
+        self.labelling = labelling = LabelController(session, guidance)
+        self.gallery = gallery = GalleryController(session, guidance, labelling)
         self.gallery_dock = GalleryDock(self, session, gallery)
         fit_image = one_shot(self, napari_viewer.reset_view)  # once the canvas has its new size
         gallery.opened_changed.connect(lambda: fit_image.start(0))
-        self.arrivals = Arrivals(session, result)
-        self.visit = Visit(session, result, self.arrivals)
-        self.listing = Listing(session, self.arrivals, self.visit)
-        self.evaluating = Evaluating(session, result)
-        self.blind_reading = BlindReading(napari_viewer, session)
-        self._keys = Keys(self, session, labelling, gallery, self.visit)
+        self.arrivals = WatchFolderController(session, result)
+        self.visit = ExamController(session, result, self.arrivals)
+        self.listing = WorklistController(session, self.arrivals, self.visit)
+        self.evaluating = EvaluationController(session, result)
+        self.blind_reading = ReaderStudyController(napari_viewer, session)
+        self._keys = Shortcuts(self, session, labelling, gallery, self.visit)
         self.destroyed.connect(lambda: result.close())
         self.destroyed.connect(lambda: guidance.close())
         self._make_widgets()
@@ -87,9 +87,9 @@ class Panel(QScrollArea):
     def choose_language(self, code: language.Language | None) -> None:
         """A new panel takes this one's place, with the same study and scan."""
         try:
-            language.choose(code)
+            language.save_language(code)
         except OSError as error:
-            self.session.told.emit(describe(error))
+            self.session.told.emit(describe_error(error))
             return
         study, shown, tab = self.session.study, self.session.shown, self.tabs.bar.currentIndex()
         self._viewer.window.remove_dock_widget(self)

@@ -28,7 +28,7 @@ from qtpy.QtWidgets import (
 )
 
 from octcadx.language import tr
-from octcadx.study.sheets import TABLE_SUFFIXES
+from octcadx.tables.sheets import TABLE_SUFFIXES
 
 
 def text(words: str = "") -> QLabel:

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QMenu, QProgressBar, QPushButton, QWidget
 
-from napari_octcadx.backing_up import BackupController
-from napari_octcadx.session import Session
+from napari_octcadx.core.backup_controller import BackupController
+from napari_octcadx.core.session import Session
 from napari_octcadx.widgets.backup_dialogs import RestoreDialog, SecondDiskDialog
 from napari_octcadx.widgets.dialogs import IdentityDialog, MasksDialog, NewStudyDialog
 from napari_octcadx.widgets.parts import button, choose_table, chooser, column, row, text
 from octcadx.language import tr
-from octcadx.progress import Step
+from octcadx.progress import ProgressUpdate
 from octcadx.scans.files import SUFFIXES
 from octcadx.study.scans import Scan
 from octcadx.study.study import STUDY_FILE
@@ -101,7 +101,7 @@ class StudyBar(QWidget):
         self.identity.setText(" · ".join(str(part) for part in parts if part))
         self.identity.setVisible(shown is not None)
 
-    def _draw_progress(self, step: Step) -> None:
+    def _draw_progress(self, step: ProgressUpdate) -> None:
         self.progress.setVisible(step.total > 1 and step.done < step.total)
         self.progress.setMaximum(step.total)
         self.progress.setValue(step.done)

@@ -1,20 +1,33 @@
 """Faults that a user can mend, and how they are put into words."""
 
 import errno
+from pathlib import Path
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from octcadx.language import later, tr
+from octcadx.language import tr, tr_noop
 
 
 class UserError(Exception):
     """Its message names the file and the cause, and is shown without a traceback."""
 
 
+class StudyDamagedError(UserError):
+    """The study's database file is damaged or lost, and a restore can rebuild it."""
+
+    def __init__(self, file: Path) -> None:
+        message = tr_noop(
+            "{file}: this study file is damaged. "
+            "Restore it from its backups with Restore, or with `octcadx restore`."
+        )
+        super().__init__(tr(message, file=file))
+        self.file = file
+
+
 MENDABLE = (UserError, OSError, ValidationError, MemoryError)
-NO_SPACE = later("The disk is full. Free some space, and try again.")
-NO_RIGHT = later(
+NO_SPACE = tr_noop("The disk is full. Free some space, and try again.")
+NO_RIGHT = tr_noop(
     "It is read-only, or another program holds it. "
     "Get the right to write there, or work on a copy in a folder of your own."
 )
@@ -22,19 +35,19 @@ _REMEDIES = dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), NO_SPACE)
 _REMEDIES |= dict.fromkeys((errno.EROFS, errno.EACCES), NO_RIGHT)
 # Pydantic's own words, for the faults that typing into a form can cause.
 _INVALID = {
-    "int_parsing": later("Input should be a valid integer, unable to parse string as an integer"),
-    "float_parsing": later("Input should be a valid number, unable to parse string as a number"),
-    "finite_number": later("Input should be a finite number"),
-    "greater_than": later("Input should be greater than {gt:g}"),
-    "greater_than_equal": later("Input should be greater than or equal to {ge}"),
-    "less_than": later("Input should be less than {lt}"),
-    "less_than_equal": later("Input should be less than or equal to {le}"),
-    "multiple_of": later("Input should be a multiple of {multiple_of}"),
-    "string_too_long": later("String should have at most {max_length} characters"),
+    "int_parsing": tr_noop("Input should be a valid integer, unable to parse string as an integer"),
+    "float_parsing": tr_noop("Input should be a valid number, unable to parse string as a number"),
+    "finite_number": tr_noop("Input should be a finite number"),
+    "greater_than": tr_noop("Input should be greater than {gt:g}"),
+    "greater_than_equal": tr_noop("Input should be greater than or equal to {ge}"),
+    "less_than": tr_noop("Input should be less than {lt}"),
+    "less_than_equal": tr_noop("Input should be less than or equal to {le}"),
+    "multiple_of": tr_noop("Input should be a multiple of {multiple_of}"),
+    "string_too_long": tr_noop("String should have at most {max_length} characters"),
 }
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """One plain message for any fault."""
     if isinstance(error, UserError):
         return str(error)

@@ -20,20 +20,20 @@ def demo_folder() -> Path:
     return user_data_path("octcadx", appauthor=False) / "demo"
 
 
-def write_whole(file: Path, content: bytes) -> None:
-    with drafting(file) as draft, draft.open("wb") as stream:
+def atomic_write(file: Path, content: bytes) -> None:
+    with atomic_path(file) as draft, draft.open("wb") as stream:
         stream.write(content)
 
 
-def copy_whole(source: Path, file: Path, on_chunk: Callable[[], None] = lambda: None) -> None:
-    with source.open("rb") as original, drafting(file) as draft, draft.open("wb") as stream:
+def atomic_copy(source: Path, file: Path, on_chunk: Callable[[], None] = lambda: None) -> None:
+    with source.open("rb") as original, atomic_path(file) as draft, draft.open("wb") as stream:
         while chunk := original.read(_CHUNK_BYTES):
             stream.write(chunk)
             on_chunk()
 
 
 @contextmanager
-def drafting(file: Path) -> Iterator[Path]:
+def atomic_path(file: Path) -> Iterator[Path]:
     """An empty file to fill, which takes the place of `file` if the block ends without an error."""
     draft = file.with_name(f"{file.name}.{secrets.randbelow(10**9)}.draft")  # two may write one
     try:
@@ -59,7 +59,7 @@ def remove_drafts(folder: Path, seconds_old: float) -> None:
                 draft.unlink()
 
 
-def refuse_used(folder: Path) -> None:
+def require_empty(folder: Path) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise UserError(tr("{folder}: not empty. Choose a new folder.", folder=folder))
 
@@ -67,13 +67,13 @@ def refuse_used(folder: Path) -> None:
 def write_new(file: Path, content: bytes) -> None:
     """For an export, whose path a user typed: it may be her only copy of something else."""
     _make_way(file)
-    write_whole(file, content)
+    atomic_write(file, content)
 
 
 def write_private(file: Path, content: bytes) -> bool:
     """As `write_new`, for its owner's eyes only. False if its disk cannot enforce that."""
     _make_way(file)
-    with drafting(file) as draft:
+    with atomic_path(file) as draft:
         draft.unlink()
         private = create_private_file(draft)
         with draft.open("r+b") as stream:

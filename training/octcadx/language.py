@@ -16,7 +16,7 @@ from platformdirs import user_config_path
 
 Language = Literal["en", "zh_CN"]
 NAMES: dict[Language, str] = {"en": "English", "zh_CN": "简体中文"}
-VARIABLE = "OCTCADX_LANGUAGE"
+LANGUAGE_VARIABLE = "OCTCADX_LANGUAGE"
 FONT_FILE = files("octcadx") / "locale" / "font" / "wqy-microhei.ttc"
 """It has Chinese, which a computer's own fonts may lack."""
 SETTING = user_config_path("octcadx", appauthor=False) / "language"
@@ -27,26 +27,26 @@ _for_now: ContextVar[Language | None] = ContextVar("language", default=None)
 
 def tr(english: str, /, **values: object) -> str:
     """The translation, with its `{fields}` filled. The values are never read as a template."""
-    words = _catalogue(current()).get(english, english)
+    words = _catalogue(current_language()).get(english, english)
     return words.format(**values) if values else words
 
 
-def later(english: str) -> str:
+def tr_noop(english: str) -> str:
     """Marks a constant for the catalogue. `tr` translates it where it is shown."""
     return english
 
 
-def current() -> Language:
+def current_language() -> Language:
     return _for_now.get() or _of_the_process
 
 
-def speak(language: Language) -> None:
+def set_language(language: Language) -> None:
     global _of_the_process
     _of_the_process = language
 
 
 @contextmanager
-def speaking(language: Language) -> Iterator[None]:
+def using_language(language: Language) -> Iterator[None]:
     """For this thread alone."""
     token = _for_now.set(language)
     try:
@@ -55,28 +55,28 @@ def speaking(language: Language) -> Iterator[None]:
         _for_now.reset(token)
 
 
-def chosen() -> Language | None:
+def saved_language() -> Language | None:
     """The user's setting; None if she follows the system."""
     with suppress(OSError, ValueError):
-        return nearest(SETTING.read_text("ascii")) if SETTING.stat().st_size else None
+        return nearest_language(SETTING.read_text("ascii")) if SETTING.stat().st_size else None
     return None
 
 
-def choose(language: Language | None) -> None:
+def save_language(language: Language | None) -> None:
     SETTING.parent.mkdir(parents=True, exist_ok=True)
     SETTING.write_text(language or "", "ascii")
 
 
-def preferred(system: str | None = None) -> Language:
+def preferred_language(system: str | None = None) -> Language:
     """The variable's, else the setting's, else the system's."""
     from babel import default_locale
 
     # Windows has no locale variables.
     system = system or default_locale("LC_MESSAGES") or locale.getlocale()[0]
-    return nearest(os.environ.get(VARIABLE) or chosen() or system or "")
+    return nearest_language(os.environ.get(LANGUAGE_VARIABLE) or saved_language() or system or "")
 
 
-def nearest(name: str) -> Language:
+def nearest_language(name: str) -> Language:
     """For a name such as `zh`, `zh-Hans-CN` or `Chinese (Simplified)_China`."""
     return "zh_CN" if name.strip().casefold().startswith(("zh", "chinese")) else "en"
 

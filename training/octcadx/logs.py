@@ -10,26 +10,27 @@ from contextvars import ContextVar
 _hushed = ContextVar("hushed", default=False)
 
 
-def trace_of(error: BaseException | None) -> str:
+def anonymous_traceback(error: BaseException | None) -> str:
     """Where it and its causes were raised, and their kinds, but not their messages."""
     if error is None:
         return ""
     places = "".join(traceback.format_tb(error.__traceback__))
-    return f"{trace_of(error.__cause__ or error.__context__)}{places}{type(error).__name__}\n"
+    earlier = anonymous_traceback(error.__cause__ or error.__context__)
+    return f"{earlier}{places}{type(error).__name__}\n"
 
 
 def log_no_messages() -> None:
     """For a worker, whose standard error is a log. What its user must know is in the study."""
-    sys.excepthook = lambda _, error, __: sys.stderr.write(trace_of(error))
+    sys.excepthook = lambda _, error, __: sys.stderr.write(anonymous_traceback(error))
 
 
-def hush(logger: str) -> None:
-    """A library that logs files' names says nothing within `hushed`. Others still hear it."""
+def silence_logs(logger: str) -> None:
+    """Silence a library that logs file names, but only within `logs_silenced`."""
     logging.getLogger(logger).addFilter(lambda _: not _hushed.get())
 
 
 @contextmanager
-def hushed() -> Iterator[None]:
+def logs_silenced() -> Iterator[None]:
     token = _hushed.set(True)
     try:
         yield

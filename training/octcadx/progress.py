@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from octcadx.language import later, tr
+from octcadx.language import tr, tr_noop
 
 
-class Step(NamedTuple):
+class ProgressUpdate(NamedTuple):
     stage: str
     done: int
     total: int
@@ -19,26 +19,26 @@ class Step(NamedTuple):
         return tr("{stage}: {done} of {total}", stage=self.stage, done=self.done, total=self.total)
 
 
-Progress = Callable[[Step], None]
+ProgressCallback = Callable[[ProgressUpdate], None]
 
 
-def silent(step: Step) -> None:
+def no_progress(step: ProgressUpdate) -> None:
     """The default listener."""
 
 
-def tracked[T](items: Collection[T], stage: str, progress: Progress) -> Iterator[T]:
+def track_progress[T](items: Collection[T], stage: str, progress: ProgressCallback) -> Iterator[T]:
     for done, item in enumerate(items):
-        progress(Step(stage, done, len(items)))
+        progress(ProgressUpdate(stage, done, len(items)))
         yield item
-    progress(Step(stage, len(items), len(items)))
+    progress(ProgressUpdate(stage, len(items), len(items)))
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """As a person would say it: '40 seconds', '3 hours'."""
     for words, length in (
-        (later("{count:,} days"), 86_400),
-        (later("{count:,} hours"), 3_600),
-        (later("{count:,} minutes"), 60),
+        (tr_noop("{count:,} days"), 86_400),
+        (tr_noop("{count:,} hours"), 3_600),
+        (tr_noop("{count:,} minutes"), 60),
     ):
         if seconds >= 1.5 * length:
             return tr(words, count=round(seconds / length))

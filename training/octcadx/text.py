@@ -3,6 +3,6 @@
 import unicodedata
 
 
-def plain(text: str) -> str:
+def normalise_name(text: str) -> str:
     """Without letter case, full-width forms or extra spaces."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

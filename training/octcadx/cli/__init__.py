@@ -20,8 +20,8 @@ from octcadx.cli import (
     training,
 )
 from octcadx.cli.output import complain
-from octcadx.errors import MENDABLE, describe
-from octcadx.garbage import collect_seldom
+from octcadx.errors import MENDABLE, describe_error
+from octcadx.garbage import reduce_garbage_collection
 
 app = typer.Typer(
     help="Read cervical OCT: label, train, score and evaluate. For research use only.",
@@ -57,11 +57,11 @@ app.command()(evidence.duplicates)
 
 
 def main() -> None:
-    collect_seldom()
+    reduce_garbage_collection()
     # A name that the terminal's encoding lacks must not end a command.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="octcadx")
     except MENDABLE as error:
-        complain(describe(error))
+        complain(describe_error(error))
         sys.exit(1)

@@ -29,7 +29,7 @@ VisitOption = Annotated[
 
 
 def typed_day(text: str | None) -> date | None:
-    from octcadx.study import cells
+    from octcadx.tables import cells
 
     return cells.day(text or "")
 
@@ -42,9 +42,9 @@ def watch(
 ) -> None:
     """Import and score the scans that arrive in the device's export folder."""
     from octcadx.clinic import words
-    from octcadx.clinic.watching import watched_folder
+    from octcadx.clinic.folder_watcher import watched_folder
+    from octcadx.clinic.poll_result import REST_SECONDS
     from octcadx.clinic.worklist import alerts
-    from octcadx.jobs.stint import REST_SECONDS
 
     opened = octcadx.Study(study)
     if folder or stop:
@@ -130,8 +130,8 @@ def report(
     json: JsonOption = False,
 ) -> None:
     """Write exams' reports as PDF, scoring what is not yet scored. An unsigned one is a draft."""
-    from octcadx.clinic.exporting import new_report_path
-    from octcadx.language import nearest, preferred
+    from octcadx.clinic.report.export import new_report_path
+    from octcadx.language import nearest_language, preferred_language
 
     opened, when = octcadx.Study(study), typed_day(day)
     if csv and (patient or day or out or version):
@@ -149,7 +149,10 @@ def report(
         raise UserError(f"There are {len(chosen)} exams. For one file or version, name a patient.")
     with progress_bars() as progress:
         failures = octcadx.score_exams(opened, chosen, progress)
-    files, spoken = [csv] if csv else [], nearest(language) if language else preferred()
+    files, spoken = (
+        [csv] if csv else [],
+        nearest_language(language) if language else preferred_language(),
+    )
     if csv:
         octcadx.export_results(opened, csv)
     for exam in [] if csv else chosen:

@@ -18,7 +18,7 @@ def simulate(
     frames: Annotated[int, typer.Option(min=1, max=100, help="In each volume.")] = 10,
 ) -> None:
     """Write synthetic scans, with their truth in table.csv, patches.csv and masks."""
-    from octcadx.jobs.demo import simulate_scans
+    from octcadx.operations.demo import simulate_scans
 
     with progress_bars() as progress:
         table = simulate_scans(folder, patients, seed, volumes, frames, progress)
@@ -30,7 +30,7 @@ def demo(
     window: Annotated[bool, typer.Option(help="Open the window at the end.")] = True,
 ) -> None:
     """Simulate scans, train a model on them, and show it a patient that it has not seen."""
-    from octcadx.jobs.demo import prepare_demo
+    from octcadx.operations.demo import prepare_demo
 
     folder = study or demo_folder()
     with progress_bars() as progress:

@@ -23,7 +23,7 @@ from octcadx.cli.output import (
 from octcadx.errors import UserError
 
 if TYPE_CHECKING:
-    from octcadx.evaluation.document import Section
+    from octcadx.evaluation.document import ReportSection
 
 OutOption = Annotated[
     Path | None,
@@ -45,11 +45,11 @@ def evaluate(
     from octcadx.evaluation.document import new_report_folder
     from octcadx.evaluation.evaluate import evaluation_of
     from octcadx.evaluation.tables import sections
-    from octcadx.files import refuse_used
+    from octcadx.files import require_empty
 
     opened, page = octcadx.Study(study), None
     if folder := out or (None if json else new_report_folder(opened.folder, "evaluation")):
-        refuse_used(folder)
+        require_empty(folder)
     with progress_bars() as progress:
         found = evaluation_of(
             opened, model, progress, octcadx.Study(external) if external else None
@@ -107,11 +107,11 @@ def compare(
     from octcadx.evaluation.document import new_report_folder
     from octcadx.experiments.report import write_comparison
     from octcadx.experiments.tables import sections
-    from octcadx.files import refuse_used
+    from octcadx.files import require_empty
 
     opened = octcadx.Study(study)
     if out:
-        refuse_used(out)
+        require_empty(out)
     plan = octcadx.plan_comparison(opened, grid, workers, restart)
     (complain if json else say)(plan.summary)
     if dry_run:
@@ -171,7 +171,7 @@ def duplicates(study: StudyArgument, json: JsonOption = False) -> None:
     say(f"Duplicates: {len(found)}.")
 
 
-def _say_sections(sections: Iterable[Section]) -> None:
+def _say_sections(sections: Iterable[ReportSection]) -> None:
     for section in sections:
         say("\n".join([f"\n{section.title}" * bool(section.title), *filter(None, section.remarks)]))
         for table in section.tables:

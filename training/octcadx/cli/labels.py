@@ -19,7 +19,7 @@ from octcadx.cli.output import (
 )
 
 if TYPE_CHECKING:
-    from octcadx.jobs.suggesting import Offered
+    from octcadx.operations.suggest import SuggestedPatch
 
 WeightsOption = Annotated[
     Path | None, typer.Option(help="A folder with the published weights, if there is no network.")
@@ -81,7 +81,7 @@ def labels(
         say(line)
 
 
-def _say_patches(offered: list[Offered], json: bool, none: str) -> None:
+def _say_patches(offered: list[SuggestedPatch], json: bool, none: str) -> None:
     if json:
         say_json([asdict(one) | {"path": str(one.path)} for one in offered])
         return

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from octcadx.study.config import RunConfig
+from octcadx.runs.config import RunConfig
 
 _FLAGS = {"start": ["--from"], "input_kind": ["--input"], "allow_long": ["--allow-long"]}
 

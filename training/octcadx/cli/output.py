@@ -11,7 +11,7 @@ from rich import progress as bars
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
-from octcadx.progress import Progress, Step
+from octcadx.progress import ProgressCallback, ProgressUpdate
 
 StudyArgument = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
 ModelOption = Annotated[str | None, typer.Option(help="A model's name. Default: the active one.")]
@@ -54,7 +54,7 @@ def exit_on(failures: Sequence[str], notes: Sequence[str] = ()) -> None:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Progress]:
+def progress_bars() -> Iterator[ProgressCallback]:
     """A bar for each stage on a terminal; in a log, a line for each."""
     display = bars.Progress(
         bars.TextColumn("{task.description}"),
@@ -65,7 +65,7 @@ def progress_bars() -> Iterator[Progress]:
     )
     tasks: dict[str, bars.TaskID] = {}
 
-    def show(step: Step) -> None:
+    def show(step: ProgressUpdate) -> None:
         if step.stage not in tasks:
             display.start()
             tasks[step.stage] = display.add_task(step.stage, total=step.total, completed=step.done)

@@ -18,7 +18,7 @@ from octcadx.cli.output import (
 )
 
 if TYPE_CHECKING:
-    from octcadx.jobs.scoring import Score
+    from octcadx.operations.score import ScoreResult
 
 _NOTICE = "For research use only."
 
@@ -47,7 +47,7 @@ def score(
     exit_on([result.error for result in scores if result.error])
 
 
-def _document(result: Score, synthetic_model: bool) -> dict[str, Any]:
+def _document(result: ScoreResult, synthetic_model: bool) -> dict[str, Any]:
     document: dict[str, Any] = {"path": str(result.path), "verdict": result.verdict}
     if result.risk is None:
         return document | {"risk": None, "error": result.error}

@@ -82,7 +82,7 @@ def import_(
     json: JsonOption = False,
 ) -> None:
     """Add scans, a table of scans, patch labels, masks, pathology or a model to a study."""
-    from octcadx.study.taking_in import take_in
+    from octcadx.exchange.import_any import import_any
 
     if sum(map(bool, (paths, table, patch_labels, masks, model, pathology))) != 1:
         raise UserError(
@@ -113,7 +113,7 @@ def import_(
         elif masks:
             result = octcadx.import_masks(opened, masks, progress, blank_is_background)
         else:
-            result = take_in(opened, paths or (), progress)
+            result = import_any(opened, paths or (), progress)
     if json:
         say_json(asdict(result))
     else:

@@ -19,8 +19,8 @@ from octcadx.cli.output import (
     say_table,
 )
 from octcadx.errors import UserError
-from octcadx.progress import Progress, duration
-from octcadx.study.config import FinetuneConfig, PretrainConfig, RunConfig
+from octcadx.progress import ProgressCallback, format_duration
+from octcadx.runs.config import FinetuneConfig, PretrainConfig, RunConfig
 
 if TYPE_CHECKING:
     from octcadx.study.models import Model
@@ -70,8 +70,8 @@ def runs(
 
 
 def _start(study: Study, config: RunConfig, json: bool, hold: bool) -> None:
-    from octcadx.jobs.training import train
-    from octcadx.study.work import queue_run
+    from octcadx.operations.train import train
+    from octcadx.splits.run_planning import queue_run
 
     if not hold:
         _wait_for(study, partial(train, study, config), json)
@@ -84,13 +84,13 @@ def _start(study: Study, config: RunConfig, json: bool, hold: bool) -> None:
         say(f"Made '{run.name}', run number {run.id}. Start it with `octcadx runs --resume`.")
 
 
-def _wait_for(study: Study, train: Callable[[Progress], Model], json: bool) -> None:
-    from octcadx.study.runs import Held
+def _wait_for(study: Study, train: Callable[[ProgressCallback], Model], json: bool) -> None:
+    from octcadx.study.runs import RunHeld
 
     try:
         with progress_bars() as progress:
             model = train(progress)
-    except Held as held:
+    except RunHeld as held:
         raise UserError(f"{held} Use `octcadx runs --resume`, or --allow-long.") from held
     if notes := study.runs.get(model.id).message:
         complain(notes)
@@ -106,7 +106,7 @@ def _remark(run: Run) -> str:
     if run.state != "running" or not (steps := run.steps()[0]):
         return run.message
     step = steps[-1]
-    left = f", about {duration(step.seconds_left)} left" if step.seconds_left else ""
+    left = f", about {format_duration(step.seconds_left)} left" if step.seconds_left else ""
     return f"{step.stage}: {step.done} of {step.total}{left}"
 
 

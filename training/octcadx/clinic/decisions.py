@@ -3,13 +3,14 @@
 import sqlite3
 from datetime import UTC, datetime
 
-from octcadx.clinic.exam import Exam, Record, Signature
-from octcadx.clinic.exhibits import exhibits_of
+from octcadx.clinic.exam import Exam, ExamRecord, Signature
 from octcadx.clinic.records import basis_of, read_exam, record_of
+from octcadx.clinic.report.assets import report_assets
 from octcadx.diagnosis.vote import VERDICTS, Verdict
 from octcadx.errors import UserError
 from octcadx.language import tr
 from octcadx.study.database import timestamp
+from octcadx.study.history import ActionKind
 from octcadx.study.study import Study
 
 # So that a report keeps to two legible pages.
@@ -30,7 +31,7 @@ def overrule(
             raise UserError(tr("That scan is no longer in this exam."))
         was = reading.by_model if reading else exam.by_model.result
         detail = {"exam": exam_id, "scan": scan, "model": exam.model, "was": was, "now": verdict}
-        action = study.database.record(sql, "overrule", **detail)
+        action = study.database.record(sql, ActionKind.OVERRULE, **detail)
         basis = None if reading else basis_of(exam)
         row = action, scan, None if reading else exam_id, verdict, reason, basis
         sql.execute("INSERT INTO overrules VALUES (?, ?, ?, ?, ?, ?)", row)
@@ -40,7 +41,7 @@ def conclude(study: Study, exam_id: int, conclusion: str) -> None:
     """Keep her draft, of any length."""
     with study.database.transaction() as sql:
         if conclusion != _open_record(sql, exam_id).draft.conclusion:
-            study.database.record(sql, "conclude", exam=exam_id, now=conclusion)
+            study.database.record(sql, ActionKind.CONCLUDE, exam=exam_id, now=conclusion)
             sql.execute("UPDATE exams SET conclusion = ? WHERE id = ?", (conclusion, exam_id))
 
 
@@ -60,7 +61,7 @@ def sign(
     required(draft.conclusion, tr("a conclusion"), LONGEST_CONCLUSION)
     if obstacle := obstacle_to_signing(before):
         raise UserError(obstacle)
-    exhibits = exhibits_of(study, draft).model_dump_json()  # it reads files, so before the lock
+    exhibits = report_assets(study, draft).model_dump_json()  # it reads files, so before the lock
     expected = (seen or draft).model_copy(update={"conclusion": draft.conclusion})
     with study.database.transaction() as sql:
         record = _open_record(sql, exam_id)
@@ -70,7 +71,9 @@ def sign(
         version, now = last.version + 1 if last else 1, timestamp(datetime.now(UTC))
         signature = Signature(version=version, signer=signer, time=now, amendment=record.amending)
         signed = draft.model_copy(update={"signature": signature})
-        action = study.database.record(sql, "sign", exam=exam_id, version=version, signer=signer)
+        action = study.database.record(
+            sql, ActionKind.SIGN, exam=exam_id, version=version, signer=signer
+        )
         row = exam_id, version, action, signed.model_dump_json(), exhibits
         sql.execute("INSERT INTO signatures VALUES (?, ?, ?, ?, ?)", row)
         query = "UPDATE exams SET model = ?, amending = NULL WHERE id = ?"
@@ -84,7 +87,7 @@ def amend(study: Study, exam_id: int, reason: str) -> None:
     with study.database.transaction() as sql:
         if record_of(sql, exam_id).signed is None:
             raise UserError(tr("This exam is not signed, so it needs no amendment."))
-        study.database.record(sql, "amend", exam=exam_id, reason=reason)
+        study.database.record(sql, ActionKind.AMEND, exam=exam_id, reason=reason)
         sql.execute("UPDATE exams SET amending = ? WHERE id = ?", (reason, exam_id))
 
 
@@ -95,7 +98,7 @@ def last_signer(study: Study) -> str:
     return next((name for (name,) in study.database.rows(query, study.database.author)), "")
 
 
-def obstacle_to_signing(record: Record) -> str | None:
+def obstacle_to_signing(record: ExamRecord) -> str | None:
     exam = record.draft
     if not (exam.readings or record.signed):
         return tr("This exam's scans have been moved to another.")
@@ -114,7 +117,7 @@ def required(text: str, what: str, longest: int) -> str:
     return text.strip()
 
 
-def _open_record(sql: sqlite3.Connection, exam_id: int) -> Record:
+def _open_record(sql: sqlite3.Connection, exam_id: int) -> ExamRecord:
     if (record := record_of(sql, exam_id)).frozen:
         raise UserError(tr("This exam is signed. To change it, amend it."))
     return record

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator
 
-from octcadx.clinic.exam import Exam, Record
-from octcadx.diagnosis.patient import Frozen, Outcome, Status
-from octcadx.study.biopsies import Biopsy
+from octcadx.clinic.exam import Exam, ExamRecord
+from octcadx.diagnosis.patient import FrozenModel, PatientResult, SectorStatus
+from octcadx.study.exams.biopsies import Biopsy
 from octcadx.study.settings import Settings
 
 
-class Disagreement(Frozen):
+class Disagreement(FrozenModel):
     clock: int | None
     pathology: str
     missed: bool
     """The pathology is high-risk; if not, this was a false alarm."""
-    model: Status | Outcome
-    doctor: Status | Outcome | None
+    model: SectorStatus | PatientResult
+    doctor: SectorStatus | PatientResult | None
     """None if she has neither signed nor overruled it."""
     scan: int | None
     """The volume to look at, and to label."""
 
 
-def disagreements_in(record: Record, settings: Settings) -> Iterator[Disagreement]:
+def disagreements_in(record: ExamRecord, settings: Settings) -> Iterator[Disagreement]:
     """Only `high-risk` counts as positive. With no position, the patient's result is compared."""
     exam = record.in_force
     anywhere = any(settings.is_high_risk(biopsy.diagnosis) for biopsy in record.biopsies)
@@ -39,7 +39,7 @@ def disagreements_in(record: Record, settings: Settings) -> Iterator[Disagreemen
 
 def _verdicts(
     exam: Exam, biopsy: Biopsy
-) -> tuple[Status | Outcome, Status | Outcome | None, int | None]:
+) -> tuple[SectorStatus | PatientResult, SectorStatus | PatientResult | None, int | None]:
     """The model's, hers, and the scan."""
     if biopsy.clock:
         hers, models = (one.sectors[biopsy.clock] for one in (exam.assessment, exam.by_model))

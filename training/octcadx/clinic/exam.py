@@ -3,14 +3,21 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from octcadx.diagnosis.patient import OUTCOMES, Assessment, Frozen, Outcome, Overrule, Reading
-from octcadx.study.biopsies import Biopsy
+from octcadx.diagnosis.patient import (
+    OUTCOMES,
+    FrozenModel,
+    Overrule,
+    PatientAssessment,
+    PatientResult,
+    VolumeReading,
+)
+from octcadx.study.exams.biopsies import Biopsy
 
-State = Literal["new", "scored", "reviewed", "signed"]
-STATES: tuple[State, ...] = get_args(State)
+ExamState = Literal["new", "scored", "reviewed", "signed"]
+STATES: tuple[ExamState, ...] = get_args(ExamState)
 
 
-class Signature(Frozen):
+class Signature(FrozenModel):
     version: int
     signer: str
     time: str
@@ -18,7 +25,7 @@ class Signature(Frozen):
     """Why this version replaces the one before."""
 
 
-class Question(Frozen):
+class VisitAmbiguity(FrozenModel):
     """What only a person can say. Until she does, the exam is not low-risk."""
 
     other: int | None = None
@@ -27,22 +34,22 @@ class Question(Frozen):
     """The other exam's."""
     volumes: int = 0
     """The other exam's."""
-    strays: tuple[Reading, ...] = ()
+    strays: tuple[VolumeReading, ...] = ()
     """Those of them that are not low-risk, the worst first."""
 
 
-class Exam(Frozen):
+class Exam(FrozenModel):
     """All that a result rests on. Signing stores it whole, so that no later rule can change it."""
 
     id: int
     patient: str | None
     day: str
     model: int | None
-    readings: tuple[Reading, ...]
+    readings: tuple[VolumeReading, ...]
     """In the order in which they came."""
-    assessment: Assessment
+    assessment: PatientAssessment
     """With her verdicts on the volumes."""
-    by_model: Assessment
+    by_model: PatientAssessment
     overrule: Overrule | None
     """Of the patient's result."""
     lapsed: Overrule | None = None
@@ -51,21 +58,21 @@ class Exam(Frozen):
     signature: Signature | None = None
     visit: int | None = None
     """From 1, if the patient had several exams that day."""
-    questions: tuple[Question, ...] = ()
+    questions: tuple[VisitAmbiguity, ...] = ()
 
     @property
-    def strays(self) -> list[Reading]:
+    def strays(self) -> list[VolumeReading]:
         """Volumes that are not low-risk, in other exams that may be this visit."""
         return [reading for question in self.questions for reading in question.strays]
 
     @property
-    def result(self) -> Outcome:
+    def result(self) -> PatientResult:
         if not self.overrule:
             return self.assessment.result
         return "incomplete" if self.overrule.verdict == "inadequate" else self.overrule.verdict
 
     @property
-    def worst_first(self) -> list[Reading]:
+    def worst_first(self) -> list[VolumeReading]:
         """Those that count: each sector's, any other that is high-risk, and the unplaced."""
         speakers = {sector.scan for sector in self.assessment.sectors.values()}
         counting = (
@@ -74,16 +81,16 @@ class Exam(Frozen):
         return sorted(counting, key=lambda reading: reading.concern)
 
     @property
-    def findings(self) -> list[Reading]:
+    def findings(self) -> list[VolumeReading]:
         """What calls for a look."""
         return [r for r in self.worst_first if r.status not in ("low-risk", "unscored")]
 
-    def reading(self, scan_id: int | None) -> Reading | None:
+    def reading(self, scan_id: int | None) -> VolumeReading | None:
         return next((reading for reading in self.readings if reading.scan == scan_id), None)
 
 
 @dataclass(frozen=True)
-class Record:
+class ExamRecord:
     draft: Exam
     signed: Exam | None
     """The latest version."""
@@ -106,11 +113,11 @@ class Record:
         return self.in_force if self.frozen else self.draft
 
     @property
-    def unopened(self) -> list[Reading]:
+    def unopened(self) -> list[VolumeReading]:
         return [r for r in self.draft.findings if r.scan not in self.opened and not r.overrule]
 
     @property
-    def latecomers(self) -> list[Reading]:
+    def latecomers(self) -> list[VolumeReading]:
         """Scans that the signed version lacks, while there is no amendment; the worst first."""
         late = (r for r in self.draft.readings if not self.in_hand.reading(r.scan))
         return sorted(late, key=lambda reading: reading.concern)
@@ -125,7 +132,7 @@ class Record:
         return draft != in_force or (worse and bool(self.draft.strays))
 
     @property
-    def state(self) -> State:
+    def state(self) -> ExamState:
         readings = self.draft.readings
         if self.frozen:
             return "signed"

@@ -15,7 +15,7 @@ from octcadx.study.study import Study
 _WRITTEN_BY_STUDY = ("backups", "cache", "comparisons", "kept", "models", "reports", "runs")
 
 
-class Stamp(NamedTuple):
+class FileStamp(NamedTuple):
     """It changes whenever a file, or any file of a folder, does."""
 
     size: int
@@ -24,17 +24,17 @@ class Stamp(NamedTuple):
     """The system's own time, which a device that reuses names and times cannot set."""
 
 
-Stamps = dict[str, Stamp]
+FileStamps = dict[str, FileStamp]
 
 
 class ExportFolder:
     def __init__(self, study: Study) -> None:
         self._settings = study.settings
         self._ours = {str(study.folder / name) for name in _WRITTEN_BY_STUDY}
-        self._last: dict[str, tuple[Stamps, Stamps]] = {}
+        self._last: dict[str, tuple[FileStamps, FileStamps]] = {}
         """By folder, its files and its scans."""
 
-    def scans(self, top: Path, known: Mapping[str, tuple[Stamp, int]]) -> Stamps:
+    def scans(self, top: Path, known: Mapping[str, tuple[FileStamp, int]]) -> FileStamps:
         """Those that an import would find. `known` has imported scans' stamps and frame counts."""
         last, self._last = self._last, {}
         for folder, files in _walk(str(top), self._ours):
@@ -46,8 +46,8 @@ class ExportFolder:
         return {path: stamp for _, scans in self._last.values() for path, stamp in scans.items()}
 
     def _scans_among(
-        self, folder: str, files: Stamps, known: Mapping[str, tuple[Stamp, int]]
-    ) -> Stamps:
+        self, folder: str, files: FileStamps, known: Mapping[str, tuple[FileStamp, int]]
+    ) -> FileStamps:
         whole = _together(files)
         # After a restart, an archive that has been imported needs no reading.
         if known.get(folder) == (whole, len(files)):
@@ -61,22 +61,22 @@ class ExportFolder:
         return {path: stamps[path] for path in map(str, found) if path in stamps}
 
 
-def stamp_of(path: Path) -> Stamp:
+def file_stamp(path: Path) -> FileStamp:
     return _together(_listing(str(path))[0]) if path.is_dir() else _stamp(path)
 
 
-def _together(files: Stamps) -> Stamp:
-    sizes, modified, changed = zip(*files.values(), Stamp(0, 0, 0), strict=True)
-    return Stamp(sum(sizes), max(modified), max(changed))
+def _together(files: FileStamps) -> FileStamp:
+    sizes, modified, changed = zip(*files.values(), FileStamp(0, 0, 0), strict=True)
+    return FileStamp(sum(sizes), max(modified), max(changed))
 
 
-def _stamp(file: Path | os.DirEntry[str]) -> Stamp:
+def _stamp(file: Path | os.DirEntry[str]) -> FileStamp:
     # Not a listing's own figures: on Windows they lag behind a file that is open.
     status = os.stat(file)  # noqa: PTH116
-    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return FileStamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def _listing(folder: str) -> tuple[Stamps, list[str]]:
+def _listing(folder: str) -> tuple[FileStamps, list[str]]:
     """Its images, and its folders."""
     with os.scandir(folder) as listing:
         entries = [entry for entry in listing if not entry.name.startswith(".")]
@@ -88,7 +88,7 @@ def _listing(folder: str) -> tuple[Stamps, list[str]]:
     return files, [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
 
 
-def _walk(folder: str, skipped: set[str]) -> Iterator[tuple[str, Stamps]]:
+def _walk(folder: str, skipped: set[str]) -> Iterator[tuple[str, FileStamps]]:
     files, folders = _listing(folder)
     yield folder, files
     for inner in folders:

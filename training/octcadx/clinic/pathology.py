@@ -10,12 +10,13 @@ from octcadx.clinic.records import exams_of, record_of
 from octcadx.diagnosis.patient import CLOCKS
 from octcadx.errors import UserError
 from octcadx.language import tr
-from octcadx.study import cells
+from octcadx.study.history import ActionKind
 from octcadx.study.settings import Settings
-from octcadx.study.spellings import meant_by
 from octcadx.study.study import Study
-from octcadx.study.tables import Row, read_table, refusing, unread_columns
-from octcadx.text import plain
+from octcadx.tables import cells
+from octcadx.tables.reading import TableRow, read_table, refusing, unread_columns
+from octcadx.tables.synonyms import meant_by
+from octcadx.text import normalise_name
 
 _LOW_RISK_IN_ANY_STUDY = ("LSIL", "benign")
 _DIAGNOSIS_COLUMNS = ("pathology", "diagnosis", "label")
@@ -32,8 +33,11 @@ class ImportedPathology:
 
 def diagnoses(settings: Settings) -> list[str]:
     """The study's classes, and the low-risk results that a pathologist also gives."""
-    named = set(map(plain, settings.classes))
-    return [*settings.classes, *(x for x in _LOW_RISK_IN_ANY_STUDY if plain(x) not in named)]
+    named = set(map(normalise_name, settings.classes))
+    return [
+        *settings.classes,
+        *(x for x in _LOW_RISK_IN_ANY_STUDY if normalise_name(x) not in named),
+    ]
 
 
 def diagnosis_named(text: str, settings: Settings) -> str:
@@ -59,7 +63,7 @@ def import_pathology(study: Study, table: str | os.PathLike[str]) -> ImportedPat
     if not named:
         raise UserError(tr("{table}: it has no column named diagnosis.", table=table))
     result.notes += unread_columns(rows, {"patient", "clock", named, dated})
-    samples: dict[tuple[int, int | None], list[tuple[str, Row]]] = {}
+    samples: dict[tuple[int, int | None], list[tuple[str, TableRow]]] = {}
     for row in rows:
         with refusing(row.origin):
             clock, blank = cells.clock(row["clock"]), not cells.optional(row[named])
@@ -85,11 +89,11 @@ def import_pathology(study: Study, table: str | os.PathLike[str]) -> ImportedPat
     return result
 
 
-def _column(rows: list[Row], names: tuple[str, ...]) -> str:
+def _column(rows: list[TableRow], names: tuple[str, ...]) -> str:
     return next((name for name in names if any(name in row.cells for row in rows)), "")
 
 
-def _exams_of(study: Study, row: Row, dated: str) -> list[int]:
+def _exams_of(study: Study, row: TableRow, dated: str) -> list[int]:
     """Those of her last day up to the row's date, since pathology comes later."""
     patient, day = cells.patient(row["patient"]), cells.day(row[dated]) if dated else None
     hers = exams_of(study, patient or "")
@@ -102,7 +106,11 @@ def _exams_of(study: Study, row: Row, dated: str) -> list[int]:
 
 def _gravity(diagnosis: str, settings: Settings) -> tuple[bool, bool, int]:
     order = ["benign", *settings.classes, diagnosis]
-    return settings.is_high_risk(diagnosis), plain(diagnosis) == "lsil", order.index(diagnosis)
+    return (
+        settings.is_high_risk(diagnosis),
+        normalise_name(diagnosis) == "lsil",
+        order.index(diagnosis),
+    )
 
 
 def _write(
@@ -111,7 +119,9 @@ def _write(
     """Returns the diagnosis that was there."""
     here = (b for b in record_of(sql, exam).biopsies if b.clock == clock and not b.scan)
     was = next((biopsy.diagnosis for biopsy in here), None)
-    action = study.database.record(sql, "biopsy", exam=exam, clock=clock, was=was, now=diagnosis)
+    action = study.database.record(
+        sql, ActionKind.ENTER_BIOPSY, exam=exam, clock=clock, was=was, now=diagnosis
+    )
     row = exam, clock or 0, diagnosis, action
     sql.execute("INSERT OR REPLACE INTO biopsies VALUES (?, ?, ?, ?)", row)
     return was

@@ -9,16 +9,16 @@ from typing import Any
 
 from more_itertools import chunked, map_reduce
 
-from octcadx.clinic.exam import Exam, Record
-from octcadx.clinic.questions import filings_of
-from octcadx.diagnosis.finding import Finding
-from octcadx.diagnosis.patient import STATUSES, Overrule, Reading, assess
+from octcadx.clinic.exam import Exam, ExamRecord
+from octcadx.clinic.visit_questions import visit_statuses
+from octcadx.diagnosis.finding import VolumeFinding
+from octcadx.diagnosis.patient import STATUSES, Overrule, VolumeReading, assess
 from octcadx.diagnosis.verdict import if_whole
 from octcadx.errors import UserError
-from octcadx.language import later, tr
-from octcadx.study.biopsies import biopsies_of
-from octcadx.study.findings import QUALITY_ALONE
-from octcadx.study.judging import frames_expected
+from octcadx.language import tr, tr_noop
+from octcadx.study.exams.biopsies import biopsies_of
+from octcadx.study.exams.findings import QUALITY_ALONE
+from octcadx.study.exams.verdicts import frames_expected
 from octcadx.study.patients import patient_key
 from octcadx.study.study import Study
 
@@ -49,12 +49,12 @@ _READINGS = f"""
 """
 
 
-def read_exam(study: Study, exam_id: int) -> Record:
+def read_exam(study: Study, exam_id: int) -> ExamRecord:
     with study.database.snapshot() as sql:
         return record_of(sql, exam_id)
 
 
-def read_exams(study: Study, exam_ids: Sequence[int]) -> Iterator[Record]:
+def read_exams(study: Study, exam_ids: Sequence[int]) -> Iterator[ExamRecord]:
     for some in chunked(exam_ids, BATCH):
         with study.database.snapshot() as sql:
             records = records_of(sql, some)
@@ -65,7 +65,9 @@ def exams_of(study: Study, patient: str) -> dict[str, list[int]]:
     """By day, the earliest first. A day's exams are in the order of their visits' numbers."""
     query = "SELECT id FROM exams WHERE patient = ?"
     with study.database.snapshot() as sql:
-        hers = filings_of(sql, [exam for (exam,) in sql.execute(query, (patient_key(patient),))])
+        hers = visit_statuses(
+            sql, [exam for (exam,) in sql.execute(query, (patient_key(patient),))]
+        )
     return dict(map_reduce(hers.values(), lambda one: one.day, lambda one: one.exam))
 
 
@@ -76,22 +78,22 @@ def find_exam(study: Study, patient: str, day: date | None = None, visit: int | 
         raise UserError(tr("Patient {patient} has no exam.", patient=patient))
     that_day = hers.get(str(day)) if day else len(hers) == 1 and max(hers.values())
     if not that_day:
-        words = later("Patient {patient} was examined on {days}. Say which day.")
+        words = tr_noop("Patient {patient} was examined on {days}. Say which day.")
         raise UserError(tr(words, patient=patient, days=", ".join(hers)))
     if (visit is None and len(that_day) > 1) or (visit or 1) not in range(1, len(that_day) + 1):
-        words = later("Say which visit of patient {patient} on that day, from 1 to {count}.")
+        words = tr_noop("Say which visit of patient {patient} on that day, from 1 to {count}.")
         raise UserError(tr(words, patient=patient, count=len(that_day)))
     return that_day[(visit or 1) - 1]
 
 
-def record_of(sql: sqlite3.Connection, exam_id: int) -> Record:
+def record_of(sql: sqlite3.Connection, exam_id: int) -> ExamRecord:
     for record in records_of(sql, [exam_id]):
         return record
     raise UserError(tr("This exam's scans have been moved to another."))
 
 
-def records_of(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[Record]:
-    filings, biopsies = filings_of(sql, exam_ids), biopsies_of(sql, exam_ids)
+def records_of(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[ExamRecord]:
+    filings, biopsies = visit_statuses(sql, exam_ids), biopsies_of(sql, exam_ids)
     related = {one.exam for exam in exam_ids if exam in filings for one in filings[exam].related}
     readings, opened = _readings_of(sql, [*related.union(exam_ids)])
     records = {}
@@ -118,13 +120,13 @@ def records_of(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[Record]
             draft = draft.model_copy(update={"overrule": None, "lapsed": draft.overrule})
         latest = Exam.model_validate_json(signed) if signed else None
         pathology = tuple(biopsies.get(exam, ()))
-        records[exam] = Record(draft, latest, amending, frozenset(opened[exam]), pathology)
+        records[exam] = ExamRecord(draft, latest, amending, frozenset(opened[exam]), pathology)
     return [records[exam] for exam in exam_ids if exam in records]
 
 
 def _readings_of(
     sql: sqlite3.Connection, exam_ids: Sequence[int]
-) -> tuple[dict[int, list[Reading]], dict[int, set[int]]]:
+) -> tuple[dict[int, list[VolumeReading]], dict[int, set[int]]]:
     """By exam, its readings and the scans that someone has opened."""
     readings, opened = defaultdict(list), defaultdict(set)
     expected = {exam: frames_expected(sql, exam) for exam in exam_ids}
@@ -132,9 +134,9 @@ def _readings_of(
         exam, scan, clock, taken, synthetic, frames, found, seen, *hers = row
         finding = None
         if found:
-            finding = if_whole(Finding.model_validate_json(found), frames, expected[exam])
+            finding = if_whole(VolumeFinding.model_validate_json(found), frames, expected[exam])
         known = {"scan": scan, "clock": clock, "taken": taken, "synthetic": synthetic}
-        readings[exam].append(Reading(**known, finding=finding, overrule=_overrule(*hers)))
+        readings[exam].append(VolumeReading(**known, finding=finding, overrule=_overrule(*hers)))
         if seen:
             opened[exam].add(scan)
     return readings, opened
@@ -145,7 +147,7 @@ def basis_of(exam: Exam) -> str:
     return json.dumps([known for known, _ in _volumes_known(exam)])
 
 
-def _volumes_known(exam: Exam) -> Iterator[tuple[list[object], Reading]]:
+def _volumes_known(exam: Exam) -> Iterator[tuple[list[object], VolumeReading]]:
     """One that she knew of only as another exam's is news once it joins this one."""
     for one in exam.readings:
         yield [one.scan, one.status], one

@@ -5,58 +5,58 @@ from datetime import datetime
 
 from more_itertools import consecutive_groups
 
-from octcadx.clinic.exam import Exam, Question, Record, Signature, State
-from octcadx.clinic.marks import MARKS
-from octcadx.clinic.worklist import Line
-from octcadx.diagnosis.finding import Finding, Unread
-from octcadx.diagnosis.fitness import Shortfall
-from octcadx.diagnosis.patient import Outcome, Reading, Site, Status
-from octcadx.imaging.quality import Flaw
-from octcadx.language import later, tr
-from octcadx.study.biopsies import Biopsy
+from octcadx.clinic.exam import Exam, ExamRecord, ExamState, Signature, VisitAmbiguity
+from octcadx.clinic.verdict_styles import MARKS
+from octcadx.clinic.worklist import WorklistRow
+from octcadx.diagnosis.finding import UnreadPatches, VolumeFinding
+from octcadx.diagnosis.patient import BiopsySite, PatientResult, SectorStatus, VolumeReading
+from octcadx.diagnosis.qualification import ModelLimitation
+from octcadx.imaging.quality import QualityDefect
+from octcadx.language import tr, tr_noop
+from octcadx.study.exams.biopsies import Biopsy
 
-NOTICE = later("For research use only. Not validated for clinical decisions.")
-_NAMES: dict[Status | Outcome | State, str] = {
-    "high-risk": later("High-risk"),
-    "review": later("Review"),
-    "inadequate": later("Inadequate"),
-    "unscored": later("Not yet scored"),
-    "unscanned": later("Not scanned"),
-    "low-risk": later("Low-risk"),
-    "incomplete": later("Incomplete"),
-    "new": later("New"),
-    "scored": later("Scored"),
-    "reviewed": later("Reviewed"),
-    "signed": later("Signed"),
+NOTICE = tr_noop("For research use only. Not validated for clinical decisions.")
+_NAMES: dict[SectorStatus | PatientResult | ExamState, str] = {
+    "high-risk": tr_noop("High-risk"),
+    "review": tr_noop("Review"),
+    "inadequate": tr_noop("Inadequate"),
+    "unscored": tr_noop("Not yet scored"),
+    "unscanned": tr_noop("Not scanned"),
+    "low-risk": tr_noop("Low-risk"),
+    "incomplete": tr_noop("Incomplete"),
+    "new": tr_noop("New"),
+    "scored": tr_noop("Scored"),
+    "reviewed": tr_noop("Reviewed"),
+    "signed": tr_noop("Signed"),
 }
 _FLAWS = {
-    Flaw.NO_CONTACT: later("No tissue under the probe: contact was lost."),
-    Flaw.NOISE: later("No signal above the noise."),
-    Flaw.GLARE: later("Glare has saturated the image."),
-    Flaw.OUT_OF_RANGE: later("The tissue's surface is out of range."),
-    Flaw.NO_TEXTURE: later("The signal lacks the texture of tissue."),
+    QualityDefect.NO_CONTACT: tr_noop("No tissue under the probe: contact was lost."),
+    QualityDefect.NOISE: tr_noop("No signal above the noise."),
+    QualityDefect.GLARE: tr_noop("Glare has saturated the image."),
+    QualityDefect.OUT_OF_RANGE: tr_noop("The tissue's surface is out of range."),
+    QualityDefect.NO_TEXTURE: tr_noop("The signal lacks the texture of tissue."),
 }
 _SHORTFALLS = {
-    "unlearnt": later("The model cannot rule out a lesion, since it has not learnt {names}."),
-    "unchecked": later(
+    "unlearnt": tr_noop("The model cannot rule out a lesion, since it has not learnt {names}."),
+    "unchecked": tr_noop(
         "The model cannot rule out a lesion, since too few validation patients had {names}."
     ),
-    "missed": later(
+    "missed": tr_noop(
         "The model cannot rule out a lesion, since it found only {found} of {total} "
         "cases of {names} in validation."
     ),
 }
-_GAPS: dict[Status, str] = {
-    "inadequate": later("Scan again: {clocks}."),
-    "unscanned": later("Not scanned: {clocks}."),
+_GAPS: dict[SectorStatus, str] = {
+    "inadequate": tr_noop("Scan again: {clocks}."),
+    "unscanned": tr_noop("Not scanned: {clocks}."),
 }
 
 
-def name(key: Status | Outcome | State) -> str:
+def name(key: SectorStatus | PatientResult | ExamState) -> str:
     return tr(_NAMES[key])
 
 
-def marked(key: Status | Outcome) -> str:
+def marked(key: SectorStatus | PatientResult) -> str:
     return f"{MARKS[key].symbol} {name(key)}"
 
 
@@ -83,13 +83,13 @@ def when(day: str, visit: int | None) -> str:
     return tr("{day}, visit {n}", day=day, n=visit) if visit else day
 
 
-def caveat(finding: Finding | None) -> str:
+def caveat(finding: VolumeFinding | None) -> str:
     """What was not read, and why a verdict is not what the heat matrix alone would give."""
     if finding is None:
         return ""
     parts = [tr(_FLAWS[finding.flaw]) if finding.flaw else "", _unread(finding.unread)]
     if finding.too_few_frames:
-        words = later(
+        words = tr_noop(
             "Too few frames for this device or model: {count}, where {needed} are needed."
         )
         parts.append(tr(words, count=finding.too_few_frames[0], needed=finding.too_few_frames[1]))
@@ -97,27 +97,27 @@ def caveat(finding: Finding | None) -> str:
     return " ".join(filter(None, [*parts, shortfall(finding.shortfall)]))
 
 
-def _unread(part: Unread | None) -> str:
+def _unread(part: UnreadPatches | None) -> str:
     if part is None or part.patches == part.of:
         return ""
-    words = later("Not read: {count} of {total} patches, in frames {frames}.")
+    words = tr_noop("Not read: {count} of {total} patches, in frames {frames}.")
     if len(part.frames) == 1:
-        words = later("Not read: {count} of {total} patches, in frame {frames}.")
+        words = tr_noop("Not read: {count} of {total} patches, in frame {frames}.")
     return tr(words, count=part.patches, total=part.of, frames=_ranges(part.frames))
 
 
-def shortfall(lack: Shortfall | None) -> str:
+def shortfall(lack: ModelLimitation | None) -> str:
     if lack is None:
         return ""
     return tr(_SHORTFALLS[lack.cause], names=", ".join(lack.classes), **lack.lesions.model_dump())
 
 
-def holds(finding: Finding | None) -> str:
+def holds(finding: VolumeFinding | None) -> str:
     """Nothing of an unfamiliar volume, whose classes mean nothing."""
     return ", ".join(finding.classes) if finding and not finding.unfamiliar else ""
 
 
-def site(one: Site) -> str:
+def site(one: BiopsySite) -> str:
     words = f"{MARKS[one.verdict].symbol} {place(one.clock)}"
     if len(one.span) > 1:
         return tr(
@@ -144,14 +144,14 @@ def gaps(exam: Exam) -> str:
     return " ".join([tr("The exam is incomplete."), *parts])
 
 
-def question(asked: Question) -> str:
+def question(asked: VisitAmbiguity) -> str:
     if asked.other is None:
         return tr("Positions were scanned twice, or came from two folders. One visit, or two?")
-    words = later("This patient has another exam, dated {day}. Is it the same visit?")
+    words = tr_noop("This patient has another exam, dated {day}. Is it the same visit?")
     parts = [tr(words, day=asked.day)]
     if asked.strays:
         worst = asked.strays[0]
-        words = later("Its worst volume: {place}, {verdict}.")
+        words = tr_noop("Its worst volume: {place}, {verdict}.")
         parts.append(tr(words, place=place(worst.clock), verdict=marked(worst.status)))
     return " ".join(parts)
 
@@ -160,7 +160,7 @@ def questions(exam: Exam) -> str:
     return " ".join(map(question, exam.questions))
 
 
-def overruling(subject: Reading | Exam) -> str:
+def overruling(subject: VolumeReading | Exam) -> str:
     if isinstance(subject, Exam) and (lapsed := subject.lapsed):
         words = tr(
             "A worse volume has set aside the verdict {verdict}", verdict=name(lapsed.verdict)
@@ -168,23 +168,23 @@ def overruling(subject: Reading | Exam) -> str:
         return f"{words}: {lapsed.reason}"
     if subject.overrule is None:
         return ""
-    was = subject.by_model if isinstance(subject, Reading) else subject.by_model.result
+    was = subject.by_model if isinstance(subject, VolumeReading) else subject.by_model.result
     reason = " ".join(subject.overrule.reason.split())
     return tr("Overruled (the model: {was}): {reason}", was=name(was), reason=reason)
 
 
-def volume(reading: Reading) -> str:
+def volume(reading: VolumeReading) -> str:
     return f"{place(reading.clock)} · {marked(reading.status)} · {moment(reading.taken, '%H:%M')}"
 
 
-def remarks(reading: Reading) -> str:
+def remarks(reading: VolumeReading) -> str:
     return f"{overruling(reading)} {caveat(reading.finding)}".strip()
 
 
-def alert(line: Line, reading: Reading) -> str:
+def alert(line: WorklistRow, reading: VolumeReading) -> str:
     where = {"patient": patient(line.patient), "place": place(reading.clock)}
     if reading.scan in line.strays:
-        words = later(
+        words = tr_noop(
             "A scan with another date or time may belong to the exam of {day}: "
             "{patient}, {place}, {verdict}. Check the device's clock."
         )
@@ -196,7 +196,7 @@ def alert(line: Line, reading: Reading) -> str:
     return " ".join(filter(None, [again, caveat(reading.finding), unplaced]))
 
 
-def standing(record: Record) -> str:
+def standing(record: ExamRecord) -> str:
     """Of a signed exam: its version, and what has happened since."""
     if not (record.signed and record.signed.signature):
         return ""
@@ -207,7 +207,7 @@ def standing(record: Record) -> str:
     return signing(record.signed.signature)
 
 
-def change(record: Record) -> str:
+def change(record: ExamRecord) -> str:
     now = marked(record.draft.result)
     if record.draft.strays:
         return tr(

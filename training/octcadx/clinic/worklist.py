@@ -4,27 +4,27 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 from octcadx.clinic.disagreements import Disagreement, disagreements_in
-from octcadx.clinic.exam import Record, State
+from octcadx.clinic.exam import ExamRecord, ExamState
 from octcadx.clinic.records import BATCH, records_of
-from octcadx.diagnosis.patient import OUTCOMES, Frozen, Outcome, Reading
+from octcadx.diagnosis.patient import OUTCOMES, FrozenModel, PatientResult, VolumeReading
 from octcadx.study.database import timestamp
 from octcadx.study.study import Study
-from octcadx.text import plain
+from octcadx.text import normalise_name
 
 # About as long as a patient stays.
 ALERT_TIME = timedelta(hours=1)
 
 
-class Line(Frozen):
+class WorklistRow(FrozenModel):
     exam: int
     patient: str | None
     day: str
-    state: State
-    result: Outcome
+    state: ExamState
+    result: PatientResult
     complete: bool
     volumes: int
     changed_since_signing: bool
-    alerts: tuple[Reading, ...]
+    alerts: tuple[VolumeReading, ...]
     disagreements: tuple[Disagreement, ...]
     visit: int | None
     """From 1, if the patient had several exams that day."""
@@ -36,7 +36,7 @@ class Line(Frozen):
 
 @dataclass(frozen=True)
 class Worklist:
-    lines: list[Line]
+    lines: list[WorklistRow]
     total: int
     """How many match, which may be more than were asked for."""
 
@@ -44,7 +44,7 @@ class Worklist:
 def worklist(
     study: Study,
     search: str = "",
-    state: State | None = None,
+    state: ExamState | None = None,
     disputed: bool = False,
     day: date | None = None,
     limit: int | None = None,
@@ -54,15 +54,15 @@ def worklist(
     matching = """FROM exams WHERE line IS NOT NULL AND state = coalesce(?2, state)
         AND disputed >= ?3 AND day = coalesce(?4, day)
         AND (?1 = '' OR instr(patient, ?1) OR instr(day, ?1))"""
-    values = plain(search), state, disputed, day and day.isoformat()
+    values = normalise_name(search), state, disputed, day and day.isoformat()
     query = f"SELECT line {matching} ORDER BY urgency, day DESC, id DESC LIMIT ?5"
     with study.database.snapshot() as sql:
         lines = sql.execute(query, (*values, limit or -1)).fetchall()
         (total,) = sql.execute(f"SELECT count(*) {matching}", values).fetchone()
-    return Worklist([Line.model_validate_json(line) for (line,) in lines], total)
+    return Worklist([WorklistRow.model_validate_json(line) for (line,) in lines], total)
 
 
-def alerts(study: Study) -> list[tuple[Line, Reading]]:
+def alerts(study: Study) -> list[tuple[WorklistRow, VolumeReading]]:
     """Scans that have lately come, and need a rescan, or bear on an exam that looked finished."""
     _bring_up_to_date(study)
     query = """SELECT scan, line FROM arrivals JOIN scans ON scan = scans.id
@@ -70,7 +70,7 @@ def alerts(study: Study) -> list[tuple[Line, Reading]]:
         WHERE time > ? AND json_array_length(line, '$.alerts')
         GROUP BY scan, exams.id ORDER BY arrived DESC, taken DESC"""
     rows = study.database.rows(query, timestamp(datetime.now(UTC) - ALERT_TIME))
-    lines = ((scan, Line.model_validate_json(line)) for scan, line in rows)
+    lines = ((scan, WorklistRow.model_validate_json(line)) for scan, line in rows)
     return [(line, one) for scan, line in lines for one in line.alerts if one.scan == scan]
 
 
@@ -85,7 +85,7 @@ def _bring_up_to_date(study: Study) -> None:
                 sql.execute(f"{store} WHERE id = ?", (*row, line.exam))
 
 
-def _line(study: Study, record: Record) -> Line:
+def _line(study: Study, record: ExamRecord) -> WorklistRow:
     exam, changed = record.in_hand, record.frozen and record.changed_since_signing
     urgent = [reading for reading in record.latecomers if reading.status == "high-risk"]
     # The smaller of the two exams is the one that may have gone astray.
@@ -95,7 +95,7 @@ def _line(study: Study, record: Record) -> Line:
         urgent += [reading for reading in record.draft.findings if reading.status == "inadequate"]
     # A signed low-risk must not stand in the list for a patient whose new scan is high-risk.
     results = (exam.result, record.draft.result) if changed else (exam.result,)
-    return Line(
+    return WorklistRow(
         exam=exam.id,
         patient=exam.patient,
         day=exam.day,
@@ -112,7 +112,7 @@ def _line(study: Study, record: Record) -> Line:
     )
 
 
-def _urgency(record: Record) -> int:
+def _urgency(record: ExamRecord) -> int:
     """Signed exams come last, but first of all if their scans have changed since."""
     if record.frozen and record.changed_since_signing:
         return -1

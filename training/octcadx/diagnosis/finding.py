@@ -2,12 +2,12 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from octcadx.diagnosis.fitness import Shortfall
+from octcadx.diagnosis.qualification import ModelLimitation
 from octcadx.diagnosis.vote import Verdict
-from octcadx.imaging.quality import Flaw
+from octcadx.imaging.quality import QualityDefect
 
 
-class Unread(BaseModel):
+class UnreadPatches(BaseModel):
     """The part of a volume that could not be read."""
 
     model_config = ConfigDict(frozen=True)
@@ -18,18 +18,18 @@ class Unread(BaseModel):
     """Those that the patches are in."""
 
 
-class Finding(BaseModel):
+class VolumeFinding(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     verdict: Verdict | None
     """Before it is scored, only `inadequate` can be told."""
     scored: bool = True
-    flaw: Flaw = Flaw.NONE
+    flaw: QualityDefect = QualityDefect.NONE
     """The commonest among the unreadable patches."""
-    unread: Unread | None = None
+    unread: UnreadPatches | None = None
     too_few_frames: tuple[int, int] | None = None
     """How many it has, and how many a whole volume needs."""
-    shortfall: Shortfall | None = None
+    shortfall: ModelLimitation | None = None
     """Why its model may not say `low-risk`."""
     unfamiliar: bool = False
     only_in_doubt: bool = False

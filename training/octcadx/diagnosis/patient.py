@@ -6,45 +6,45 @@ from typing import Literal, get_args
 from more_itertools import split_at
 from pydantic import BaseModel, ConfigDict
 
-from octcadx.diagnosis.finding import Finding
+from octcadx.diagnosis.finding import VolumeFinding
 from octcadx.diagnosis.vote import Verdict
 
-Status = Literal["high-risk", "review", "inadequate", "unscored", "unscanned", "low-risk"]
+SectorStatus = Literal["high-risk", "review", "inadequate", "unscored", "unscanned", "low-risk"]
 """Worst first."""
-STATUSES: tuple[Status, ...] = get_args(Status)
-Outcome = Literal["high-risk", "review", "incomplete", "low-risk"]
-OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+STATUSES: tuple[SectorStatus, ...] = get_args(SectorStatus)
+PatientResult = Literal["high-risk", "review", "incomplete", "low-risk"]
+OUTCOMES: tuple[PatientResult, ...] = get_args(PatientResult)
 CLOCKS = range(1, 13)
 _UNREAD = ("inadequate", "unscored", "unscanned")
 
 
-class Frozen(BaseModel):
+class FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Overrule(Frozen):
+class Overrule(FrozenModel):
     verdict: Verdict
     reason: str
     author: str
     time: str
 
 
-class Reading(Frozen):
+class VolumeReading(FrozenModel):
     """One volume of an exam."""
 
     scan: int
     clock: int | None
     taken: str
     synthetic: bool = False
-    finding: Finding | None = None
+    finding: VolumeFinding | None = None
     overrule: Overrule | None = None
 
     @property
-    def by_model(self) -> Status:
+    def by_model(self) -> SectorStatus:
         return (self.finding and self.finding.verdict) or "unscored"
 
     @property
-    def status(self) -> Status:
+    def status(self) -> SectorStatus:
         return self.overrule.verdict if self.overrule else self.by_model
 
     @property
@@ -63,39 +63,39 @@ class Reading(Frozen):
     @property
     def concern(self) -> tuple[int, float, float]:
         """Sorts the worst first."""
-        found = self.finding or Finding(verdict=None)
+        found = self.finding or VolumeFinding(verdict=None)
         return STATUSES.index(self.status), -found.extent, -(found.peak or 0)
 
 
-class Sector(Frozen):
-    status: Status = "unscanned"
+class Sector(FrozenModel):
+    status: SectorStatus = "unscanned"
     scan: int | None = None
     """The one that speaks for it."""
 
 
-class Site(Frozen):
+class BiopsySite(FrozenModel):
     """One lesion."""
 
     clock: int | None
     """The best place for a biopsy."""
     span: tuple[int, ...]
     """Clockwise."""
-    verdict: Status
+    verdict: SectorStatus
     scan: int
 
 
-class Assessment(Frozen):
+class PatientAssessment(FrozenModel):
     sectors: dict[int, Sector]
-    result: Outcome
+    result: PatientResult
     complete: bool
-    sites: tuple[Site, ...]
+    sites: tuple[BiopsySite, ...]
     """In rank order."""
 
-    def clocks_with(self, status: Status) -> list[int]:
+    def clocks_with(self, status: SectorStatus) -> list[int]:
         return [clock for clock, sector in self.sectors.items() if sector.status == status]
 
 
-def assess(readings: Sequence[Reading], in_doubt: bool = False) -> Assessment:
+def assess(readings: Sequence[VolumeReading], in_doubt: bool = False) -> PatientAssessment:
     """`readings` are in the order in which they came. `in_doubt`: these may not be her visit's."""
     placed = {clock: [r for r in readings if r.clock == clock] for clock in CLOCKS}
     speakers = {clock: _speaker(here) for clock, here in placed.items() if here}
@@ -105,29 +105,31 @@ def assess(readings: Sequence[Reading], in_doubt: bool = False) -> Assessment:
 
     present = {sector.status for sector in sectors.values()} | {r.status for r in unplaced}
     complete = present.isdisjoint(_UNREAD) and all(r.status != "unscored" for r in readings)
-    at_best: Outcome = "review" if in_doubt else "low-risk"
+    at_best: PatientResult = "review" if in_doubt else "low-risk"
     outcomes = present | {at_best if complete else "incomplete"}
     if _too_few([*speakers.values(), *unplaced]):
         outcomes = outcomes - {"high-risk"} | {"review"}
     result = next(outcome for outcome in OUTCOMES if outcome in outcomes)
     sites = _sites(speakers, unplaced)
-    return Assessment(sectors=sectors, result=result, complete=complete, sites=sites)
+    return PatientAssessment(sectors=sectors, result=result, complete=complete, sites=sites)
 
 
-def _too_few(readings: Sequence[Reading]) -> bool:
+def _too_few(readings: Sequence[VolumeReading]) -> bool:
     """Some are high-risk, but fewer than a tuned model needs. One of her own is enough."""
     high = [reading for reading in readings if reading.status == "high-risk"]
     needs = [r.finding.volumes_needed if r.finding and not r.overrule else 1 for r in high]
     return len(high) < min(needs, default=0)
 
 
-def _speaker(here: Sequence[Reading]) -> Reading:
+def _speaker(here: Sequence[VolumeReading]) -> VolumeReading:
     """The worst scan. Only an inadequate one gives way, and only to a later one."""
     standing = [reading for reading in here[:-1] if reading.status != "inadequate"] + [here[-1]]
     return min(reversed(standing), key=lambda reading: reading.concern)
 
 
-def _sites(speakers: dict[int, Reading], unplaced: Sequence[Reading]) -> tuple[Site, ...]:
+def _sites(
+    speakers: dict[int, VolumeReading], unplaced: Sequence[VolumeReading]
+) -> tuple[BiopsySite, ...]:
     suspect = {clock: r for clock, r in speakers.items() if r.is_lesion}
     # From a clear sector, so that a lesion across 12 o'clock is not cut in two.
     start = next((clock for clock in CLOCKS if clock not in suspect), 0)
@@ -137,7 +139,7 @@ def _sites(speakers: dict[int, Reading], unplaced: Sequence[Reading]) -> tuple[S
     lesions += [[reading] for reading in unplaced if reading.is_lesion]
     peaks = [(min(lesion, key=lambda reading: reading.concern), lesion) for lesion in lesions]
     return tuple(
-        Site(
+        BiopsySite(
             clock=peak.clock,
             span=tuple(reading.clock for reading in lesion if reading.clock),
             verdict=peak.status,

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from octcadx.diagnosis.vote import Vote, could_hide_lesion
-from octcadx.imaging.grid import Grid
+from octcadx.diagnosis.vote import CrossVote, could_hide_lesion
+from octcadx.imaging.grid import PatchGrid
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Prediction:
         """(frames, patches)"""
         return np.asarray(np.isnan(self.probabilities).any(axis=-1))
 
-    def unvouched(self, vote: Vote) -> NDArray[np.bool_]:
+    def unvouched(self, vote: CrossVote) -> NDArray[np.bool_]:
         """(frames, patches): cells whose low risk means nothing, and is not to be shown."""
         return np.asarray(self.unfamiliar & self.strange[:, None] & ~vote.hot)
 
@@ -40,7 +40,7 @@ class Prediction:
         return np.minimum(summed, 1)
 
     def activation(
-        self, classes: Sequence[int], grid: Grid, shape: tuple[int, int], rows: int
+        self, classes: Sequence[int], grid: PatchGrid, shape: tuple[int, int], rows: int
     ) -> NDArray[np.float32]:
         """(frames, *shape): where these classes are likely, over whole frames `rows` deep.
 

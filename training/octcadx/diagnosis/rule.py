@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from octcadx.diagnosis.vote import Vote, cross_level, cross_vote
+from octcadx.diagnosis.vote import CrossVote, cross_level, cross_vote
 
 Risk = NDArray[np.float64]
 VoterKind = Literal["cross", "trained"]
@@ -28,7 +28,7 @@ class TrainedVoter(BaseModel):
         return float(1 / (1 + np.exp(-(matrix_figures(risk) @ self.weights + self.bias))))
 
 
-class Rule(BaseModel):
+class VotingRule(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     threshold: float
@@ -46,7 +46,7 @@ class Rule(BaseModel):
             return self.trained.score(risk)
         return cross_level(risk, self.arms, self.wrap)
 
-    def vote(self, risk: Risk) -> Vote:
+    def vote(self, risk: Risk) -> CrossVote:
         vote = cross_vote(risk, self.threshold, arms=self.arms, wrap=self.wrap)
         if self.voter == "cross" or not self.trained:
             return vote

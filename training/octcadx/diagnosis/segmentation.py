@@ -28,7 +28,7 @@ class Segmentation:
         return np.frombuffer(zlib.decompress(self.deflated.data), np.uint8).reshape(self.shape)
 
 
-class Overlap:
+class IouAccumulator:
     """Intersection over union, pooled over all the pixels that are added."""
 
     def __init__(self) -> None:

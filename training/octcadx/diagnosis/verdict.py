@@ -10,49 +10,51 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from octcadx.diagnosis.finding import Finding, Unread
-from octcadx.diagnosis.fitness import Shortfall
+from octcadx.diagnosis.finding import UnreadPatches, VolumeFinding
 from octcadx.diagnosis.prediction import Prediction
-from octcadx.diagnosis.rule import Rule
-from octcadx.diagnosis.vote import Vote, could_hide_lesion
-from octcadx.imaging.grid import Grid
-from octcadx.imaging.quality import Flaw
+from octcadx.diagnosis.qualification import ModelLimitation
+from octcadx.diagnosis.rule import VotingRule
+from octcadx.diagnosis.vote import CrossVote, could_hide_lesion
+from octcadx.imaging.grid import PatchGrid
+from octcadx.imaging.quality import QualityDefect
 
 # A stray cell or two is no tissue type, unless the volume has few.
 _FEWEST_CELLS, _SURE_SHARE = 3, 0.25
 
 
 @dataclass(frozen=True)
-class Judge:
+class VerdictPolicy:
     """Gives one model's verdicts in one study."""
 
     classes: Sequence[str]
     risky: Sequence[int]
-    rule: Rule
-    shortfall: Shortfall | None
+    rule: VotingRule
+    shortfall: ModelLimitation | None
     fewest_frames: int
     """That the model needs."""
     ready_cut: bool = False
     """A single frame is then a patch, and no volume that lacks frames."""
 
-    def under(self, rule: Rule) -> Judge:
+    def under(self, rule: VotingRule) -> VerdictPolicy:
         return replace(self, rule=rule)
 
     def risk(self, prediction: Prediction) -> NDArray[np.float64]:
         return prediction.share(self.risky)
 
-    def vote(self, prediction: Prediction) -> Vote:
+    def vote(self, prediction: Prediction) -> CrossVote:
         """For drawing the hot cells and the crosses. The verdict to show is the finding's."""
         return self.rule.vote(self.risk(prediction))
 
-    def finding(self, prediction: Prediction, flaw: Flaw = Flaw.NONE) -> Finding:
+    def finding(
+        self, prediction: Prediction, flaw: QualityDefect = QualityDefect.NONE
+    ) -> VolumeFinding:
         """From the volume alone. `if_whole` then sets it beside the device's other volumes."""
         risk, vote = self.risk(prediction), self.vote(prediction)
         in_doubt = vote.verdict == "low-risk" and (prediction.unfamiliar or self.shortfall)
         held = _classes_held(prediction, vote, self.risky)
-        found = Finding(
+        found = VolumeFinding(
             verdict="review" if in_doubt else vote.verdict,
-            flaw=flaw if prediction.unread.any() else Flaw.NONE,
+            flaw=flaw if prediction.unread.any() else QualityDefect.NONE,
             unread=_unread(prediction.unread),
             shortfall=self.shortfall if in_doubt else None,
             unfamiliar=prediction.unfamiliar,
@@ -67,9 +69,9 @@ class Judge:
         return found if is_patch else if_whole(found, len(risk), self.fewest_frames)
 
 
-def quality_finding(grid: Grid) -> Finding:
+def quality_finding(grid: PatchGrid) -> VolumeFinding:
     """What can be told with no model."""
-    return Finding(
+    return VolumeFinding(
         verdict="inadequate" if could_hide_lesion(~grid.readable) else None,
         scored=False,
         flaw=grid.commonest_flaw,
@@ -77,7 +79,7 @@ def quality_finding(grid: Grid) -> Finding:
     )
 
 
-def if_whole(finding: Finding, frames: int, expected: int) -> Finding:
+def if_whole(finding: VolumeFinding, frames: int, expected: int) -> VolumeFinding:
     """A volume that lacks frames is inadequate, unless the rest already shows a lesion."""
     if frames >= expected:
         return finding
@@ -88,12 +90,12 @@ def if_whole(finding: Finding, frames: int, expected: int) -> Finding:
     )
 
 
-def _unread(cells: NDArray[np.bool_]) -> Unread | None:
+def _unread(cells: NDArray[np.bool_]) -> UnreadPatches | None:
     frames = tuple(np.flatnonzero(cells.any(axis=1)).tolist())
-    return Unread(patches=int(cells.sum()), of=cells.size, frames=frames) if frames else None
+    return UnreadPatches(patches=int(cells.sum()), of=cells.size, frames=frames) if frames else None
 
 
-def _worst_cell(risk: NDArray[np.float64], vote: Vote) -> tuple[int, int]:
+def _worst_cell(risk: NDArray[np.float64], vote: CrossVote) -> tuple[int, int]:
     """The riskiest centre of a cross, or else the riskiest cell."""
     if vote.crosses:
         return max(vote.crosses, key=lambda cell: risk[cell])
@@ -101,7 +103,7 @@ def _worst_cell(risk: NDArray[np.float64], vote: Vote) -> tuple[int, int]:
     return int(frame), int(patch)
 
 
-def _classes_held(prediction: Prediction, vote: Vote, risky: Sequence[int]) -> list[int]:
+def _classes_held(prediction: Prediction, vote: CrossVote, risky: Sequence[int]) -> list[int]:
     """High-risk ones first, and then the commonest. Only a hot cell counts for a high-risk one."""
     shares = prediction.probabilities
     readable = ~prediction.unread

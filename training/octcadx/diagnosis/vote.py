@@ -15,7 +15,7 @@ _MOST_UNREADABLE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class Vote:
+class CrossVote:
     verdict: Verdict
     crosses: list[tuple[int, int]]
     """The (frame, patch) at the centre of each cross."""
@@ -26,7 +26,7 @@ class Vote:
 
 def cross_vote(
     risk: ArrayLike, threshold: float = 0.8, *, arms: int = 4, wrap: bool = False
-) -> Vote:
+) -> CrossVote:
     """Judge a (frames, patches) matrix of risks, with NaN or None for an unreadable cell.
 
     A cross needs `arms` of its four arms. One that is unreadable or outside the matrix is not
@@ -60,7 +60,7 @@ def cross_vote(
     else:
         verdict = "low-risk"
     crosses = [(int(frame), int(patch)) for frame, patch in np.argwhere(crossed)]
-    return Vote(verdict, crosses, hot, crossed | (hot & (_count_beside(crossed, wrap) > 0)))
+    return CrossVote(verdict, crosses, hot, crossed | (hot & (_count_beside(crossed, wrap) > 0)))
 
 
 def could_hide_lesion(unread: NDArray[np.bool_], wrap: bool = False) -> bool:

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import cohen_kappa_score
 
-from octcadx.diagnosis.rule import Rule
-from octcadx.evaluation import figures
+from octcadx.diagnosis.rule import VotingRule
+from octcadx.evaluation import metrics
 from octcadx.evaluation.bootstrap import bootstrap_intervals
-from octcadx.evaluation.cases import Scored
-from octcadx.study.readers import TWO_WAY, ReaderStudy
+from octcadx.evaluation.cases import ScoredCases
+from octcadx.evaluation.reader_study import TWO_WAY, ReaderStudy
 from octcadx.study.scans import Scan
 
 
-def reader_figures(
-    reading: ReaderStudy, scored: Scored, rule: Rule, scans: Mapping[int, Scan]
+def reader_metrics(
+    reading: ReaderStudy, scored: ScoredCases, rule: VotingRule, scans: Mapping[int, Scan]
 ) -> dict[str, Any]:
     """Readers are numbered. An item that the model could not read counts as its negative."""
     settings, patches = scored.settings, reading.level == "patches"
@@ -30,16 +30,16 @@ def reader_figures(
         pairs = list(zip((item.reference for item in items), answers.values(), strict=True))
         high, called = ([answer in risky for answer in side] for side in zip(*pairs, strict=True))
         if scores and patches:
-            called = [score >= figures.PATCH_THRESHOLD for score in scores]
+            called = [score >= metrics.PATCH_THRESHOLD for score in scores]
         right = [truth == answer for truth, answer in pairs]
         owners = [scored.groups[item.scan] for item in items]
         drawn = bootstrap_intervals(owners, high, called, scores or called, right)
         places = ([reading.choices.index(x) for x in pair] for pair in pairs if pair[1])
         truths, calls = np.reshape(list(places), (-1, 2)).T
-        return figures.two_way_figures(high, called, scores, sum(right) if patches else None) | {
+        return metrics.binary_metrics(high, called, scores, sum(right) if patches else None) | {
             "bootstrap": drawn | ({} if scores else {"auc": None}),
-            "confusion": figures.confusion_of(truths, calls, len(reading.choices)).tolist(),
-            "roc": figures.roc_points(high, scores) if scores else None,
+            "confusion": metrics.confusion_counts(truths, calls, len(reading.choices)).tolist(),
+            "roc": metrics.roc_points(high, scores) if scores else None,
         }
 
     numbers = {reader: f"Reader {number}" for number, reader in enumerate(reading.answers, 1)}
@@ -106,7 +106,11 @@ def _average(readers: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
 
 
 def _model_answer(
-    reading: ReaderStudy, place: int, scored: Scored, rule: Rule, scans: Mapping[int, Scan]
+    reading: ReaderStudy,
+    place: int,
+    scored: ScoredCases,
+    rule: VotingRule,
+    scans: Mapping[int, Scan],
 ) -> tuple[str, float]:
     """With its score. The answer is empty for a patch that it could not read."""
     settings, (number, window, _) = scored.settings, reading.items[place]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from octcadx.evaluation.figures import outcomes, two_way_ratios
+from octcadx.evaluation.metrics import binary_ratios, outcomes
 
 DRAWS = 2000
 # Past this share of draws without a figure, the rest would flatter it.
@@ -30,7 +30,7 @@ def bootstrap_intervals(
     def drawn(cases: ArrayLike) -> NDArray[np.float64]:
         return np.asarray(times @ np.bincount(owner, np.asarray(cases, float), count))
 
-    ratios = two_way_ratios(*map(drawn, outcomes(truth, called)))
+    ratios = binary_ratios(*map(drawn, outcomes(truth, called)))
     if right is not None:
         ratios = {"accuracy": (drawn(right), drawn(np.ones(len(owner))))} | ratios
     high = np.asarray(truth, bool)

@@ -8,19 +8,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from octcadx.diagnosis.finding import Finding
-from octcadx.diagnosis.patient import Reading, assess
+from octcadx.diagnosis.finding import VolumeFinding
+from octcadx.diagnosis.patient import VolumeReading, assess
 from octcadx.diagnosis.prediction import Prediction
-from octcadx.diagnosis.rule import Risk, Rule
-from octcadx.diagnosis.verdict import Judge, if_whole
+from octcadx.diagnosis.rule import Risk, VotingRule
+from octcadx.diagnosis.verdict import VerdictPolicy, if_whole
 from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import UserError
-from octcadx.imaging.grid import Window
+from octcadx.imaging.grid import PatchWindow
 from octcadx.language import tr
-from octcadx.progress import Progress, tracked
-from octcadx.study.biopsies import biopsies_of
-from octcadx.study.judging import frames_expected, judge_of
-from octcadx.study.leaks import Groups, groups_of
+from octcadx.progress import ProgressCallback, track_progress
+from octcadx.splits.leakage import PatientGroups, patient_groups
+from octcadx.study.exams.biopsies import biopsies_of
+from octcadx.study.exams.verdicts import frames_expected, verdict_policy_for
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
@@ -31,7 +31,7 @@ Predict = Callable[[Scan], Prediction]
 
 class PatchCase(NamedTuple):
     scan: Scan
-    window: Window
+    window: PatchWindow
     label: int
     probabilities: NDArray[np.float32]
 
@@ -44,7 +44,7 @@ class PatchCase(NamedTuple):
         return int(self.probabilities.argmax())
 
 
-class Case(NamedTuple):
+class BinaryCase(NamedTuple):
     """A volume or an exam."""
 
     scan: Scan
@@ -59,11 +59,11 @@ class Case(NamedTuple):
 
 
 @dataclass
-class Scored:
+class ScoredCases:
     """It keeps no activation maps, so that a large study fits in memory."""
 
     settings: Settings
-    judge: Judge
+    judge: VerdictPolicy
     predictions: dict[Scan, Prediction] = field(default_factory=dict)
     patches: list[PatchCase] = field(default_factory=list)
     truth: dict[Scan, bool] = field(default_factory=dict)
@@ -72,30 +72,30 @@ class Scored:
     failures: dict[int, str] = field(default_factory=dict)
     frames_expected: dict[int | None, int] = field(default_factory=dict)
     """By exam."""
-    groups: Groups = field(default_factory=dict)
+    groups: PatientGroups = field(default_factory=dict)
 
     def risk(self, scan: Scan) -> Risk:
         if scan not in self.predictions:
             return np.full((1, 1), np.nan)
         return self.predictions[scan].share(self.settings.risk_indices)
 
-    def verdict(self, scan: Scan, rule: Rule) -> Verdict:
+    def verdict(self, scan: Scan, rule: VotingRule) -> Verdict:
         """A scan that could not be read counts as inadequate, and never drops out."""
         return self.finding(scan, rule).verdict or "inadequate"
 
-    def finding(self, scan: Scan, rule: Rule) -> Finding:
+    def finding(self, scan: Scan, rule: VotingRule) -> VolumeFinding:
         if scan not in self.predictions:
-            return Finding(verdict="inadequate")
+            return VolumeFinding(verdict="inadequate")
         found = self.judge.under(rule).finding(self.predictions[scan])
         return if_whole(found, scan.frames, self.frames_expected.get(scan.exam, 1))
 
-    def volumes(self, rule: Rule) -> list[Case]:
+    def volumes(self, rule: VotingRule) -> list[BinaryCase]:
         return [
-            Case(scan, high, self.verdict(scan, rule), rule.score(self.risk(scan)))
+            BinaryCase(scan, high, self.verdict(scan, rule), rule.score(self.risk(scan)))
             for scan, high in self.truth.items()
         ]
 
-    def patients(self, rule: Rule) -> list[Case]:
+    def patients(self, rule: VotingRule) -> list[BinaryCase]:
         """By the rules that the clock face has."""
         cases = []
         for scans, high in self.exams:
@@ -106,12 +106,12 @@ class Scored:
                 places[place] = max(places.get(place, 0), rule.score(self.risk(scan)))
             scores = [*sorted(places.values(), reverse=True), *[0.0] * rule.volumes_needed]
             result = assess(readings).result
-            cases.append(Case(scans[0], high, result, scores[rule.volumes_needed - 1]))
+            cases.append(BinaryCase(scans[0], high, result, scores[rule.volumes_needed - 1]))
         return cases
 
-    def _reading(self, scan: Scan, rule: Rule) -> Reading:
+    def _reading(self, scan: Scan, rule: VotingRule) -> VolumeReading:
         finding = self.finding(scan, rule)
-        return Reading(scan=scan.id, clock=scan.clock, taken=scan.taken, finding=finding)
+        return VolumeReading(scan=scan.id, clock=scan.clock, taken=scan.taken, finding=finding)
 
 
 def score_cases(
@@ -119,12 +119,14 @@ def score_cases(
     model: Model,
     scans: Sequence[Scan],
     predict: Predict,
-    progress: Progress,
+    progress: ProgressCallback,
     also: Container[int] = (),
-) -> Scored:
+) -> ScoredCases:
     """An exam is high-risk if any of its pathology is. Then all its volumes are scored."""
     settings, labels = study.settings, defaultdict(list)
-    scored = Scored(settings, judge_of(settings, model.card), groups=groups_of(study))
+    scored = ScoredCases(
+        settings, verdict_policy_for(settings, model.card), groups=patient_groups(study)
+    )
     for label in study.labels.all():
         if label.answer in settings.classes:
             labels[label.scan].append(label)
@@ -153,7 +155,7 @@ def score_cases(
     needed = {scan for hers, _ in scored.exams for scan in hers} | scored.truth.keys()
     wanted = [scan for scan in scans if scan in needed or labels[scan.id] or scan.id in also]
     unread = np.full(len(settings.classes), np.nan, np.float32)
-    for scan in tracked(wanted, tr("Scoring"), progress):
+    for scan in track_progress(wanted, tr("Scoring"), progress):
         try:
             full = predict(scan)
             scored.predictions[scan] = Prediction(

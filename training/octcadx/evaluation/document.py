@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
 
 
 @dataclass
-class Section:
+class ReportSection:
     title: str
     remarks: Sequence[str] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[ReportTable] = ()
     plots: Sequence[str] = ()
     """As SVG."""
 
 
-def html(title: str, sections: Sequence[Section]) -> bytes:
+def html(title: str, sections: Sequence[ReportSection]) -> bytes:
     from jinja2 import Environment
 
     template = files("octcadx.evaluation").joinpath("document.html").read_text("utf-8")

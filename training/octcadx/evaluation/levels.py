@@ -10,15 +10,17 @@ import numpy as np
 from octcadx.diagnosis.patient import OUTCOMES
 from octcadx.diagnosis.vote import VERDICTS
 from octcadx.errors import UserError
-from octcadx.evaluation import figures
-from octcadx.evaluation.agreement import reader_figures
+from octcadx.evaluation import metrics
+from octcadx.evaluation.agreement import reader_metrics
 from octcadx.evaluation.bootstrap import bootstrap_intervals
-from octcadx.evaluation.cases import Case, PatchCase, Predict, Scored, score_cases
+from octcadx.evaluation.cases import BinaryCase, PatchCase, Predict, ScoredCases, score_cases
+from octcadx.evaluation.reader_study import reader_studies
 from octcadx.language import tr
-from octcadx.progress import Progress, silent
-from octcadx.study.leaks import Groups, refuse_leaks
+from octcadx.progress import ProgressCallback, no_progress
+from octcadx.splits.leakage import PatientGroups, refuse_leaks
+from octcadx.study.history import ActionKind
 from octcadx.study.models import Model
-from octcadx.study.readers import reader_studies
+from octcadx.study.patients import lock_test_patients
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study
@@ -39,8 +41,8 @@ def begin_test(study: Study, model: Model, external: bool = False) -> list[Scan]
     """The scans to test on. Every patient of an external study is a test patient."""
     refuse_leaks(study, model, all_are_tested=external)
     with study.database.transaction() as sql:
-        study.database.record(sql, "evaluate", model=None if external else model.id)
-        sql.execute("UPDATE patients SET settled = 1 WHERE split = 'test'")
+        study.database.record(sql, ActionKind.EVALUATE, model=None if external else model.id)
+        lock_test_patients(sql)
     return [scan for scan in study.scans.all() if external or scan.split == "test"]
 
 
@@ -57,7 +59,7 @@ def evaluate_with(
     study: Study,
     model: Model,
     predict: Predict,
-    progress: Progress = silent,
+    progress: ProgressCallback = no_progress,
     external: bool = False,
 ) -> Evaluation:
     scans = {scan.id: scan for scan in begin_test(study, model, external)}
@@ -97,13 +99,13 @@ def evaluate_with(
         "sites": {site or "unknown": levels(site) for site in sites if len(sites) > 1},
         "reader_studies_left_out": [r.name for r in all_readings if r not in readings],
         "voters": _voters(scored),
-        "reader_studies": [reader_figures(r, scored, rule, scans) for r in readings if r.answers],
+        "reader_studies": [reader_metrics(r, scored, rule, scans) for r in readings if r.answers],
     }
     return Evaluation(study, report, [case for case in patches if case.readable], scored.failures)
 
 
 def _patch_level(
-    settings: Settings, patches: Sequence[PatchCase], groups: Groups
+    settings: Settings, patches: Sequence[PatchCase], groups: PatientGroups
 ) -> dict[str, Any]:
     read, risky = [case for case in patches if case.readable], settings.risk_indices
     labels = [case.label for case in read]
@@ -111,18 +113,20 @@ def _patch_level(
     high, risk = np.isin(labels, risky), shares[:, risky].sum(axis=1)
     owners, right = [groups[case.scan.id] for case in read], shares.argmax(axis=1) == labels
     lost = [case.label in risky for case in patches if not case.readable]
-    return figures.patch_figures(labels, shares, risky) | {
+    return metrics.patch_metrics(labels, shares, risky) | {
         "unreadable": len(lost),
         "unreadable_high_risk": sum(lost),
         "bootstrap": bootstrap_intervals(
-            owners, high, risk >= figures.PATCH_THRESHOLD, risk, right
+            owners, high, risk >= metrics.PATCH_THRESHOLD, risk, right
         ),
-        "roc": figures.roc_points(high, risk),
-        "calibration": figures.calibration(high, risk),
+        "roc": metrics.roc_points(high, risk),
+        "calibration": metrics.calibration(high, risk),
     }
 
 
-def _level(cases: Sequence[Case], verdicts: Sequence[str], groups: Groups) -> dict[str, Any]:
+def _level(
+    cases: Sequence[BinaryCase], verdicts: Sequence[str], groups: PatientGroups
+) -> dict[str, Any]:
     """Only `high-risk` counts as positive, so an inadequate scan of a lesion is a miss."""
     high, called = [case.high_risk for case in cases], [case.called for case in cases]
     score, counts = [case.score for case in cases], Counter(case[1:3] for case in cases)
@@ -131,17 +135,17 @@ def _level(cases: Sequence[Case], verdicts: Sequence[str], groups: Groups) -> di
         for name, truth in (("high-risk", True), ("low-risk", False))
     }
     gap = "inadequate" if "inadequate" in verdicts else "incomplete"
-    return figures.two_way_figures(high, called, score) | {
+    return metrics.binary_metrics(high, called, score) | {
         gap: counts[True, gap] + counts[False, gap],
         "verdicts_by_pathology": by_pathology,
         "bootstrap": bootstrap_intervals(
             [groups[case.scan.id] for case in cases], high, called, score
         ),
-        "roc": figures.roc_points(high, score),
+        "roc": metrics.roc_points(high, score),
     }
 
 
-def _voters(scored: Scored) -> dict[str, Any]:
+def _voters(scored: ScoredCases) -> dict[str, Any]:
     """For a tuned model: the cross and the trained voter, on the same volumes."""
     if (rule := scored.judge.rule).trained is None:
         return {}
@@ -149,4 +153,4 @@ def _voters(scored: Scored) -> dict[str, Any]:
     cases = {kind: scored.volumes(one) for kind, one in rules.items()}
     rights = ([case.called == case.high_risk for case in some] for some in cases.values())
     levels = {kind: _level(some, VERDICTS, scored.groups) for kind, some in cases.items()}
-    return levels | {"mcnemar_p": figures.mcnemar(*rights)}
+    return levels | {"mcnemar_p": metrics.mcnemar(*rights)}

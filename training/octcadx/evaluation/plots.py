@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-Point = Sequence[float]
+PlotPoint = Sequence[float]
 # Okabe and Ito's colours. A marker goes with each.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _MARKERS = "os^Dv<>P"
@@ -26,7 +26,9 @@ _STYLE: Any = {
 }
 
 
-def roc(title: str, curves: Mapping[str, Sequence[Point]], points: Mapping[str, Point]) -> str:
+def roc(
+    title: str, curves: Mapping[str, Sequence[PlotPoint]], points: Mapping[str, PlotPoint]
+) -> str:
     with _plot(title, "1 – specificity", "sensitivity") as (axes, svg):
         axes.plot((0, 1), (0, 1), ":", color="grey")
         looks, drawn = zip(cycle(_COLOURS), cycle(_MARKERS)), []
@@ -38,7 +40,7 @@ def roc(title: str, curves: Mapping[str, Sequence[Point]], points: Mapping[str, 
     return svg[0]
 
 
-def calibration(bins: Sequence[Point]) -> str:
+def calibration(bins: Sequence[PlotPoint]) -> str:
     with _plot("Calibration (area: patches)", "risk given", "share truly high-risk") as (axes, svg):
         said, found, counts = np.transpose(bins)
         axes.plot((0, 1), (0, 1), ":", color="grey")
@@ -56,7 +58,7 @@ def violins(values: Mapping[str, Sequence[float]]) -> str:
     return svg[0]
 
 
-def curves(title: str, across: str, up: str, lines: Mapping[str, Sequence[Point]]) -> str:
+def curves(title: str, across: str, up: str, lines: Mapping[str, Sequence[PlotPoint]]) -> str:
     """Each line's points are (x, mean, SD)."""
     with _plot(title, across, up, 4.6) as (axes, svg):
         looks = zip(lines.values(), cycle(_COLOURS), cycle(_MARKERS))

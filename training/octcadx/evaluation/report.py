@@ -6,14 +6,14 @@ from pathlib import Path
 from statistics import median
 
 from octcadx.evaluation import plots
-from octcadx.evaluation.document import Section, Table, html
+from octcadx.evaluation.document import ReportSection, ReportTable, html
 from octcadx.evaluation.levels import Evaluation
 from octcadx.evaluation.similarity import texture_similarity
 from octcadx.evaluation.tables import LEVELS, NAMES, Figures, sections
-from octcadx.files import refuse_used, write_new
-from octcadx.language import speaking
-from octcadx.progress import Progress, silent
-from octcadx.study.tables import table_bytes
+from octcadx.files import require_empty, write_new
+from octcadx.language import using_language
+from octcadx.progress import ProgressCallback, no_progress
+from octcadx.tables.reading import table_bytes
 
 _HEADER = (
     *("level", "group", "figure", "value", "exact_low", "exact_high"),
@@ -22,13 +22,15 @@ _HEADER = (
 _COUNTS = ("unreadable", "inadequate", "incomplete")
 
 
-def write_evaluation(evaluation: Evaluation, folder: Path, progress: Progress = silent) -> Path:
+def write_evaluation(
+    evaluation: Evaluation, folder: Path, progress: ProgressCallback = no_progress
+) -> Path:
     """Returns the page."""
-    refuse_used(folder)
+    require_empty(folder)
     report, classes = evaluation.report, evaluation.study.settings.classes
     cosines = texture_similarity(evaluation.study, evaluation.patches, progress)
     similar = {f"{classes[one]} / {classes[other]}": x for (one, other), x in cosines.items()}
-    with speaking("en"):
+    with using_language("en"):
         parts = {section.title: section for section in sections(report)}
     for title, drawn in _plots(report):
         parts[title].plots = drawn
@@ -65,13 +67,13 @@ def _point(figures: Figures) -> tuple[float, float]:
     return 1 - figures["specificity"], figures["sensitivity"]
 
 
-def _similarity(similar: dict[str, list[float]]) -> Section:
+def _similarity(similar: dict[str, list[float]]) -> ReportSection:
     rows = [(pair, len(values), f"{median(values):.3f}") for pair, values in similar.items()]
     remark = (
         "Misclassified patches beside other patients' patches of the class they were taken for."
     )
-    table = Table("", ("confused classes", "pairs", "median"), rows)
-    return Section("Texture similarity", [remark], [table], [plots.violins(similar)])
+    table = ReportTable("", ("confused classes", "pairs", "median"), rows)
+    return ReportSection("Texture similarity", [remark], [table], [plots.violins(similar)])
 
 
 def _rows(report: Figures) -> Iterator[list[object]]:

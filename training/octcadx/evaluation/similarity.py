@@ -10,19 +10,19 @@ from numpy.typing import NDArray
 
 from octcadx.errors import UserError
 from octcadx.evaluation.cases import PatchCase
-from octcadx.imaging.inputs import Input
+from octcadx.imaging.inputs import InputSpec
 from octcadx.imaging.tiles import cut_tiles
 from octcadx.language import tr
-from octcadx.progress import Progress, tracked
-from octcadx.study.leaks import groups_of
+from octcadx.progress import ProgressCallback, track_progress
+from octcadx.splits.leakage import patient_groups
 from octcadx.study.study import Study
 
-_TEXTURE = Input(224, crop_first=True, kind="lbp")
+_TEXTURE = InputSpec(224, crop_first=True, kind="lbp")
 _MOST_PATCHES = 20
 
 
 def texture_similarity(
-    study: Study, patches: Sequence[PatchCase], progress: Progress
+    study: Study, patches: Sequence[PatchCase], progress: ProgressCallback
 ) -> dict[tuple[int, int], list[float]]:
     """By pair of classes: cosines of the LBP vectors of a misclassified patch and of other
     patients' patches of the class that it was taken for. Each side is a sample of 20 at most."""
@@ -39,13 +39,13 @@ def texture_similarity(
     for case in (case for pair in sides.values() for side in pair for case in side):
         windows[case.scan].add(case.window)
     vectors: dict[object, NDArray[np.float32]] = {}
-    for scan in tracked(windows, tr("Reading scans"), progress) if windows else ():
+    for scan in track_progress(windows, tr("Reading scans"), progress) if windows else ():
         with suppress(UserError):  # it was scored before its file went
             frames = study.scans.read(scan).frames
             for window in windows[scan]:
                 codes = cut_tiles(frames[window.frame], [window], _TEXTURE)[0].pixels.ravel()
                 vectors[scan, window] = codes / (np.linalg.norm(codes) or 1)
-    cosines, groups = defaultdict[tuple[int, int], list[float]](list), groups_of(study)
+    cosines, groups = defaultdict[tuple[int, int], list[float]](list), patient_groups(study)
     for (label, called), (wrong, others) in sides.items():
         cosines[min(label, called), max(label, called)] += [
             float(vectors[one[:2]] @ vectors[other[:2]])

@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from octcadx.evaluation.document import Section, Table
-from octcadx.language import later, tr
+from octcadx.evaluation.document import ReportSection, ReportTable
+from octcadx.language import tr, tr_noop
 
 Figures = Mapping[str, Any]
 NAMES = {
-    "accuracy": later("accuracy, all classes"),
-    "two_way_accuracy": later("two-way accuracy"),
-    "sensitivity": later("sensitivity"),
-    "specificity": later("specificity"),
+    "accuracy": tr_noop("accuracy, all classes"),
+    "two_way_accuracy": tr_noop("two-way accuracy"),
+    "sensitivity": tr_noop("sensitivity"),
+    "specificity": tr_noop("specificity"),
     "ppv": "PPV",
     "npv": "NPV",
     "auc": "AUC",
 }
-LEVELS = {"patch": later("Patches"), "volume": later("Volumes"), "patient": later("Patients")}
+LEVELS = {"patch": tr_noop("Patches"), "volume": tr_noop("Volumes"), "patient": tr_noop("Patients")}
 _NOTICE = "For research use only. Not validated for clinical decisions."
 _INTERVALS = (
     "Figures are in %, but for AUC. The exact (Clopper-Pearson) interval treats cases as "
@@ -37,7 +37,7 @@ def span(key: str, ends: Sequence[float] | None) -> str:
     return "–".join(number(key, end) for end in ends) if ends else tr("undefined")
 
 
-def figure_table(figures: Figures) -> Table:
+def figure_table(figures: Figures) -> ReportTable:
     rows = [
         (
             tr(name),
@@ -48,10 +48,10 @@ def figure_table(figures: Figures) -> Table:
         for key, name in NAMES.items()
         if key in figures
     ]
-    return Table("", ("", tr("value"), tr("exact 95%"), tr("bootstrap 95%")), rows)
+    return ReportTable("", ("", tr("value"), tr("exact 95%"), tr("bootstrap 95%")), rows)
 
 
-def side_by_side(title: str, first: str, columns: Mapping[str, Figures | None]) -> Table:
+def side_by_side(title: str, first: str, columns: Mapping[str, Figures | None]) -> ReportTable:
     """A row for each, with exact intervals: the shape of the CTL paper's Tables IV and V."""
     present = {name: figures for name, figures in columns.items() if figures and figures["count"]}
     keys = [key for key in NAMES if any(one.get(key) is not None for one in present.values())]
@@ -63,18 +63,18 @@ def side_by_side(title: str, first: str, columns: Mapping[str, Figures | None]) 
         return number(key, figures.get(key)) + (f"\n({span(key, ends)})" if ends else "")
 
     rows = [(name, x["count"], *(cell(key, x) for key in keys)) for name, x in present.items()]
-    return Table(title, (first, "n", *(tr(NAMES[key]) for key in keys)), rows)
+    return ReportTable(title, (first, "n", *(tr(NAMES[key]) for key in keys)), rows)
 
 
-def matrix(title: str, names: Sequence[str], counts: Sequence[Sequence[int]]) -> Table:
+def matrix(title: str, names: Sequence[str], counts: Sequence[Sequence[int]]) -> ReportTable:
     rows = [(name, *row) for name, row in zip(names, counts, strict=True)]
-    return Table(title, ("truth \\ called", *names), rows)
+    return ReportTable(title, ("truth \\ called", *names), rows)
 
 
 def basis(report: Figures) -> str:
-    words = later("Model '{model}' on {count:,} test patients.")
+    words = tr_noop("Model '{model}' on {count:,} test patients.")
     if report["external"]:
-        words = later("Model '{model}' on {count:,} patients of an external study.")
+        words = tr_noop("Model '{model}' on {count:,} patients of an external study.")
     said = tr(words, model=report["model"], count=report["patients"])
     if report["synthetic"]:
         said += " " + tr("The scans, or those that it was trained on, are synthetic.")
@@ -85,7 +85,7 @@ def basis(report: Figures) -> str:
 
 def counts(level: str, figures: Figures) -> str:
     if level == "patch":
-        words = later(
+        words = tr_noop(
             "{count:,} scored. Left out as unreadable: {unreadable:,} ({lesions:,} high-risk)."
         )
         return tr(words, lesions=figures["unreadable_high_risk"], **figures)
@@ -97,12 +97,14 @@ def counts(level: str, figures: Figures) -> str:
     return tr("{count:,} visits. Incomplete, and counted as negative: {incomplete:,}.", **figures)
 
 
-def sections(report: Figures) -> Iterator[Section]:
-    yield Section("", [basis(report), _NOTICE, _INTERVALS * ("patch" in report)])
+def sections(report: Figures) -> Iterator[ReportSection]:
+    yield ReportSection("", [basis(report), _NOTICE, _INTERVALS * ("patch" in report)])
     if figures := report.get("segmentation"):
         ious = [*figures["iou_by_region"].items(), ("mean", figures["iou"])]
-        table = Table("", ("region", "IoU, %"), [(key, number("iou", iou)) for key, iou in ious])
-        yield Section("Segmentation", [f"Frames with a mask: {figures['frames']}"], [table])
+        table = ReportTable(
+            "", ("region", "IoU, %"), [(key, number("iou", iou)) for key, iou in ious]
+        )
+        yield ReportSection("Segmentation", [f"Frames with a mask: {figures['frames']}"], [table])
         return
     for level in LEVELS:
         if report[level]["count"] or report[level].get("unreadable"):
@@ -112,23 +114,25 @@ def sections(report: Figures) -> Iterator[Section]:
             side_by_side(title, "hospital", {site: x[level] for site, x in report["sites"].items()})
             for level, title in LEVELS.items()
         )
-        yield Section("By hospital", tables=[table for table in tables if table.rows])
+        yield ReportSection("By hospital", tables=[table for table in tables if table.rows])
     if report["voters"]:
         yield voters(report["voters"])
     for name in report["reader_studies_left_out"]:
-        yield Section(f"Readers: {name}", ["Left out: some of its scans are no longer tested."])
+        yield ReportSection(
+            f"Readers: {name}", ["Left out: some of its scans are no longer tested."]
+        )
     yield from map(_readers, report["reader_studies"])
 
 
-def voters(figures: Figures) -> Section:
+def voters(figures: Figures) -> ReportSection:
     table = side_by_side("", "voter", {kind: figures[kind] for kind in ("cross", "trained")})
     test = (
         f"McNemar's exact p, treating volumes as independent: {number('p', figures['mcnemar_p'])}."
     )
-    return Section("The cross and the trained voter", [test], [table])
+    return ReportSection("The cross and the trained voter", [test], [table])
 
 
-def _level(report: Figures, level: str) -> Section:
+def _level(report: Figures, level: str) -> ReportSection:
     figures, rule = report[level], report["rule"]
     remarks = {
         "patch": "A patch is called high-risk from a risk of 0.5.",
@@ -145,11 +149,11 @@ def _level(report: Figures, level: str) -> Section:
     else:
         verdicts = figures["verdicts_by_pathology"]
         rows = [(pathology, *row.values()) for pathology, row in verdicts.items()]
-        tables.append(Table("", ("truth \\ verdict", *verdicts["high-risk"]), rows))
-    return Section(LEVELS[level], [f"{counts(level, figures)} {remarks[level]}"], tables)
+        tables.append(ReportTable("", ("truth \\ verdict", *verdicts["high-risk"]), rows))
+    return ReportSection(LEVELS[level], [f"{counts(level, figures)} {remarks[level]}"], tables)
 
 
-def _readers(study: Figures) -> Section:
+def _readers(study: Figures) -> ReportSection:
     others = {"Average": study["average"], "Model": study["model"], "Consensus": study["consensus"]}
     others["Model, on those"] = study["model_on_consensus"]
     kappas = [(" and ".join(x["readers"]), number("kappa", x["kappa"])) for x in study["kappa"]]
@@ -162,8 +166,8 @@ def _readers(study: Figures) -> Section:
     )
     tables = [
         side_by_side("", "", study["readers"] | others),
-        Table("Agreement", ("readers", "kappa"), kappas),
-        Table("Time", ("", "median seconds"), times),
+        ReportTable("Agreement", ("readers", "kappa"), kappas),
+        ReportTable("Time", ("", "median seconds"), times),
         *(matrix(name, study["choices"], one["confusion"]) for name, one in judges.items()),
     ]
-    return Section(f"Readers: {study['name']}", [remark], tables)
+    return ReportSection(f"Readers: {study['name']}", [remark], tables)

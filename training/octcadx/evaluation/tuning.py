@@ -11,15 +11,22 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 
-from octcadx.diagnosis.fitness import Fitness, LesionCount
-from octcadx.diagnosis.rule import Rule, TrainedVoter, VoterKind, matrix_figures
+from octcadx.diagnosis.qualification import LesionCount, ModelQualification
+from octcadx.diagnosis.rule import TrainedVoter, VoterKind, VotingRule, matrix_figures
 from octcadx.errors import UserError
-from octcadx.evaluation.cases import Case, Predict, Scored, score_cases
-from octcadx.evaluation.figures import mcnemar, two_way_figures
-from octcadx.language import later, tr
-from octcadx.progress import Progress
-from octcadx.study.config import FinetuneConfig
-from octcadx.study.leaks import groups_fitted, groups_of, refuse_leaks, settle_sides, training_scans
+from octcadx.evaluation.cases import BinaryCase, Predict, ScoredCases, score_cases
+from octcadx.evaluation.metrics import binary_metrics, mcnemar
+from octcadx.language import tr, tr_noop
+from octcadx.progress import ProgressCallback
+from octcadx.runs.config import FinetuneConfig
+from octcadx.splits.leakage import (
+    groups_trained_on,
+    lock_splits,
+    patient_groups,
+    refuse_leaks,
+    training_scans,
+)
+from octcadx.study.history import ActionKind
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
@@ -28,7 +35,7 @@ _FEWEST_PATIENTS, _FOLDS, _MOST_VOLUMES_NEEDED = 3, 5, 3
 
 
 @dataclass(frozen=True)
-class Tuned:
+class TuningResult:
     model: Model
     figures: dict[str, Any]
     """On the patients that it was tuned on, so they flatter it."""
@@ -41,8 +48,8 @@ def tune_with(
     sensitivity: float,
     voter: VoterKind,
     name: str,
-    progress: Progress,
-) -> Tuned:
+    progress: ProgressCallback,
+) -> TuningResult:
     if not 0 < sensitivity <= 1:
         raise UserError(tr("A sensitivity is a fraction, such as 0.95."))
     config = FinetuneConfig(name=name or f"{model.name[:80]}-sens{100 * sensitivity:g}")
@@ -61,13 +68,13 @@ def tune_with(
     calls = {"cross": levels >= rule.threshold, "trained": chances >= trained.threshold}
     patients = scored.patients(rule)
     figures = {
-        "cross": two_way_figures(high, calls["cross"], levels),
-        "trained": two_way_figures(high, calls["trained"], chances),
+        "cross": binary_metrics(high, calls["cross"], levels),
+        "trained": binary_metrics(high, calls["trained"], chances),
         "mcnemar_p": mcnemar(*((called == high).tolist() for called in calls.values())),
-        "patient": two_way_figures([x.high_risk for x in patients], [x.called for x in patients]),
+        "patient": binary_metrics([x.high_risk for x in patients], [x.called for x in patients]),
     }
 
-    settle_sides(study, "tune")
+    lock_splits(study, ActionKind.TUNE)
     seen = model.card.seen.plus(scored.predictions, ())
     changes: dict[str, Any] = {"rule": rule, "seen": seen, "parent": model.name}
     if lesions := _lesions_found(scored, rule):
@@ -75,7 +82,7 @@ def tune_with(
     card = model.card.model_copy(update=changes)
     copy = study.models.adopt(config, card, model.read_weights())
     study.models.share_predictions(model, copy)
-    return Tuned(copy, figures)
+    return TuningResult(copy, figures)
 
 
 def cut_for(sensitivity: float, scores: NDArray[np.float64], high: NDArray[np.bool_]) -> float:
@@ -83,13 +90,15 @@ def cut_for(sensitivity: float, scores: NDArray[np.float64], high: NDArray[np.bo
     needed = math.ceil(sensitivity * high.sum() - 1e-9)
     last = np.sort(scores[high])[-needed]
     if last <= 0:
-        words = later("Too many lesions' volumes are unreadable for a sensitivity of {share:.0%}.")
+        words = tr_noop(
+            "Too many lesions' volumes are unreadable for a sensitivity of {share:.0%}."
+        )
         raise UserError(tr(words, share=sensitivity))
     healthy = scores[~high & (scores < last)].max(initial=0)
     return float(healthy + scores[scores > healthy].min()) / 2
 
 
-def _lesions_found(scored: Scored, rule: Rule) -> dict[str, LesionCount]:
+def _lesions_found(scored: ScoredCases, rule: VotingRule) -> dict[str, LesionCount]:
     """Among the readable volumes that have a lesion. Nothing, if they are too few to tell by."""
     lesions, high_risk = defaultdict(list), scored.settings.high_risk_classes
     for scan in scored.truth:
@@ -98,24 +107,24 @@ def _lesions_found(scored: Scored, rule: Rule) -> dict[str, LesionCount]:
             missed = found.verdict == "low-risk" or found.only_in_doubt
             lesions[scan.pathology].append(not missed)
     counts = {name: LesionCount(found=sum(x), total=len(x)) for name, x in lesions.items()}
-    shortfall = Fitness(high_risk, counts).shortfall(high_risk)
+    shortfall = ModelQualification(high_risk, counts).shortfall(high_risk)
     return {} if shortfall and shortfall.cause == "unchecked" else counts
 
 
 def _validation_scans(study: Study, model: Model) -> list[Scan]:
     """Training patients whose labels the model has not fitted."""
-    scans, groups = study.scans.all(), groups_of(study)
-    spent = groups_fitted(study, model.card.seen, groups)
+    scans, groups = study.scans.all(), patient_groups(study)
+    spent = groups_trained_on(study, model.card.seen, groups)
     return [scan for scan in training_scans(study, scans) if groups[scan.id] not in spent]
 
 
-def _require_enough(scored: Scored, volumes: Sequence[Case]) -> None:
+def _require_enough(scored: ScoredCases, volumes: Sequence[BinaryCase]) -> None:
     readable = [case for case in volumes if not np.isnan(scored.risk(case.scan)).all()]
     high, low = (
         len({scored.groups[c.scan.id] for c in readable if c.high_risk == x}) for x in (True, False)
     )
     if min(high, low) < _FEWEST_PATIENTS:
-        words = later(
+        words = tr_noop(
             "Tuning needs the pathology of {n} high-risk and {n} low-risk training patients whom "
             "the model has not fitted. There are {high} and {low}."
         )
@@ -123,7 +132,7 @@ def _require_enough(scored: Scored, volumes: Sequence[Case]) -> None:
 
 
 def _train_voter(
-    scored: Scored, volumes: Sequence[Case], sensitivity: float
+    scored: ScoredCases, volumes: Sequence[BinaryCase], sensitivity: float
 ) -> tuple[TrainedVoter, NDArray[np.float64]]:
     """With each volume's score from a voter that has not seen its patient."""
     risks = [scored.risk(case.scan) for case in volumes]
@@ -143,7 +152,7 @@ def _train_voter(
     return TrainedVoter(**fitted, threshold=cut_for(sensitivity, chances, high)), chances
 
 
-def _with_patient_rule(scored: Scored, rule: Rule, sensitivity: float) -> Rule:
+def _with_patient_rule(scored: ScoredCases, rule: VotingRule, sensitivity: float) -> VotingRule:
     """More volumes are asked for only where that spares a healthy patient, and finds enough."""
     best, fewest_alarms = rule, math.inf
     for needed in range(1, _MOST_VOLUMES_NEEDED + 1):

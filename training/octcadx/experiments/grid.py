@@ -10,12 +10,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from octcadx.errors import UserError, describe
-from octcadx.study.config import METHODS, FinetuneConfig, Method, PretrainConfig, Task
-from octcadx.text import plain
+from octcadx.errors import UserError, describe_error
+from octcadx.runs.config import (
+    METHODS,
+    FinetuneConfig,
+    FinetuneTask,
+    PretrainConfig,
+    PretrainMethod,
+)
+from octcadx.text import normalise_name
 
-Start = Method | Literal["random", "published"]
-Share = Annotated[float, Field(gt=0, le=1)]
+Start = PretrainMethod | Literal["random", "published"]
+Proportion = Annotated[float, Field(gt=0, le=1)]
 MOST_RUNS = 10_000
 _MASKING = ("outpainting", "inpainting")
 _OURS = ("name", "method", "backbone", "task", "seed", "hidden_share", "devices")
@@ -29,7 +35,7 @@ class _Frozen(BaseModel):
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
 
 
-class Split(_Frozen):
+class Fold(_Frozen):
     """With no folds, it is the study's own."""
 
     folds: int | None = None
@@ -37,17 +43,17 @@ class Split(_Frozen):
     seed: int = 0
 
 
-class Pretraining(_Frozen):
+class PretrainingJob(_Frozen):
     """It sees no labels, so all the cells of one split can share it."""
 
-    split: Split
+    split: Fold
     config: PretrainConfig
 
 
-class Cell(_Frozen):
-    split: Split
+class Trial(_Frozen):
+    split: Fold
     fraction: float
-    parent: Pretraining | None
+    parent: PretrainingJob | None
     config: FinetuneConfig
 
     @property
@@ -64,13 +70,13 @@ class Cell(_Frozen):
         return self.split.fold, self.config.seed
 
 
-class Grid(_Frozen):
+class ExperimentGrid(_Frozen):
     methods: list[Start] = Field(min_length=1)
     """The first is the one that the others are tested against."""
     backbones: list[str] = []
-    tasks: list[Task] = Field(default=["patches"], min_length=1)
-    fractions: list[Share] = Field(default=[1], min_length=1)
-    hidden_shares: list[Share] = []
+    tasks: list[FinetuneTask] = Field(default=["patches"], min_length=1)
+    fractions: list[Proportion] = Field(default=[1], min_length=1)
+    hidden_shares: list[Proportion] = []
     folds: int | None = Field(default=None, ge=2, le=100)
     repeats: int | None = Field(default=None, ge=1, le=100)
     seed: int = Field(default=0, ge=0, lt=2**30)
@@ -84,7 +90,7 @@ class Grid(_Frozen):
         usual |= {"out-painting": "outpainting", "in-painting": "inpainting"}
         if not isinstance(names, list):
             return names
-        return [usual.get(plain(str(name)), plain(str(name))) for name in names]
+        return [usual.get(normalise_name(str(name)), normalise_name(str(name))) for name in names]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -104,7 +110,7 @@ class Grid(_Frozen):
         return self
 
     @property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[Trial]:
         """Turn by turn, so that one that is stopped early has whole tables."""
         backbones: Sequence[str | None] = self.backbones or (None,)
         axes = self._turns, self.tasks, backbones, self.fractions, self.methods
@@ -112,32 +118,32 @@ class Grid(_Frozen):
         for (split, seed), task, backbone, fraction, method in product(*axes):
             shared = {"backbone": backbone, "allow_long": True}
             own = self.finetune | shared | {"task": task, "seed": seed}
-            parents: list[Pretraining | None] = [None]
+            parents: list[PretrainingJob | None] = [None]
             if method in METHODS:
                 shares = self.hidden_shares if method in _MASKING else []
                 given = self.pretrain | shared | {"method": method, "seed": self.seed}
                 configs = (PretrainConfig(**given, hidden_share=one) for one in shares or (None,))
-                parents = [Pretraining(split=split, config=config) for config in configs]
+                parents = [PretrainingJob(split=split, config=config) for config in configs]
             config = FinetuneConfig(**own, start="pretrained" if method in METHODS else method)
             cells += [
-                Cell(split=split, fraction=fraction, parent=p, config=config) for p in parents
+                Trial(split=split, fraction=fraction, parent=p, config=config) for p in parents
             ]
         return list(dict.fromkeys(cells))
 
     @property
-    def _turns(self) -> list[tuple[Split, int]]:
+    def _turns(self) -> list[tuple[Fold, int]]:
         if self.folds:
-            splits = (Split(folds=self.folds, fold=n, seed=self.seed) for n in range(self.folds))
+            splits = (Fold(folds=self.folds, fold=n, seed=self.seed) for n in range(self.folds))
             return [(split, self.seed) for split in splits]
-        return [(Split(), self.seed + repeat) for repeat in range(self.repeats or 0)]
+        return [(Fold(), self.seed + repeat) for repeat in range(self.repeats or 0)]
 
 
-def read_grid(file: Path) -> Grid:
+def read_grid(file: Path) -> ExperimentGrid:
     try:
-        grid = Grid.model_validate(tomllib.loads(file.read_text("utf-8-sig")))
+        grid = ExperimentGrid.model_validate(tomllib.loads(file.read_text("utf-8-sig")))
         grid.cells  # noqa: B018 (their options are checked as they are made)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UserError(f"{file}: not a TOML file in UTF-8: {error}.") from error
     except ValidationError as error:
-        raise UserError(f"{file}: {describe(error)}.") from error
+        raise UserError(f"{file}: {describe_error(error)}.") from error
     return grid

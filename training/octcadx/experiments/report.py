@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from octcadx.evaluation import plots
-from octcadx.evaluation.document import Section, html
+from octcadx.evaluation.document import ReportSection, html
 from octcadx.evaluation.tables import Figures
 from octcadx.experiments.results import HEADLINES
 from octcadx.experiments.tables import TITLES, method, sections
-from octcadx.files import refuse_used, write_new
-from octcadx.study.tables import table_bytes
+from octcadx.files import require_empty, write_new
+from octcadx.tables.reading import table_bytes
 
 
 def write_comparison(results: Figures, folder: Path) -> Path:
     """Returns the page."""
-    refuse_used(folder)
+    require_empty(folder)
 
     def name(arm: Figures) -> str:
         return f"{method(arm)} on {arm['backbone']}" if several else method(arm)
@@ -29,7 +29,7 @@ def write_comparison(results: Figures, folder: Path) -> Path:
         *_curves(results, "Label efficiency", "fraction", "labelled patients, %", name),
         *_curves(results, "Masked area", "hidden_share", "hidden in pre-training, %", masking),
     ]
-    parts = [*sections(results), *([Section("Curves", plots=drawn)] if drawn else [])]
+    parts = [*sections(results), *([ReportSection("Curves", plots=drawn)] if drawn else [])]
     for kind in ("runs", "tests"):
         header = list(dict.fromkeys(key for row in results[kind] for key in row))
         rows = (

@@ -10,14 +10,14 @@ import numpy as np
 from scipy.stats import ttest_ind, ttest_rel
 
 from octcadx.evaluation.tables import NAMES
-from octcadx.experiments.bench import Bench
-from octcadx.experiments.grid import Grid
+from octcadx.experiments.directory import ExperimentDir
+from octcadx.experiments.grid import ExperimentGrid
 
 HEADLINES = {"patches": ("accuracy", "auc"), "volumes": ("auc",), "segmentation": ("iou",)}
 _ARM = ("task", "backbone", "fraction", "method", "hidden_share")
 
 
-def summarise(grid: Grid, bench: Bench) -> dict[str, Any]:
+def summarise(grid: ExperimentGrid, bench: ExperimentDir) -> dict[str, Any]:
     """An arm is one setting's runs. What failed is counted, and is in no mean."""
     runs, arms = [], defaultdict(list)
     for cell in grid.cells:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from more_itertools import map_reduce
 
-from octcadx.evaluation.document import Section, Table
+from octcadx.evaluation.document import ReportSection, ReportTable
 from octcadx.evaluation.tables import NAMES, Figures, number
 from octcadx.experiments.results import HEADLINES, weights_of
 
@@ -24,18 +24,18 @@ def left_out(count: int) -> str:
     return words * bool(count)
 
 
-def sections(results: Figures) -> Iterator[Section]:
+def sections(results: Figures) -> Iterator[ReportSection]:
     grid, arms = results["grid"], results["arms"]
     most = [arm for arm in arms if arm["fraction"] == max(grid["fractions"])]
-    yield Section("", _basis(results))
+    yield ReportSection("", _basis(results))
     if tables := [_by_start(most, task) for task in grid["tasks"] if task != "segmentation"]:
-        yield Section(f"With {max(grid['fractions']):.0%} of the labels", tables=tables)
+        yield ReportSection(f"With {max(grid['fractions']):.0%} of the labels", tables=tables)
     if len(grid["fractions"]) > 1:
-        yield Section(
+        yield ReportSection(
             "By share of labelled patients",
             tables=[_by_fraction(arms, task) for task in grid["tasks"]],
         )
-    yield Section("By method and task", tables=[_by_task(most, grid["tasks"])])
+    yield ReportSection("By method and task", tables=[_by_task(most, grid["tasks"])])
     if results["tests"]:
         yield _tests(results)
 
@@ -72,7 +72,7 @@ def _cell(arm: Figures, key: str) -> str:
     return f"{number(key, figure['mean'])}{spread}{fewer}"
 
 
-def _by_start(arms: Sequence[Figures], task: str) -> Table:
+def _by_start(arms: Sequence[Figures], task: str) -> ReportTable:
     keys = _COLUMNS[task == "volumes" :]  # a volume's verdict has no class
     rows = [
         (
@@ -84,10 +84,10 @@ def _by_start(arms: Sequence[Figures], task: str) -> Table:
         for arm in arms
         if arm["task"] == task
     ]
-    return Table(task, ("model", "type", "start", *(TITLES[key] for key in keys)), rows)
+    return ReportTable(task, ("model", "type", "start", *(TITLES[key] for key in keys)), rows)
 
 
-def _by_fraction(arms: Sequence[Figures], task: str) -> Table:
+def _by_fraction(arms: Sequence[Figures], task: str) -> ReportTable:
     rows = [
         (
             f"{arm['fraction']:.0%}",
@@ -98,12 +98,12 @@ def _by_fraction(arms: Sequence[Figures], task: str) -> Table:
         for arm in sorted(arms, key=lambda arm: arm["fraction"])
         if arm["task"] == task
     ]
-    return Table(
+    return ReportTable(
         task, ("share", "labels", "classifier", *(TITLES[k] for k in HEADLINES[task])), rows
     )
 
 
-def _by_task(arms: Sequence[Figures], tasks: Sequence[str]) -> Table:
+def _by_task(arms: Sequence[Figures], tasks: Sequence[str]) -> ReportTable:
     lines = map_reduce(arms, lambda arm: f"{method(arm)} on {arm['backbone']}")
     rows = [
         (
@@ -112,10 +112,10 @@ def _by_task(arms: Sequence[Figures], tasks: Sequence[str]) -> Table:
         )
         for name, own in lines.items()
     ]
-    return Table("", ("start", *(f"{t} ({TITLES[HEADLINES[t][-1]]})" for t in tasks)), rows)
+    return ReportTable("", ("start", *(f"{t} ({TITLES[HEADLINES[t][-1]]})" for t in tasks)), rows)
 
 
-def _tests(results: Figures) -> Section:
+def _tests(results: Figures) -> ReportSection:
     rows = [
         (
             f"{method(test)} on {test['backbone']}",
@@ -147,4 +147,4 @@ def _tests(results: Figures) -> Section:
         "Folds share training patients, and repeats share test patients, so these p values are "
         "too small for a claim about other patients. Holm's allows for all the tests in the table."
     )
-    return Section("Differences", [caution], [Table("", header, rows)])
+    return ReportSection("Differences", [caution], [ReportTable("", header, rows)])

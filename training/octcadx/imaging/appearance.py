@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from octcadx.imaging.grid import Grid
-from octcadx.imaging.threads import in_parallel
+from octcadx.imaging.grid import PatchGrid
+from octcadx.imaging.threads import parallel_map
 from octcadx.scans.volume import Pixels
 
-Looks = NDArray[np.float32]
+AppearanceFeatures = NDArray[np.float32]
 
 FIGURES = 29
 _SCALES, _GRAIN_SCALES, _LAYER_SCALE = 6, 2, 3
@@ -25,26 +25,26 @@ _LIMIT = 1.7
 
 
 @dataclass(frozen=True, eq=False)
-class Appearance:
+class AppearanceModel:
     """A Gaussian over the looks of a model's training frames."""
 
-    mean: Looks
-    whitening: Looks
+    mean: AppearanceFeatures
+    whitening: AppearanceFeatures
 
     @classmethod
-    def of(cls, looks: Looks, patients: int) -> Self:
+    def of(cls, looks: AppearanceFeatures, patients: int) -> Self:
         # Few patients show little of how healthy people differ, so more is allowed for.
         allowance = min(0.05 + 0.3 / patients, 0.1)
         spread = np.cov(looks, rowvar=False, bias=True) if len(looks) > 1 else 0
         precision = np.linalg.inv(spread + allowance**2 * np.eye(FIGURES))
         return cls(looks.mean(axis=0), np.linalg.cholesky(precision).astype(np.float32))
 
-    def is_strange(self, looks: Looks) -> NDArray[np.bool_]:
+    def is_strange(self, looks: AppearanceFeatures) -> NDArray[np.bool_]:
         distance = np.sqrt((((looks - self.mean) @ self.whitening) ** 2).mean(axis=1))
         return np.asarray(distance > _LIMIT)
 
 
-def looks_of(frames: Pixels, grid: Grid) -> Looks:
+def appearance_features(frames: Pixels, grid: PatchGrid) -> AppearanceFeatures:
     """(frames, FIGURES), over each frame's readable windows; NaN where it has none."""
 
     def look(frame: int) -> NDArray[np.float64]:
@@ -53,7 +53,7 @@ def looks_of(frames: Pixels, grid: Grid) -> Looks:
             return np.full(FIGURES, np.nan)
         return _look(frames[frame, top : top + grid.height, lefts[0] : lefts[-1] + grid.width])
 
-    return np.array(in_parallel(look, range(len(frames))), np.float32)
+    return np.array(parallel_map(look, range(len(frames))), np.float32)
 
 
 def _look(strip: Pixels) -> NDArray[np.float64]:

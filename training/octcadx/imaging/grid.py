@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from octcadx.imaging.quality import Flaw, flaws_of_bins
-from octcadx.imaging.threads import in_parallel
-from octcadx.imaging.tissue import Profile
+from octcadx.imaging.quality import QualityDefect, flaws_of_bins
+from octcadx.imaging.threads import parallel_map
+from octcadx.imaging.tissue import DepthProfile
 from octcadx.scans.volume import Pixels
 
 # Of the window's size: 75 rows of 600.
@@ -17,7 +17,7 @@ _HEADROOM = 1 / 8
 _READABLE_WIDTH = 0.5
 
 
-class Window(NamedTuple):
+class PatchWindow(NamedTuple):
     """A patch's pixels. Labels are tied to this, not to a place in the grid."""
 
     frame: int
@@ -28,21 +28,21 @@ class Window(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class PatchGrid:
     tops: tuple[int, ...]
     """The strip's first row, for each frame."""
     lefts: tuple[int, ...]
     height: int
     width: int
     flaws: NDArray[np.int_]
-    """(frames, patches): each one's `Flaw`."""
+    """(frames, patches): each one's `QualityDefect`."""
 
     @cached_property
     def readable(self) -> NDArray[np.bool_]:
-        return np.asarray(self.flaws == Flaw.NONE)
+        return np.asarray(self.flaws == QualityDefect.NONE)
 
     @property
-    def commonest_flaw(self) -> Flaw:
+    def commonest_flaw(self) -> QualityDefect:
         return _commonest(self.flaws)
 
     @property
@@ -53,12 +53,12 @@ class Grid:
     def columns(self) -> int:
         return self.lefts[-1] + self.width
 
-    def window(self, frame: int, patch: int) -> Window:
+    def window(self, frame: int, patch: int) -> PatchWindow:
         if not (0 <= frame < len(self.tops) and 0 <= patch < len(self.lefts)):
             raise IndexError(f"no patch {patch} of frame {frame} in a grid of {self.shape}")
-        return Window(frame, self.tops[frame], self.lefts[patch], self.height, self.width)
+        return PatchWindow(frame, self.tops[frame], self.lefts[patch], self.height, self.width)
 
-    def cell(self, window: Window) -> tuple[int, int] | None:
+    def cell(self, window: PatchWindow) -> tuple[int, int] | None:
         """The (frame, patch) over a window's columns, if the grid has one."""
         if window.left in self.lefts and window.width == self.width:
             return window.frame, self.lefts.index(window.left)
@@ -74,30 +74,34 @@ def window_lefts(columns: int, window: int, stride: int) -> tuple[int, ...]:
     return (*range(0, last, stride), last)
 
 
-def strip_grid(frames: Pixels, window: int, stride: int) -> Grid:
+def strip_grid(frames: Pixels, window: int, stride: int) -> PatchGrid:
     _, rows, columns = frames.shape
     height, width = min(window, rows), min(window, columns)
     lefts = window_lefts(columns, window, stride)
 
-    def strip_of(frame: Pixels) -> tuple[int, list[Flaw]]:
-        profile = Profile(frame)
+    def strip_of(frame: Pixels) -> tuple[int, list[QualityDefect]]:
+        profile = DepthProfile(frame)
         top = min(max(profile.first_bright_row() - round(_HEADROOM * window), 0), rows - height)
         bins = flaws_of_bins(profile, top, height)
         inside = np.abs(profile.bin_centres - np.add(lefts, width / 2)[:, None]) <= width / 2
-        tissue = (inside & (bins == Flaw.NONE)).sum(axis=1) >= _READABLE_WIDTH * inside.sum(axis=1)
+        tissue = (inside & (bins == QualityDefect.NONE)).sum(
+            axis=1
+        ) >= _READABLE_WIDTH * inside.sum(axis=1)
         pairs = zip(tissue, inside, strict=True)
-        return top, [Flaw.NONE if enough else _commonest(bins[its]) for enough, its in pairs]
+        return top, [
+            QualityDefect.NONE if enough else _commonest(bins[its]) for enough, its in pairs
+        ]
 
-    tops, flaws = zip(*in_parallel(strip_of, frames), strict=True)
-    return Grid(tops, lefts, height, width, np.array(flaws))
+    tops, flaws = zip(*parallel_map(strip_of, frames), strict=True)
+    return PatchGrid(tops, lefts, height, width, np.array(flaws))
 
 
-def single_patch_grid(image: Pixels) -> Grid:
+def single_patch_grid(image: Pixels) -> PatchGrid:
     """Someone chose a ready-cut patch, and it may be tissue throughout, with no background."""
     rows, columns = image.shape
-    flaw = Flaw.NONE if Profile(image).has_structure() else Flaw.NOISE
-    return Grid((0,), (0,), rows, columns, np.array([[flaw]]))
+    flaw = QualityDefect.NONE if DepthProfile(image).has_structure() else QualityDefect.NOISE
+    return PatchGrid((0,), (0,), rows, columns, np.array([[flaw]]))
 
 
-def _commonest(flaws: NDArray[np.int_]) -> Flaw:
-    return Flaw(int(np.bincount(flaws[flaws != Flaw.NONE], minlength=1).argmax()))
+def _commonest(flaws: NDArray[np.int_]) -> QualityDefect:
+    return QualityDefect(int(np.bincount(flaws[flaws != QualityDefect.NONE], minlength=1).argmax()))

@@ -6,7 +6,7 @@ InputKind = Literal["grey", "lbp", "grey+lbp"]
 Scaling = Literal["z-score", "min-max"]
 
 
-class Input(NamedTuple):
+class InputSpec(NamedTuple):
     size: int
     """A window's side, once scaled."""
     crop_first: bool

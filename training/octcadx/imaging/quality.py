@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
-from octcadx.imaging.tissue import CLIPPED_STEP, Profile
+from octcadx.imaging.tissue import CLIPPED_STEP, DepthProfile
 
 Flags = NDArray[np.bool_]
 
@@ -30,7 +30,7 @@ _LEAST_SPECKLE, _LEAST_ROUGHNESS, _LEAST_VARIATION = 0.04, 0.004, 0.045
 _STEEPEST_FALL = 1.9
 
 
-class Flaw(IntEnum):
+class QualityDefect(IntEnum):
     NONE = 0
     NO_CONTACT = 1
     NOISE = 2
@@ -39,7 +39,7 @@ class Flaw(IntEnum):
     NO_TEXTURE = 5
 
 
-def flaws_of_bins(profile: Profile, top: int, height: int) -> NDArray[np.int_]:
+def flaws_of_bins(profile: DepthProfile, top: int, height: int) -> NDArray[np.int_]:
     """For each bin of columns, within the strip."""
     strip, run = slice(top, top + height), max(1, round(_TISSUE_DEPTH * height))
     light, span = profile.smooth - profile.background, profile.peak - profile.background
@@ -76,13 +76,13 @@ def flaws_of_bins(profile: Profile, top: int, height: int) -> NDArray[np.int_]:
         in_range &= ~_is_upside_down(layers, reach)
 
     firsts = {
-        Flaw.GLARE: bright & clipped,
-        Flaw.OUT_OF_RANGE: np.where(found, ~in_range, lit[-1] & ~bright),
-        Flaw.NO_TEXTURE: bright & ~textured,
-        Flaw.NONE: found,
-        Flaw.NOISE: middles(light > _SIGNAL * span).any(axis=0) | (span <= margin),
+        QualityDefect.GLARE: bright & clipped,
+        QualityDefect.OUT_OF_RANGE: np.where(found, ~in_range, lit[-1] & ~bright),
+        QualityDefect.NO_TEXTURE: bright & ~textured,
+        QualityDefect.NONE: found,
+        QualityDefect.NOISE: middles(light > _SIGNAL * span).any(axis=0) | (span <= margin),
     }
-    return np.select(list(firsts.values()), list(firsts), Flaw.NO_CONTACT)
+    return np.select(list(firsts.values()), list(firsts), QualityDefect.NO_CONTACT)
 
 
 def _mean(values: NDArray[np.float32], rows: Flags) -> NDArray[np.float32]:

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from octcadx.imaging.threads import CORES, in_parallel
+from octcadx.imaging.threads import CORES, parallel_map
 
 # A difference below this share of the image's largest value is rounding error: a tie.
 _TIE = 2.0**-44
@@ -40,7 +40,7 @@ def lbp(image: ArrayLike, points: int = 32, radius: float = 4) -> NDArray[np.uin
     def code_band(band: int) -> None:
         _code_rows(pixels, corners, weights, largest * _TIE, edges[band], edges[band + 1], codes)
 
-    in_parallel(code_band, range(bands))
+    parallel_map(code_band, range(bands))
     return codes
 
 

@@ -16,13 +16,15 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(CORES, _NAME)
 
 
-def in_parallel[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def parallel_map[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     pieces, inside = list(items), threading.current_thread().name.startswith(_NAME)
     alone = inside or len(pieces) < 2  # inside, it would wait for its own thread
     return list((map if alone else _pool(os.getpid()).map)(work, pieces))
 
 
-def ahead[T, R](work: Callable[[T], R], items: Iterable[T], count: int = 1) -> Iterator[Future[R]]:
+def prefetch[T, R](
+    work: Callable[[T], R], items: Iterable[T], count: int = 1
+) -> Iterator[Future[R]]:
     """In order. Only the next few are worked on while the caller has one, to save memory."""
     with ThreadPoolExecutor(count) as pool:
         started: list[Future[R]] = []

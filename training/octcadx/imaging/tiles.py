@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from octcadx.imaging.grid import Window
-from octcadx.imaging.inputs import Input
+from octcadx.imaging.grid import PatchWindow
+from octcadx.imaging.inputs import InputSpec
 from octcadx.scans.volume import Pixels
 
 Planes = NDArray[np.float32]
@@ -26,15 +26,15 @@ class Tile(NamedTuple):
     """(channels, rows, columns)"""
     spans: NDArray[np.float32]
     """(windows, 2): each window's left and right edge, as shares of the tile's width."""
-    windows: Sequence[Window]
+    windows: Sequence[PatchWindow]
 
 
-def cut_tiles(frame: Pixels, windows: Sequence[Window], form: Input) -> list[Tile]:
+def cut_tiles(frame: Pixels, windows: Sequence[PatchWindow], form: InputSpec) -> list[Tile]:
     """Tiles for windows of one strip."""
     return list(iter_tiles(frame, windows, form))
 
 
-def iter_tiles(frame: Pixels, windows: Sequence[Window], form: Input) -> Iterator[Tile]:
+def iter_tiles(frame: Pixels, windows: Sequence[PatchWindow], form: InputSpec) -> Iterator[Tile]:
     """One at a time, since at a small stride a frame's tiles are far larger than the frame."""
     planes = _planes(frame, form)
     if form.crop_first:
@@ -43,18 +43,20 @@ def iter_tiles(frame: Pixels, windows: Sequence[Window], form: Input) -> Iterato
         yield _tile(planes, windows, 0, frame.shape[1], form)
 
 
-def whole_frame(frame: Pixels, window: Window, form: Input) -> Planes:
+def whole_frame(frame: Pixels, window: PatchWindow, form: InputSpec) -> Planes:
     """(channels, rows, columns): all of a frame, at the scale of one of its windows."""
     return _scale(_planes(frame, form), whole_frame_shape(frame.shape, window, form), form)
 
 
-def whole_frame_shape(shape: Sequence[int], window: Window, form: Input) -> tuple[int, int]:
+def whole_frame_shape(
+    shape: Sequence[int], window: PatchWindow, form: InputSpec
+) -> tuple[int, int]:
     if form.crop_first:
         return form.size, form.size
     return _side(shape[0] / window.height, form), _side(shape[1] / window.width, form)
 
 
-def stack(frames: Pixels, window: Window, form: Input) -> Planes:
+def stack(frames: Pixels, window: PatchWindow, form: InputSpec) -> Planes:
     """(channels, frames, rows, columns). Past STACK_FRAMES, neighbours are averaged."""
     groups = np.array_split(frames, min(len(frames), STACK_FRAMES))
     means = [np.mean([whole_frame(frame, window, form) for frame in g], axis=0) for g in groups]
@@ -67,7 +69,7 @@ def slabs(frames: int) -> list[range]:
     return [range(frames * n // count, frames * (n + 1) // count) for n in range(count)]
 
 
-def _planes(frame: Pixels, form: Input) -> list[Pixels]:
+def _planes(frame: Pixels, form: InputSpec) -> list[Pixels]:
     if form.kind == "grey":
         return [frame]
     from octcadx.imaging.texture import lbp  # numba is slow to import
@@ -76,7 +78,7 @@ def _planes(frame: Pixels, form: Input) -> list[Pixels]:
 
 
 def _tile(
-    planes: list[Pixels], windows: Sequence[Window], left: int, width: int, form: Input
+    planes: list[Pixels], windows: Sequence[PatchWindow], left: int, width: int, form: InputSpec
 ) -> Tile:
     first = windows[0]
     regions = [plane[first.top : first.top + first.height, left : left + width] for plane in planes]
@@ -85,11 +87,11 @@ def _tile(
     return Tile(pixels, ((edges - left) / width).astype(np.float32), windows)
 
 
-def _side(windows: float, form: Input) -> int:
+def _side(windows: float, form: InputSpec) -> int:
     return _FEATURE_STRIDE * round(form.size * windows / _FEATURE_STRIDE)
 
 
-def _scale(regions: list[Pixels], shape: tuple[int, int], form: Input) -> Planes:
+def _scale(regions: list[Pixels], shape: tuple[int, int], form: InputSpec) -> Planes:
     channels = []
     for name, region in zip(form.channels, regions, strict=True):
         picture = Image.fromarray(region.astype(np.float32))

@@ -15,7 +15,7 @@ _BRIGHT = 0.5
 _BRIGHT_WIDTH = 0.15
 
 
-class Profile:
+class DepthProfile:
     """A frame averaged over bins of columns, which leaves its layers and removes speckle."""
 
     def __init__(self, frame: Pixels) -> None:

@@ -1,1 +1,1 @@
-"""Scoring and training as jobs, in this process or in a worker."""
+"""Worker processes: the program that they run, and the clients that talk to them."""

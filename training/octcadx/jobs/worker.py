@@ -17,15 +17,15 @@ from pydantic import validate_call
 from pydantic_core import to_jsonable_python
 
 from octcadx import language
-from octcadx.errors import UserError, describe, is_out_of_memory
-from octcadx.garbage import collect_seldom
-from octcadx.jobs.intake import Intake
-from octcadx.jobs.measuring import Measuring
-from octcadx.jobs.scoring import scorings
-from octcadx.jobs.workers import kill_children
-from octcadx.labelling.guide import Guide
+from octcadx.errors import StudyDamagedError, UserError, describe_error, is_out_of_memory
+from octcadx.garbage import reduce_garbage_collection
+from octcadx.labelling.active_learner import ActiveLearner
 from octcadx.logs import log_no_messages
-from octcadx.progress import silent
+from octcadx.operations.features import FeatureCacheFiller
+from octcadx.operations.intake import Intake
+from octcadx.operations.score import scorings
+from octcadx.processes import kill_children
+from octcadx.progress import no_progress
 from octcadx.study.study import Study
 
 _SECONDS_FOR_THE_LEADER_TO_REPORT = 20
@@ -52,7 +52,7 @@ class _Demo:
         self._folder = folder
 
     def prepare(self) -> Path:
-        from octcadx.jobs.demo import prepare_demo
+        from octcadx.operations.demo import prepare_demo
 
         return prepare_demo(self._folder, lambda step: _reply(step=step)).path
 
@@ -61,7 +61,7 @@ def _reply(**reply: object) -> None:
     print(json.dumps(reply), file=sys.__stdout__, flush=True)
 
 
-_SERVICES = {"score": _Results, "measure": Measuring, "guide": Guide}
+_SERVICES = {"score": _Results, "measure": FeatureCacheFiller, "guide": ActiveLearner}
 
 
 def serve(service: object) -> None:
@@ -73,7 +73,9 @@ def serve(service: object) -> None:
             reply = {"result": to_jsonable_python(method(name)(*arguments))}
         except Exception as error:  # whatever it is, the window must hear of it
             spent = is_out_of_memory(error) or is_out_of_memory(error.__cause__ or error)
-            reply = {"error": describe(error), "spent": spent}
+            reply = {"error": describe_error(error), "spent": spent}
+            if isinstance(error, StudyDamagedError):
+                reply["damaged_file"] = str(error.file)
         _reply(**reply)
 
 
@@ -82,20 +84,20 @@ def lead_run(study: Study, run_id: int, by_torchrun: bool) -> None:
     if by_torchrun:
         run = study.runs.requeue(run)
     try:
-        with study.runs.performing(run, silent) as report:
-            from octcadx.learning.performing import perform
+        with study.runs.performing(run, no_progress) as report:
+            from octcadx.learning.trainer.trainer import train_run
 
-            perform(study, run, report, by_torchrun)
+            train_run(study, run, report, by_torchrun)
     except BaseException:
         kill_children(os.getpid())  # or they would wait for this one
         raise
 
 
 def join_run(study: Study, run_id: int, by_torchrun: bool) -> None:
-    from octcadx.learning.performing import perform
+    from octcadx.learning.trainer.trainer import train_run
 
     try:
-        perform(study, study.runs.get(run_id), silent, by_torchrun)
+        train_run(study, study.runs.get(run_id), no_progress, by_torchrun)
     except UserError:
         # The leader meets the same fault, and is killed as soon as this process ends.
         time.sleep(_SECONDS_FOR_THE_LEADER_TO_REPORT)
@@ -103,9 +105,9 @@ def join_run(study: Study, run_id: int, by_torchrun: bool) -> None:
 
 
 if __name__ == "__main__":
-    collect_seldom()
+    reduce_garbage_collection()
     log_no_messages()
-    language.speak(language.nearest(os.environ.get(language.VARIABLE, "")))
+    language.set_language(language.nearest_language(os.environ.get(language.LANGUAGE_VARIABLE, "")))
     if sys.argv[1] == "demo":
         serve(_Demo(Path(sys.argv[2])))
     elif sys.argv[1] in _SERVICES:

@@ -15,10 +15,10 @@ from PIL import Image
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from octcadx.files import write_whole
-from octcadx.imaging.grid import Grid, Window
+from octcadx.files import atomic_write
+from octcadx.imaging.grid import PatchGrid, PatchWindow
 from octcadx.imaging.thumbnails import small_strip, window_of
-from octcadx.labelling.space import Space
+from octcadx.labelling.embedding import Embedding
 from octcadx.scans.volume import Pixels
 from octcadx.study.study import Study
 
@@ -31,7 +31,7 @@ _VERSION = 2
 
 
 @dataclass(frozen=True)
-class Measured:
+class ScanFeatures:
     windows: NDArray[np.int32]
     """(patches, 5): the readable ones."""
     features: NDArray[np.float16]
@@ -59,28 +59,30 @@ class FeatureCache:
             if folder != self.folder:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def store(self, digest: str, measured: Measured, frames: Pixels, grid: Grid) -> None:
+    def store(self, digest: str, measured: ScanFeatures, frames: Pixels, grid: PatchGrid) -> None:
         strips = {f"strip {n}": _strip(frames, grid, n) for n in set(measured.windows[:, 0])}
         self.folder.mkdir(parents=True, exist_ok=True)
-        write_whole(self._file(digest), save(vars(measured) | strips))
+        atomic_write(self._file(digest), save(vars(measured) | strips))
 
-    def read(self, digest: str) -> Measured | None:
+    def read(self, digest: str) -> ScanFeatures | None:
         arrays = self._arrays(digest, "windows", "features", "drifts")
-        return Measured(*arrays) if arrays else None
+        return ScanFeatures(*arrays) if arrays else None
 
-    def space(self, digests: Sequence[str], learn: Callable[[], Space | None]) -> Space | None:
+    def space(
+        self, digests: Sequence[str], learn: Callable[[], Embedding | None]
+    ) -> Embedding | None:
         """The space of just these scans. The last one is kept."""
         key = np.frombuffer(hashlib.sha256("".join(digests).encode()).digest(), np.uint8)
         stored = self._arrays(_SPACE, "key", "centre", "axes")
         if stored and np.array_equal(stored[0], key):
-            return Space(*stored[1:])
+            return Embedding(*stored[1:])
         if space := learn():
             arrays = {name: np.ascontiguousarray(array) for name, array in vars(space).items()}
             with suppress(OSError):  # it only saves time
-                write_whole(self._file(_SPACE), save(arrays | {"key": key}))
+                atomic_write(self._file(_SPACE), save(arrays | {"key": key}))
         return space
 
-    def thumbnail(self, digest: str, window: Window) -> NDArray[np.uint8] | None:
+    def thumbnail(self, digest: str, window: PatchWindow) -> NDArray[np.uint8] | None:
         with suppress(OSError):
             for jpeg in self._arrays(digest, f"strip {window.frame}"):
                 return window_of(Image.open(io.BytesIO(jpeg.tobytes())), window.left, window.width)
@@ -103,7 +105,7 @@ class FeatureCache:
         return self.folder / f"{stem}{_SUFFIX}"
 
 
-def _strip(frames: Pixels, grid: Grid, frame: int) -> NDArray[np.uint8]:
+def _strip(frames: Pixels, grid: PatchGrid, frame: int) -> NDArray[np.uint8]:
     jpeg, strip = io.BytesIO(), frames[frame, grid.tops[frame] :][: grid.height]
     small_strip(strip, grid.width).save(jpeg, "JPEG", quality=85)
     return np.frombuffer(jpeg.getvalue(), np.uint8)

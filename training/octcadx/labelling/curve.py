@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from octcadx.labelling.live import LiveModel, labelled_rows, thinned
-from octcadx.labelling.space import Vectors
-from octcadx.labelling.table import PatchTable
+from octcadx.labelling.embedding import Vectors
+from octcadx.labelling.live_model import LiveModel, labelled_rows, thinned
+from octcadx.labelling.patch_table import PatchTable
 
 _FIRST, _STEP, _GROWTH = 8, 4, 1.2
 _FEWEST_CHECKS, _FEWEST_PATIENTS = 12, 5
@@ -21,12 +21,12 @@ _SAMPLE = 600
 _SHARPEST = 30
 
 
-class Point(NamedTuple):
+class AccuracyPoint(NamedTuple):
     labels: int
     accuracy: float
 
 
-def accuracy_curve(table: PatchTable, classes: int) -> list[Point]:
+def accuracy_curve(table: PatchTable, classes: int) -> list[AccuracyPoint]:
     # One action's labels stay in the table's order, not in an import's, which may be by class.
     every, marks = labelled_rows(table, classes), table.marks
     every = every[np.argsort(marks["action"][every], kind="stable")]
@@ -52,7 +52,7 @@ def accuracy_curve(table: PatchTable, classes: int) -> list[Point]:
             sharpness = _sharpness(scores, marks["answer"][checked])
             accuracy = softmax(sharpness * held_out[: len(sample)], axis=1).max(axis=1).mean()
             labels = len(every) if count == len(rows) else int(places[count - 1]) + 1
-            points.append(Point(labels, float(accuracy)))
+            points.append(AccuracyPoint(labels, float(accuracy)))
         scores = np.concatenate([scores, held_out[len(sample) :]])
         checked = np.concatenate([checked, news])
     return points

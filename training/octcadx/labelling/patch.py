@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
-from octcadx.imaging.grid import Window
+from octcadx.imaging.grid import PatchWindow
 
-Place = tuple[int, int, int]
+PatchId = tuple[int, int, int]
 """(scan, frame, patch)"""
 
 
-class Patch(NamedTuple):
-    place: Place
-    window: Window
+class CandidatePatch(NamedTuple):
+    place: PatchId
+    window: PatchWindow
     label: str | None = None
     """A person's."""
     suggestion: str | None = None

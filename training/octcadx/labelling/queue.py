@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
-from octcadx.labelling.live import NOISE, LiveModel, margins, noisy_root, thinned
-from octcadx.labelling.space import Vectors, likeness
-from octcadx.labelling.table import UNLABELLED, PatchTable
-from octcadx.labelling.turns import Rows, in_turns
+from octcadx.labelling.embedding import Vectors, rbf_kernel
+from octcadx.labelling.live_model import NOISE, LiveModel, margins, noisy_root, thinned
+from octcadx.labelling.patch_table import UNLABELLED, PatchTable
+from octcadx.labelling.round_robin import Rows, round_robin
 
 _VARIED_FIRST = 12
 """Labels before the model's doubts are worth following."""
@@ -29,7 +29,7 @@ def most_useful(
     answered = np.flatnonzero(table.marks["answer"] != UNLABELLED)
     rng = np.random.default_rng([seed, len(answered)])
     unasked = np.setdiff1d(np.flatnonzero(table.marks["answer"] == UNLABELLED), passed)
-    rows = in_turns(rng.permutation(unasked), table.patient)[:_LOOKED_AT]
+    rows = round_robin(rng.permutation(unasked), table.patient)[:_LOOKED_AT]
     doubt = np.ones(len(rows), np.float32)
     if model.knows_enough and len(model.rows) >= _VARIED_FIRST:
         doubt = np.exp(-margins(model.scores(rows)) / _DOUBT_SCALE)
@@ -64,7 +64,7 @@ def _answerable(table: PatchTable, rows: Rows, answered: Rows, classes: int) -> 
     if not uncalled.any():
         return np.ones(len(rows), np.float32)
     weights = cho_solve(noisy_root(vectors), uncalled.astype(np.float32))
-    return np.asarray(1 - (likeness(table.vectors[rows], vectors) @ weights).clip(0, 0.99))
+    return np.asarray(1 - (rbf_kernel(table.vectors[rows], vectors) @ weights).clip(0, 0.99))
 
 
 def _last_labelled(table: PatchTable, answered: Rows) -> list[int]:
@@ -75,5 +75,5 @@ def _last_labelled(table: PatchTable, answered: Rows) -> list[int]:
 def _uncertainty(open_: Vectors, asked: Vectors) -> Vectors:
     """The Gaussian process's covariance among open patches, once others have been asked about."""
     root, lower = noisy_root(asked)
-    explained = solve_triangular(root, likeness(asked, open_), lower=lower)
-    return np.asarray(likeness(open_, open_) - explained.T @ explained)
+    explained = solve_triangular(root, rbf_kernel(asked, open_), lower=lower)
+    return np.asarray(rbf_kernel(open_, open_) - explained.T @ explained)

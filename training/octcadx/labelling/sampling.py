@@ -8,21 +8,23 @@ import numpy as np
 from more_itertools import roundrobin
 
 from octcadx.errors import UserError
-from octcadx.imaging.grid import Grid
-from octcadx.labelling.patch import Patch, Place
+from octcadx.imaging.grid import PatchGrid
+from octcadx.labelling.patch import CandidatePatch, PatchId
 from octcadx.study.patients import shuffled_place
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
 
-class Sampler:
+class RandomPatchSampler:
     def __init__(self, study: Study) -> None:
         self._study = study
-        self._grids: dict[int, Grid] = {}
+        self._grids: dict[int, PatchGrid] = {}
         self.faults: dict[int, str] = {}
         """By scan, why it could not be read."""
 
-    def draw(self, scans: Sequence[Scan], count: int, passed: Collection[Place]) -> list[Patch]:
+    def draw(
+        self, scans: Sequence[Scan], count: int, passed: Collection[PatchId]
+    ) -> list[CandidatePatch]:
         """Unlabelled, readable patches. Those with the fewest labels come first."""
         asked = Counter({key: n.total() for key, n in self._study.labels.counts().items()})
         single = self._study.settings.is_patch
@@ -34,7 +36,7 @@ class Sampler:
         )
         return list(islice(roundrobin(*streams), count))
 
-    def _patches(self, scan: Scan, passed: Collection[Place]) -> Iterator[Patch]:
+    def _patches(self, scan: Scan, passed: Collection[PatchId]) -> Iterator[CandidatePatch]:
         settings = self._study.settings
         if scan.id not in self._grids:
             try:
@@ -47,7 +49,7 @@ class Sampler:
         rng = np.random.default_rng(int(scan.digest[:16], 16))
         for frame, patch in rng.permutation(np.argwhere(grid.readable)).tolist():
             if (frame, patch) not in labelled and (scan.id, frame, patch) not in passed:
-                yield Patch((scan.id, frame, patch), grid.window(frame, patch))
+                yield CandidatePatch((scan.id, frame, patch), grid.window(frame, patch))
 
 
 def by_patient(scans: Sequence[Scan], counts: Counter[int]) -> list[list[Scan]]:

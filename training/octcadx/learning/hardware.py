@@ -9,10 +9,10 @@ import psutil
 import torch
 
 from octcadx.errors import UserError
-from octcadx.language import later, tr
+from octcadx.language import tr, tr_noop
 
 Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
-NO_ROOM = later(
+NO_ROOM = tr_noop(
     "Even the smallest batch does not fit in memory. Choose a smaller backbone or size."
 )
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from octcadx.errors import UserError, describe
-from octcadx.language import later, tr
-from octcadx.logs import hushed
+from octcadx.errors import UserError, describe_error
+from octcadx.language import tr, tr_noop
+from octcadx.logs import logs_silenced
 from octcadx.scans.volume import Volume, cut_short
 
 FORMATS = {
@@ -48,7 +48,7 @@ def read_file(path: Path) -> Volume:
         volume: Volume = import_module(f"octcadx.scans.formats.{name}").read(path)
         frames, kind = volume.frames, volume.frames.dtype
         if frames.shape[2] < min(*frames.shape[:2], _NARROWEST_FRAME):
-            words = later("its shape is {shape}, but frames come first, then rows")
+            words = tr_noop("its shape is {shape}, but frames come first, then rows")
             raise ValueError(tr(words, shape=frames.shape))
         if kind.kind not in "buif":
             raise ValueError(tr("its pixels are {dtype} values, not grey levels", dtype=kind))
@@ -62,12 +62,12 @@ def read_file(path: Path) -> Volume:
 def reading(path: Path) -> Iterator[None]:
     """Any fault becomes a message with the path, since each decoder has its own family of them."""
     try:
-        with hushed():
+        with logs_silenced():
             yield
     except UserError:
         raise
     except Exception as error:
-        cause = describe(error) if isinstance(error, MemoryError) else str(error)
+        cause = describe_error(error) if isinstance(error, MemoryError) else str(error)
         if isinstance(error, struct.error | LookupError | EOFError | AttributeError | TypeError):
             cause = str(cut_short())  # a decoder has stumbled, and its words would tell her nothing
         cause = " ".join((getattr(error, "strerror", None) or cause).split()).rstrip(".")

@@ -11,7 +11,7 @@ from more_itertools import flatten
 
 from octcadx.errors import UserError
 from octcadx.scans.files import SUFFIXES
-from octcadx.scans.names import Identity, identify
+from octcadx.scans.names import ScanIdentity, identify
 from octcadx.scans.reading import listing_of, read_volume, visible_entries
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -66,7 +66,7 @@ def _without_previews(
         return files
     folders = [Path(entry) for entry in os.scandir(files[0].parent) if entry.is_dir()]
     scans = [*volumes, *folders, *(file for file in files if file not in pictures)]
-    taken = {identify(scan, patterns) for scan in scans} - {Identity()}
+    taken = {identify(scan, patterns) for scan in scans} - {ScanIdentity()}
     return [file for file in files if file not in pictures or identify(file, patterns) not in taken]
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from octcadx.errors import UserError
 from octcadx.language import tr
-from octcadx.logs import hushed
+from octcadx.logs import logs_silenced
 
 MASK_SUFFIXES = (".tif", ".tiff", ".png", ".npy", ".npz")
 _SMALL = 10_000_000
@@ -36,7 +36,7 @@ def read_mask(path: Path, shape: tuple[int, ...]) -> NDArray[np.uint8]:
 def _array(path: Path, shape: tuple[int, ...]) -> NDArray[Any]:
     match path.suffix.lower():
         case ".tif" | ".tiff":
-            with hushed(), tifffile.TiffFile(path) as tiff:
+            with logs_silenced(), tifffile.TiffFile(path) as tiff:
                 _check_size(tiff.series[0].shape, shape)
                 return tiff.asarray()
         case ".png":

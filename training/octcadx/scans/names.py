@@ -12,16 +12,16 @@ DEVICE_NAMES = (
 )
 
 
-class Identity(NamedTuple):
+class ScanIdentity(NamedTuple):
     patient: str | None = None
     clock: int | None = None
 
 
-def identify(path: Path, patterns: tuple[str, ...] = DEVICE_NAMES) -> Identity:
+def identify(path: Path, patterns: tuple[str, ...] = DEVICE_NAMES) -> ScanIdentity:
     """The first pattern that matches the whole name decides."""
     for pattern in patterns:
         if match := re.fullmatch(pattern, path.name, re.IGNORECASE):
             clock = match.groupdict().get("clock") or ""
             known = clock.isdecimal() and 1 <= int(clock) <= 12
-            return Identity(match["patient"] or None, int(clock) if known else None)
-    return Identity()
+            return ScanIdentity(match["patient"] or None, int(clock) if known else None)
+    return ScanIdentity()

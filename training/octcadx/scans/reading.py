@@ -12,19 +12,19 @@ from more_itertools import all_unique, flatten, map_reduce
 from natsort import natsorted, ns
 
 from octcadx.errors import UserError
-from octcadx.language import later, tr
+from octcadx.language import tr, tr_noop
 from octcadx.scans.files import DICOM_PREAMBLE, format_of, read_file, reading
 from octcadx.scans.names import identify
 from octcadx.scans.volume import Volume, check_size
 
 if TYPE_CHECKING:
-    from octcadx.scans.formats.dicom import Slice
+    from octcadx.scans.formats.dicom import DicomSlice
 
 _REMEMBERED_HEADERS = 100_000
 _NUMBER = re.compile(r"\d+")
 
 
-class Listing(NamedTuple):
+class FolderContents(NamedTuple):
     """A folder's images, without its stray files."""
 
     images: list[Path]
@@ -69,13 +69,13 @@ def visible_entries(folder: Path) -> list[Path]:
     return natsorted(entries, key=lambda entry: entry.name, alg=ns.IGNORECASE)
 
 
-def listing_of(folder: Path) -> Listing:
+def listing_of(folder: Path) -> FolderContents:
     kinds = {entry: format_of(entry) for entry in visible_entries(folder) if entry.is_file()}
     if "dicom" in kinds.values():  # a slice that is cut short has lost its mark
         kinds |= {file: "dicom" for file, kind in kinds.items() if not kind and _is_stump(file)}
     images = [file for file, kind in kinds.items() if kind not in (None, "dicom")]
     if "dicom" not in kinds.values():
-        return Listing(images, [], None)
+        return FolderContents(images, [], None)
     from octcadx.scans.formats.dicom import ambiguity_of, series_of
 
     slices, unplaced, fault = [], [], None
@@ -92,11 +92,13 @@ def listing_of(folder: Path) -> Listing:
     found = series_of([one for one in slices if one])
     if cause := next(filter(None, map(ambiguity_of, found)), None):
         fault = UserError(tr("{path}: cannot be read: {cause}.", path=folder, cause=cause))
-    return Listing(images, [[one.path for one in series] for series in found] + unplaced, fault)
+    return FolderContents(
+        images, [[one.path for one in series] for series in found] + unplaced, fault
+    )
 
 
 @lru_cache(_REMEMBERED_HEADERS)
-def _slice_of(file: Path, *stamp: int) -> Slice | None:
+def _slice_of(file: Path, *stamp: int) -> DicomSlice | None:
     """A watched folder is listed again for each new file, though its other files are the same."""
     from octcadx.scans.formats.dicom import slice_of
 
@@ -133,7 +135,7 @@ def _refuse_mixture(files: list[Path]) -> None:
     else:
         mixed = len(kinds) > 1 or not counter or not all_unique(counter)
     if mixed or len(set(map(identify, files))) > 1:
-        words = later("its images, from {first} to {last}, are not one row of numbered frames")
+        words = tr_noop("its images, from {first} to {last}, are not one row of numbered frames")
         raise ValueError(tr(words, first=files[0].name, last=files[-1].name))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from octcadx.language import later, tr
+from octcadx.language import tr, tr_noop
 
 Pixels = NDArray[Any]
 
@@ -57,7 +57,7 @@ class Volume:
         return tuple(prints)
 
 
-class OverLimit(ValueError):
+class SizeLimitError(ValueError):
     """The scan is too large or too thin. Unlike one that is cut short, it is not worth a wait."""
 
 
@@ -69,13 +69,15 @@ def check_size(frames: int, rows: int, columns: int, pixel_bytes: int) -> None:
     if long <= min(MAX_SIDE, MAX_ASPECT_RATIO * short):
         return
     if rows <= MAX_SIDE and columns < min(frames, rows):  # its axes are probably in another order
-        words = later("its shape is {shape}, but frames come first, then rows")
-        raise OverLimit(tr(words, shape=(frames, rows, columns)))
-    words = later(
+        words = tr_noop("its shape is {shape}, but frames come first, then rows")
+        raise SizeLimitError(tr(words, shape=(frames, rows, columns)))
+    words = tr_noop(
         "its frames are {rows:,} × {columns:,} pixels, and the limit for a side is "
         "{limit:,} pixels or {ratio} times the other side, whichever is less"
     )
-    raise OverLimit(tr(words, rows=rows, columns=columns, limit=MAX_SIDE, ratio=MAX_ASPECT_RATIO))
+    raise SizeLimitError(
+        tr(words, rows=rows, columns=columns, limit=MAX_SIDE, ratio=MAX_ASPECT_RATIO)
+    )
 
 
 def check_amount(frames: int, rows: int, columns: int, pixel_bytes: int) -> None:
@@ -83,20 +85,20 @@ def check_amount(frames: int, rows: int, columns: int, pixel_bytes: int) -> None
     if min(frames, rows, columns) < 1:
         raise ValueError(tr("it holds no pixels"))
     for count, limit, words in (
-        (frames, MAX_FRAMES, later("it has {count:,} frames, and the limit is {limit:,}")),
+        (frames, MAX_FRAMES, tr_noop("it has {count:,} frames, and the limit is {limit:,}")),
         (
             rows * columns,
             MAX_FRAME_PIXELS,
-            later("it has {count:,} pixels in a frame, and the limit is {limit:,}"),
+            tr_noop("it has {count:,} pixels in a frame, and the limit is {limit:,}"),
         ),
         (
             frames * rows * columns * pixel_bytes,
             MAX_VOLUME_BYTES,
-            later("it has {count:,} bytes of pixels, and the limit is {limit:,}"),
+            tr_noop("it has {count:,} bytes of pixels, and the limit is {limit:,}"),
         ),
     ):
         if count > limit:
-            raise OverLimit(tr(words, count=count, limit=limit))
+            raise SizeLimitError(tr(words, count=count, limit=limit))
 
 
 def cut_short() -> ValueError:

@@ -8,33 +8,33 @@ from typing import Any, Final, Literal
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from octcadx.diagnosis.fitness import Fitness, LesionCount, least_found
-from octcadx.diagnosis.rule import Rule
-from octcadx.imaging.inputs import Input, InputKind, Scaling
-from octcadx.language import later, tr
-from octcadx.study.config import Method, Task
-from octcadx.study.origin import Origin
-from octcadx.study.seen import Seen
-from octcadx.text import plain
+from octcadx.diagnosis.qualification import LesionCount, ModelQualification, least_found
+from octcadx.diagnosis.rule import VotingRule
+from octcadx.imaging.inputs import InputKind, InputSpec, Scaling
+from octcadx.language import tr, tr_noop
+from octcadx.runs.config import FinetuneTask, PretrainMethod
+from octcadx.study.provenance import DataProvenance
+from octcadx.study.weights_origin import WeightsOrigin
+from octcadx.text import normalise_name
 
 FORMAT: Final = 5
-Role = Literal["verdict", "segmentation", "pretrained"]
-MISMATCH = later("{file}: its card does not match its weights. Choose another model.")
+ModelRole = Literal["verdict", "segmentation", "pretrained"]
+MISMATCH = tr_noop("{file}: its card does not match its weights. Choose another model.")
 _AMOUNTS = {  # of real data, and of synthetic
-    "patches": (later("{count:,} labels"), later("{count:,} synthetic labels")),
-    "volumes": (later("{count:,} volumes"), later("{count:,} synthetic volumes")),
-    "segmentation": (later("{count:,} masks"), later("{count:,} synthetic masks")),
-    "pretrained": (later("{count:,} crops"), later("{count:,} synthetic crops")),
+    "patches": (tr_noop("{count:,} labels"), tr_noop("{count:,} synthetic labels")),
+    "volumes": (tr_noop("{count:,} volumes"), tr_noop("{count:,} synthetic volumes")),
+    "segmentation": (tr_noop("{count:,} masks"), tr_noop("{count:,} synthetic masks")),
+    "pretrained": (tr_noop("{count:,} crops"), tr_noop("{count:,} synthetic crops")),
 }
 
 
-class Card(BaseModel):
+class ModelCard(BaseModel):
     """The defaults are what a card of format 1 means by leaving a field out."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format: Literal[1, 2, 3, 4, 5] = FORMAT
-    task: Task | Method = "patches"
+    task: FinetuneTask | PretrainMethod = "patches"
     classes: tuple[str, ...] = ()
     """The network's outputs: those of the study's classes that had labels."""
     high_risk: tuple[str, ...] = ()
@@ -53,7 +53,7 @@ class Card(BaseModel):
     parent: str | None = None
     published: bool = True
     """It descends from published weights, not from random ones or a file of the user's own."""
-    start_weights: Origin | None = None
+    start_weights: WeightsOrigin | None = None
     """None for random ones, and in formats 1 to 4, which took any file for the published one."""
     recipe: str
     settings: dict[str, Any] = {}
@@ -72,11 +72,11 @@ class Card(BaseModel):
     """By high-risk class, on validation patients. Formats 1 to 4 did not count them."""
     temperature: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """Divides the logits. None if no patient could be spared to calibrate on."""
-    rule: Rule | None = None
+    rule: VotingRule | None = None
     """If it has been tuned."""
     frames: int = 1
     """The usual number in the volumes that it was trained on. Formats 1 to 4 do not say."""
-    seen: Seen
+    seen: DataProvenance
     checksum: str | None = None
     """Of its weights. Formats 1 to 3 have none."""
     layout: str | None = None
@@ -88,26 +88,26 @@ class Card(BaseModel):
         It shows that the two belong together, without the time and memory of building a network.
         """
         network = self.task, self.backbone, self.dimensions, self.has_decoder, self.input
-        outputs = [plain(name) for name in self.classes], self.regions
+        outputs = [normalise_name(name) for name in self.classes], self.regions
         tensors = sorted((name, one.shape, one.dtype.name) for name, one in weights.items())
         return hashlib.sha256(json.dumps([network, outputs, tensors]).encode()).hexdigest()
 
     @property
-    def role(self) -> Role:
+    def role(self) -> ModelRole:
         if self.task in ("patches", "volumes"):
             return "verdict"
         return "segmentation" if self.task == "segmentation" else "pretrained"
 
     @property
-    def input(self) -> Input:
-        return Input(self.input_size, self.crop_first, self.input_kind, self.scaling)
+    def input(self) -> InputSpec:
+        return InputSpec(self.input_size, self.crop_first, self.input_kind, self.scaling)
 
     @property
-    def fitness(self) -> Fitness:
+    def fitness(self) -> ModelQualification:
         lesions = self.lesions
         if lesions is None:
             lesions = least_found(self.validation_labels, self.validation_accuracy, self.high_risk)
-        return Fitness(self.classes, lesions)
+        return ModelQualification(self.classes, lesions)
 
     @property
     def starts_at_random(self) -> bool:
@@ -130,9 +130,9 @@ class Card(BaseModel):
     def summary(self) -> str:
         if self.role == "pretrained":
             data = tr(_AMOUNTS["pretrained"][self.synthetic], count=self.fitted_tiles)
-            words = later("Pre-trained by {method} on {data}.")
+            words = tr_noop("Pre-trained by {method} on {data}.")
             if self.parent:
-                words = later("Pre-trained by {method} on {data}, from {parent}.")
+                words = tr_noop("Pre-trained by {method} on {data}, from {parent}.")
             done = tr(words, method=self.task, data=data, parent=self.parent)
             return " ".join([done, tr("It gives no verdict: fine-tune from it.")])
         data = tr(_AMOUNTS[self.task][self.synthetic], count=sum(self.fitted_labels.values()))
@@ -145,9 +145,9 @@ class Card(BaseModel):
             checked = tr("IoU {iou:.2f} on held-back patients", iou=self.validation["iou"])
         elif self.role == "segmentation":
             checked = tr("too few patients to check it")
-        words = later("Fitted to {data}; {checked}.")
+        words = tr_noop("Fitted to {data}; {checked}.")
         if self.parent:
-            words = later("Fitted to {data}, from {parent}; {checked}.")
+            words = tr_noop("Fitted to {data}, from {parent}; {checked}.")
         fitted = tr(words, data=data, parent=self.parent, checked=checked)
         return " ".join(filter(None, [fitted, self._tuning, self.blind_spot]))
 
@@ -155,9 +155,11 @@ class Card(BaseModel):
     def _tuning(self) -> str:
         if self.rule is None:
             return ""
-        words = later("Tuned: the cross at {threshold:.2f}; high-risk volumes for a patient: {n}.")
+        words = tr_noop(
+            "Tuned: the cross at {threshold:.2f}; high-risk volumes for a patient: {n}."
+        )
         if self.rule.voter == "trained":
-            words = later("Tuned: a trained voter; high-risk volumes for a patient: {n}.")
+            words = tr_noop("Tuned: a trained voter; high-risk volumes for a patient: {n}.")
         return tr(words, threshold=self.rule.threshold, n=self.rule.volumes_needed)
 
     @property

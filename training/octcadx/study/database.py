@@ -3,25 +3,25 @@
 import json
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from octcadx.errors import NO_RIGHT, NO_SPACE, UserError
-from octcadx.language import later, tr
+from octcadx.errors import NO_RIGHT, NO_SPACE, StudyDamagedError, UserError
+from octcadx.language import tr, tr_noop
 from octcadx.permissions import create_file
-from octcadx.study import backups
-from octcadx.study.recovery import mirroring, second_disk
+from octcadx.study.history import ActionKind, latest_action
+from octcadx.study.recovery import backups, mirroring, second_disk
 from octcadx.study.recovery.statements import RecordingConnection
 
 FORMAT = 5
-_BUSY = later("Another window or command has held the study for too long. Try again.")
+_BUSY = tr_noop("Another window or command has held the study for too long. Try again.")
 _REMEDIES = {
     sqlite3.SQLITE_FULL: NO_SPACE,
-    sqlite3.SQLITE_IOERR: later(
+    sqlite3.SQLITE_IOERR: tr_noop(
         "Its disk may be full or disconnected. See to that, and try again."
     ),
     sqlite3.SQLITE_BUSY: _BUSY,
@@ -29,16 +29,9 @@ _REMEDIES = {
 }
 
 
-def damage_of(file: Path) -> str:
-    words = later(
-        "{file}: damaged. Go back to its last backup with Restore, or with `octcadx restore`."
-    )
-    return tr(words, file=file)
-
-
 def refuse_later_format(file: Path, found: int) -> None:
     if found > FORMAT:
-        words = later("{file}: made by a later version of octcadx. Please upgrade.")
+        words = tr_noop("{file}: made by a later version of octcadx. Please upgrade.")
         raise UserError(tr(words, file=file))
 
 
@@ -79,7 +72,7 @@ class Database:
         found = self.rows("PRAGMA user_version")[0][0]
         if found < 1:
             empty = tr("{file}: the file is empty or is not a study.", file=self.file)
-            raise UserError(damage_of(self.file) if has_backups(self.file) else empty)
+            raise StudyDamagedError(self.file) if has_backups(self.file) else UserError(empty)
         if found < FORMAT:
             with self._connect(sqlite3.Connection):  # which puts damage into words
                 backups.try_to_back_up(self.file)
@@ -110,9 +103,14 @@ class Database:
             sql.execute("BEGIN")
             yield sql
 
-    def record(self, sql: sqlite3.Connection, kind: str, **detail: object) -> int:
+    def record(self, sql: sqlite3.Connection, kind: ActionKind, **detail: object) -> int:
         """Add an action to the history, and return its number."""
         return record_as(sql, self.author, timestamp(datetime.now(UTC)), kind, **detail)
+
+    def has_changed(self, kinds: Collection[ActionKind], since: int) -> bool:
+        """Whether an action of these kinds has been recorded after the action numbered `since`."""
+        with self._connect(sqlite3.Connection) as sql:
+            return latest_action(sql, kinds, since) > 0
 
     def last_action(self) -> int:
         return int(self.rows("SELECT coalesce(max(id), 0) FROM history")[0][0])
@@ -124,7 +122,7 @@ class Database:
         # SQLite would otherwise make a new, empty file in its place.
         if not self.file.is_file():
             if has_backups(self.file):
-                raise UserError(damage_of(self.file))
+                raise StudyDamagedError(self.file)
             raise UserError(
                 tr("{file}: the study's file is gone. Is its drive connected?", file=self.file)
             )
@@ -138,7 +136,7 @@ class Database:
             raise  # our fault, not the user's
         except sqlite3.DatabaseError as error:
             if backups.is_damage(error):
-                raise UserError(damage_of(self.file)) from error
+                raise StudyDamagedError(self.file) from error
             cause = tr("{file}: {error}. Nothing was changed.", file=self.file, error=error)
             remedy = _REMEDIES.get(backups.code_of(error))
             raise UserError(f"{cause} {tr(remedy)}" if remedy else cause) from error
@@ -149,7 +147,9 @@ def timestamp(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="milliseconds")
 
 
-def record_as(sql: sqlite3.Connection, author: str, time: str, kind: str, **detail: object) -> int:
+def record_as(
+    sql: sqlite3.Connection, author: str, time: str, kind: ActionKind, **detail: object
+) -> int:
     query = "INSERT INTO history (time, author, kind, detail) VALUES (?, ?, ?, ?)"
     return sql.execute(query, (time, author, kind, json.dumps(detail))).lastrowid or 0
 

@@ -5,11 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from octcadx.imaging.grid import Window
+from octcadx.imaging.grid import PatchWindow
 from octcadx.study.database import Database
+from octcadx.study.history import ActionKind
 from octcadx.study.settings import Settings
 
-How = Literal["given", "accepted", "confirmed"]
+LabelSource = Literal["given", "accepted", "confirmed"]
 """Given outright, accepted as a suggestion or in a gallery, or given again at a second look."""
 
 _PLACE = "scan = ? AND frame = ? AND x = ? AND width = ?"
@@ -25,22 +26,22 @@ _SELECT = f"""
 
 class Label(NamedTuple):
     scan: int
-    window: Window
+    window: PatchWindow
     answer: str
     author: str
     time: str
-    how: How
+    how: LabelSource
     action: int
     """Its gesture's or import's number in the history."""
 
 
-class Answer(NamedTuple):
+class LabelChange(NamedTuple):
     scan: int
-    window: Window
+    window: PatchWindow
     answer: str | None
 
 
-class Labels:
+class LabelRepository:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._settings = settings
@@ -66,11 +67,11 @@ class Labels:
         ) CROSS JOIN answers ON action BETWEEN first AND first + parts"""
         return [scan for (scan,) in self._database.rows(query, action)]
 
-    def give(self, scan: int, windows: Sequence[Window], answer: str | None) -> None:
+    def give(self, scan: int, windows: Sequence[PatchWindow], answer: str | None) -> None:
         """Label windows, or clear them with None, as one gesture that one undo takes back."""
-        self.give_many([Answer(scan, window, answer) for window in windows])
+        self.give_many([LabelChange(scan, window, answer) for window in windows])
 
-    def give_many(self, answers: Sequence[Answer], how: How = "given") -> int:
+    def give_many(self, answers: Sequence[LabelChange], how: LabelSource = "given") -> int:
         """One gesture over any scans. Returns how many labels it changed."""
         typed = {one.answer for one in answers}
         spelt = {
@@ -83,14 +84,14 @@ class Labels:
                 make_undoable(sql, action, self._database.author)
         return changed
 
-    def undo(self) -> list[tuple[int, Window]]:
+    def undo(self) -> list[tuple[int, PatchWindow]]:
         """Take back this author's last gesture. Returns the scan and window of each answer."""
         return self._step(undo=True)
 
-    def redo(self) -> list[tuple[int, Window]]:
+    def redo(self) -> list[tuple[int, PatchWindow]]:
         return self._step(undo=False)
 
-    def _step(self, undo: bool) -> list[tuple[int, Window]]:
+    def _step(self, undo: bool) -> list[tuple[int, PatchWindow]]:
         query = f"SELECT {'max' if undo else 'min'}(action) FROM undo_stack"
         with self._database.transaction() as sql:
             (action,) = sql.execute(
@@ -101,7 +102,9 @@ class Labels:
             (parts,) = sql.execute(
                 f"SELECT {_PARTS} FROM history WHERE id = ?", (action,)
             ).fetchone()
-            self._database.record(sql, "undo" if undo else "redo", action=action, parts=parts)
+            self._database.record(
+                sql, ActionKind.UNDO if undo else ActionKind.REDO, action=action, parts=parts
+            )
             sql.execute("UPDATE undo_stack SET undone = ? WHERE action = ?", (undo, action))
             changes = sql.execute(
                 "SELECT id, replaced, scan, frame, y, x, height, width FROM answers "
@@ -115,11 +118,11 @@ class Labels:
                     f"UPDATE labels SET answer = ? WHERE {_PLACE} AND answer IS ?",
                     (then, scan, frame, left, width, now),
                 )
-        return [(change[2], Window(*change[3:])) for change in changes]
+        return [(change[2], PatchWindow(*change[3:])) for change in changes]
 
     def _select(self, query: str, *values: object) -> list[Label]:
         rows = self._database.rows(query, *values)
-        return [Label(row[0], Window(*row[1:6]), *row[6:]) for row in rows]
+        return [Label(row[0], PatchWindow(*row[1:6]), *row[6:]) for row in rows]
 
 
 def make_undoable(sql: sqlite3.Connection, action: int, author: str) -> None:
@@ -127,11 +130,11 @@ def make_undoable(sql: sqlite3.Connection, action: int, author: str) -> None:
     sql.execute("INSERT INTO undo_stack VALUES (?, ?, 0)", (action, author))
 
 
-def history_kind(how: How) -> str:
-    return "label" if how == "given" else how
+def history_kind(how: LabelSource) -> ActionKind:
+    return ActionKind.LABEL if how == "given" else ActionKind(how)
 
 
-def last_answer(sql: sqlite3.Connection, scan: int, window: Window) -> tuple[str | None, str]:
+def last_answer(sql: sqlite3.Connection, scan: int, window: PatchWindow) -> tuple[str | None, str]:
     """The answer in force and its time, which is empty if the patch never had one."""
     query = f"""SELECT answer, time FROM answers JOIN history ON history.id = action
         WHERE answers.id = (SELECT answer FROM labels WHERE {_PLACE})"""
@@ -140,7 +143,7 @@ def last_answer(sql: sqlite3.Connection, scan: int, window: Window) -> tuple[str
 
 
 def write_answers(
-    sql: sqlite3.Connection, action: int, answers: Iterable[Answer], how: How = "given"
+    sql: sqlite3.Connection, action: int, answers: Iterable[LabelChange], how: LabelSource = "given"
 ) -> int:
     """Put answers in force, and return how many that was. An accepted one replaces no label."""
     changed = 0

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from octcadx.study.database import Database
+from octcadx.study.history import ActionKind
 
 Mask = NDArray[np.uint8]
 _IN_FORCE = """
@@ -18,7 +19,7 @@ _IN_FORCE = """
 """
 
 
-class Masks:
+class MaskRepository:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -49,7 +50,7 @@ class Masks:
         """Store frames' masks. None makes a frame unknown again."""
         packed = {frame: None if mask is None else pack(mask) for frame, mask in frames.items()}
         with self._database.transaction() as sql:
-            write_masks(sql, self._database.record(sql, "paint"), scan, packed)
+            write_masks(sql, self._database.record(sql, ActionKind.PAINT), scan, packed)
 
 
 def pack(mask: Mask) -> bytes:

@@ -14,30 +14,31 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
-from octcadx.diagnosis.finding import Finding
+from octcadx.diagnosis.finding import VolumeFinding
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.errors import UserError
-from octcadx.files import remove_drafts, write_whole
-from octcadx.language import later, tr
-from octcadx.study.card import FORMAT, Card, Role
-from octcadx.study.config import RunConfig
+from octcadx.files import atomic_write, remove_drafts
+from octcadx.language import tr, tr_noop
+from octcadx.runs.config import RunConfig
+from octcadx.study.card import FORMAT, ModelCard, ModelRole
 from octcadx.study.database import Database
-from octcadx.study.findings import write_finding
-from octcadx.study.runs import Cancelled, Run
+from octcadx.study.exams.findings import write_finding
+from octcadx.study.history import ActionKind
+from octcadx.study.runs import Run, RunCancelled
 
 Weights = dict[str, NDArray[Any]]
 _CARD, _WEIGHTS = "card.json", "weights.safetensors"
 _NONE_YET = {
-    "verdict": later("{study}: there is no model yet. Label some patches, and fine-tune."),
-    "segmentation": later(
+    "verdict": tr_noop("{study}: there is no model yet. Label some patches, and fine-tune."),
+    "segmentation": tr_noop(
         "{study}: there is no segmentation model yet. Paint or import masks, and fine-tune."
     ),
 }
 _WHAT_IT_DOES = {
-    "verdict": later("'{name}' gives verdicts, and does not segment."),
-    "segmentation": later("'{name}' segments, and gives no verdict."),
-    "pretrained": later("'{name}' is only pre-trained. Fine-tune from it first."),
+    "verdict": tr_noop("'{name}' gives verdicts, and does not segment."),
+    "segmentation": tr_noop("'{name}' segments, and gives no verdict."),
+    "pretrained": tr_noop("'{name}' is only pre-trained. Fine-tune from it first."),
 }
 
 
@@ -45,7 +46,7 @@ _WHAT_IT_DOES = {
 class Model:
     id: int
     name: str
-    role: Role
+    role: ModelRole
     active: bool
     folder: Path
 
@@ -54,10 +55,10 @@ class Model:
         return self.folder / _WEIGHTS
 
     @cached_property
-    def card(self) -> Card:
+    def card(self) -> ModelCard:
         file = self.folder / _CARD
         try:
-            return Card.model_validate_json(file.read_bytes())
+            return ModelCard.model_validate_json(file.read_bytes())
         except (OSError, ValidationError) as error:
             raise UserError(
                 tr(
@@ -84,7 +85,7 @@ def checksum_of(weights: Weights) -> str:
     return digest.hexdigest()
 
 
-class Models:
+class ModelRepository:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -92,13 +93,13 @@ class Models:
         rows = self._database.rows("SELECT id, name, role, active FROM models ORDER BY id")
         return [Model(key, name, role, bool(on), self._folder(key)) for key, name, role, on in rows]
 
-    def active(self, role: Role = "verdict") -> Model | None:
+    def active(self, role: ModelRole = "verdict") -> Model | None:
         return next((model for model in self.all() if model.active and model.role == role), None)
 
     def numbered(self, model_id: int | None) -> Model | None:
         return next((model for model in self.all() if model.id == model_id), None)
 
-    def get(self, name: str | None = None, role: Role = "verdict") -> Model:
+    def get(self, name: str | None = None, role: ModelRole = "verdict") -> Model:
         """The model of that name, or else the active one in that role."""
         models, study = self.all(), self._database.file.parent
         for model in models:
@@ -124,27 +125,27 @@ class Models:
             )
         )
 
-    def working_as(self, role: Role, name: str | None = None) -> Model:
+    def working_as(self, role: ModelRole, name: str | None = None) -> Model:
         model = self.get(name, role)
         if model.role != role:
             raise UserError(tr(_WHAT_IT_DOES[model.role], name=model.name))
         return model
 
-    def add(self, run: Run, card: Card, weights: Weights, message: str) -> Model:
+    def add(self, run: Run, card: ModelCard, weights: Weights, message: str) -> Model:
         """Finish a run. Its model becomes active only if no other in its role is."""
         self._write(run.id, card, weights)
         with self._database.transaction() as sql:
             finish = "UPDATE runs SET state = 'finished', message = ? WHERE id = ? AND state = ?"
             if not sql.execute(finish, (message, run.id, "running")).rowcount:
-                raise Cancelled
+                raise RunCancelled
             filled = [role for (role,) in sql.execute("SELECT role FROM models WHERE active")]
             name = _list(sql, run.id, run.name, card.role not in ("pretrained", *filled), card.role)
         return self.get(name)
 
-    def adopt(self, config: RunConfig, card: Card, weights: Weights) -> Model:
+    def adopt(self, config: RunConfig, card: ModelCard, weights: Weights) -> Model:
         """Take in another study's model, as a run that has finished. It is not made active."""
         with self._database.transaction() as sql:
-            action = self._database.record(sql, "import model")
+            action = self._database.record(sql, ActionKind.IMPORT_MODEL)
             query = "INSERT INTO runs VALUES (NULL, ?, ?, 'finished', '')"
             number = sql.execute(query, (action, config.model_dump_json())).lastrowid or 0
             self._write(number, card, weights)
@@ -162,7 +163,7 @@ class Models:
         if model.role == "pretrained":
             raise UserError(tr(_WHAT_IT_DOES[model.role], name=name))
         with self._database.transaction() as sql:
-            self._database.record(sql, "activate", model=model.id)
+            self._database.record(sql, ActionKind.ACTIVATE_MODEL, model=model.id)
             sql.execute("UPDATE models SET active = 0 WHERE role = ?", (model.role,))
             sql.execute("UPDATE models SET active = 1 WHERE id = ?", (model.id,))
 
@@ -179,7 +180,7 @@ class Models:
         model: Model,
         digest: str,
         result: Prediction | Segmentation,
-        finding: Finding | None = None,
+        finding: VolumeFinding | None = None,
     ) -> None:
         row = (model.id, digest, safetensors.save(vars(result)))
         with self._database.transaction() as sql:
@@ -194,20 +195,20 @@ class Models:
                 return safetensors.load(stored)
         return None
 
-    def _write(self, model_id: int, card: Card, weights: Weights) -> None:
+    def _write(self, model_id: int, card: ModelCard, weights: Weights) -> None:
         folder = self._folder(model_id)
         folder.mkdir(parents=True, exist_ok=True)
         remove_drafts(folder, seconds_old=0)
         card = card.model_copy(update={"format": FORMAT, "checksum": checksum_of(weights)})
-        write_whole(folder / _WEIGHTS, safetensors.save(weights))
-        write_whole(folder / _CARD, card.model_dump_json(indent=2).encode())
+        atomic_write(folder / _WEIGHTS, safetensors.save(weights))
+        atomic_write(folder / _CARD, card.model_dump_json(indent=2).encode())
 
     def _folder(self, model_id: int) -> Path:
         # Numbered, since a name is the user's text and may be no valid file name.
         return self._database.file.parent / "models" / str(model_id)
 
 
-def _list(sql: sqlite3.Connection, number: int, name: str, active: bool, role: Role) -> str:
+def _list(sql: sqlite3.Connection, number: int, name: str, active: bool, role: ModelRole) -> str:
     """Returns the name, made unique."""
     while sql.execute("SELECT 1 FROM models WHERE name = ?", (name,)).fetchone():
         name += f"-{number}"

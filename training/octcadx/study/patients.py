@@ -7,7 +7,7 @@ from typing import Literal
 
 from octcadx.errors import UserError
 from octcadx.language import tr
-from octcadx.text import plain
+from octcadx.text import normalise_name
 
 Split = Literal["train", "test"]
 _ONE_TEST_PATIENT_IN = 5
@@ -15,12 +15,12 @@ _ONE_TEST_PATIENT_IN = 5
 
 def patient_key(name: str) -> str:
     """`p01` and `P01` are one woman, who must not sit on both sides."""
-    return plain(name)
+    return normalise_name(name)
 
 
 def issued_id(sql: sqlite3.Connection, name: str, issuer: str) -> str:
     """An id belongs to its first issuer. From any other it becomes `id@issuer`, another patient."""
-    row = patient_key(name), plain(issuer)
+    row = patient_key(name), normalise_name(issuer)
     sql.execute("INSERT OR IGNORE INTO issuers VALUES (?, ?)", row)
     is_first = sql.execute("SELECT 1 FROM issuers WHERE patient = ? AND issuer = ?", row).fetchone()
     return name if is_first else f"{name}@{issuer}"
@@ -71,3 +71,8 @@ def forget_patients_without_scans(sql: sqlite3.Connection) -> None:
         "DELETE FROM patients WHERE NOT settled "
         "AND NOT EXISTS (SELECT 1 FROM scans WHERE patient = key)"
     )
+
+
+def lock_test_patients(sql: sqlite3.Connection) -> None:
+    """Keep the current test patients in the test split for good."""
+    sql.execute("UPDATE patients SET settled = 1 WHERE split = 'test'")

@@ -10,34 +10,35 @@ from typing import Literal
 
 from filelock import FileLock, Timeout
 
-from octcadx.errors import UserError, describe
-from octcadx.language import later, tr
-from octcadx.progress import Progress, Step
-from octcadx.study.config import RUN_CONFIG, RunConfig
+from octcadx.errors import UserError, describe_error
+from octcadx.language import tr, tr_noop
+from octcadx.progress import ProgressCallback, ProgressUpdate
+from octcadx.runs.config import RUN_CONFIG, RunConfig
 from octcadx.study.database import Database
+from octcadx.study.history import TRAINING_DATA_CHANGES, ActionKind, latest_action
 
-State = Literal["waiting", "running", "finished", "cancelled", "failed", "interrupted", "held"]
-_STATES: dict[State, str] = {
-    "waiting": later("waiting"),
-    "running": later("running"),
-    "finished": later("finished"),
-    "cancelled": later("cancelled"),
-    "failed": later("failed"),
-    "interrupted": later("interrupted"),
-    "held": later("held"),
+RunState = Literal["waiting", "running", "finished", "cancelled", "failed", "interrupted", "held"]
+_STATES: dict[RunState, str] = {
+    "waiting": tr_noop("waiting"),
+    "running": tr_noop("running"),
+    "finished": tr_noop("finished"),
+    "cancelled": tr_noop("cancelled"),
+    "failed": tr_noop("failed"),
+    "interrupted": tr_noop("interrupted"),
+    "held": tr_noop("held"),
 }
 _LIVE = "state IN ('waiting', 'running')"
-_DIED = later("Training stopped unexpectedly, perhaps for lack of memory. It can be resumed.")
+_DIED = tr_noop("Training stopped unexpectedly, perhaps for lack of memory. It can be resumed.")
 _START_UP_SECONDS = 60
 _QUEUE_POLL_SECONDS = 0.5
 
 
-class Cancelled(UserError):
+class RunCancelled(UserError):
     def __init__(self) -> None:
         super().__init__(tr("The run was cancelled."))
 
 
-class Held(UserError):
+class RunHeld(UserError):
     """The run goes no further until its user has read this, and resumed it."""
 
 
@@ -45,7 +46,7 @@ class Held(UserError):
 class Run:
     id: int
     config: RunConfig
-    state: State
+    state: RunState
     message: str
     folder: Path
 
@@ -92,7 +93,7 @@ class Run:
         """Exists from its being queued until a process holds it."""
         return self.folder / "starting"
 
-    def steps(self, start: int = 0) -> tuple[list[Step], int]:
+    def steps(self, start: int = 0) -> tuple[list[ProgressUpdate], int]:
         """The progress from byte `start` on, and where to go on reading."""
         if not self.log.exists():
             return [], 0
@@ -102,11 +103,11 @@ class Run:
         steps = []
         for line in lines:
             with suppress(ValueError, TypeError):  # a power cut may leave any bytes
-                steps.append(Step(*json.loads(line)))
+                steps.append(ProgressUpdate(*json.loads(line)))
         return steps, start + sum(map(len, lines))
 
 
-class Runs:
+class RunRepository:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -118,7 +119,7 @@ class Runs:
                 raise UserError(tr("There is already a model named '{name}'.", name=config.name))
             if config.name in live:
                 raise UserError(tr("There is already a run named '{name}'.", name=config.name))
-            action = self._database.record(sql, "run")
+            action = self._database.record(sql, ActionKind.RUN)
             (run_id,) = sql.execute(
                 "INSERT INTO runs (action, config, state) VALUES (?, ?, 'waiting') RETURNING id",
                 (action, config.model_dump_json()),
@@ -152,8 +153,9 @@ class Runs:
 
     def interrupted_twin(self, config: RunConfig) -> Run | None:
         """A killed run with these very settings, if the study's data has not changed since."""
-        changed = "SELECT max(id) FROM history WHERE kind NOT IN ('run', 'activate', 'evaluate')"
-        runs = self._select(f"WHERE action > ({changed}) ORDER BY id DESC")
+        with self._database.snapshot() as sql:
+            changed = latest_action(sql, TRAINING_DATA_CHANGES)
+        runs = self._select(f"WHERE action > {changed} ORDER BY id DESC")
         asked = config.model_dump(exclude={"allow_long"})
         killed = (run for run in runs if run.state == "interrupted")
         return next(
@@ -179,7 +181,7 @@ class Runs:
         return self.get(run.id)
 
     def cancel(self, run_id: int) -> None:
-        self._end(run_id, "cancelled", str(Cancelled()))
+        self._end(run_id, "cancelled", str(RunCancelled()))
 
     def hold(self, run_id: int, reason: str) -> None:
         self._end(run_id, "held", reason)
@@ -189,32 +191,36 @@ class Runs:
         self._end(run_id, "interrupted", tr(_DIED))
 
     @contextmanager
-    def performing(self, run: Run, progress: Progress) -> Iterator[Progress]:
+    def performing(self, run: Run, progress: ProgressCallback) -> Iterator[ProgressCallback]:
         """Wait for a run's turn, and hold it while it trains. The listener raises Cancelled."""
         # The system frees the lock when a process dies, which is how others can tell.
         with self._lock(run.id), run.log.open("ab", buffering=0) as log:
             run.starting.unlink(missing_ok=True)
             log.truncate(run.steps()[1])  # a line that a power cut left unfinished
 
-            def report(step: Step) -> None:
+            def report(step: ProgressUpdate) -> None:
                 query = "SELECT 1 FROM runs WHERE id = ? AND state = 'running'"
                 if not self._database.rows(query, run.id):
-                    raise Cancelled
+                    raise RunCancelled
                 log.write(f"{json.dumps(step)}\n".encode())
                 progress(step)
 
             try:
                 while not self._take_turn(run.id):
-                    progress(Step(tr("Waiting for earlier runs"), 0, 1))
+                    progress(ProgressUpdate(tr("Waiting for earlier runs"), 0, 1))
                     time.sleep(_QUEUE_POLL_SECONDS)
                 yield report
             except KeyboardInterrupt:
                 self.cancel(run.id)
                 raise
-            except Cancelled:
+            except RunCancelled:
                 raise  # it may be queued again already
             except Exception as error:
-                self._end(run.id, "held" if isinstance(error, Held) else "failed", describe(error))
+                self._end(
+                    run.id,
+                    "held" if isinstance(error, RunHeld) else "failed",
+                    describe_error(error),
+                )
                 raise
 
     def _take_turn(self, run_id: int) -> bool:
@@ -223,7 +229,7 @@ class Runs:
             query = f"SELECT id FROM runs WHERE {_LIVE} ORDER BY state = 'running' DESC, id"
             queue = [number for (number,) in sql.execute(query)]
             if run_id not in queue:
-                raise Cancelled
+                raise RunCancelled
             if queue[0] == run_id:
                 sql.execute("UPDATE runs SET state = 'running' WHERE id = ?", (run_id,))
         return bool(queue[0] == run_id)
@@ -239,7 +245,7 @@ class Runs:
             self.abandon(run.id)
         return self._select(clause, *values) if dead else runs
 
-    def _end(self, run_id: int, state: State, message: str) -> None:
+    def _end(self, run_id: int, state: RunState, message: str) -> None:
         with self._database.transaction() as sql:
             query = f"UPDATE runs SET state = ?, message = ? WHERE id = ? AND {_LIVE}"
             sql.execute(query, (state, message, run_id))

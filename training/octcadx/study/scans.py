@@ -18,7 +18,8 @@ from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study import patients
 from octcadx.study.database import Database
-from octcadx.study.visits import file_under_exam
+from octcadx.study.exams.visits import file_under_exam
+from octcadx.study.history import ActionKind
 
 _FOLDERS_UP = 3
 _SELECT = """
@@ -81,7 +82,7 @@ class Scan:
         return self.patient or self.digest
 
 
-class Scans:
+class ScanRepository:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._folder = database.file.parent
@@ -146,7 +147,9 @@ class Scans:
             for scan_id, clock in clocks.items():
                 *was, exam, was_day = sql.execute(query, (scan_id,)).fetchone()
                 now = name, clock, day and day.isoformat()
-                self._database.record(sql, "correct", scan=scan_id, was=was, exam=exam, now=now)
+                self._database.record(
+                    sql, ActionKind.CORRECT_SCAN, scan=scan_id, was=was, exam=exam, now=now
+                )
                 give_patient(sql, scan_id, name, stated=True)
                 sql.execute("UPDATE scans SET clock = ? WHERE id = ?", (clock, scan_id))
                 if exam:

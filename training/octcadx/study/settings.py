@@ -6,15 +6,15 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from octcadx.diagnosis.rule import Rule
+from octcadx.diagnosis.rule import VotingRule
 from octcadx.errors import UserError
-from octcadx.imaging.grid import Grid, Window, single_patch_grid, strip_grid
-from octcadx.language import later, tr
+from octcadx.imaging.grid import PatchGrid, PatchWindow, single_patch_grid, strip_grid
+from octcadx.language import tr, tr_noop
 from octcadx.scans.names import DEVICE_NAMES
 from octcadx.scans.volume import Volume
-from octcadx.text import plain
+from octcadx.text import normalise_name
 
-NON_CLASSES = (later("unsure"), later("unusable"))
+NON_CLASSES = (tr_noop("unsure"), tr_noop("unusable"))
 """Answers that a person can give, and never training targets."""
 
 
@@ -41,12 +41,12 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        folded = [plain(answer) for answer in self.answers]
+        folded = [normalise_name(answer) for answer in self.answers]
         if "" in folded or len(set(folded)) < len(folded):
             raise ValueError(
                 tr("class names must differ, and not be empty, 'unsure' or 'unusable'")
             )
-        if unknown := [name for name in self.high_risk if plain(name) not in folded[:-2]]:
+        if unknown := [name for name in self.high_risk if normalise_name(name) not in folded[:-2]]:
             raise ValueError(
                 tr("the high-risk class '{name}' is not one of the classes", name=unknown[0])
             )
@@ -88,7 +88,7 @@ class Settings(BaseModel):
         return list(filter(self.is_high_risk, self.classes))
 
     def is_high_risk(self, name: str) -> bool:
-        return plain(name) in map(plain, self.high_risk)
+        return normalise_name(name) in map(normalise_name, self.high_risk)
 
     def gravity(self, label: str | None) -> int:
         """Higher for a worse class, and -1 for no class: for giving each side its share of each."""
@@ -99,7 +99,7 @@ class Settings(BaseModel):
     def answer_named(self, text: str) -> str:
         """The class or other answer, in the study's own spelling."""
         for answer in self.answers:
-            if plain(answer) == plain(text):
+            if normalise_name(answer) == normalise_name(text):
                 return answer
         raise UserError(
             tr("the label '{text}' is not one of {names}", text=text, names=", ".join(self.answers))
@@ -113,17 +113,17 @@ class Settings(BaseModel):
     def is_patch(self, frames: int) -> bool:
         return self.ready_cut and frames == 1
 
-    def grid(self, volume: Volume, frames: list[int] | None = None) -> Grid:
+    def grid(self, volume: Volume, frames: list[int] | None = None) -> PatchGrid:
         """Of all the frames, or of these."""
         if self.is_patch(len(volume.frames)):
             return single_patch_grid(volume.frames[0])
         return strip_grid(volume.frames[frames or ...], self.window, self.stride)
 
-    def cell_of(self, window: Window) -> tuple[int, int]:
+    def cell_of(self, window: PatchWindow) -> tuple[int, int]:
         """A window's (frame, patch), without reading its scan. The last may be off the stride."""
         return window.frame, math.ceil(window.left / self.stride)
 
     @property
-    def rule(self) -> Rule:
+    def rule(self) -> VotingRule:
         """For a model that has none of its own."""
-        return Rule(threshold=self.threshold, arms=self.arms, wrap=self.wrap)
+        return VotingRule(threshold=self.threshold, arms=self.arms, wrap=self.wrap)

@@ -5,20 +5,20 @@ import os
 from pathlib import Path
 from typing import Self
 
-from octcadx.errors import UserError
-from octcadx.files import refuse_used
-from octcadx.language import later, tr
+from octcadx.errors import StudyDamagedError, UserError
+from octcadx.files import require_empty
+from octcadx.language import tr, tr_noop
 from octcadx.permissions import make_study_folder, restrict_to
-from octcadx.progress import Progress, silent
-from octcadx.study.database import Database, damage_of, has_backups
-from octcadx.study.findings import Findings
-from octcadx.study.judging import renew_findings
-from octcadx.study.labels import Labels
-from octcadx.study.masks import Masks
-from octcadx.study.models import Models
-from octcadx.study.recovery.restoring import Restored, restore
-from octcadx.study.runs import Runs
-from octcadx.study.scans import Scans
+from octcadx.progress import ProgressCallback, no_progress
+from octcadx.study.database import Database, has_backups
+from octcadx.study.exams.findings import FindingRepository
+from octcadx.study.exams.verdicts import renew_findings
+from octcadx.study.labels import LabelRepository
+from octcadx.study.masks import MaskRepository
+from octcadx.study.models import ModelRepository
+from octcadx.study.recovery.restore import RestoreResult, restore
+from octcadx.study.runs import RunRepository
+from octcadx.study.scans import ScanRepository
 from octcadx.study.settings import Settings
 
 STUDY_FILE = "study.octcadx"
@@ -35,8 +35,8 @@ def study_folder(path: str | os.PathLike[str]) -> Path | None:
 def restore_study(
     path: str | os.PathLike[str],
     source: str | os.PathLike[str] | None = None,
-    progress: Progress = silent,
-) -> Restored:
+    progress: ProgressCallback = no_progress,
+) -> RestoreResult:
     """Rebuild a damaged study from its backups and journal.
 
     `source` is its folder on a second disk. With that, `path` may be a new folder.
@@ -44,7 +44,7 @@ def restore_study(
     if source is None or study_folder(path):
         folder = _required_folder(path)
     else:
-        refuse_used(folder := Path(path).resolve())
+        require_empty(folder := Path(path).resolve())
     database = Database(folder / STUDY_FILE, getpass.getuser())
     return restore(database, Path(source).resolve() if source else None, progress)
 
@@ -52,7 +52,7 @@ def restore_study(
 def _required_folder(path: str | os.PathLike[str]) -> Path:
     if folder := study_folder(path):
         return folder
-    words = later("{path}: not a study, as it has no {study_file}.")
+    words = tr_noop("{path}: not a study, as it has no {study_file}.")
     raise UserError(tr(words, path=path, study_file=STUDY_FILE))
 
 
@@ -68,13 +68,13 @@ class Study:
         try:
             self.settings = Settings.model_validate_json(stored)
         except ValueError as error:
-            raise UserError(damage_of(self.database.file)) from error
-        self.scans = Scans(self.database)
-        self.labels = Labels(self.database, self.settings)
-        self.masks = Masks(self.database)
-        self.runs = Runs(self.database)
-        self.models = Models(self.database)
-        self.findings = Findings(self.database)
+            raise StudyDamagedError(self.database.file) from error
+        self.scans = ScanRepository(self.database)
+        self.labels = LabelRepository(self.database, self.settings)
+        self.masks = MaskRepository(self.database)
+        self.runs = RunRepository(self.database)
+        self.models = ModelRepository(self.database)
+        self.findings = FindingRepository(self.database)
         renew_findings(self)
 
     @classmethod

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from octcadx.errors import UserError
-from octcadx.imaging.inputs import Input
+from octcadx.imaging.inputs import InputSpec
 from octcadx.language import tr
 from octcadx.learning.networks.network import outputs_of
 from octcadx.learning.networks.unet import Encoder3d
-from octcadx.learning.networks.winograd import quicken
+from octcadx.learning.networks.winograd import use_winograd
 
 WIDTHS_3D = {"unet3d": 32, "unet3d_small": 8}
 _SHORT = "_short"
@@ -52,7 +52,7 @@ def fixed_size(backbone: str) -> int | None:
     return native if native <= _LARGEST_NATIVE_SIZE else _USUAL_SIZE
 
 
-def make_encoder(backbone: str, form: Input, published: dict[str, Tensor] | None = None) -> Any:
+def make_encoder(backbone: str, form: InputSpec, published: dict[str, Tensor] | None = None) -> Any:
     """A module with timm's `forward_features` and `feature_info`."""
     if backbone in WIDTHS_3D:
         return Encoder3d(len(form.channels), WIDTHS_3D[backbone])
@@ -66,11 +66,11 @@ def make_encoder(backbone: str, form: Input, published: dict[str, Tensor] | None
     if published is not None and len(form.channels) == 2:
         _add_silent_channel(encoder.get_submodule(published_config(backbone).first_conv))
     _drop_classifier(encoder, form)
-    quicken(encoder)
+    use_winograd(encoder)
     return encoder
 
 
-def needed_shapes(backbone: str, form: Input) -> dict[str, tuple[int, ...]]:
+def needed_shapes(backbone: str, form: InputSpec) -> dict[str, tuple[int, ...]]:
     """Those of an encoder's parameters up to its feature map, found without taking memory."""
     try:
         with torch.device("meta"):
@@ -88,7 +88,7 @@ def needed_shapes(backbone: str, form: Input) -> dict[str, tuple[int, ...]]:
     }
 
 
-def _from_timm(backbone: str, form: Input, **options: Any) -> Any:
+def _from_timm(backbone: str, form: InputSpec, **options: Any) -> Any:
     usual: dict[str, Any] = {"in_chans": len(form.channels), "num_classes": 0}
     usual |= {"img_size": form.size} if fixed_size(backbone) else {}
     encoder: Any = timm.create_model(backbone.replace(_SHORT, ""), **usual | options)
@@ -104,7 +104,7 @@ def _add_silent_channel(first: Any) -> None:
 
 
 @torch.no_grad()
-def _drop_classifier(encoder: Any, form: Input) -> None:
+def _drop_classifier(encoder: Any, form: InputSpec) -> None:
     """Remove the layers past the feature map, such as VGG's 120 million weights."""
     suspects = {name: part for name, part in encoder.named_children() if _PAST_THE_MAP.search(name)}
     with outputs_of([inner for part in suspects.values() for inner in part.modules()]) as used:

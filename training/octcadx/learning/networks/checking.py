@@ -8,16 +8,16 @@ import sys
 from pathlib import Path
 
 from octcadx.errors import UserError
-from octcadx.language import nearest, speak
+from octcadx.exchange.model_files import read_model_file
+from octcadx.language import nearest_language, set_language
 from octcadx.learning.networks.classifier import Classifier
 from octcadx.learning.networks.network import Network, UNet
 from octcadx.learning.networks.stored import load_parts, stored_encoder
-from octcadx.study.card import Card
-from octcadx.study.model_files import read_model_file
+from octcadx.study.card import ModelCard
 from octcadx.study.models import Weights
 
 
-def check_network(file: Path, card: Card, weights: Weights) -> None:
+def check_network(file: Path, card: ModelCard, weights: Weights) -> None:
     """Build the network and fill it, as scoring or fine-tuning would."""
     encoder = stored_encoder(file, card, weights)
     network: Network
@@ -32,7 +32,7 @@ def check_network(file: Path, card: Card, weights: Weights) -> None:
 
 
 if __name__ == "__main__":
-    speak(nearest(sys.argv[2]))
+    set_language(nearest_language(sys.argv[2]))
     contents = read_model_file(path := Path(sys.argv[1]))
     try:
         check_network(path, contents.card, contents.weights)

@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from octcadx.imaging.inputs import Input
+from octcadx.imaging.inputs import InputSpec
 from octcadx.learning.networks.network import Network
 
 
 class Classifier(Network):
-    def __init__(self, encoder: Any, form: Input, classes: int) -> None:
+    def __init__(self, encoder: Any, form: InputSpec, classes: int) -> None:
         super().__init__(encoder, form)
         self.head = nn.Linear(self.width, classes)
         nn.init.zeros_(self.head.weight)

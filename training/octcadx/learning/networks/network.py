@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from octcadx.errors import UserError
-from octcadx.imaging.inputs import Input
+from octcadx.imaging.inputs import InputSpec
 from octcadx.language import tr
 from octcadx.learning.networks.unet import Decoder, Encoder3d
 
@@ -19,7 +19,7 @@ _LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 class Network(nn.Module):
     """Its tensors are named `encoder.*`, `decoder.*` and `head.*`. The first two transfer."""
 
-    def __init__(self, encoder: Any, form: Input) -> None:
+    def __init__(self, encoder: Any, form: InputSpec) -> None:
         super().__init__()
         self.dimensions = 3 if isinstance(encoder, Encoder3d) else 2
         self.encoder = _laid_out(encoder, self.dimensions).eval()
@@ -50,7 +50,7 @@ class Network(nn.Module):
 class UNet(Network):
     """A value for each pixel and each of `outputs`."""
 
-    def __init__(self, encoder: Any, form: Input, outputs: int) -> None:
+    def __init__(self, encoder: Any, form: InputSpec, outputs: int) -> None:
         super().__init__(encoder, form)
         with torch.no_grad():
             channels = {stride: one.shape[1] for stride, one in self._maps(self._blank).items()}

@@ -10,11 +10,11 @@ import torch
 from torch import nn
 
 from octcadx.errors import UserError
-from octcadx.imaging.appearance import Appearance
+from octcadx.imaging.appearance import AppearanceModel
 from octcadx.language import tr
 from octcadx.learning.networks.classifier import Classifier
 from octcadx.learning.networks.folded import FoldedResNet, folds
-from octcadx.study.card import MISMATCH, Card
+from octcadx.study.card import MISMATCH, ModelCard
 from octcadx.study.models import Model, Weights
 
 _APPEARANCE = "appearance."
@@ -39,7 +39,7 @@ def stored_classifier(model: Model, weights: Weights) -> Classifier:
     return network.eval()
 
 
-def stored_encoder(file: Path, card: Card, weights: Weights) -> Any:
+def stored_encoder(file: Path, card: ModelCard, weights: Weights) -> Any:
     """An empty one. It is built only if the weights can fill it, as a card may name a giant."""
     from octcadx.learning.networks import backbones  # timm is slow to import
 
@@ -83,13 +83,13 @@ def load_parts(network: nn.Module, file: Path, weights: Weights, parts: Containe
     network.load_state_dict(network.state_dict() | stored)
 
 
-def appearance_tensors(appearance: Appearance | None) -> Weights:
+def appearance_tensors(appearance: AppearanceModel | None) -> Weights:
     """They are kept with the weights, and so go wherever the model goes."""
     arrays = vars(appearance) if appearance else {}
     return {_APPEARANCE + name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
-def appearance_in(weights: Weights) -> Appearance | None:
+def appearance_in(weights: Weights) -> AppearanceModel | None:
     ours = (name for name in weights if name.startswith(_APPEARANCE))
     arrays = {name.removeprefix(_APPEARANCE): weights[name] for name in ours}
-    return Appearance(**arrays) if arrays else None
+    return AppearanceModel(**arrays) if arrays else None

@@ -12,10 +12,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from octcadx.errors import UserError
-from octcadx.imaging.inputs import Input
+from octcadx.imaging.inputs import InputSpec
 from octcadx.language import tr
 from octcadx.learning.networks.backbones import make_encoder, published_config
-from octcadx.study.origin import Origin
+from octcadx.study.weights_origin import WeightsOrigin
 
 FOLDER_VARIABLE = "OCTCADX_WEIGHTS"
 _FILE = "model.safetensors"
@@ -82,7 +82,7 @@ def find_weights(backbone: str, folder: Path | None) -> Path:
         ) from error
 
 
-def origin_of(backbone: str, file: Path) -> Origin:
+def origin_of(backbone: str, file: Path) -> WeightsOrigin:
     """A file counts as the published one only if it has that one's checksum. No hub is asked."""
     config, checksum = published_config(backbone), _sha256(file)
     published = _PUBLISHED.get(config.hf_hub_id)
@@ -90,7 +90,7 @@ def origin_of(backbone: str, file: Path) -> Origin:
         cached = huggingface_hub.try_to_load_from_cache(config.hf_hub_id, _FILE)
         published = _downloaded_sha256(Path(cached)) if isinstance(cached, str) else None
     name = "ImageNet" if _ONLY_IMAGENET.fullmatch(config.tag or "") else config.hf_hub_id
-    return Origin(source=name if checksum == published else None, sha256=checksum)
+    return WeightsOrigin(source=name if checksum == published else None, sha256=checksum)
 
 
 def _downloaded_sha256(cached: Path) -> str:
@@ -104,7 +104,7 @@ def _sha256(file: Path) -> str:
         return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
-def published_encoder(backbone: str, form: Input, file: Path) -> Any:
+def pretrained_encoder(backbone: str, form: InputSpec, file: Path) -> Any:
     """An encoder for grey input, with every tensor from a colour classifier's weights."""
     try:
         return make_encoder(backbone, form, load_file(file))

@@ -70,20 +70,20 @@ def add_convolved(maps: Tensor, filters: Tensor, sums: Tensor) -> Tensor:
     return sums
 
 
-class QuickConv(nn.Conv2d):
+class WinogradConv2d(nn.Conv2d):
     def forward(self, maps: Tensor) -> Tensor:
         quick = suits(self.weight, maps, _FEWEST_TILES_IN_TRAINING)
         result: Tensor = _Convolve.apply(maps, self.weight) if quick else super().forward(maps)
         return result + self.bias[:, None, None] if quick and self.bias is not None else result
 
 
-def quicken(network: nn.Module) -> None:
+def use_winograd(network: nn.Module) -> None:
     """Its tensors keep their names and meaning."""
     for layer in network.modules():
         if type(layer) is nn.Conv2d and layer.kernel_size == (3, 3) and layer.groups == 1:
             plain = layer.stride == layer.padding == layer.dilation == (1, 1)
             if plain and layer.padding_mode == "zeros":
-                layer.__class__ = QuickConv
+                layer.__class__ = WinogradConv2d
 
 
 class _Convolve(torch.autograd.Function):

@@ -1,4 +1,4 @@
-"""Tasks that need no labels. A file names its own in `TASKS`, by their `Method`."""
+"""Tasks that need no labels. A file names its own in `TASKS`, by their `PretrainMethod`."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -6,10 +6,10 @@ from pkgutil import iter_modules
 from typing import Any
 
 from octcadx.learning.recipes.recipe import Recipe
-from octcadx.learning.task import Task
-from octcadx.study.config import Method
+from octcadx.learning.tasks.base import TrainingTask
+from octcadx.runs.config import PretrainMethod
 
-PRETEXTS: dict[Method, Callable[[Any, Recipe], Task[Any]]] = {
+PRETEXTS: dict[PretrainMethod, Callable[[Any, Recipe], TrainingTask[Any]]] = {
     method: task
     for module in iter_modules(__path__, f"{__name__}.")
     for method, task in getattr(import_module(module.name), "TASKS", {}).items()

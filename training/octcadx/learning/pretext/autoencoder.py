@@ -3,16 +3,16 @@
 import torch
 from torch import Tensor
 
-from octcadx.language import later
-from octcadx.learning.pretext.restoration import Restoration, Spoilt
-from octcadx.learning.share import Share
+from octcadx.language import tr_noop
+from octcadx.learning.data.shard import BatchShard
+from octcadx.learning.pretext.restoration import CorruptedBatch, RestorationTask
 
 
-class Autoencoder(Restoration):
-    caption = later("shown")
+class Autoencoder(RestorationTask):
+    caption = tr_noop("shown")
 
-    def spoil(self, crops: Tensor, share: Share) -> Spoilt:
-        return Spoilt(crops, crops, torch.ones_like(crops[:, :1], dtype=torch.bool))
+    def spoil(self, crops: Tensor, share: BatchShard) -> CorruptedBatch:
+        return CorruptedBatch(crops, crops, torch.ones_like(crops[:, :1], dtype=torch.bool))
 
 
 TASKS = {"autoencoder": Autoencoder}

@@ -2,18 +2,18 @@
 
 from torch import Tensor
 
-from octcadx.language import later
-from octcadx.learning.pretext.restoration import Restoration, Spoilt
-from octcadx.learning.share import Share
+from octcadx.language import tr_noop
+from octcadx.learning.data.shard import BatchShard
+from octcadx.learning.pretext.restoration import CorruptedBatch, RestorationTask
 
 _SWAPS = 10
 _SQUARES_ACROSS = 10
 
 
-class ContextRestoration(Restoration):
-    caption = later("shuffled")
+class ContextRestoration(RestorationTask):
+    caption = tr_noop("shuffled")
 
-    def spoil(self, crops: Tensor, share: Share) -> Spoilt:
+    def spoil(self, crops: Tensor, share: BatchShard) -> CorruptedBatch:
         shown, side = crops.clone(), crops.shape[-1] // _SQUARES_ACROSS
         room = crops.shape[-1] - side + 1
         corners = (share.uniform(_SWAPS, 4) * room).long().tolist()
@@ -24,7 +24,7 @@ class ContextRestoration(Restoration):
                 one = crop[:, top : top + side, left : left + side]
                 other = crop[:, other_top : other_top + side, other_left : other_left + side]
                 one[:], other[:] = other.clone(), one.clone()
-        return Spoilt(shown, crops, (shown != crops).any(dim=1, keepdim=True))
+        return CorruptedBatch(shown, crops, (shown != crops).any(dim=1, keepdim=True))
 
 
 TASKS = {"context-restoration": ContextRestoration}

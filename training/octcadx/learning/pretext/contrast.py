@@ -10,15 +10,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from octcadx.language import tr
-from octcadx.learning.examples import Batch
+from octcadx.learning.data.augmentations import augment
+from octcadx.learning.data.dataset import Batch
+from octcadx.learning.data.shard import BatchShard
 from octcadx.learning.networks.network import Network
 from octcadx.learning.recipes.recipe import Recipe
-from octcadx.learning.share import Share
-from octcadx.learning.task import Task
-from octcadx.learning.views import view
+from octcadx.learning.tasks.base import TrainingTask
 
 
-class TwoViews(Task[Tensor]):
+class TwoViewTask(TrainingTask[Tensor]):
     """Its lesson is (tiles, 2, channels, rows, columns)."""
 
     fewest_tiles = 2
@@ -27,14 +27,14 @@ class TwoViews(Task[Tensor]):
         super().__init__(recipe)
         self.network = Network(encoder, recipe.input)
 
-    def prepare(self, batch: Batch, share: Share) -> Tensor:
-        return torch.stack([view(batch, self.recipe, share).tiles for _ in range(2)], dim=1)
+    def prepare(self, batch: Batch, share: BatchShard) -> Tensor:
+        return torch.stack([augment(batch, self.recipe, share).tiles for _ in range(2)], dim=1)
 
     def pictures(self, lesson: Tensor) -> dict[str, Tensor]:
         return {tr("view {number}", number=n + 1): lesson[0, n] for n in range(2)}
 
 
-class Contrast(TwoViews):
+class ContrastiveTask(TwoViewTask):
     def __init__(self, encoder: Any, recipe: Recipe) -> None:
         super().__init__(encoder, recipe)
         hidden, embedding = recipe.projection
@@ -43,13 +43,13 @@ class Contrast(TwoViews):
             nn.Linear(self.network.width, hidden), norm, nn.ReLU(), nn.Linear(hidden, embedding)
         )
 
-    def loss(self, lesson: Tensor, share: Share) -> Tensor:
+    def loss(self, lesson: Tensor, share: BatchShard) -> Tensor:
         embedded = self.projector(self.network.pooled(lesson.flatten(0, 1)))
         with torch.autocast(lesson.device.type, enabled=False):
             return nt_xent(embedded.float().unflatten(0, (-1, 2)), self.recipe.temperature, share)
 
 
-def nt_xent(pairs: Tensor, temperature: float, share: Share) -> Tensor:
+def nt_xent(pairs: Tensor, temperature: float, share: BatchShard) -> Tensor:
     """`pairs` are (own tiles, 2, embedding). The negatives are those of every process."""
     own = functional.normalize(pairs, dim=2)
     similarity = own.flatten(0, 1) @ share.gather(own).flatten(0, 1).T / temperature
@@ -58,4 +58,4 @@ def nt_xent(pairs: Tensor, temperature: float, share: Share) -> Tensor:
     return functional.cross_entropy(others, itself ^ 1)  # a pair's views are neighbours
 
 
-TASKS = {"ctl": Contrast, "simclr": Contrast}
+TASKS = {"ctl": ContrastiveTask, "simclr": ContrastiveTask}

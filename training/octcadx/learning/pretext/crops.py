@@ -4,18 +4,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from octcadx.learning.examples import Batch
+from octcadx.learning.data.augmentations import augment
+from octcadx.learning.data.dataset import Batch
+from octcadx.learning.data.shard import BatchShard
 from octcadx.learning.recipes.recipe import Recipe
-from octcadx.learning.share import Share
-from octcadx.learning.views import view
 
 _STEP = 8
 _ENOUGH = 0.5
 """Of the bright pixels in a tile's fullest crop."""
 
 
-def tissue_crops(batch: Batch, recipe: Recipe, share: Share) -> Tensor:
-    tiles = view(batch, recipe, share).tiles
+def tissue_crops(batch: Batch, recipe: Recipe, share: BatchShard) -> Tensor:
+    tiles = augment(batch, recipe, share).tiles
     side = min(recipe.crop, *tiles.shape[-2:])
     level = tiles[:, :1].flatten(1, -3).mean(dim=1, keepdim=True)
     bright = level > level.mean(dim=(2, 3), keepdim=True)

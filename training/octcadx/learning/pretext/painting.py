@@ -6,30 +6,30 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from octcadx.learning.pretext.restoration import Restoration, Spoilt
-from octcadx.learning.share import Share
+from octcadx.learning.data.shard import BatchShard
+from octcadx.learning.pretext.restoration import CorruptedBatch, RestorationTask
 
 _MOST_BOXES = 10
 
 
-class Outpainting(Restoration):
-    def spoil(self, crops: Tensor, share: Share) -> Spoilt:
+class Outpainting(RestorationTask):
+    def spoil(self, crops: Tensor, share: BatchShard) -> CorruptedBatch:
         hidden = border_mask(crops.shape[2:], self.recipe.hidden_share, self.recipe.mask, share)
-        return Spoilt(crops.masked_fill(hidden[:, None], 0), crops, hidden[:, None])
+        return CorruptedBatch(crops.masked_fill(hidden[:, None], 0), crops, hidden[:, None])
 
 
-class Inpainting(Restoration):
-    def spoil(self, crops: Tensor, share: Share) -> Spoilt:
+class Inpainting(RestorationTask):
+    def spoil(self, crops: Tensor, share: BatchShard) -> CorruptedBatch:
         hidden = hole_mask(crops.shape[2:], self.recipe.hidden_share, self.recipe.mask, share)
-        return Spoilt(crops.masked_fill(hidden[:, None], 0), crops, hidden[:, None])
+        return CorruptedBatch(crops.masked_fill(hidden[:, None], 0), crops, hidden[:, None])
 
 
-def border_mask(shape: Sequence[int], hidden: float, kind: str, share: Share) -> Tensor:
+def border_mask(shape: Sequence[int], hidden: float, kind: str, share: BatchShard) -> Tensor:
     """(tiles, *shape), true for as near to `hidden` of each as whole boxes allow, but no more."""
     return _highest(_box_distance(shape, kind, share, trim=hidden / 6), hidden)
 
 
-def hole_mask(shape: Sequence[int], hidden: float, kind: str, share: Share) -> Tensor:
+def hole_mask(shape: Sequence[int], hidden: float, kind: str, share: BatchShard) -> Tensor:
     return _highest(-_box_distance(shape, kind, share, trim=(1 - hidden) / 6), hidden)
 
 
@@ -39,7 +39,7 @@ def _highest(field: Tensor, part: float) -> Tensor:
     return field > first_left_out.view(-1, *[1] * (field.ndim - 1))
 
 
-def _box_distance(shape: Sequence[int], kind: str, share: Share, trim: float) -> Tensor:
+def _box_distance(shape: Sequence[int], kind: str, share: BatchShard, trim: float) -> Tensor:
     """By how much the nearest box must grow to reach each pixel. Any level of it bounds boxes.
 
     In depth the boxes do not grow: each leaves out at most `trim` of the frames at either end.

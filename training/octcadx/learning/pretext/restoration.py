@@ -7,43 +7,43 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from octcadx.language import later, tr
-from octcadx.learning.examples import Batch
+from octcadx.language import tr, tr_noop
+from octcadx.learning.data.dataset import Batch
+from octcadx.learning.data.shard import BatchShard
 from octcadx.learning.networks.network import UNet
 from octcadx.learning.pretext.crops import tissue_crops
 from octcadx.learning.recipes.recipe import Recipe
-from octcadx.learning.share import Share
-from octcadx.learning.task import Figures, Task
+from octcadx.learning.tasks.base import TrainingTask, ValidationMetrics
 
 
-class Spoilt(NamedTuple):
+class CorruptedBatch(NamedTuple):
     shown: Tensor
     original: Tensor
     changed: Tensor  # (tiles, 1, ...), true where the two may differ
 
 
-class Restoration(Task[Spoilt]):
+class RestorationTask(TrainingTask[CorruptedBatch]):
     network: UNet
-    caption = later("masked")
+    caption = tr_noop("masked")
 
     def __init__(self, encoder: Any, recipe: Recipe) -> None:
         super().__init__(recipe)
         self.network = UNet(encoder, recipe.input, len(recipe.input.channels))
 
-    def spoil(self, crops: Tensor, share: Share) -> Spoilt:
+    def spoil(self, crops: Tensor, share: BatchShard) -> CorruptedBatch:
         raise NotImplementedError
 
-    def prepare(self, batch: Batch, share: Share) -> Spoilt:
+    def prepare(self, batch: Batch, share: BatchShard) -> CorruptedBatch:
         return self.spoil(tissue_crops(batch, self.recipe, share), share)
 
     def restore(self, shown: Tensor) -> Tensor:
         restored: Tensor = self.network(shown)
         return restored.sigmoid() if self.recipe.input.scaling == "min-max" else restored
 
-    def loss(self, lesson: Spoilt, share: Share) -> Tensor:
+    def loss(self, lesson: CorruptedBatch, share: BatchShard) -> Tensor:
         return mse_loss(self.restore(lesson.shown), lesson.original)
 
-    def pictures(self, lesson: Spoilt) -> dict[str, Tensor]:
+    def pictures(self, lesson: CorruptedBatch) -> dict[str, Tensor]:
         shown, original = lesson.shown[0], lesson.original[0]
         return {
             tr(self.caption): shown,
@@ -51,7 +51,7 @@ class Restoration(Task[Spoilt]):
             tr("original"): original,
         }
 
-    def check(self, batches: Iterable[tuple[Batch, Share]]) -> Figures:
+    def check(self, batches: Iterable[tuple[Batch, BatchShard]]) -> ValidationMetrics:
         """Also the squared error of the changed pixels, beside that of their crop's mean."""
         rows = []
         for batch, share in batches:

@@ -5,12 +5,12 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
-from octcadx.learning.pretext.contrast import TwoViews
+from octcadx.learning.data.shard import BatchShard
+from octcadx.learning.pretext.contrast import TwoViewTask
 from octcadx.learning.recipes.recipe import Recipe
-from octcadx.learning.share import Share
 
 
-class SimSiam(TwoViews):
+class SimSiam(TwoViewTask):
     def __init__(self, encoder: Any, recipe: Recipe) -> None:
         super().__init__(encoder, recipe)
         bottleneck, width = recipe.projection
@@ -19,7 +19,7 @@ class SimSiam(TwoViews):
         )
         self.predictor = nn.Sequential(*_layer(width, bottleneck), nn.Linear(bottleneck, width))
 
-    def loss(self, lesson: Tensor, share: Share) -> Tensor:
+    def loss(self, lesson: Tensor, share: BatchShard) -> Tensor:
         embedded = self.projector(self.network.pooled(lesson.flatten(0, 1)))
         predicted = self.predictor(embedded)
         return negative_cosine(predicted.unflatten(0, (-1, 2)), embedded.unflatten(0, (-1, 2)))

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from octcadx.imaging.inputs import Input
-from octcadx.learning.recipes.recipe import Recipe, Views
-from octcadx.study.config import Method, Task
+from octcadx.imaging.inputs import InputSpec
+from octcadx.learning.recipes.recipe import Augmentations, Recipe
+from octcadx.runs.config import FinetuneTask, PretrainMethod
 
 QUICK_PENALTY = 10.0
 QUICK_ITERATIONS = 150
@@ -12,14 +12,16 @@ QUICK_READY_CUT_SIZE = 224
 """That of the published weights' own training, which a frozen network cannot leave."""
 
 # Never upside down, since decay with depth marks the classes.
-_GENTLE = Views(tilt=0.12, sides=(0.89, 1.13), shift=0.09, unmoved=0.25, gain=0.2)
-_BOLD = Views(tilt=0.2, sides=(0.4, 1), roams=True, gain=0.3, gamma=0.5, noise=0.5, scale=0.7)
+_GENTLE = Augmentations(tilt=0.12, sides=(0.89, 1.13), shift=0.09, unmoved=0.25, gain=0.2)
+_BOLD = Augmentations(
+    tilt=0.2, sides=(0.4, 1), roams=True, gain=0.3, gamma=0.5, noise=0.5, scale=0.7
+)
 
 PATCHES = Recipe(
     backbone="resnet18_short",
     published=True,
     # A 600-pixel window at 192 makes the stride of 100 a whole number of feature cells.
-    input=Input(192, crop_first=False),
+    input=InputSpec(192, crop_first=False),
     views=_GENTLE,
     optimiser="adamw",
     learning_rate=7e-3,
@@ -45,7 +47,7 @@ VOLUMES = replace(
     PATCHES,
     backbone="unet3d_small",
     published=False,
-    input=Input(96, crop_first=False),
+    input=InputSpec(96, crop_first=False),
     batch=4,
     tiles_seen=1200,
     epochs=40,
@@ -53,7 +55,7 @@ VOLUMES = replace(
 
 SEGMENTATION = replace(
     PATCHES,
-    input=Input(96, crop_first=False),
+    input=InputSpec(96, crop_first=False),
     learning_rate=3e-3,
     head_rate=3e-3,
     momentum=0.9,
@@ -89,7 +91,7 @@ LOWER_RATE = 1e-3
 RATE_WITHOUT_BATCH_NORM = 1e-4
 
 
-def pretraining(method: Method, dimensions: int) -> Recipe:
+def pretraining(method: PretrainMethod, dimensions: int) -> Recipe:
     if method == "ctl":
         return replace(CONTRAST, input=CONTRAST.input._replace(kind="grey+lbp"))
     if method in ("simclr", "simsiam"):
@@ -99,7 +101,7 @@ def pretraining(method: Method, dimensions: int) -> Recipe:
     return RESTORATION if dimensions == 2 else RESTORATION_3D
 
 
-def fine_tuning(task: Task, dimensions: int, quick: bool) -> Recipe:
+def fine_tuning(task: FinetuneTask, dimensions: int, quick: bool) -> Recipe:
     if task == "segmentation":
         return SEGMENTATION if dimensions == 2 else SEGMENTATION_3D
     return VOLUMES if task == "volumes" else QUICK if quick else PATCHES

@@ -6,19 +6,21 @@ CTL: Chen, Wang and Ma, arXiv 2108.05081. The thesis: Sodha, Arizona State Unive
 import math
 from dataclasses import replace
 
-from octcadx.imaging.inputs import Input
-from octcadx.learning.recipes.recipe import Recipe, Views
-from octcadx.study.config import Method, Task
+from octcadx.imaging.inputs import InputSpec
+from octcadx.learning.recipes.recipe import Augmentations, Recipe
+from octcadx.runs.config import FinetuneTask, PretrainMethod
 
-_TEXTURE = Input(224, crop_first=True, kind="lbp", scaling="min-max")  # 224: the authors' program
-_GREY = Input(224, crop_first=True, kind="grey", scaling="z-score")
+_TEXTURE = InputSpec(
+    224, crop_first=True, kind="lbp", scaling="min-max"
+)  # 224: the authors' program
+_GREY = InputSpec(224, crop_first=True, kind="grey", scaling="z-score")
 
 CTL = Recipe(
     backbone="resnet101",
     published=False,
     input=_TEXTURE,
     overlapping=True,
-    views=Views(tilt=math.pi, upside_down=True),  # open: the range of the rotation
+    views=Augmentations(tilt=math.pi, upside_down=True),  # open: the range of the rotation
     projection=(512, 128),
     projection_norm=False,
     temperature=0.5,  # the authors' program
@@ -35,7 +37,7 @@ CTL_FINE_TUNING = replace(
 )
 
 # Crops of 8% of the area and up, and the grey counterparts of colour jitter and blur.
-_SIMCLR_VIEWS = Views(sides=(math.sqrt(0.08), 1), roams=True, gain=0.6, blur=2)
+_SIMCLR_VIEWS = Augmentations(sides=(math.sqrt(0.08), 1), roams=True, gain=0.6, blur=2)
 
 SIMCLR = replace(
     CTL,
@@ -72,9 +74,9 @@ CONTEXT_RESTORATION = replace(
 OUTPAINTING = Recipe(
     backbone="resnet18",
     published=False,
-    input=Input(224, crop_first=True, kind="grey", scaling="min-max"),  # open: the scale
+    input=InputSpec(224, crop_first=True, kind="grey", scaling="min-max"),  # open: the scale
     overlapping=True,
-    views=Views(sides=(0.7, 1.3)),  # open: the crops' range of sizes
+    views=Augmentations(sides=(0.7, 1.3)),  # open: the crops' range of sizes
     crop=160,  # open
     mask="random",
     hidden_share=0.25,
@@ -95,7 +97,7 @@ OUTPAINTING_3D = replace(
 )
 
 
-def pretraining(method: Method, dimensions: int) -> Recipe:
+def pretraining(method: PretrainMethod, dimensions: int) -> Recipe:
     of_the_ctl_paper = {
         "ctl": CTL,
         "simclr": SIMCLR,
@@ -105,7 +107,7 @@ def pretraining(method: Method, dimensions: int) -> Recipe:
     return of_the_ctl_paper.get(method, OUTPAINTING if dimensions == 2 else OUTPAINTING_3D)
 
 
-def fine_tuning(task: Task, dimensions: int, parent: str | None) -> Recipe:
+def fine_tuning(task: FinetuneTask, dimensions: int, parent: str | None) -> Recipe:
     """The CTL paper's for patches, unless the parent's method is one of the thesis's."""
     if task == "patches" and parent not in ("outpainting", "inpainting", "autoencoder", "rotation"):
         return CTL_FINE_TUNING

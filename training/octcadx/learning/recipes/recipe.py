@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from octcadx.imaging.inputs import Input
+from octcadx.imaging.inputs import InputSpec
 from octcadx.learning.networks.backbones import WIDTHS_3D
 
 
 @dataclass(frozen=True, kw_only=True)
-class Views:
+class Augmentations:
     """The limits of a random view, which is also mirrored half of the time."""
 
     tilt: float = 0
@@ -35,8 +35,8 @@ class Recipe:
     backbone: str
     published: bool
     """It descends from published weights, not random ones."""
-    input: Input
-    views: Views | None
+    input: InputSpec
+    views: Augmentations | None
 
     optimiser: Literal["adam", "adamw", "sgd", "lars"]
     learning_rate: float

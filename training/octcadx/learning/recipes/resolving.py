@@ -10,16 +10,16 @@ from octcadx.language import tr
 from octcadx.learning.networks.backbones import WIDTHS_3D, fixed_size, known_backbone
 from octcadx.learning.recipes import default, paper
 from octcadx.learning.recipes.recipe import Recipe
-from octcadx.study.card import Card
-from octcadx.study.config import PretrainConfig, RunConfig
+from octcadx.runs.config import PretrainConfig, RunConfig
+from octcadx.splits.run_planning import dimensions_of, run_task_of
+from octcadx.study.card import ModelCard
 from octcadx.study.settings import Settings
-from octcadx.study.work import dimensions_of, work_of
 
 CONTRASTIVE = ("ctl", "simclr", "simsiam")
 _OPTIONS = ("batch", "temperature", "mask", "hidden_share")
 
 
-def resolve(config: RunConfig, parent: Card | None, settings: Settings) -> Recipe:
+def resolve(config: RunConfig, parent: ModelCard | None, settings: Settings) -> Recipe:
     recipe = _named(config, parent)
     backbone = known_backbone(config.backbone or (parent or recipe).backbone)
     if (backbone in WIDTHS_3D) != (recipe.dimensions == 3):
@@ -63,7 +63,7 @@ def resolve(config: RunConfig, parent: Card | None, settings: Settings) -> Recip
     return replace(recipe, **given)
 
 
-def suited_to(encoder: Any, recipe: Recipe, config: RunConfig, parent: Card | None) -> Recipe:
+def suited_to(encoder: Any, recipe: Recipe, config: RunConfig, parent: ModelCard | None) -> Recipe:
     """Settle the learning rates, which depend on what the encoder is made of."""
     if config.recipe != "paper":
         recipe = _default_rates(encoder, recipe, config, parent)
@@ -73,7 +73,9 @@ def suited_to(encoder: Any, recipe: Recipe, config: RunConfig, parent: Card | No
     return replace(recipe, learning_rate=config.learning_rate, head_rate=head_rate)
 
 
-def _default_rates(encoder: Any, recipe: Recipe, config: RunConfig, parent: Card | None) -> Recipe:
+def _default_rates(
+    encoder: Any, recipe: Recipe, config: RunConfig, parent: ModelCard | None
+) -> Recipe:
     """A default recipe's rate and frozen stages are those of a ResNet with published weights."""
     if recipe.published and recipe.backbone.startswith("resnet") and hasattr(encoder, "layer1"):
         if recipe.input.kind != "grey" and not parent:  # its early stages know only grey images
@@ -88,8 +90,8 @@ def _default_rates(encoder: Any, recipe: Recipe, config: RunConfig, parent: Card
     return replace(recipe, frozen=(), learning_rate=rate, head_rate=3e-3)
 
 
-def _named(config: RunConfig, parent: Card | None) -> Recipe:
-    dimensions, work = dimensions_of(config, parent), work_of(config, parent)
+def _named(config: RunConfig, parent: ModelCard | None) -> Recipe:
+    dimensions, work = dimensions_of(config, parent), run_task_of(config, parent)
     if isinstance(config, PretrainConfig):
         source = paper if config.recipe == "paper" else default
         recipe: Recipe = source.pretraining(config.method, dimensions)
@@ -100,7 +102,7 @@ def _named(config: RunConfig, parent: Card | None) -> Recipe:
     return default.fine_tuning(work, dimensions, config.recipe == "quick")
 
 
-def _refuse_changes(config: RunConfig, backbone: str, parent: Card) -> None:
+def _refuse_changes(config: RunConfig, backbone: str, parent: ModelCard) -> None:
     for what, asked, fixed in (
         (tr("backbone"), backbone, parent.backbone),
         (tr("input"), config.input_kind, parent.input_kind),

@@ -20,9 +20,9 @@ from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels.utils import get_expected_length
 
 from octcadx.language import tr
-from octcadx.logs import hush
+from octcadx.logs import silence_logs
 from octcadx.scans.formats import dicom_jpeg
-from octcadx.scans.volume import OverLimit, Pixels, Volume, check_size, cut_short, to_grey
+from octcadx.scans.volume import Pixels, SizeLimitError, Volume, check_size, cut_short, to_grey
 
 MAX_INFLATED_BYTES = 250_000_000
 _OF_A_SERIES = (
@@ -40,13 +40,13 @@ _SYNTAXES = {  # by whether a file with no header of its own is implicit, and li
 # Anonymisers leave words or zeros. As an id, one would make many women one.
 _AN_ID = re.compile(r"[1-9]")
 
-hush("pydicom")
+silence_logs("pydicom")
 warnings.filterwarnings("ignore", module="pydicom")  # they quote values, such as a name
 for _syntax in map(uid.UID, dicom_jpeg.DECODER_DEPENDENCIES):
     pixels.get_decoder(_syntax).add_plugin(_PLUGIN, (dicom_jpeg.__name__, "decode"))
 
 
-class Slice(NamedTuple):
+class DicomSlice(NamedTuple):
     """What one file says of its place in a series."""
 
     path: Path
@@ -77,7 +77,7 @@ def read(path: Path) -> Volume:
     return Volume(frames[order], _pixel_size(header), False, patient, _day(header), _issuer(header))
 
 
-def slice_of(path: Path) -> Slice | None:
+def slice_of(path: Path) -> DicomSlice | None:
     """None for a report or an index. A file that is a scan by itself has a series to itself."""
     header = _header(path)
     if not _is_image(header):
@@ -88,7 +88,7 @@ def slice_of(path: Path) -> Slice | None:
     height = None
     if (axes := header.get("ImageOrientationPatient")) and header.get("ImagePositionPatient"):
         height = float(np.cross(axes[:3], axes[3:]) @ np.array(header.ImagePositionPatient, float))
-    return Slice(
+    return DicomSlice(
         path,
         (path,) if alone else tuple(str(header.get(name)) for name in _OF_A_SERIES),
         header.get("InstanceNumber"),
@@ -97,7 +97,7 @@ def slice_of(path: Path) -> Slice | None:
     )
 
 
-def series_of(slices: Sequence[Slice]) -> list[list[Slice]]:
+def series_of(slices: Sequence[DicomSlice]) -> list[list[DicomSlice]]:
     """Each in the order of its numbers, or else of its positions, or else as given."""
     found = []
     for series in map_reduce(slices, lambda one: one.series).values():
@@ -111,7 +111,7 @@ def series_of(slices: Sequence[Slice]) -> list[list[Slice]]:
     return found
 
 
-def ambiguity_of(series: Sequence[Slice]) -> str | None:
+def ambiguity_of(series: Sequence[DicomSlice]) -> str | None:
     """Why it is not one volume, if it is not."""
     if (times := len({one.time_point for one in series})) > 1:
         return tr("it has {count} time points; save one of them", count=times)
@@ -121,7 +121,7 @@ def ambiguity_of(series: Sequence[Slice]) -> str | None:
     return None
 
 
-def _content(one: Slice) -> bytes:
+def _content(one: DicomSlice) -> bytes:
     with one.path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
 
@@ -158,7 +158,9 @@ def _refuse_huge_deflated(path: Path) -> None:
             for packed in iter(partial(file.read, 16_384), b""):
                 if (size := size + len(inflater.decompress(packed))) > MAX_INFLATED_BYTES:
                     limit = MAX_INFLATED_BYTES
-                    raise OverLimit(tr("it unpacks past the limit of {limit:,} bytes", limit=limit))
+                    raise SizeLimitError(
+                        tr("it unpacks past the limit of {limit:,} bytes", limit=limit)
+                    )
 
 
 def _is_image(header: Dataset) -> bool:

@@ -11,12 +11,12 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from octcadx.language import later, tr
-from octcadx.logs import hush
+from octcadx.language import tr, tr_noop
+from octcadx.logs import silence_logs
 from octcadx.scans.volume import (
     MAX_FRAMES,
-    OverLimit,
     Pixels,
+    SizeLimitError,
     Volume,
     check_amount,
     check_size,
@@ -45,7 +45,7 @@ _ORIENTATIONS = {
     8: (True, -1, 1),
 }
 
-hush("tifffile")
+silence_logs("tifffile")
 
 
 def read(path: Path) -> Volume:
@@ -82,7 +82,7 @@ def read(path: Path) -> Volume:
 def _check_chain(tiff: Any) -> None:
     with suppress(IndexError):
         tiff.pages[_MOST_PAGES]
-        raise OverLimit(tr("it has more frames than the limit of {limit:,}", limit=MAX_FRAMES))
+        raise SizeLimitError(tr("it has more frames than the limit of {limit:,}", limit=MAX_FRAMES))
     # tifffile only logs a broken chain of pages, and returns those before the break.
     last_link = tiff.pages.next_page_offset
     if last_link is not None:
@@ -143,8 +143,8 @@ def _frame_count(series: Any) -> int:
     sizes = zip(_axes(series), series.shape, strict=True)
     stacked = [(axis, size) for axis, size in sizes if axis not in "YXS" and size > 1]
     if len(stacked) > 1 or any(axis == "C" and size <= _MOST_CHANNELS for axis, size in stacked):
-        names = {"C": later("{count} channels"), "T": later("{count} time points")}
-        slices = later("{count} slices")
+        names = {"C": tr_noop("{count} channels"), "T": tr_noop("{count} time points")}
+        slices = tr_noop("{count} slices")
         found = tr(" and ").join(tr(names.get(axis, slices), count=size) for axis, size in stacked)
         raise ValueError(tr("it has {found}; save one stack of grey frames", found=found))
     return math.prod(size for _, size in stacked)

@@ -19,20 +19,20 @@ _ENDING = re.compile(rb" (\d+)-(\w+) (\d+)-(\w+) ([0-9a-f]{8})\n\Z")
 _WITHDRAWN = b"--------\n"
 
 
-class Position(NamedTuple):
+class JournalPosition(NamedTuple):
     """A state of the study."""
 
     number: int
     token: str
 
 
-class Entry(NamedTuple):
-    parent: Position
-    position: Position
+class JournalEntry(NamedTuple):
+    parent: JournalPosition
+    position: JournalPosition
     recording: bytes
 
 
-def append(folder: Path, entries: Sequence[Entry]) -> tuple[Path, int]:
+def append(folder: Path, entries: Sequence[JournalEntry]) -> tuple[Path, int]:
     """Returns once they are on the disk, with their file and the offset at which they end."""
     files = _files(folder)
     if not files or files[-1].stat().st_size >= _FILE_BYTES:
@@ -65,7 +65,7 @@ def withdraw(file: Path, end: int) -> None:
         stream.write(_WITHDRAWN)
 
 
-def last(folder: Path) -> Entry | None:
+def last(folder: Path) -> JournalEntry | None:
     """The last entry, perhaps without its recording."""
     for file in reversed(_files(folder)):
         if found := _ENDING.search(_ending_of(file)):
@@ -75,7 +75,7 @@ def last(folder: Path) -> Entry | None:
     return None
 
 
-def read(folder: Path, first: int = 0) -> list[Entry]:
+def read(folder: Path, first: int = 0) -> list[JournalEntry]:
     """The sound entries, from number `first` on."""
     files = _files(folder)
     entries = (entry for file in files[len(_before(files, first)) :] for entry in _read(file))
@@ -92,12 +92,14 @@ def is_torn(folder: Path) -> bool:
     return False
 
 
-def lineage(entries: Iterable[Entry], after: int, head: Position | None = None) -> list[Entry]:
+def lineage(
+    entries: Iterable[JournalEntry], after: int, head: JournalPosition | None = None
+) -> list[JournalEntry]:
     """The entries that lead to `head` or else to the last one, oldest first, across any gaps.
 
     An entry that a kill kept from being committed is no later entry's parent, and is left out.
     """
-    found: list[Entry] = []
+    found: list[JournalEntry] = []
     for entry in sorted(entries, reverse=True, key=lambda entry: entry.position.number):
         wanted = found[-1].parent if found else head or entry.position
         follows = entry.position == wanted or entry.position.number < wanted.number
@@ -106,7 +108,7 @@ def lineage(entries: Iterable[Entry], after: int, head: Position | None = None) 
     return found[::-1]
 
 
-def have_diverged(ours: Iterable[Entry], theirs: Iterable[Entry]) -> bool:
+def have_diverged(ours: Iterable[JournalEntry], theirs: Iterable[JournalEntry]) -> bool:
     """They are of two studies, or of two copies that have each been changed."""
     tokens = dict(entry.position for entry in ours)
     return any(tokens.get(number, token) != token for _, (number, token), _ in theirs)
@@ -133,7 +135,7 @@ def _ending_of(file: Path) -> bytes:
         return stream.read()
 
 
-def _read(file: Path) -> list[Entry]:
+def _read(file: Path) -> list[JournalEntry]:
     entries = []
     with suppress(OSError), file.open("rb") as lines:  # what cannot be read shows as a gap
         for entry in filter(None, map(_parse, lines)):
@@ -141,18 +143,18 @@ def _read(file: Path) -> list[Entry]:
     return entries
 
 
-def _line(entry: Entry) -> bytes:
+def _line(entry: JournalEntry) -> bytes:
     checked = entry.recording + " {}-{} {}-{} ".format(*entry.parent, *entry.position).encode()
     return b"%s%08x\n" % (checked, zlib.crc32(checked))
 
 
-def _parse(line: bytes) -> Entry | None:
+def _parse(line: bytes) -> JournalEntry | None:
     found = _ENDING.search(line, max(0, len(line) - _ENDING_BYTES))
     if found and zlib.crc32(line[: found.start(5)]) == int(found[5], 16):
         return _entry(found, line[: found.start()])
     return None
 
 
-def _entry(ending: re.Match[bytes], recording: bytes) -> Entry:
-    parent, position = (Position(int(ending[n]), ending[n + 1].decode()) for n in (1, 3))
-    return Entry(parent, position, recording)
+def _entry(ending: re.Match[bytes], recording: bytes) -> JournalEntry:
+    parent, position = (JournalPosition(int(ending[n]), ending[n + 1].decode()) for n in (1, 3))
+    return JournalEntry(parent, position, recording)

@@ -11,23 +11,34 @@ from pathlib import Path
 
 from more_itertools import map_reduce
 
-from octcadx.language import later, tr
+from octcadx.language import tr, tr_noop
 from octcadx.study.database import Database
-from octcadx.study.recovery.statements import Action, actions_after
+from octcadx.study.history import ActionKind
+from octcadx.study.recovery.statements import HistoryRow, actions_after
 
-_KINDS = {
-    "sign": later("signature"),
-    "amend": later("amendment"),
-    "conclude": later("conclusion"),
-    "overrule": later("overruled verdict"),
-    "import": later("import of scans"),
-    "correct": later("correction of a scan"),
-    "run": later("training run"),
-    "read": later("reader's answer"),
-    **dict.fromkeys(("biopsy", "pathology"), later("pathology result")),
-    **dict.fromkeys(("paint", "import masks"), later("mask")),
+_KINDS: dict[str, str] = {
+    ActionKind.SIGN: tr_noop("signature"),
+    ActionKind.AMEND: tr_noop("amendment"),
+    ActionKind.CONCLUDE: tr_noop("conclusion"),
+    ActionKind.OVERRULE: tr_noop("overruled verdict"),
+    ActionKind.IMPORT_SCANS: tr_noop("import of scans"),
+    ActionKind.CORRECT_SCAN: tr_noop("correction of a scan"),
+    ActionKind.RUN: tr_noop("training run"),
+    ActionKind.ANSWER_READER_ITEM: tr_noop("reader's answer"),
     **dict.fromkeys(
-        ("label", "accepted", "confirmed", "undo", "redo", "import labels"), later("labelling")
+        (ActionKind.ENTER_BIOPSY, ActionKind.CORRECT_PATHOLOGY), tr_noop("pathology result")
+    ),
+    **dict.fromkeys((ActionKind.PAINT, ActionKind.IMPORT_MASKS), tr_noop("mask")),
+    **dict.fromkeys(
+        (
+            ActionKind.LABEL,
+            ActionKind.ACCEPT_SUGGESTION,
+            ActionKind.CONFIRM_LABEL,
+            ActionKind.UNDO,
+            ActionKind.REDO,
+            ActionKind.IMPORT_LABELS,
+        ),
+        tr_noop("labelling"),
     ),
 }
 
@@ -38,7 +49,7 @@ def _local_time(stamp: str) -> str:
     return "?"
 
 
-def salvage_actions(damaged: Path, after: int) -> list[Action]:
+def salvage_actions(damaged: Path, after: int) -> list[HistoryRow]:
     """As much of its later history as can still be read."""
     found = []
     if damaged.is_file():
@@ -49,17 +60,17 @@ def salvage_actions(damaged: Path, after: int) -> list[Action]:
     return found
 
 
-def describe_actions(database: Database, actions: Iterable[Action]) -> Iterator[str]:
+def describe_actions(database: Database, actions: Iterable[HistoryRow]) -> Iterator[str]:
     """A line for each, but one for a run of like actions."""
 
-    def likeness(action: Action) -> tuple[str, str]:
+    def likeness(action: HistoryRow) -> tuple[str, str]:
         return _subject(database, action), action.author
 
     for (what, author), alike in groupby(actions, likeness):
         first, *rest = alike
         if rest:
             what = tr("{what} ({count} times)", what=what, count=len(rest) + 1)
-        words = later("Not restored: {what}, by {author} at {time}.")
+        words = tr_noop("Not restored: {what}, by {author} at {time}.")
         yield tr(words, what=what, author=author, time=_local_time(first.time))
 
 
@@ -76,7 +87,7 @@ def describe_missing_files(database: Database) -> Iterator[str]:
             yield tr("Not restored: the scan {path}.", path=folder / inside[-1])
 
 
-def _subject(database: Database, action: Action) -> str:
+def _subject(database: Database, action: HistoryRow) -> str:
     what = tr(_KINDS[action.kind]) if action.kind in _KINDS else str(action.kind)
     with suppress(ValueError, TypeError, LookupError):
         exam = json.loads(action.detail)["exam"]

@@ -7,16 +7,15 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from octcadx.errors import UserError, describe
-from octcadx.language import later, tr
-from octcadx.progress import Progress, Step, silent
-from octcadx.study import backups
-from octcadx.study.recovery import second_disk
+from octcadx.errors import UserError, describe_error
+from octcadx.language import tr, tr_noop
+from octcadx.progress import ProgressCallback, ProgressUpdate, no_progress
+from octcadx.study.recovery import backups, second_disk
 from octcadx.study.recovery.alarms import set_alarm
 
 _PATIENCE_SECONDS = 10
-_FAILED = later("New work is not backed up on the second disk. {cause}")
-_SILENT = later("The second disk does not answer, so new work is not backed up there.")
+_FAILED = tr_noop("New work is not backed up on the second disk. {cause}")
+_SILENT = tr_noop("The second disk does not answer, so new work is not backed up there.")
 
 
 class _Updater(threading.Thread):
@@ -51,7 +50,7 @@ class _Updater(threading.Thread):
             with suppress(sqlite3.Error):  # the next action tells of a busy or damaged study
                 update(self._file, progress=self._hear)
 
-    def _hear(self, _: Step) -> None:
+    def _hear(self, _: ProgressUpdate) -> None:
         self._heard = time.monotonic()
 
 
@@ -59,7 +58,7 @@ _updaters: dict[Path, _Updater] = {}
 _lock = threading.Lock()
 
 
-def update(file: Path, thorough: bool = False, progress: Progress = silent) -> None:
+def update(file: Path, thorough: bool = False, progress: ProgressCallback = no_progress) -> None:
     """In the caller's thread. A failure sets the study's alarm."""
     message = None
     try:
@@ -68,7 +67,7 @@ def update(file: Path, thorough: bool = False, progress: Progress = silent) -> N
     except UserError as error:
         message = str(error)
     except OSError as error:
-        message = tr(_FAILED, cause=describe(error))
+        message = tr(_FAILED, cause=describe_error(error))
     set_alarm(file, "second disk", message)
 
 

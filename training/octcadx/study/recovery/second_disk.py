@@ -11,20 +11,19 @@ from pathlib import Path
 from filelock import FileLock
 
 from octcadx.errors import UserError
-from octcadx.files import copy_whole, remove_drafts, write_whole
-from octcadx.language import later, tr
+from octcadx.files import atomic_copy, atomic_write, remove_drafts
+from octcadx.language import tr, tr_noop
 from octcadx.permissions import create_file, file_mode, make_folder
-from octcadx.progress import Progress, Step, silent
-from octcadx.study import backups
-from octcadx.study.recovery import journal
-from octcadx.study.recovery.journal import Entry, Position
+from octcadx.progress import ProgressCallback, ProgressUpdate, no_progress
+from octcadx.study.recovery import backups, journal
+from octcadx.study.recovery.journal import JournalEntry, JournalPosition
 from octcadx.study.recovery.statements import texts_in
 
 # Not in the database or among the backups, since it is needed when those are gone.
 _CHOICE = "second-disk.txt"
 _OWNER, _UNFINISHED = "study-file.txt", "unfinished"
-ABSENT = later("{folder}: the second disk is not connected, so new work is not backed up there.")
-_FOREIGN = later(
+ABSENT = tr_noop("{folder}: the second disk is not connected, so new work is not backed up there.")
+_FOREIGN = tr_noop(
     "{folder}: these backups belong to another copy of the study, so new work is not backed up "
     "there. Choose a second disk again."
 )
@@ -61,7 +60,7 @@ def find_mirror(folder: Path) -> Path:
     """From its own path, or from the folder that it is in."""
     found = [folder] if is_mirror(folder) else sorted(filter(is_mirror, folder.glob("* backup *")))
     if len(found) > 1:
-        words = later("{folder}: it holds several studies' backups. Choose one of: {names}.")
+        words = tr_noop("{folder}: it holds several studies' backups. Choose one of: {names}.")
         raise UserError(tr(words, folder=folder, names=", ".join(one.name for one in found)))
     if not found:
         raise UserError(tr("{folder}: it holds no study's backups.", folder=folder))
@@ -76,7 +75,9 @@ def serves_another(mirror: Path, file: Path) -> bool:
     return not (file.parent.exists() and owner.parent.samefile(file.parent))
 
 
-def update(file: Path, mirror: Path, thorough: bool = False, progress: Progress = silent) -> None:
+def update(
+    file: Path, mirror: Path, thorough: bool = False, progress: ProgressCallback = no_progress
+) -> None:
     """Bring it up to date. Only if it is `thorough` is every file looked for."""
     if not is_mirror(mirror):  # never made anew: an empty mount point is on the first disk
         raise UserError(tr(ABSENT, folder=mirror))
@@ -116,20 +117,28 @@ def model_folders(sql: sqlite3.Connection) -> list[str]:
     return [f"models/{number}" for (number,) in sql.execute("SELECT id FROM models")]
 
 
-def copy_missing(source: Path, target: Path, names: Iterable[str], progress: Progress) -> None:
+def copy_missing(
+    source: Path, target: Path, names: Iterable[str], progress: ProgressCallback
+) -> None:
     """Copy these files and folders. Nothing is written over, so damage does not spread."""
     stage, missing = tr("Copying backups"), []
     for found in (found for name in names for found in _files_in(source / name)):
         if not (target / found.relative_to(source)).exists():
             missing.append(found.relative_to(source))
-        progress(Step(stage, 0, len(missing)))
+        progress(ProgressUpdate(stage, 0, len(missing)))
     for done, name in enumerate(missing):
         make_folder((target / name).parent)
-        copy_whole(source / name, target / name, partial(progress, Step(stage, done, len(missing))))
-        progress(Step(stage, done + 1, len(missing)))
+        atomic_copy(
+            source / name,
+            target / name,
+            partial(progress, ProgressUpdate(stage, done, len(missing))),
+        )
+        progress(ProgressUpdate(stage, done + 1, len(missing)))
 
 
-def _entries_lacking(file: Path, mirror: Path, position: Position) -> tuple[list[Entry], bool]:
+def _entries_lacking(
+    file: Path, mirror: Path, position: JournalPosition
+) -> tuple[list[JournalEntry], bool]:
     """Also whether they follow on from the last one that it has."""
     last = journal.last(mirror)
     if last and last.position == position:
@@ -142,7 +151,7 @@ def _entries_lacking(file: Path, mirror: Path, position: Position) -> tuple[list
     return entries, bool(last and entries and entries[0].parent == last.position)
 
 
-def _kept_in(entries: Iterable[Entry]) -> set[str]:
+def _kept_in(entries: Iterable[JournalEntry]) -> set[str]:
     texts = (text for entry in entries for text in texts_in(entry.recording))
     return {text for text in texts if text.startswith("kept/") and ".." not in Path(text).parts}
 
@@ -159,4 +168,4 @@ def _read_path(file: Path) -> Path | None:
 
 
 def _write_path(file: Path, path: Path) -> None:
-    write_whole(file, f"{path}\n".encode("utf-8", "surrogateescape"))
+    atomic_write(file, f"{path}\n".encode("utf-8", "surrogateescape"))

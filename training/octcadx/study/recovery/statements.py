@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 _SKIPPED = re.compile(r"\s*(SELECT|(INSERT( OR \w+)?|REPLACE) INTO predictions)\b", re.IGNORECASE)
 
 
-class Action(NamedTuple):
+class HistoryRow(NamedTuple):
     """A row of the history."""
 
     id: int
@@ -93,8 +93,8 @@ def replay(sql: sqlite3.Connection, recording: bytes) -> None:
         raise sqlite3.IntegrityError
 
 
-def actions_in(recording: bytes) -> list[Action]:
-    return [Action(*row) for row in json.loads(recording)["actions"]]
+def actions_in(recording: bytes) -> list[HistoryRow]:
+    return [HistoryRow(*row) for row in json.loads(recording)["actions"]]
 
 
 def texts_in(recording: bytes) -> Iterator[str]:
@@ -104,9 +104,9 @@ def texts_in(recording: bytes) -> Iterator[str]:
         yield from (value for value in given if isinstance(value, str))
 
 
-def actions_after(sql: sqlite3.Connection, action: int) -> Iterator[Action]:
+def actions_after(sql: sqlite3.Connection, action: int) -> Iterator[HistoryRow]:
     query = "SELECT id, time, author, kind, detail FROM history WHERE id > ? ORDER BY id"
-    return (Action(*row) for row in sql.execute(query, (action,)))
+    return (HistoryRow(*row) for row in sql.execute(query, (action,)))
 
 
 def last_action(sql: sqlite3.Connection) -> int:

@@ -1,0 +1,1 @@
+"""The open study, the mode, background jobs and the current scan."""

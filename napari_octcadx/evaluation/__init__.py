@@ -1,0 +1,1 @@
+"""Comparing, evaluating and tuning models, and reader studies."""

@@ -1,0 +1,1 @@
+"""Reading exams: the worklist, the clock face, decisions and the watched folder."""

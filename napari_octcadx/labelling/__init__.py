@@ -1,0 +1,1 @@
+"""Labelling patches: queues, suggestions and the gallery."""

@@ -1,0 +1,1 @@
+"""napari's layers, the keyboard shortcuts, the heat matrix and the verdict banner."""

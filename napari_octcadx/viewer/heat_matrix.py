@@ -1,0 +1,170 @@
+"""The heat matrix: frames down, patches across, with its colour bar and the cross outlined."""
+
+import math
+from collections.abc import Set
+
+import numpy as np
+from napari.utils.colormaps import AVAILABLE_COLORMAPS
+from qtpy.QtCore import QLineF, QPointF, QRectF, Qt
+from qtpy.QtGui import QBrush, QColor, QLinearGradient, QMouseEvent, QPainter, QPaintEvent, QPen
+from qtpy.QtWidgets import QWidget
+
+from napari_octcadx.core.loading import GridCell
+from napari_octcadx.core.prediction_controller import PredictionController
+from napari_octcadx.core.session import Session
+from napari_octcadx.labelling.suggestion_controller import SuggestionController
+from napari_octcadx.widgets import palette
+from octcadx.clinic.verdict_styles import CROSS
+from octcadx.language import tr
+from octcadx.study.settings import NON_CLASSES
+
+_LEFT, _TOP, _RIGHT, _BOTTOM = 40, 16, 52, 6
+_TALLEST_CELL, _TEXT_HEIGHT = 48, 11
+_CENTRE = Qt.AlignmentFlag.AlignCenter
+_SHADES = [QColor.fromRgbF(*rgba) for rgba in AVAILABLE_COLORMAPS["viridis"].colors.tolist()]
+
+
+class HeatMatrix(QWidget):
+    def __init__(
+        self, session: Session, result: PredictionController, guidance: SuggestionController
+    ) -> None:
+        super().__init__()
+        self._session, self._result, self._guidance = session, result, guidance
+        self._by_frames = False
+        self.setMinimumHeight(90)
+        self.setToolTip(
+            tr(
+                "The risk of each patch. Click one, drag over a block, or click a frame's number.\n"
+                "Bold: a person's label. Slanted, with a question mark: a suggestion.\n"
+                "Outlined in red: the cross. Hatched: unreadable. Plain grey: not scored, "
+                "or unlike the model's training scans."
+            )
+        )
+        for signal in (result.changed, session.selection.changed, session.labels_changed):
+            signal.connect(self.update)
+        for signal in (guidance.advised, session.clinical_changed):
+            signal.connect(self.update)
+
+    def cell_rect(self, frame: int, patch: int) -> QRectF:
+        area, (frames, patches) = self._area(), self._shape()
+        width, height = area.width() / patches, area.height() / frames
+        return QRectF(area.left() + patch * width, area.top() + frame * height, width, height)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.setFocus()  # away from any text field, so that the keys label
+        self._by_frames = event.position().x() < _LEFT
+        frame, patch = self._cell_at(event)
+        extend = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
+        self._session.selection.select(
+            frame, self._shape()[1] if self._by_frames else patch, extend
+        )
+        self.mouseMoveEvent(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        self._session.selection.select(*self._cell_at(event), extend=True)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if (shown := self._session.shown) is None:
+            return
+        with QPainter(self) as painter:
+            font = painter.font()
+            font.setPixelSize(10)
+            painter.setFont(font)
+            self._paint_axes(painter)
+            self._paint_colour_bar(painter)
+            for frame, patch in np.ndindex(*self._shape()):
+                self._paint_cell(painter, frame, patch, bool(shown.grid.readable[frame, patch]))
+            if vote := self._result.vote:
+                painter.setPen(QPen(QColor(CROSS), 3))
+                self._outline(painter, {(f, p) for f, p in np.argwhere(vote.in_cross).tolist()})
+            for colour, width in (("black", 4), (palette.SELECTED, 2)):
+                painter.setPen(QPen(QColor(colour), width))
+                self._outline(painter, self._session.selection.cells)
+
+    def _cell_at(self, event: QMouseEvent) -> GridCell:
+        first = self.cell_rect(0, 0)
+        place = event.position() - first.topLeft()
+        return int(place.y() / first.height()), 0 if self._by_frames else int(
+            place.x() / first.width()
+        )
+
+    def _shape(self) -> tuple[int, int]:
+        return self._session.shown.grid.shape if self._session.shown else (1, 1)
+
+    def _area(self) -> QRectF:
+        height = min(self.height() - _TOP - _BOTTOM, max(self._shape()[0] * _TALLEST_CELL, 100))
+        return QRectF(_LEFT, _TOP, self.width() - _LEFT - _RIGHT, height)
+
+    def _paint_cell(self, painter: QPainter, frame: int, patch: int, readable: bool) -> None:
+        rect = self.cell_rect(frame, patch)
+        rect = rect.adjusted(0, 0, -1, -1) if rect.height() > 5 else rect
+        risk = math.nan if self._result.risk is None else self._result.risk[frame, patch]
+        unknown = math.isnan(risk) or (frame, patch) in self._result.unvouched
+        shade = QColor(palette.NEUTRAL) if unknown else _SHADES[round(risk * (len(_SHADES) - 1))]
+        painter.fillRect(rect, shade)
+        if not readable:
+            painter.fillRect(rect, QBrush(QColor("#d0d0d0"), Qt.BrushStyle.BDiagPattern))
+        if (
+            len(self._session.selection.cells) > 1
+            and (frame, patch) in self._session.selection.cells
+        ):
+            painter.fillRect(rect, QColor(255, 255, 255, 60))
+        label = self._session.labels.get((frame, patch))
+        # The live model is for labelling, and must not sway a diagnosis.
+        suggestion = not self._session.clinical and self._guidance.suggestions.get((frame, patch))
+        if label or suggestion:
+            wording = self._session.settings.wording
+            words, mark = (wording(label.answer), "•") if label else (f"{suggestion}?", "?")
+            font, colour = painter.font(), QColor("black" if risk > 0.55 else "white")
+            font.setBold(label is not None and label.answer not in NON_CLASSES)
+            font.setItalic(label is None)
+            colour.setAlphaF(1 if label else 0.6)
+            painter.setFont(font)
+            painter.setPen(colour)
+            words = words if rect.height() >= _TEXT_HEIGHT - 2 else mark
+            elide, room = painter.fontMetrics().elidedText, int(rect.width())
+            # A suggestion must keep its question mark.
+            where = Qt.TextElideMode.ElideRight if label else Qt.TextElideMode.ElideMiddle
+            painter.drawText(rect, _CENTRE, elide(words, where, room))
+
+    def _outline(self, painter: QPainter, cells: Set[GridCell]) -> None:
+        for frame, patch in cells:
+            rect = self.cell_rect(frame, patch)
+            for down, across, start, end in (
+                (-1, 0, rect.topLeft(), rect.topRight()),
+                (1, 0, rect.bottomLeft(), rect.bottomRight()),
+                (0, -1, rect.topLeft(), rect.bottomLeft()),
+                (0, 1, rect.topRight(), rect.bottomRight()),
+            ):
+                if (frame + down, patch + across) not in cells:
+                    painter.drawLine(QLineF(start, end))
+
+    def _paint_axes(self, painter: QPainter) -> None:
+        frames, patches = self._shape()
+        first = self.cell_rect(0, 0)
+        for frame in range(0, frames, math.ceil(_TEXT_HEIGHT / first.height())):
+            middle = self.cell_rect(frame, 0).center().y()
+            painter.drawText(QRectF(16, middle - 8, _LEFT - 18, 16), _CENTRE, str(frame))
+        for patch in range(0, patches, math.ceil(20 / first.width())):
+            middle = self.cell_rect(0, patch).center().x()
+            painter.drawText(QRectF(middle - 15, 0, 30, _TOP - 2), _CENTRE, str(patch))
+        painter.drawText(QRectF(0, 0, _LEFT, _TOP - 2), _CENTRE, tr("patch"))
+        painter.save()
+        painter.translate(0, self._area().center().y())
+        painter.rotate(-90)
+        painter.drawText(QRectF(-30, 0, 60, 14), _CENTRE, tr("frame"))
+        painter.restore()
+
+    def _paint_colour_bar(self, painter: QPainter) -> None:
+        area = self._area()
+        bar = QRectF(area.right() + 10, area.top(), 10, area.height())
+        gradient = QLinearGradient(bar.bottomLeft(), bar.topLeft())
+        for stop in np.linspace(0, 1, 16).tolist():
+            gradient.setColorAt(stop, _SHADES[round(stop * (len(_SHADES) - 1))])
+        painter.fillRect(bar, gradient)
+        painter.drawText(QRectF(bar.left() - 10, 0, 30, _TOP - 2), _CENTRE, tr("risk"))
+        judge = self._session.judge
+        for risk in {0, 0.5, round(judge.rule.threshold, 2) if judge else 0.5, 1}:
+            level = bar.bottom() - risk * bar.height()
+            painter.drawLine(QLineF(bar.left(), level, bar.right() + 3, level))
+            painter.drawText(QPointF(bar.right() + 6, level + 4), f"{risk:g}")

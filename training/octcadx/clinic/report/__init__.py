@@ -1,0 +1,1 @@
+"""An exam's PDF report, and the table of all results."""

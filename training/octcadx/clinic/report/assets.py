@@ -1,0 +1,120 @@
+"""What a report shows beside the verdicts. A signature keeps it, so a report needs no scan."""
+
+import hashlib
+import io
+
+import numpy as np
+from PIL import Image, ImageDraw
+from pydantic import BaseModel, ConfigDict
+
+from octcadx.clinic.exam import Exam
+from octcadx.clinic.verdict_styles import HEAT
+from octcadx.diagnosis.patient import VolumeReading
+from octcadx.diagnosis.prediction import Prediction
+from octcadx.errors import UserError
+from octcadx.study.exams.verdicts import verdict_policy_for
+from octcadx.study.models import Model
+from octcadx.study.study import Study
+
+_MOST_KEY_FRAMES, _FEWEST_KEY_FRAMES = 4, 2
+_PICTURE_PIXELS = 600
+_CAM_OPACITY = 0.35
+
+
+class KeyFrame(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class ModelIdentity(KeyFrame):
+    name: str
+    backbone: str
+    sha256: str
+    synthetic: bool
+    calibrated: bool
+    unlearnt: tuple[str, ...]
+
+
+class ReportMatrix(KeyFrame):
+    risk: list[list[float | None]]
+    """None where a cell is unreadable, or its frame is unlike the training scans and not hot."""
+    cross: list[tuple[int, int]]
+
+
+class ReportAssets(KeyFrame):
+    model: ModelIdentity | None = None
+    matrices: dict[int, ReportMatrix] = {}
+    key_frames: dict[int, bytes | None] = {}
+    """By scan, a JPEG; None if its file could not be read."""
+
+
+def report_assets(study: Study, exam: Exam) -> ReportAssets:
+    if (model := study.models.numbered(exam.model)) is None:
+        return ReportAssets()
+    digests = {scan.id: scan.digest for scan in study.scans.of_exam(exam.id)}
+    stored = {scan: study.models.prediction(model, digest) for scan, digest in digests.items()}
+    predictions = {scan: prediction for scan, prediction in stored.items() if prediction}
+    keys = [reading for reading in _key_readings(exam) if reading.scan in predictions]
+    return ReportAssets(
+        model=_identity(model),
+        matrices={
+            scan: _matrix(study, model, prediction) for scan, prediction in predictions.items()
+        },
+        key_frames={r.scan: _key_frame(study, r, predictions[r.scan]) for r in keys},
+    )
+
+
+def _key_readings(exam: Exam) -> list[VolumeReading]:
+    """The biopsy sites, what she overruled, the other findings; or else the two riskiest."""
+    readable = [r for r in exam.worst_first if r.finding and r.finding.peak is not None]
+    suspect = [r for r in readable if r.status in ("high-risk", "review")]
+    sites = [r for site in exam.assessment.sites for r in suspect if r.scan == site.scan]
+    chosen = list(dict.fromkeys([*sites, *(r for r in readable if r.overrule), *suspect]))
+    others = [r for r in readable if r not in chosen and r.status == "low-risk"]
+    return [*chosen, *others][: max(min(len(chosen), _MOST_KEY_FRAMES), _FEWEST_KEY_FRAMES)]
+
+
+def _identity(model: Model) -> ModelIdentity:
+    card = model.card
+    with model.weights.open("rb") as weights:
+        sha256 = hashlib.file_digest(weights, "sha256").hexdigest()
+    return ModelIdentity(
+        name=model.name,
+        backbone=card.backbone,
+        sha256=sha256,
+        synthetic=card.synthetic,
+        calibrated=card.temperature is not None,
+        unlearnt=card.unlearnt,
+    )
+
+
+def _matrix(study: Study, model: Model, prediction: Prediction) -> ReportMatrix:
+    risk = prediction.share(study.settings.risk_indices)
+    vote = verdict_policy_for(study.settings, model.card).vote(prediction)
+    unknown = np.isnan(risk) | prediction.unvouched(vote)
+    cells = np.where(unknown, np.array(None), risk.round(3)).tolist()
+    return ReportMatrix(risk=cells, cross=np.argwhere(vote.in_cross).tolist())
+
+
+def _key_frame(study: Study, reading: VolumeReading, prediction: Prediction) -> bytes | None:
+    assert reading.finding
+    frame, patch = reading.finding.worst
+    try:
+        volume = study.scans.read(study.scans.get(reading.scan))
+    except UserError:
+        return None
+    pixels, grid = volume.frames[frame].astype(np.float32), study.settings.grid(volume, [frame])
+    scale = _PICTURE_PIXELS / max(pixels.shape)
+    rows, columns = (max(round(side * scale), 1) for side in pixels.shape)
+    grey = Image.fromarray((pixels - pixels.min()) / (np.ptp(pixels) or 1))
+    small = np.asarray(grey.resize((columns, rows), Image.Resampling.BILINEAR))[..., None]
+
+    alone = Prediction(**{name: array[[frame]] for name, array in vars(prediction).items()})
+    risk = alone.activation(study.settings.risk_indices, grid, (rows, columns), len(pixels))[0]
+    heat = np.stack([np.interp(risk, list(HEAT), c) for c in zip(*HEAT.values(), strict=True)], -1)
+    cover = _CAM_OPACITY * heat[..., 3:]
+    picture = Image.fromarray((255 * (small * (1 - cover) + heat[..., :3] * cover)).astype("u1"))
+    _, top, left, height, width = grid.window(0, patch)
+    corners = [edge * scale for edge in (left, top, left + width - 1, top + height - 1)]
+    ImageDraw.Draw(picture).rectangle(corners, outline="white", width=2)
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=75)
+    return jpeg.getvalue()

@@ -1,0 +1,45 @@
+"""How verdicts look, in the window and on paper: a colour, always with a symbol."""
+
+import math
+from typing import NamedTuple
+
+from octcadx.diagnosis.patient import PatientResult, SectorStatus
+
+Point = tuple[float, float]
+
+
+class VerdictStyle(NamedTuple):
+    symbol: str
+    fill: str | None
+    ink: str
+
+
+# After Okabe and Ito, and apart in lightness too, so that each kind of colour vision tells them.
+MARKS: dict[SectorStatus | PatientResult, VerdictStyle] = {
+    "high-risk": VerdictStyle("▲", "#b83a00", "#ffffff"),
+    "review": VerdictStyle("◆", "#f0e442", "#000000"),
+    "inadequate": VerdictStyle("×", "#cfb0f7", "#000000"),
+    "unscored": VerdictStyle("…", "#808080", "#ffffff"),
+    "unscanned": VerdictStyle("–", None, "#808080"),
+    "low-risk": VerdictStyle("●", "#00629b", "#ffffff"),
+    "incomplete": VerdictStyle("○", "#cfb0f7", "#000000"),
+}
+OVERRULED = "*"
+CROSS = "#ff3b1f"
+# Clear up to even odds, which is what empty background gets, so that only evidence is coloured.
+HEAT = {0: (0.8, 0, 0.2, 0), 0.6: (0.8, 0, 0.2, 0), 0.8: (1, 0.35, 0, 0.8), 1: (1, 0.85, 0, 1)}
+
+# Radii, in a clock face of radius 1.
+HUB, RIM, SYMBOLS, NUMERALS = 0.34, 0.8, 0.62, 0.91
+_GAP = 0.035
+
+
+def on_clock(hour: float, radius: float) -> Point:
+    """Rightwards and upwards from the centre."""
+    angle = hour * math.pi / 6
+    return radius * math.sin(angle), radius * math.cos(angle)
+
+
+def sector_outline(clock: int) -> list[Point]:
+    hours = [clock + (step / 6 - 0.5) * (1 - 2 * _GAP) for step in range(7)]
+    return [on_clock(hour, RIM) for hour in hours] + [on_clock(hour, HUB) for hour in hours[::-1]]

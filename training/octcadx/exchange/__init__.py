@@ -1,0 +1,1 @@
+"""Importing and exporting scans, labels, masks and models."""

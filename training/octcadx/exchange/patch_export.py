@@ -1,0 +1,77 @@
+"""Labelled patches as images in class folders, with a table that keeps their patients and sides."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from octcadx.errors import UserError
+from octcadx.files import require_empty, write_new
+from octcadx.language import tr
+from octcadx.progress import ProgressCallback, no_progress, track_progress
+from octcadx.scans.formats.tiff import write_tiff
+from octcadx.scans.volume import Volume
+from octcadx.splits.duplicates import store_missing_frame_hashes
+from octcadx.splits.leakage import doubtful_scans
+from octcadx.study.study import Study
+from octcadx.tables.reading import table_bytes
+
+_NO_FOLDER_NAME = re.compile(r'(?i)[\x00-\x1f<>:"/\\|?*]|^\.|\.$|^(con|prn|aux|nul|com\d|lpt\d)\b')
+
+
+@dataclass
+class PatchExportResult:
+    patches: int = 0
+    failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def export_patches(
+    study: Study, folder: str | os.PathLike[str], progress: ProgressCallback = no_progress
+) -> PatchExportResult:
+    """Write `train/CLASS/` and `test/CLASS/` under a new folder, and `table.csv`."""
+    folder, settings, labels = Path(folder), study.settings, defaultdict(list)
+    require_empty(folder)  # patches of an earlier export may be outdated
+    for label in study.labels.all():
+        if label.answer in settings.classes:
+            labels[label.scan].append(label)
+    if not labels:
+        raise UserError(tr("{folder}: no patch is labelled with a class.", folder=study.folder))
+    store_missing_frame_hashes(study, progress)
+    scans, result, rows = study.scans.all(), PatchExportResult(), []
+    doubtful = doubtful_scans(study, scans)
+    folders = {name: _folder_name(name, place) for place, name in enumerate(settings.classes)}
+    for scan in track_progress(
+        [scan for scan in scans if scan.id in labels], tr("Cutting"), progress
+    ):
+        if scan in doubtful:
+            result.notes.append(
+                tr("{path}: left out, as it may be a test patient's.", path=scan.path)
+            )
+            continue
+        try:
+            frames = study.scans.read(scan).frames
+        except UserError as error:
+            result.failures.append(str(error))
+            continue
+        for label in labels[scan.id]:
+            frame, top, left, height, width = label.window
+            name = "{}_frame{}_patch{}.tif".format(
+                scan.digest[:16], *settings.cell_of(label.window)
+            )
+            path = Path(scan.split or "train", folders[label.answer], name)
+            pixels = frames[[frame], top : top + height, left : left + width]
+            write_tiff(folder / path, Volume(pixels, synthetic=scan.synthetic))
+            about = scan.patient, label.answer, scan.split, scan.clock, scan.site
+            rows.append((path.as_posix(), *(cell or "" for cell in about)))
+    header = ("path", "patient", "label", "split", "clock", "site")
+    write_new(folder / "table.csv", table_bytes(header, rows))
+    result.patches = len(rows)
+    return result
+
+
+def _folder_name(name: str, place: int) -> str:
+    """A class's name, if every system allows it; else numbered, so that two cannot merge."""
+    safe = _NO_FOLDER_NAME.sub("_", name)[:60]
+    return name if safe == name else f"{safe} (class {place + 1})"

@@ -1,0 +1,1 @@
+"""From scans to batches: tile extraction, the dataset and augmentations."""

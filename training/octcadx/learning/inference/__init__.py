@@ -1,0 +1,1 @@
+"""Running stored networks: scoring, segmenting and feature extraction."""

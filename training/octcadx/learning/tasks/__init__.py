@@ -1,0 +1,1 @@
+"""The base class of training tasks, and the supervised tasks."""

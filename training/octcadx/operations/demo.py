@@ -1,0 +1,76 @@
+"""The demo study. Each step is passed over if done, so a second run is instant."""
+
+from pathlib import Path
+
+import numpy as np
+
+import octcadx
+from octcadx.diagnosis.patient import CLOCKS
+from octcadx.diagnosis.vote import VERDICTS
+from octcadx.errors import UserError
+from octcadx.exchange.label_tables import import_patch_labels
+from octcadx.exchange.scan_import import import_scans, import_table
+from octcadx.language import tr
+from octcadx.operations.score import ScoreResult, score
+from octcadx.progress import ProgressCallback, ProgressUpdate
+from octcadx.study.study import Study, study_folder
+
+_SCANS = "simulated"
+_VISIT, _VISIT_SEED = "visit", 8  # a whole exam, of a patient with HSIL
+_AUTHOR = "simulator"
+_PATIENTS, _VOLUMES, _FRAMES, _EPOCHS = 50, 1, 10, 2
+
+
+def simulate_scans(
+    folder: Path, patients: int, seed: int, volumes: int, frames: int, progress: ProgressCallback
+) -> Path:
+    from sample_data import simulate
+
+    def report(done: int, total: int) -> None:
+        progress(ProgressUpdate(tr("Simulating"), done, total))
+
+    return simulate(folder, patients, seed, volumes=volumes, frames=frames, progress=report)
+
+
+def prepare_demo(folder: Path, progress: ProgressCallback) -> ScoreResult:
+    """Returns the test volume to show: of those with a lesion, the one with the worst verdict."""
+    study, scans = _open(folder), folder / _SCANS
+    if not (scans / "table.csv").exists():
+        simulate_scans(scans, _PATIENTS, 0, _VOLUMES, _FRAMES, progress)
+    if not study.scans.all():
+        import_table(study, scans / "table.csv", progress)
+    if not study.models.all():
+        if not any(label.author == _AUTHOR for label in study.labels.all()):
+            import_patch_labels(study, scans / "patches.csv", progress)
+        octcadx.finetune(study, progress, name="demo", epochs=_EPOCHS)
+    if not (folder / _VISIT / "table.csv").exists():
+        simulate_scans(folder / _VISIT, 1, _VISIT_SEED, len(CLOCKS), _FRAMES, progress)
+    if len(study.scans.all()) <= _PATIENTS * _VOLUMES:
+        import_scans(study, folder / _VISIT / "scans", progress)
+
+    tested = [scan for scan in study.scans.all() if scan.split == "test" and scan.synthetic]
+    lesions = [scan.path for scan in tested if study.settings.is_high_risk(scan.pathology or "")]
+    scores = score(study, lesions, progress=progress)
+    if failures := [result.error for result in scores if result.error]:
+        raise UserError(f"{failures[0]} Give the demo a new folder.")
+    return min(scores, key=_interest)
+
+
+def _interest(result: ScoreResult) -> tuple[int, float]:
+    """A lesion in a third of the matrix shows best that it is local."""
+    assert result.verdict and result.risk is not None
+    return VERDICTS.index(result.verdict), abs(float(np.nan_to_num(result.risk).mean()) - 1 / 3)
+
+
+def _open(folder: Path) -> Study:
+    ours = (folder / _SCANS).is_dir()
+    if not ours and folder.exists() and any(folder.iterdir()):
+        raise UserError(f"{folder}: not empty, and not a demo. Give the demo a new folder.")
+    (folder / _SCANS).mkdir(parents=True, exist_ok=True)
+    if not study_folder(folder):
+        Study.create(folder)
+    study = Study(folder, _AUTHOR)
+    scans = study.scans.all()
+    if scans and not scans[0].synthetic:
+        raise UserError(f"{folder}: a study of real scans. Give the demo a new folder.")
+    return study

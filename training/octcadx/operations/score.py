@@ -1,0 +1,156 @@
+"""Scoring a study's scans, or other files. A stored result needs no torch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octcadx.clinic import words
+from octcadx.diagnosis.finding import VolumeFinding
+from octcadx.diagnosis.prediction import Prediction
+from octcadx.diagnosis.segmentation import Segmentation
+from octcadx.diagnosis.verdict import if_whole
+from octcadx.diagnosis.vote import Verdict
+from octcadx.errors import UserError
+from octcadx.imaging.grid import PatchGrid
+from octcadx.imaging.threads import prefetch
+from octcadx.language import tr
+from octcadx.progress import ProgressCallback, no_progress, track_progress
+from octcadx.scans.finding import Paths, as_paths, find_scans
+from octcadx.scans.reading import read_volume
+from octcadx.scans.volume import Volume
+from octcadx.study.exams.verdicts import frames_expected_of, verdict_policy_for
+from octcadx.study.models import Model
+from octcadx.study.scans import Scan
+from octcadx.study.study import Study
+
+if TYPE_CHECKING:
+    from octcadx.learning.inference.scorer import Scorer, Segmenter
+
+_LOADED_MODELS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreResult:
+    path: Path
+    verdict: Verdict | None = None
+    risk: NDArray[np.float64] | None = None
+    """The heat matrix, with NaN for an unreadable cell."""
+    synthetic: bool = False
+    classes: tuple[str, ...] = ()
+    """Each that it holds."""
+    reason: str | None = None
+    """What was not read, and why the verdict is not what the heat matrix alone would give."""
+    error: str | None = None
+    """Why the file could not be read; it then has no verdict."""
+
+
+class StudyScorer:
+    """One model's predictions, each made once and then stored."""
+
+    def __init__(self, study: Study, model: Model) -> None:
+        self.study, self.model = study, model
+
+    def read(self, source: Scan | Path) -> Volume:
+        return read_volume(source) if isinstance(source, Path) else self.study.scans.read(source)
+
+    def predict(self, volume: Volume) -> Prediction:
+        stored = self.study.models.prediction(self.model, volume.digest)
+        return stored or self.judge(volume)[0]
+
+    def warm_up(self) -> None:
+        self._scorer  # noqa: B018
+
+    def prepare(self, source: Scan | Path) -> tuple[Volume, PatchGrid | None]:
+        """What can be done while the network has another. One scored before needs no grid."""
+        volume = self.read(source)
+        known = self.study.findings.get(self.model.id, volume.digest)
+        return volume, None if known else self.study.settings.grid(volume)
+
+    def judge(
+        self, volume: Volume, grid: PatchGrid | None = None
+    ) -> tuple[Prediction, VolumeFinding]:
+        """The finding is of the volume alone, as it is stored."""
+        study, model, digest = self.study, self.model, volume.digest
+        judge = verdict_policy_for(
+            study.settings, model.card
+        )  # first: with no card there is no verdict
+        stored = study.models.prediction(model, digest)
+        if stored and (finding := study.findings.get(model.id, digest)):
+            return stored, finding
+        grid = grid or study.settings.grid(volume)
+        prediction = stored or self._scorer.predict(volume, grid)
+        finding = judge.finding(prediction, grid.commonest_flaw)
+        study.models.store(model, digest, prediction, finding)
+        return prediction, finding
+
+    def segment(self, volume: Volume) -> Segmentation:
+        found = self.study.models.segmentation(self.model, volume.digest)
+        if found is None:
+            found = self._segmenter.segment(volume, self.study.settings.grid(volume))
+            self.study.models.store(self.model, volume.digest, found)
+        return found
+
+    @cached_property
+    def _segmenter(self) -> Segmenter:
+        from octcadx.learning.inference.scorer import Segmenter
+
+        return Segmenter(self.model)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        from octcadx.learning.inference.scorer import Scorer
+
+        return Scorer(self.model, self.study.settings.classes)
+
+
+def scorings(study: Study) -> Callable[[Model], StudyScorer]:
+    """Keeps the last few models loaded, since signed exams stay with their own."""
+    return lru_cache(_LOADED_MODELS)(partial(StudyScorer, study))
+
+
+def sources_of(study: Study, paths: Paths | None) -> list[Scan | Path]:
+    """The scans in these files and folders, in the order given; or else all the study's."""
+    settings = study.settings
+    sources: list[Scan | Path] = [*study.scans.all()] if paths is None else []
+    for given in as_paths(paths or ()):
+        sources += list(find_scans(given, settings.name_patterns, settings.ready_cut)) or [given]
+    return sources
+
+
+def score(
+    study: Study,
+    paths: Paths | None = None,
+    model: str | None = None,
+    progress: ProgressCallback = no_progress,
+) -> list[ScoreResult]:
+    """Score these files and folders in the order given, or else all the study's scans."""
+    scoring, settings = (
+        StudyScorer(study, study.models.working_as("verdict", model)),
+        study.settings,
+    )
+    scores, sources = [], sources_of(study, paths)
+    prepared = zip(
+        track_progress(sources, tr("Scoring"), progress),
+        prefetch(scoring.prepare, sources),
+        strict=True,
+    )
+    for source, ready in prepared:
+        path = source if isinstance(source, Path) else source.path
+        try:
+            volume, grid = ready.result()
+        except UserError as error:
+            scores.append(ScoreResult(path, error=str(error)))
+            continue
+        prediction, found = scoring.judge(volume, grid)
+        found = if_whole(found, len(volume.frames), frames_expected_of(study, volume))
+        risk = prediction.share(settings.risk_indices)
+        reason = words.caveat(found) or None
+        scores.append(
+            ScoreResult(path, found.verdict, risk, volume.synthetic, found.classes, reason)
+        )
+    return scores

@@ -1,0 +1,1 @@
+"""The store's tables for exams: visits, findings, signatures and pathology."""

@@ -1,0 +1,70 @@
+"""Backing up on request, and choosing the second disk."""
+
+import os
+import sqlite3
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from octcadx.errors import StudyDamagedError, UserError
+from octcadx.language import tr, tr_noop
+from octcadx.progress import ProgressCallback, no_progress
+from octcadx.study.recovery import backups, mirroring, second_disk
+from octcadx.study.recovery.alarms import alarms_of
+from octcadx.study.study import Study
+
+_SAME_DISK = tr_noop("{folder}: this is the study's own disk. If it fails, both copies are lost.")
+
+
+@dataclass(frozen=True)
+class BackupResult:
+    second_disk: Path | None
+    """The study's folder there."""
+    failures: list[str]
+    notes: list[str]
+
+    @property
+    def summary(self) -> str:
+        if self.second_disk:
+            return tr("The study is backed up, also in {folder}.", folder=self.second_disk)
+        return tr("The study is backed up on its own disk only.")
+
+
+def back_up(study: Study, progress: ProgressCallback = no_progress) -> BackupResult:
+    """Make a backup now, and copy to the second disk whatever that lacks."""
+    file, notes = study.database.file, []
+    try:
+        backups.try_to_back_up(file)
+    except sqlite3.Error as error:
+        raise StudyDamagedError(file) from error
+    mirroring.update(file, thorough=True, progress=progress)
+    mirror = second_disk.mirror_of(file)
+    with suppress(OSError):
+        if mirror and mirror.stat().st_dev == file.stat().st_dev:
+            notes.append(tr(_SAME_DISK, folder=mirror.parent))
+    return BackupResult(mirror, alarms_of(file), notes)
+
+
+def set_second_disk(
+    study: Study, folder: str | os.PathLike[str] | None, progress: ProgressCallback = no_progress
+) -> BackupResult:
+    """From now on, also back up into this folder. None stops that, and deletes nothing."""
+    file = study.database.file
+    mirror = _mirror_in(Path(folder).resolve(), file, progress) if folder else None
+    second_disk.set_mirror(file, mirror)
+    return back_up(study, progress)
+
+
+def _mirror_in(disk: Path, file: Path, progress: ProgressCallback) -> Path:
+    if not disk.is_dir():
+        raise UserError(
+            tr("{folder}: there is no such folder. Is its disk connected?", folder=disk)
+        )
+    if disk.is_relative_to(file.parent):
+        raise UserError(tr("{folder}: inside the study. Choose another disk.", folder=disk))
+    disk = disk.parent if second_disk.is_mirror(disk) else disk
+    if before := second_disk.mirror_of(file):  # the same disk may have a new drive letter
+        with suppress(UserError):
+            second_disk.update(file, disk / before.name, progress=progress)
+            return disk / before.name
+    return second_disk.new_mirror(file, disk)
