@@ -72,7 +72,7 @@ def test_a_study_is_never_made_over_another(study):
 def test_a_later_or_damaged_study_is_refused_untouched(study):
     file = study.database.file
     study.database.rows(f"PRAGMA user_version = {FORMAT + 1}")
-    for content, cause in ((file.read_bytes(), "later version"), (b"x" * 999, "octcadx: damaged")):
+    for content, cause in ((file.read_bytes(), "later version"), (b"x" * 999, "is damaged")):
         file.write_bytes(content)
         with pytest.raises(UserError, match=cause):
             Study(study.folder)
