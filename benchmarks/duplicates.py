@@ -1,7 +1,8 @@
-"""Finding altered copies: `duplicates.py synthetic SEED`, `real TABLE... [--split S]` or `scale`.
+"""Measures how well altered copies of scans are found, and what the search costs.
 
-The first two import scans and altered copies of them into a study, and count what the study finds,
-and what a model file would. `scale` times imports as a study grows to 100,000 frames.
+`duplicates.py synthetic SEED` and `duplicates.py real TABLE... [--split S]` import scans and
+altered copies of them into a study. They count the copies that the study finds, and those that a
+model file would find. `duplicates.py scale` times imports as a study grows to 100,000 frames.
 """
 
 import argparse
@@ -21,7 +22,6 @@ from PIL import Image
 
 import octcadx
 from octcadx.imaging.fingerprints import among_signs, fingerprints_of, signs_of
-from octcadx.splits.duplicates import duplicate_pairs
 from sample_data.plan import plan_patient
 from sample_data.render import render
 from sample_data.speckle import add_speckle
@@ -109,7 +109,7 @@ def accuracy(scans: list[tuple[str, np.ndarray]], folder: Path) -> None:
     names = dict(zip(numbers, (name for name, _ in scans), strict=True))
     originals = {n: frames for n, (_, frames) in zip(numbers, scans, strict=True)}
     print(f"{len(scans)} files, {len(names)} different scans. Pairs found among them:")
-    pairs = [(one, other) for one, other in duplicate_pairs(study) if one < other]
+    pairs = [(one, other) for one, other in study.frame_hashes.duplicate_pairs() if one < other]
     for one, other in pairs:
         print(f"  {names[one]}, {names[other]}")
     signs = {n: b"".join(signs_of(fingerprints_of(frames))) for n, frames in originals.items()}
@@ -122,13 +122,15 @@ def accuracy(scans: list[tuple[str, np.ndarray]], folder: Path) -> None:
         for number, frames in originals.items():
             altered = np.stack([alter(frame) for frame in frames])
             source[add(study, altered)] = number
-            kin = {number}.union(*(pair for pair in pairs if number in pair))
-            others = b"".join(one for n, one in signs.items() if n not in kin)
+            related = {number}.union(*(pair for pair in pairs if number in pair))
+            others = b"".join(one for n, one in signs.items() if n not in related)
             fingerprints = fingerprints_of(altered)
             found += among_signs(fingerprints, signs[number]).any()
             false += among_signs(fingerprints, others).any()
         linked = [
-            (source[one], source[other]) for one, other in duplicate_pairs(study) if one < other
+            (source[one], source[other])
+            for one, other in study.frame_hashes.duplicate_pairs()
+            if one < other
         ]
         hits = len({one for one, other in linked if one == other})
         wrong = sum(
@@ -138,7 +140,7 @@ def accuracy(scans: list[tuple[str, np.ndarray]], folder: Path) -> None:
 
 
 def scale(folder: Path) -> None:
-    """Volumes of 10 small frames, so that the time is that of the search and not of reading."""
+    """Time imports of volumes with 10 small frames, so that the search dominates the reading."""
     study, rng = octcadx.Study.create(folder / "study"), np.random.default_rng(0)
 
     def seconds_for(count: int) -> float:
@@ -161,7 +163,7 @@ def scale(folder: Path) -> None:
             many,
             1000 * one,
             *np.divide(sizes, 1e6),
-            len(duplicate_pairs(study)) / 2,
+            len(study.frame_hashes.duplicate_pairs()) / 2,
         )
         print(" | ".join(f"{value:,.0f}" for value in row), flush=True)
 

@@ -1,4 +1,4 @@
-"""What people entered outlives damage to the study, and what does not is listed."""
+"""What people entered survives damage to the study, and whatever does not is listed."""
 
 import os
 import re
@@ -23,6 +23,7 @@ import octcadx
 from octcadx import Study, UserError
 from octcadx.cli import app
 from octcadx.imaging.grid import PatchWindow
+from octcadx.study.history import ActionKind
 from octcadx.study.recovery import backups, mirroring
 from support import command, damage, device_name, no_room, on_linux, write_scan
 
@@ -47,7 +48,7 @@ for _ in range(4):
 
 
 def examine(study, patient):
-    """A new scan with a verdict. Returns its exam."""
+    """Import a new scan, give it a verdict, and return its exam."""
     file = write_scan(study.folder.parent / device_name(patient), len(study.scans.all()))
     scan = study.scans.get(octcadx.import_scans(study, file).scans[0])
     octcadx.overrule(study, scan.exam, "high-risk", "by eye", scan.id)
@@ -71,14 +72,14 @@ def labelled(study):
 
 
 def contents(study):
-    """Every row, read without the product, but for what a restore itself changes."""
+    """Every row, read with plain SQLite, except for the rows that a restore itself changes."""
     octcadx.worklist(study)
     with closing(sqlite3.connect(study.database.file)) as sql:
         own = re.compile(r"INSERT INTO \"(journal_position\"|history\".*'restore')")
         return [line for line in sql.iterdump() if not own.match(line)]
 
 
-def lose(study, how="deleted"):
+def damage_and_restore(study, how="deleted"):
     damage(study.database.file, how)
     return octcadx.restore_study(study.folder)
 
@@ -113,7 +114,7 @@ def test_a_clock_that_was_once_a_year_ahead_costs_no_signature(study, tmp_path):
         sign(study, f"P{n}")
         backups.back_up_changed()
     journal_of(study).unlink()  # so that the backups' order alone decides
-    lose(study)
+    damage_and_restore(study)
     assert signed(study) == ["P0", "P1", "P2", "P3", "P4"]
 
 
@@ -136,7 +137,7 @@ def test_a_model_and_its_results_come_back_but_predictions_are_not_in_the_journa
     scan = trained.scans.get(1)
     (before,) = octcadx.score(trained, scan.path)
     lines = octcadx.worklist(trained).lines
-    assert lose(trained).lost == []
+    assert damage_and_restore(trained).lost == []
     assert trained.database.rows("SELECT count(*) FROM predictions") == [(0,)]
     assert trained.database.rows("SELECT min(stale) FROM exams") == [(1,)]
     assert octcadx.worklist(trained).lines == lines
@@ -164,7 +165,7 @@ def test_writers_at_once_fill_one_journal_and_make_a_backup_due(scanned):
     assert newer and backups.number_of(oldest) == 0
     for backup in newer:
         damage(backup, "one page")
-    assert lose(scanned).lost == []
+    assert damage_and_restore(scanned).lost == []
     assert labelled(scanned) == list(range(210))
 
 
@@ -172,15 +173,16 @@ def test_a_released_study_restores_by_its_history_and_says_what_it_lacks(tmp_pat
     file = tmp_path / "study.octcadx"
     (tmp_path / "backups").mkdir()
     with closing(sqlite3.connect(file)) as sql:
-        sql.executescript((STORED / "format-3.sql").read_text("utf-8"))
+        sql.executescript((STORED / "format-4.sql").read_text("utf-8"))
         for year, author in ((2099, "Ann"), (2027, "Bea")):
             shutil.copy(file, tmp_path / f"backups/study {year}-01-05 10.00.00.000000 UTC.sqlite")
-            row = "2027-01-05T10:00:00.000+00:00", author, "sign", '{"exam": 1}'
+            row = "2027-01-05T10:00:00.000+00:00", author, "sign", '{"exam": 2}'
             sql.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", row)
             sql.commit()
     damage(file, "one page")
     restored = octcadx.restore_study(tmp_path)
-    (action,) = (line for line in restored.lost if "the scan" not in line)  # it has no scans' files
+    # The study was made without its scans' and model's files.
+    (action,) = (line for line in restored.lost if not re.search("the scan|the model", line))
     assert re.fullmatch(r"Not restored: signature in the exam of P1 .* by Bea .*", action)
     assert "journal is missing" in restored.notes[0]
     assert Study(tmp_path).database.rows("SELECT 1 FROM history WHERE author = 'Ann'")
@@ -188,14 +190,16 @@ def test_a_released_study_restores_by_its_history_and_says_what_it_lacks(tmp_pat
 
 def test_the_journal_leads_through_a_migration(tmp_path):
     with closing(sqlite3.connect(tmp_path / "study.octcadx")) as sql:
-        sql.executescript((STORED / "format-2.sql").read_text("utf-8"))
+        sql.executescript((STORED / "format-4.sql").read_text("utf-8"))
     label(study := Study(tmp_path), 77)
     before = contents(study)
-    assert lose(study).notes == []
+    assert damage_and_restore(study).notes == []
     assert contents(study) == before
 
 
-def test_what_follows_a_damaged_entry_is_listed_and_a_second_damage_loses_nothing(scanned):
+@pytest.fixture
+def broken_journal(scanned):
+    """Damages `scanned` and one entry of its journal, which two labels and a signature follow."""
     exam = examine(scanned, "P1")
     label(scanned, 1, "HSIL")
     label(scanned, 2)
@@ -204,26 +208,32 @@ def test_what_follows_a_damaged_entry_is_listed_and_a_second_damage_loses_nothin
     journal = journal_of(scanned)
     journal.write_bytes(journal.read_bytes().replace(b'"HSIL"', b'"HSIM"', 1))
     damage(scanned.database.file, "overwritten")
+
+
+def test_the_work_after_a_damaged_entry_is_listed_as_lost(scanned, broken_journal):
     done = CliRunner().invoke(app, ["restore", str(scanned.folder)])
     assert (done.exit_code, "some work is lost" in done.stdout) == (1, True)
     for words in ("labelling (2 times)", "signature in the exam of P1", "cannot be read"):
         assert words in done.stderr
     assert (labelled(scanned), signed(scanned)) == ([], [])
 
+
+def test_a_second_restore_after_a_damaged_entry_loses_nothing(scanned, broken_journal):
+    octcadx.restore_study(scanned.folder)
     label(scanned, 4)
     damage(backups.backups_of(scanned.database.file)[0], "cut")
-    again = lose(scanned)
+    again = damage_and_restore(scanned)
     assert (labelled(scanned), signed(scanned), again.lost, again.notes) == ([4], [], [], [])
 
 
-def test_a_torn_last_entry_is_told_and_spoils_no_later_one(scanned):
+def test_a_torn_last_entry_is_reported_and_corrupts_no_later_one(scanned):
     label(scanned, 1)
     with journal_of(scanned).open("ab") as journal:
         journal.write(b'{"actions":[[9,')
     copy = Study(shutil.copytree(scanned.folder, scanned.folder.with_name("copy")))
-    assert ("cannot be read" in lose(copy).notes[0], labelled(copy)) == (True, [1])
+    assert ("cannot be read" in damage_and_restore(copy).notes[0], labelled(copy)) == (True, [1])
     label(scanned, 2)
-    assert (lose(scanned).notes, labelled(scanned)) == ([], [1, 2])
+    assert (damage_and_restore(scanned).notes, labelled(scanned)) == ([], [1, 2])
 
 
 @pytest.mark.parametrize(("steps_back", "backed_up"), [(1, False), (1, True), (3, True)])
@@ -238,15 +248,15 @@ def test_entries_that_the_study_went_on_without_are_not_brought_back(
         backups.back_up_changed()
     scanned.database.file.write_bytes(earlier)
     label(scanned, 50)
-    assert (lose(scanned).lost, labelled(scanned)) == ([], [50])
+    assert (damage_and_restore(scanned).lost, labelled(scanned)) == ([], [50])
 
 
 def test_a_commit_that_fails_is_not_brought_back(scanned):
     with pytest.raises(sqlite3.IntegrityError), scanned.database.transaction() as sql:
         sql.execute("PRAGMA defer_foreign_keys = ON")
-        scanned.database.record(sql, "refused")
+        scanned.database.record(sql, ActionKind.LABEL)
         sql.execute("INSERT INTO locations (scan, path) VALUES (99, 'nowhere')")
-    restored = lose(scanned)
+    restored = damage_and_restore(scanned)
     assert (restored.lost, restored.notes) == ([], [])
 
 
@@ -258,7 +268,7 @@ def test_an_action_that_the_journal_has_no_room_for_is_refused(scanned):
         label(scanned, 1)
     label(scanned, 2)
     assert labelled(scanned) == [2]
-    assert (lose(scanned).notes, labelled(scanned)) == ([], [2])
+    assert (damage_and_restore(scanned).notes, labelled(scanned)) == ([], [2])
 
 
 def test_an_anonymous_export_has_no_journal(scanned, tmp_path):
@@ -282,17 +292,22 @@ def test_a_second_disk_gives_the_whole_study_back(trained, tmp_path):
     assert [back.scans.read(back.scans.with_digest(one)).digest for one in digests] == digests
     assert octcadx.back_up(back).second_disk.parent == disk
 
+
+def test_a_model_and_a_scan_that_neither_disk_has_are_listed_as_lost(trained, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    octcadx.import_scans(trained, write_scan(trained.folder / "kept/b/2.tif", 2))
+    octcadx.set_second_disk(trained, disk)
     mirroring.finish()
-    for folder in (back.folder, *disk.iterdir()):
+    for folder in (trained.folder, *disk.iterdir()):
         shutil.rmtree(folder / "models")
         shutil.rmtree(folder / "kept/b")
-    model, scan = lose(back).lost
+    model, scan = damage_and_restore(trained).lost
     assert ("model 'first'" in model, "2.tif" in scan) == (True, True)
 
 
-def test_an_absent_second_disk_is_told_blocks_nothing_and_catches_up(scanned, disk, tmp_path):
+def test_an_absent_second_disk_is_reported_blocks_nothing_and_catches_up(scanned, disk, tmp_path):
     away = disk.rename(tmp_path / "unplugged")
-    disk.mkdir()  # as a mount point is left
+    disk.mkdir()  # like an empty mount point
     kept = write_scan(scanned.folder / "kept/a/1.tif", 9)
     assert "not connected" in command("import", scanned.folder, kept).stderr
     assert CliRunner().invoke(app, ["backup", str(scanned.folder)]).exit_code == 1
@@ -300,38 +315,61 @@ def test_an_absent_second_disk_is_told_blocks_nothing_and_catches_up(scanned, di
     away.rename(disk)
     sign(scanned, "P1")
     mirroring.finish()
-
     for name in ("backups", "kept"):
         shutil.rmtree(scanned.folder / name)
-    disk.rename(away)
+    assert damage_and_restore(scanned).lost == []
+    assert (signed(scanned), kept.exists()) == (["P1"], True)
+
+
+def test_a_restore_that_needs_the_second_disk_asks_for_it(scanned, disk, tmp_path):
+    sign(scanned, "P1")
+    mirroring.finish()
+    shutil.rmtree(scanned.folder / "backups")
+    away = disk.rename(tmp_path / "unplugged")
     with pytest.raises(UserError, match="Connect its second disk"):
-        lose(scanned)
+        damage_and_restore(scanned)
     away.rename(disk)
     with pytest.raises(UserError, match="Restore"):
         Study(scanned.folder)
     assert octcadx.restore_study(scanned.folder).lost == []
-    assert (signed(scanned), kept.exists()) == (["P1"], True)
+    assert signed(scanned) == ["P1"]
 
 
-def test_a_copy_of_the_study_leaves_the_originals_second_disk_alone(scanned, disk, tmp_path):
+@pytest.fixture
+def copy(scanned, disk, tmp_path):
+    """A copy of `scanned`. Each of the two has since been given a label of its own."""
     copy = Study(shutil.copytree(scanned.folder, tmp_path / "copy"))
     label(copy, 1)
     assert "another copy" in octcadx.back_up(copy).failures[0]
+    label(scanned, 3)
+    assert octcadx.back_up(scanned).failures == []
+    mirroring.finish()
+    return copy
+
+
+def test_a_trial_restore_leaves_the_second_disk_to_the_original(scanned, disk, tmp_path):
     octcadx.restore_study(tmp_path / "trial", disk)
     label(Study(tmp_path / "trial"), 2)
     label(scanned, 3)
     assert octcadx.back_up(scanned).failures == []
     mirroring.finish()
+    shutil.rmtree(scanned.folder / "backups")
+    assert (damage_and_restore(scanned).lost, labelled(scanned)) == ([], [3])
 
+
+def test_a_moved_study_keeps_its_second_disk_from_a_copy(scanned, copy, tmp_path):
     moved = Study(scanned.folder.rename(tmp_path / "moved"))
     assert "another copy" in octcadx.back_up(copy).failures[0]
     assert octcadx.back_up(moved).failures == []
-    assert (lose(copy).lost, labelled(copy)) == ([], [1])
-    copy.database.file.unlink()
-    with pytest.raises(UserError, match="another study's"):
-        octcadx.restore_study(copy.folder, disk)
     shutil.rmtree(moved.folder / "backups")
-    assert (lose(moved).lost, labelled(moved)) == ([], [3])
+    assert (damage_and_restore(moved).lost, labelled(moved)) == ([], [3])
+
+
+def test_a_copy_is_never_restored_from_the_originals_second_disk(copy, disk):
+    assert (damage_and_restore(copy).lost, labelled(copy)) == ([], [1])
+    copy.database.file.unlink()
+    with pytest.raises(UserError, match="another study"):
+        octcadx.restore_study(copy.folder, disk)
 
 
 @pytest.mark.parametrize(("where", "words"), [("study/kept", "inside"), ("nowhere", "no such")])
@@ -343,7 +381,7 @@ def test_a_folder_that_is_no_second_disk_is_refused(study, tmp_path, where, word
 
 def fail_midway(study, _):
     with suppress(KeyError), study.database.transaction() as sql:
-        study.database.record(sql, "never")
+        study.database.record(sql, ActionKind.LABEL)
         raise KeyError
 
 
@@ -356,7 +394,10 @@ ACTIONS = {
     "biopsy": lambda study, n: octcadx.enter_pathology(study, study.scans.get(1).exam, 1, "HSIL"),
     "fail": fail_midway,
     "back up": lambda study, _: octcadx.back_up(study),
-    "lose the backups": lambda study, n: (shutil.rmtree(study.folder / "backups"), label(study, n)),
+    "damage_and_restore the backups": lambda study, n: (
+        shutil.rmtree(study.folder / "backups"),
+        label(study, n),
+    ),
 }
 
 
@@ -368,6 +409,6 @@ def test_after_any_work_and_any_damage_every_row_is_back(rounds):
         for turn, (names, how) in enumerate(zip(rounds, ("one page", "deleted"), strict=True)):
             for n, name in enumerate(names, 1 + 10 * turn):
                 ACTIONS[name](study, n)
-            before, restored = contents(study), lose(study, how)
+            before, restored = contents(study), damage_and_restore(study, how)
             assert (restored.lost, restored.notes) == ([], [])
             assert contents(study) == before

@@ -1,4 +1,4 @@
-"""Altered copies of a scan are found, different scans are not, and kin are one group."""
+"""Altered copies are found, different scans are not, and linked patients are one group."""
 
 import io
 from dataclasses import replace
@@ -86,7 +86,7 @@ def test_each_alteration_of_a_test_scan_is_found_and_no_rescan_or_neighbour(
 
 @settings(max_examples=10)
 @given(st.lists(st.sampled_from(list(ALTERATIONS)), min_size=2, unique=True), st.booleans())
-def test_so_is_any_series_of_alterations_whichever_comes_first(sectors, names, copy_first):
+def test_any_series_of_alterations_is_found_whichever_comes_first(sectors, names, copy_first):
     scan, *others = sectors
     rows = [(scan, "tested", "test"), (altered(scan, *names), "copy", "train")]
     rows += [(altered(one, *names), f"other {n}", "train") for n, one in enumerate(others)]
@@ -122,10 +122,8 @@ def test_fingerprints_stay_those_that_studies_and_model_files_hold():
 
 
 @pytest.mark.parametrize("relying", ["run", "test", "comparison", "export"])
-def test_an_earlier_formats_scans_are_read_again_before_anything_relies_on_them(
-    stripes, tmp_path, relying
-):
-    if relying == "test":
+def test_scans_of_format_4_are_read_again_before_anything_relies_on_them(stripes, tmp_path, use):
+    if use == "test":
         octcadx.finetune(stripes, **QUICK)
     copy = altered(stripes.scans.read(stripes.scans.get(1)).frames, "gamma")
     import_rows(stripes, tmp_path, (copy, "copy", "test", "MI"))
@@ -134,14 +132,14 @@ def test_an_earlier_formats_scans_are_read_again_before_anything_relies_on_them(
             sql.execute(f"DELETE FROM {table}")
         sql.execute("UPDATE scans SET fingerprinted = 0")
     assert "Patient-0" in trainable(stripes)
-    if relying == "run":
+    if use == "run":
         assert not octcadx.finetune(stripes, **QUICK).card.seen.has_pixels(stripes.scans.get(1))
-    elif relying == "test":
-        with pytest.raises(octcadx.UserError, match="may be a test patient's"):
+    elif use == "test":
+        with pytest.raises(octcadx.UserError, match="may belong to a test patient"):
             octcadx.evaluate(stripes)
-    elif relying == "comparison":
-        (bench := ExperimentDir(tmp_path / "bench")).take_snapshot(stripes)
-        assert bench.left_out == 1
+    elif use == "comparison":
+        (directory := ExperimentDir(tmp_path / "bench")).take_snapshot(stripes)
+        assert directory.left_out == 1
     else:
         assert octcadx.export_anonymous(stripes, tmp_path / "out").scans == 9
 
@@ -156,17 +154,19 @@ def test_a_model_is_refused_on_an_altered_copy_in_another_study(stripes, tmp_pat
     def evaluate():
         return octcadx.evaluate(stripes, external=other) if external else octcadx.evaluate(other)
 
-    # Another hospital has a patient of the same id, and she is someone else.
+    # Another hospital has a patient with the same ID, who is someone else.
     import_rows(other, tmp_path, (noise(0, (1, 96, 96)), "Patient-0", "test", "MI"))
     assert evaluate()["patients"] == 1
     copy = altered(stripes.scans.read(stripes.scans.get(1)).frames, "gamma", "window")
     import_rows(other, tmp_path, (copy, "copy", "test", "MI"))
-    with pytest.raises(octcadx.UserError, match="has seen this scan, which is test patient copy's"):
+    with pytest.raises(
+        octcadx.UserError, match="has seen this scan, which belongs to test patient copy"
+    ):
         evaluate()
 
 
 def add_pairs(study, folder, count, split):
-    """Each patient's one patch is there again, altered, as that of a patient with a + to her id."""
+    """Add patients with one patch each, and an altered copy of it under the same ID with a +."""
     labels = ["CC" if n % 2 else "MI" for n in range(count)]
     scans = add_stripes(study, folder, [(label, split) for label in labels]).scans.all()[-count:]
     copies = (
@@ -184,17 +184,19 @@ def test_patients_who_share_frames_are_one_in_validation_comparing_and_the_boots
     for label in study.labels.all()[80:]:  # or there would be no error to draw
         if study.scans.get(label.scan).patient.rstrip("+") in ("Patient-80", "Patient-83"):
             study.labels.give(label.scan, [label.window], "CC" if label.answer == "MI" else "MI")
-    seen = octcadx.finetune(study, **QUICK).card.seen
-    held = [s.patient for s in study.scans.all() if s.split == "train" and not seen.has_fitted(s)]
-    women = {name.rstrip("+") for name in held}
-    assert len(held) == 2 * len(women) >= 10
-    assert octcadx.compare_models(study).patients == len(women)
+    provenance = octcadx.finetune(study, **QUICK).card.seen
+    validation = [
+        s.patient for s in study.scans.all() if s.split == "train" and not provenance.has_fitted(s)
+    ]
+    people = {name.rstrip("+") for name in validation}
+    assert len(validation) == 2 * len(people) >= 10
+    assert octcadx.compare_models(study).patients == len(people)
 
     evaluation = evaluation_of(study, None, no_progress)
     cases = evaluation.patches
-    women = [case.scan.patient.rstrip("+") for case in cases]
+    people = [case.scan.patient.rstrip("+") for case in cases]
     right = [case.called == case.label for case in cases]
-    expected = bootstrap_intervals(women, right, right, right, right)["accuracy"]
+    expected = bootstrap_intervals(people, right, right, right, right)["accuracy"]
     assert evaluation.report["patch"]["bootstrap"]["accuracy"] == pytest.approx(expected)
 
 
@@ -214,7 +216,9 @@ def test_groups_are_the_chains_of_shared_frames_and_validation_divides_none(link
     names = np.array([groups[n + 1] for n in range(30)])
     assert np.array_equal(names[:, None] == names, reach)
     # Labels many times over, or there would be too few to validate on.
-    held = validation_scans(study.settings, {s: 9 * t for s, t in labelled.items()}, groups)
-    validated, fitted = ([int(s.patient) for s in some] for some in (held, labelled.keys() - held))
+    validation = validation_scans(study.settings, {s: 9 * t for s, t in labelled.items()}, groups)
+    validated, training = (
+        [int(s.patient) for s in some] for some in (validation, labelled.keys() - validation)
+    )
     assert validated
-    assert not reach[np.ix_(validated, fitted)].any()
+    assert not reach[np.ix_(validated, training)].any()

@@ -17,6 +17,7 @@ import octcadx
 from octcadx import Settings, Study, UserError
 from octcadx.study.card import ModelCard
 from octcadx.study.labels import LabelChange
+from octcadx.study.models import checksum_of
 from octcadx.tables import cells
 from octcadx.tables.reading import read_table, table_bytes
 from support import Touching, command, document, with_a_bit_flipped, write_scan, write_table
@@ -40,42 +41,51 @@ def window_at(study, scan, *cell):
     return study.settings.grid(study.scans.read(study.scans.get(scan))).window(*cell)
 
 
-def whole(study):
+def label_records(study):
     return [label[:-1] for label in sorted(study.labels.all(), key=lambda label: label.action)]
 
 
 @pytest.fixture
 def labelled(tmp_path):
     study = odd_study(tmp_path, "first")
-    hows = ("given", "accepted", "confirmed")
+    sources = ("given", "accepted", "confirmed")
     for n, answer in enumerate(ODD.answers):
         author, scan = Study(study.folder, f'@李, "{n % 2}"'), 1 + n % 2
         answers = [LabelChange(scan, window_at(study, scan, n // 4, 4 - n % 4), answer)]
-        author.labels.give_many(answers, hows[n % 3])
+        author.labels.give_many(answers, sources[n % 3])
     return study
 
 
-def test_labels_come_back_whole_even_if_the_table_has_moved(labelled, tmp_path):
-    command("export", labelled.folder, "--labels", tmp_path / "out" / "labels.csv")
-    with (tmp_path / "out" / "labels.csv").open(encoding="utf-8-sig", newline="") as table:
+def test_an_exported_label_table_runs_no_formula_and_overwrites_nothing(labelled, tmp_path):
+    command("export", labelled.folder, "--labels", file := tmp_path / "out" / "labels.csv")
+    with file.open(encoding="utf-8-sig", newline="") as table:
         assert not [cell for row in csv.reader(table) for cell in row if cell[:1] in tuple("=+-@")]
+    with pytest.raises(UserError, match="exists already"):
+        octcadx.export_labels(labelled, file)
+
+
+def test_labels_come_back_whole_even_if_the_table_has_moved(labelled, tmp_path):
+    octcadx.export_labels(labelled, tmp_path / "out" / "labels.csv")
     other = odd_study(tmp_path, "second")
     moved = shutil.move(tmp_path / "out" / "labels.csv", other.folder.parent)
     assert octcadx.import_patch_labels(other, moved).labels == 7
-    assert whole(other) == whole(labelled)
-    with pytest.raises(UserError, match="exists already"):
-        octcadx.export_labels(other, moved)
+    assert label_records(other) == label_records(labelled)
+
+
+def test_a_label_import_is_undone_and_redone_in_one_step(labelled, tmp_path):
+    octcadx.export_labels(labelled, tmp_path / "labels.csv")
+    octcadx.import_patch_labels(other := odd_study(tmp_path, "second"), tmp_path / "labels.csv")
     since = other.database.last_action()
     assert (len(other.labels.undo()), other.labels.all()) == (7, [])
     assert sorted(other.labels.scans_changed_since(since)) == [1, 2]
     other.labels.redo()
-    assert whole(other) == whole(labelled)
+    assert label_records(other) == label_records(labelled)
 
 
 def test_an_old_export_undoes_no_correction_but_an_edited_one_is_taken(labelled, tmp_path):
     table = tmp_path / "labels.csv"
     octcadx.export_labels(labelled, table)
-    first, second, third = whole(labelled)[:3]
+    first, second, third = label_records(labelled)[:3]
     labelled.labels.give(first[0], [first[1]], "癌")
     labelled.labels.give(second[0], [second[1]], None)
     table.write_text(table.read_text("utf-8").replace("a/b", "A_B"), "utf-8")
@@ -96,7 +106,7 @@ def test_labels_do_not_land_on_another_grid_or_on_other_pixels(labelled, tmp_pat
     changed = Study.create(tmp_path / "changed", ODD)
     octcadx.import_scans(changed, write_scan(tmp_path / "0.tif", 9, (2, 40, 65)))
     assert (
-        "not the pixels"
+        "its pixels differ"
         in octcadx.import_patch_labels(changed, tmp_path / "labels.csv").failures[0]
     )
     assert other.labels.all() == changed.labels.all() == []
@@ -122,7 +132,7 @@ def test_an_unclear_time_is_refused(typed):
         cells.time(typed)
 
 
-def test_patches_export_to_class_folders_with_their_pixels_patients_and_sides(labelled, tmp_path):
+def test_patches_export_to_class_folders_with_their_pixels_patients_and_splits(labelled, tmp_path):
     out = tmp_path / "patches"
     assert octcadx.export_patches(labelled, out).patches == 5
     assert len({file.parent.name for file in out.glob("*/*/*.tif")}) == 5
@@ -144,25 +154,25 @@ def test_patches_export_to_class_folders_with_their_pixels_patients_and_sides(la
 
 
 def test_counts_are_by_class_and_patient_and_say_what_is_missing(labelled):
-    tally = document("labels", labelled.folder)
-    assert tally["labels"]["test"] == {"none": 1, "a_b": 1, "unsure": 1}
-    assert [(one["patient"], sum(one["labels"].values())) for one in tally["patients"]] == [
+    counts = document("labels", labelled.folder)
+    assert counts["labels"]["test"] == {"none": 1, "a_b": 1, "unsure": 1}
+    assert [(one["patient"], sum(one["labels"].values())) for one in counts["patients"]] == [
         ("-x", 3),
         ("007", 4),
     ]
-    assert tally["missing"][0] == "No training labels of none, a_b."
+    assert counts["missing"][0] == "No training labels of none, a_b."
 
 
 def test_an_accepted_suggestion_replaces_no_label_and_one_undo_takes_back_all_scans(labelled):
-    before = whole(labelled)
+    before = label_records(labelled)
     places = [before[0][:2], (1, window_at(labelled, 1, 0, 0)), (2, window_at(labelled, 2, 0, 0))]
     assert (
         labelled.labels.give_many([LabelChange(*place, "none") for place in places], "accepted")
         == 2
     )
-    assert whole(labelled)[:7] == before
+    assert label_records(labelled)[:7] == before
     Study(labelled.folder).labels.undo()
-    assert whole(labelled) == before
+    assert label_records(labelled) == before
 
 
 @pytest.fixture
@@ -171,21 +181,36 @@ def model_file(trained, tmp_path):
     return tmp_path / "first.octmodel"
 
 
-def test_a_model_scores_the_same_in_another_study_and_remembers_whom_it_saw(
-    trained, model_file, tmp_path
-):
+@pytest.fixture
+def other(tmp_path):
+    """A study that spells and orders its classes differently, and has one more."""
     scheme = Settings(classes="cc,LSIL,hsil,cy,ep,mi", high_risk="cc,hsil")
-    other = Study.create(tmp_path / "other", scheme)
-    seen = next(scan for scan in trained.scans.all() if scan.split == "train")
-    assert seen.patient.encode() not in model_file.read_bytes()
+    return Study.create(tmp_path / "other", scheme)
+
+
+@pytest.fixture
+def seen(trained):
+    """A scan that the exported model has seen."""
+    return next(scan for scan in trained.scans.all() if scan.split == "train")
+
+
+def test_an_imported_model_is_not_active_and_gets_a_unique_name(model_file, other, seen):
     assert not document("import", other.folder, "--model", model_file)["active"]
     with pytest.raises(UserError, match="Make 'first' active"):
         octcadx.score(other, seen.path)
     assert octcadx.import_model(other, model_file).name == "first-2"
-    other.models.activate("first")
+
+
+def test_a_model_scores_the_same_in_another_study(trained, model_file, other, seen):
+    other.models.activate(octcadx.import_model(other, model_file).name)
     assert "LSIL" in other.models.get().card.unlearnt
     (there,), (here,) = octcadx.score(other, seen.path), octcadx.score(trained, seen.path)
     assert np.allclose(there.risk, here.risk, atol=1e-5, equal_nan=True)
+
+
+def test_a_model_file_remembers_its_scans_without_naming_them(model_file, other, seen, tmp_path):
+    assert seen.patient.encode() not in model_file.read_bytes()
+    other.models.activate(octcadx.import_model(other, model_file).name)
     table = write_table(tmp_path, "path,patient,label,split", f"{seen.path},renamed,mi,test")
     octcadx.import_table(other, table)
     with pytest.raises(UserError, match="has seen this scan"):
@@ -195,9 +220,9 @@ def test_a_model_scores_the_same_in_another_study_and_remembers_whom_it_saw(
 @pytest.mark.parametrize(
     ("scheme", "message"),
     [
-        (Settings(classes="MI,CC", high_risk="CC"), "is not one of MI, CC"),
+        (Settings(classes="MI,CC", high_risk="CC"), "is not one of this study's classes: MI, CC"),
         (Settings(high_risk="CC"), "whether 'HSIL' is high-risk"),
-        (Settings(window=300), "600 pixels wide, and these 300"),
+        (Settings(window=300), "600 pixels wide, but this study's are 300"),
     ],
 )
 def test_a_model_is_refused_by_a_study_that_it_would_mislead(model_file, tmp_path, scheme, message):
@@ -225,12 +250,22 @@ def test_a_damaged_model_file_or_one_that_would_download_is_refused(study, model
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize("change", [{"format": 3}, {"checksum": None}], ids=str)
+def test_a_model_file_of_an_unreleased_format_is_refused(study, model_file, change):
+    with safe_open(model_file, "numpy") as opened:
+        header = json.loads(opened.metadata()["octcadx"])
+    header["card"] |= change
+    save_file(load_file(model_file), model_file, {"octcadx": json.dumps(header)})
+    with pytest.raises(UserError, match="unsupported version"):
+        octcadx.import_model(study, model_file)
+
+
 def test_no_name_in_a_model_file_is_taken_for_a_path(study, model_file, tmp_path):
     with safe_open(model_file, "numpy") as opened:
         header = json.loads(opened.metadata()["octcadx"]) | {"name": "../../out"}
     tensors = load_file(model_file) | {"../../out": np.zeros(1)}
     layout = ModelCard.model_validate_json(json.dumps(header["card"])).layout_with(tensors)
-    header["card"] |= {"checksum": None, "parent": "../../out", "layout": layout}
+    header["card"] |= {"checksum": checksum_of(tensors), "parent": "../../out", "layout": layout}
     save_file(tensors, model_file, {"octcadx": json.dumps(header)})
     before = set(tmp_path.rglob("*"))
     model = octcadx.import_model(study, model_file)

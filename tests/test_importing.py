@@ -1,3 +1,5 @@
+"""Scans, tables of scans and patch labels are imported whole, or refused with the cause."""
+
 import shutil
 
 import pytest
@@ -52,16 +54,16 @@ def test_a_table_as_people_save_it_gives_the_clean_result(study, tmp_path, text)
         ("scans/b.tif,8,unsure", "pathology"),
         ("scans/b.tif,8,MI,13", "clock position '13'"),
         ("scans/b.tif,8,MI,1,,val", "split 'val'"),
-        ("scans/b.tif,007,MI,1,,test", "cannot change sides"),
-        ("scans/a.tif,8", "same pixels have the patient 007"),
-        ("scans/a.tif,007,MI", "same pixels have the label HSIL"),
+        ("scans/b.tif,007,MI,1,,test", "cannot move to the other split"),
+        ("scans/a.tif,8", "identical scan has the patient 007"),
+        ("scans/a.tif,007,MI", "identical scan has the label HSIL"),
         ("scans/b.tif,1.02E+11", "rounded"),
         ("scans/b.tif,8,MI,1,,test,more", "more cells"),
         ('scans/b.tif,"8,MI,1,,test\nscans/c.tif,9,MI,1,,test', "quotation mark"),
         (",8", "path is empty"),
     ],
 )
-def test_a_faulty_table_is_refused_whole_with_the_line_and_cause(study, tmp_path, row, cause):
+def test_an_invalid_table_is_refused_whole_with_the_line_and_cause(study, tmp_path, row, cause):
     with pytest.raises(UserError, match=f"line 3.*{cause}"):
         import_table(study, write_table(tmp_path, HEADER, ROWS[0], row))
     assert facts(study) == []
@@ -143,11 +145,11 @@ def test_patch_labels_land_on_their_windows_or_are_refused_whole(study, tmp_path
 
 
 def test_patch_labels_are_not_taken_for_pathology(study, tmp_path):
-    with pytest.raises(UserError, match="a row to a patch"):
+    with pytest.raises(UserError, match="one row for each patch"):
         import_table(study, write_table(tmp_path, "path,patient,frame,patch,label", "a,1,0,0,MI"))
 
 
-def test_a_moved_scan_is_found_again_and_a_changed_one_is_not_believed(study, two_scans, tmp_path):
+def test_a_moved_scan_is_found_again_and_a_changed_one_is_refused(study, two_scans, tmp_path):
     import_scans(study, two_scans)
     moved, changed = study.scans.all()
     two_scans[0].rename(tmp_path / "renamed.tif")
@@ -202,18 +204,18 @@ def test_the_split_of_train_and_test_folders_holds(patch_study, tmp_path, given)
 
 
 def test_whoever_is_in_both_folders_is_a_test_patient(study, tmp_path):
-    for n, (side, patient) in enumerate([("train", "A"), ("train", "B"), ("test", "B")]):
-        write_scan(tmp_path / "data" / side / device_name(patient, n + 1), n)
-    for side in ("train", "test"):
-        write_scan(tmp_path / "data" / side / "copy.tif", 9)
+    for n, (split, patient) in enumerate([("train", "A"), ("train", "B"), ("test", "B")]):
+        write_scan(tmp_path / "data" / split / device_name(patient, n + 1), n)
+    for split in ("train", "test"):
+        write_scan(tmp_path / "data" / split / "copy.tif", 9)
     result = import_scans(study, tmp_path / "data")
     assert [scan.patient for scan in study.scans.all() if scan.split == "train"] == ["A"]
     assert any("also in a test folder: 2" in note for note in result.notes)
 
 
 def test_a_test_folder_that_was_imported_first_keeps_its_patients(study, tmp_path):
-    for n, (side, patient) in enumerate((("test", "A"), ("train", "A"), ("train", "B"))):
-        write_scan(tmp_path / "data" / side / "HSIL" / device_name(patient, n + 1), n)
-    for side in ("test", "train"):
-        import_scans(study, tmp_path / "data" / side)
+    for n, (split, patient) in enumerate((("test", "A"), ("train", "A"), ("train", "B"))):
+        write_scan(tmp_path / "data" / split / "HSIL" / device_name(patient, n + 1), n)
+    for split in ("test", "train"):
+        import_scans(study, tmp_path / "data" / split)
     assert [scan.split for scan in study.scans.all()] == ["test", "test", "train"]

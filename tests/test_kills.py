@@ -16,50 +16,50 @@ from support import write_scan, write_table
 TINY = {"epochs": 1, "size": 64, "start": "random"}
 
 
-def label(folder, number, told):
+def label(folder, number, sender):
     labels = octcadx.Study(folder).labels
-    told.send("begun")
+    sender.send("begun")
     for left in itertools.count(number * 10_000):
         labels.give(1, [PatchWindow(frame, 0, left, 9, 9) for frame in range(2)], "CC")
-        told.send(left)
+        sender.send(left)
 
 
-def import_tables(folder, number, told):
+def import_tables(folder, number, sender):
     study = octcadx.Study(folder)
     for table in [None, *sorted(folder.parent.glob("*/table.csv"))]:
-        told.send(table and octcadx.import_table(study, table).added)
+        sender.send(table and octcadx.import_table(study, table).added)
 
 
-def train(folder, number, told):
+def train(folder, number, sender):
     def at(step):
         # Half of the kills are aimed at the end, when the model is written.
         if step.loss is not None and number % 2 and step.done == step.total:
-            told.send("storing")
+            sender.send("storing")
 
     if not number % 2:
-        told.send("begun")
+        sender.send("begun")
     octcadx.finetune(octcadx.Study(folder), at, **TINY)
 
 
 @pytest.fixture(scope="module")
 def kill():
-    """Returns what the work had confirmed."""
-    chance = random.Random(0)
+    """A function that starts some work, kills it, and returns what the work had confirmed."""
+    rng = random.Random(0)
 
     def run(work, folder, number, seconds):
-        heard, told = CONTEXT.Pipe(duplex=False)
-        process = CONTEXT.Process(target=work, args=(folder, number, told))
+        receiver, sender = CONTEXT.Pipe(duplex=False)
+        process = CONTEXT.Process(target=work, args=(folder, number, sender))
         process.start()
-        told.close()
-        heard.recv()
-        time.sleep(chance.uniform(0, seconds))
+        sender.close()
+        receiver.recv()
+        time.sleep(rng.uniform(0, seconds))
         process.kill()
         process.join()
         assert process.exitcode != 1
         confirmed = []
         with pytest.raises(EOFError):
             while True:
-                confirmed.append(heard.recv())
+                confirmed.append(receiver.recv())
         assert octcadx.Study(folder).database.rows("PRAGMA integrity_check") == [("ok",)]
         return confirmed
 
@@ -76,9 +76,8 @@ def test_every_confirmed_label_survives_and_a_gesture_is_whole(kill, study, tmp_
         ]
         assert confirmed <= stored[0] == stored[1]
     assert len(confirmed) > 20
-    study.labels.give(
-        1, [PatchWindow(0, 0, 0, 5, 5)], "MI"
-    )  # which rules out the last one cut short
+    # A further label rules out a journal entry whose commit was cut short.
+    study.labels.give(1, [PatchWindow(0, 0, 0, 5, 5)], "MI")
     committed = study.labels.all()
     for backup in backups_of(study.database.file)[:-1]:  # so that all the journal is needed
         backup.unlink()

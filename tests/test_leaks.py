@@ -1,4 +1,4 @@
-"""Duplicates, lineage, shuffled labels, and a study that is handed on."""
+"""Duplicates, a model's ancestors, shuffled labels and anonymous exports leak no test patient."""
 
 import shutil
 from datetime import date
@@ -32,10 +32,10 @@ def test_a_patient_who_shares_a_frame_with_a_test_patient_is_never_trained_on(ho
     with TemporaryDirectory() as scratch:
         study, frames = octcadx.Study.create(folder := Path(scratch)), noise(seed)
         write_scan(folder / "test.tif", pixels=frames)
-        write_scan(folder / "twin.tif", pixels=CONVERSIONS[how](frames))
+        write_scan(folder / "copy.tif", pixels=CONVERSIONS[how](frames))
         for n in (1, 2):
             write_scan(folder / f"{n}.tif", seed + n)
-        rows = ["test.tif,a,test", "twin.tif,b,train", "1.tif,b,train", "2.tif,c,train"]
+        rows = ["test.tif,a,test", "copy.tif,b,train", "1.tif,b,train", "2.tif,c,train"]
         for row in rows if first else rows[::-1]:
             octcadx.import_table(study, write_table(folder, "path,patient,split", row))
         assert [scan.patient for scan in training_set(study, "pretraining").labelled] == ["c"]
@@ -64,11 +64,13 @@ def test_a_model_knows_exactly_the_patients_of_all_its_ancestors(generations):
         octcadx.import_scans(
             study, [write_scan(folder / device_name(f"P{n // 2}", n + 1), n) for n in range(6)]
         )
-        scans, seen = study.scans.all(), DataProvenance.nothing()
+        scans, provenance = study.scans.all(), DataProvenance.nothing()
         for used in ([scans[n] for n in numbers] for numbers in generations):
-            seen = DataProvenance.model_validate_json(seen.plus(used, used).model_dump_json())
-        met = {f"P{n // 2}" for used in generations for n in used}
-        assert groups_trained_on(study, seen, patient_groups(study)) == met
+            provenance = DataProvenance.model_validate_json(
+                provenance.plus(used, used).model_dump_json()
+            )
+        expected = {f"P{n // 2}" for used in generations for n in used}
+        assert groups_trained_on(study, provenance, patient_groups(study)) == expected
 
 
 @pytest.mark.parametrize("frame", [0, 2])
@@ -98,14 +100,19 @@ def test_shuffled_labels_score_at_chance(patch_study, tmp_path):
     model = octcadx.finetune(patch_study, recipe="quick", size=64)
     low, high = octcadx.evaluate(patch_study)["patch"]["bootstrap"]["auc"]
     assert low < 0.5 < high < 0.85
-    fitted = [scan for scan in patch_study.scans.all() if model.card.seen.has_fitted(scan)][:40]
-    risks = [one.risk.item() for one in octcadx.score(patch_study, [scan.path for scan in fitted])]
-    ill = [patch_study.labels.of(scan.id)[0].answer == "CC" for scan in fitted]
-    assert np.mean((np.array(risks) > 0.5) == ill) > 0.9  # it could have learnt a leak
+    training = [scan for scan in patch_study.scans.all() if model.card.seen.has_fitted(scan)][:40]
+    risks = [
+        one.risk.item() for one in octcadx.score(patch_study, [scan.path for scan in training])
+    ]
+    has_lesion = [patch_study.labels.of(scan.id)[0].answer == "CC" for scan in training]
+    assert np.mean((np.array(risks) > 0.5) == has_lesion) > 0.9  # it could have learnt a leak
 
 
-def test_an_anonymous_export_has_all_the_data_and_no_trace_of_anyone(trained, tmp_path):
-    study = octcadx.Study(trained.folder, "DoctorSecret")
+@pytest.fixture(scope="module")
+def anonymised(trained_once, tmp_path_factory):
+    """A study with secrets in every field, its anonymous export, and the pseudonyms' patients."""
+    tmp_path = tmp_path_factory.mktemp("anonymised")
+    study = octcadx.Study(shutil.copytree(trained_once.folder, tmp_path / "study"), "DoctorSecret")
     secret = tmp_path / "WardSecret" / device_name("NameSecret", 7)
     secret.parent.mkdir()
     tifffile.imwrite(secret, noise(0), description="HeaderSecret 2026-11-30", metadata=None)
@@ -118,13 +125,26 @@ def test_an_anonymous_export_has_all_the_data_and_no_trace_of_anyone(trained, tm
     octcadx.enter_pathology(study, octcadx.find_exam(study, "NameSecret"), 1, "LSIL")
     octcadx.export_anonymous(study, tmp_path / "first", tmp_path / "key.csv")
     shutil.move(tmp_path / "first", out := tmp_path / "out")
+    key = {row["\ufeffpseudonym"]: row["patient"] for row in rows_of(tmp_path / "key.csv")}
+    return study, out, key
 
-    words = "Secret", "2026-11", str(date.today()), "M0011", str(tmp_path), "circle"
+
+def test_an_anonymous_export_has_no_trace_of_anyone(anonymised):
+    _, out, _ = anonymised
+    words = "Secret", "2026-11", str(date.today()), "M0011", str(out.parent), "circle"
     for file in (file for file in out.rglob("*") if file.is_file()):
         content = file.read_bytes() + file.name.encode()
         assert [word for word in words if word.encode() in content] == [], file
+
+
+def test_an_anonymous_export_stores_labels_in_an_order_that_names_no_one(anonymised):
+    rows = octcadx.Study(anonymised[1]).database.rows("SELECT scan FROM answers ORDER BY id")
+    assert rows == sorted(rows)
+
+
+def test_an_anonymous_export_has_all_the_data(anonymised):
+    study, out, key = anonymised
     shared = octcadx.Study(out)
-    key = {row["\ufeffpseudonym"]: row["patient"] for row in rows_of(tmp_path / "key.csv")}
 
     def contents(one, name):
         return {
@@ -134,7 +154,5 @@ def test_an_anonymous_export_has_all_the_data_and_no_trace_of_anyone(trained, tm
 
     assert contents(shared, key.get) == contents(study, str)
     assert shared.database.rows("SELECT clock, diagnosis FROM biopsies") == [(1, "LSIL"), (7, "CC")]
-    written = [scan for (scan,) in shared.database.rows("SELECT scan FROM answers ORDER BY id")]
-    assert written == sorted(written)  # or the clinic's own order would name them
     volume = shared.scans.read(shared.scans.with_digest(study.scans.get(1).digest))
     assert (volume.pixel_size, volume.synthetic) == ((2.5, 2.5), True)

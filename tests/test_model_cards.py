@@ -53,7 +53,7 @@ def rewritten(file, to, format_4=False, **changes):
 
 
 def hashed(salt, patient):
-    """As format 4 did."""
+    """A patient's ID, hashed as in format 4."""
     return hashlib.sha256(f"{salt}{patient.casefold()}".encode()).hexdigest()[:32]
 
 
@@ -87,7 +87,7 @@ def test_a_file_of_format_4_opens_is_guarded_by_its_ids_and_passes_none_on(
     model = octcadx.import_model(
         patch_study, rewritten(exported, tmp_path / "old", True, seen=seen)
     )
-    assert model.card.first_weights == "unverified"
+    assert model.card.initial_weights == "unverified"
     write_scan(tmp_path / "x.tif", pixels=noise(0, (96, 96)))
     table = write_table(tmp_path, "path,patient,label,split", "x.tif,Patient-0,MI,test")
     octcadx.import_table(patch_study, table)
@@ -119,14 +119,18 @@ def test_a_card_that_does_not_match_its_weights_is_refused_at_once(
     exported, patch_study, tmp_path, change
 ):
     file, started = rewritten(exported, tmp_path / "wrong.octmodel", **change), time.process_time()
-    with pytest.raises(octcadx.UserError, match=r"wrong\.octmodel: its card does not match"):
+    with pytest.raises(
+        octcadx.UserError, match=r"wrong\.octmodel: this model's card does not match"
+    ):
         octcadx.import_model(patch_study, file)
     assert time.process_time() - started < 2
     assert patch_study.models.all() == patch_study.runs.all() == []
 
 
 @pytest.mark.parametrize("change", WRONG_NETWORKS, ids=str)
-def test_so_is_one_of_format_4_by_building_its_network(exported, tmp_path, change):
+def test_a_mismatched_card_of_format_4_is_refused_by_building_its_network(
+    exported, tmp_path, change
+):
     file = rewritten(exported, tmp_path / "wrong.octmodel", True, **change)
     with pytest.raises(octcadx.UserError, match=r"wrong\.octmodel: "):
         contents = read_model_file(file)
@@ -138,30 +142,40 @@ def test_a_giant_of_format_4_is_neither_imported_nor_built_if_a_study_has_it(
 ):
     stripes = add_stripes(patch_study, tmp_path, [("MI", "train"), ("CC", "train")])
     giant = rewritten(exported, tmp_path / "giant.octmodel", True, backbone=GIANT)
-    with pytest.raises(octcadx.UserError, match=r"giant\.octmodel: its card does not match"):
+    with pytest.raises(
+        octcadx.UserError, match=r"giant\.octmodel: this model's card does not match"
+    ):
         octcadx.import_model(stripes, giant)
     model = octcadx.import_model(stripes, exported)
     (model.folder / "card.json").write_text(json.dumps(header_of(giant)["card"]))
     stripes.models.activate(model.name)
-    refusal = re.escape(f"{model.weights}: its card does not match")
+    refusal = re.escape(f"{model.weights}: this model's card does not match")
     with pytest.raises(octcadx.UserError, match=refusal):
         octcadx.score(stripes)
     with pytest.raises(octcadx.UserError, match=refusal):
         octcadx.finetune(stripes, start=model.name)
 
 
-def test_altered_weights_are_never_called_imagenet(home, stripes, tmp_path):
-    backbone = home.models.get().card.backbone
-    real, file = find_weights(backbone, None), tmp_path / "Secret.safetensors"
-    tensors = load_file(real)
+@pytest.fixture
+def altered_weights(home, tmp_path):
+    """A file of ImageNet weights with one tensor changed, and the file's checksum."""
+    tensors = load_file(find_weights(home.models.get().card.backbone, None))
+    file = tmp_path / "Secret.safetensors"
     save_file(tensors | {"conv1.weight": tensors["conv1.weight"] * np.float32(1.01)}, file)
-    checksum = hashlib.sha256(file.read_bytes()).hexdigest()
+    return file, hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def test_a_card_never_calls_altered_weights_imagenet(stripes, altered_weights):
+    file, checksum = altered_weights
     octcadx.finetune(stripes, name="first", weights=file, **QUICK)
     card = octcadx.finetune(stripes, name="second", start="first", **QUICK).card
     assert (card.start_weights.sha256, card.published) == (checksum, False)
     assert card.origin == f"first, from custom ({checksum[:8]})"
     assert not re.search("ImageNet|Secret", card.model_dump_json())
 
+
+def test_a_comparison_never_calls_altered_weights_imagenet(stripes, altered_weights, tmp_path):
+    file, checksum = altered_weights
     grid = f"""methods = ["imagenet"]\nrepeats = 1
         [finetune]\nrecipe = "quick"\nsize = 64\nweights = '{file}'"""
     (tmp_path / "grid.toml").write_text(grid, "utf-8")
@@ -170,6 +184,9 @@ def test_altered_weights_are_never_called_imagenet(home, stripes, tmp_path):
     assert (f"custom ({checksum[:8]})" in page, checksum in page) == (True, True)
     assert "ImageNet" not in page
 
-    file.write_bytes(real.read_bytes())
+
+def test_a_renamed_copy_of_imagenet_weights_is_recognised(home, tmp_path):
+    backbone, file = home.models.get().card.backbone, tmp_path / "Secret.safetensors"
+    file.write_bytes(find_weights(backbone, None).read_bytes())
     assert origin_of(backbone, file) == home.models.get().card.start_weights
     assert origin_of(backbone, file).source == "ImageNet"

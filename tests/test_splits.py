@@ -1,3 +1,5 @@
+"""Patients keep their splits, and no test patient is trained on."""
+
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,23 +29,25 @@ def add(study, rows):
     import_table(study, write_table(study.folder, *lines))
 
 
-def sides(study):
+def splits(study):
     return {(scan.patient.casefold(), scan.split) for scan in study.scans.all()}
 
 
 @settings(max_examples=20)
 @given(st.lists(st.lists(patches, min_size=5, max_size=25), min_size=2, max_size=3))
-def test_a_patient_keeps_one_side_as_the_study_grows_and_training_never_has_a_test_patient(batches):
+def test_a_patient_keeps_one_split_as_the_study_grows_and_training_never_has_a_test_patient(
+    batches,
+):
     with TemporaryDirectory() as folder:
         study, before = Study.create(Path(folder), Settings(ready_cut=True)), set()
         for batch in batches:
             add(study, [(f"{letter}{number}", label, "") for number, letter, label in batch])
-            now = sides(study)
+            now = splits(study)
             assert before <= now
             assert len(dict(now)) == len(now)
-            assert sum(side == "test" for _, side in now) == len(now) // 5
+            assert sum(split == "test" for _, split in now) == len(now) // 5
             trained = {scan.patient.casefold() for scan in training_set(study).labelled}
-            assert trained == {patient for patient, side in now if side == "train"}
+            assert trained == {patient for patient, split in now if split == "train"}
             before = now
 
 
@@ -54,13 +58,13 @@ def test_each_class_gets_its_share_of_test_patients(patch_study):
     assert sorted(answers) == ["CC"] + ["MI"] * 5
 
 
-def test_a_drawn_side_is_settled_by_the_first_run(patch_study):
+def test_an_assigned_split_is_locked_by_the_first_run(patch_study):
     add(patch_study, [("a", "MI", ""), ("b", "CC", ""), ("c", "CC", "")])
     add(patch_study, [("c", "CC", "test")])
     locked_training_set(patch_study, patch_study.runs.create(FinetuneConfig()), "patches")
     with pytest.raises(UserError, match="already a train patient"):
         add(patch_study, [("B", "CC", "test")])
-    assert sides(patch_study) == {("a", "train"), ("b", "train"), ("c", "test")}
+    assert splits(patch_study) == {("a", "train"), ("b", "train"), ("c", "test")}
 
 
 def test_a_scan_with_no_patient_is_not_trained_on_beside_test_patients(patch_study):
@@ -87,12 +91,12 @@ def test_a_scan_taken_from_a_test_patient_is_never_trained_on(patch_study):
     assert [scan.id for scan in training_set(patch_study).labelled] == [1]
 
 
-def test_validation_takes_whole_patients_and_leaves_every_class_to_fit(patch_study):
+def test_validation_takes_whole_patients_and_leaves_every_class_to_train_on(patch_study):
     rows = [(f"p{n % 40}", ("MI", "CC", "CY")[n % 3], "train") for n in range(120)]
     add(patch_study, [*rows, ("p0", "EP", "train")])
     labelled = training_set(patch_study).labelled
-    held = validation_scans(patch_study.settings, labelled, patient_groups(patch_study))
-    fitted = labelled.keys() - held
-    assert 12 <= len(held) <= 21
-    assert not {scan.patient for scan in held} & {scan.patient for scan in fitted}
-    assert set(class_counts(labelled[scan] for scan in fitted)) == {"MI", "CC", "CY", "EP"}
+    validation = validation_scans(patch_study.settings, labelled, patient_groups(patch_study))
+    training = labelled.keys() - validation
+    assert 12 <= len(validation) <= 21
+    assert not {scan.patient for scan in validation} & {scan.patient for scan in training}
+    assert set(class_counts(labelled[scan] for scan in training)) == {"MI", "CC", "CY", "EP"}

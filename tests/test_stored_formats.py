@@ -1,10 +1,11 @@
-"""What an earlier format stored opens whole. `stored/` holds that format's own output."""
+"""A study of the released format opens whole. `stored/` holds the output of octcadx 0.1.0."""
 
 import json
-import lzma
+import re
 import shutil
 import sqlite3
 from contextlib import closing
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -17,56 +18,6 @@ from planted import Device
 from support import damage, device_name, write_scan
 
 STORED = Path(__file__).with_name("stored")
-
-
-def test_a_study_and_a_model_of_format_1_open_and_go_on(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "study.octcadx")) as sql:
-        sql.executescript((STORED / "format-1.sql").read_text("utf-8"))
-    for n in range(4):
-        write_scan(tmp_path / f"{n}.png", n)
-    folder = tmp_path / "models" / "1"
-    folder.mkdir(parents=True)
-    shutil.copy(STORED / "format-1-card.json", folder / "card.json")
-    # That format's own, with all but four channels of each layer zeroed to make it small.
-    packed = (STORED / "format-1-weights.safetensors.xz").read_bytes()
-    (folder / "weights.safetensors").write_bytes(lzma.decompress(packed))
-
-    study = octcadx.Study(tmp_path)
-    assert [label.answer for label in study.labels.all()] == ["MI", "CC", "MI", "CC"]
-    assert [(run.name, run.state) for run in study.runs.all()] == [("first", "finished")]
-    rows, columns = np.mgrid[:64, :64]
-    for period, risk_then in ((5, 0.918782), (17, 0.907164)):
-        waves = (128 + 100 * np.sin(rows / period + columns / 40)).astype(np.uint8)
-        (result,) = octcadx.score(study, write_scan(tmp_path / "waves.tif", pixels=waves))
-        assert np.allclose(result.risk, risk_then, atol=1e-4)
-    assert "Unlike" in result.reason  # it kept nothing of what its scans looked like
-    assert study.models.get().card.seen.has_fitted(study.scans.get(1))
-    study.masks.give(1, {0: np.ones((24, 32), np.uint8)})
-    assert list(octcadx.Study(tmp_path).masks.of(1)) == [0]
-
-
-def test_a_study_of_format_2_opens_with_its_scans_in_exams(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "study.octcadx")) as sql:
-        sql.executescript((STORED / "format-2.sql").read_text("utf-8"))
-    study = octcadx.Study(tmp_path)
-    lines = {line.patient: line for line in octcadx.worklist(study).lines}
-    assert {name: line.volumes for name, line in lines.items()} == {"P1": 2, "P2": 1, None: 1}
-    (biopsy,) = octcadx.read_exam(study, lines["P1"].exam).biopsies
-    assert (biopsy.clock, biopsy.diagnosis, study.scans.get(2).pathology) == (4, "HSIL", "HSIL")
-    assert [(label.scan, label.answer) for label in study.labels.all()] == [(2, "HSIL")]
-    assert study.masks.of(1)[0].all()
-
-
-def test_a_study_of_format_3_opens_with_its_signed_exam_and_is_backed_up_first(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "study.octcadx")) as sql:
-        sql.executescript((STORED / "format-3.sql").read_text("utf-8"))
-    study = octcadx.Study(tmp_path)
-    record = octcadx.read_exam(study, 1)
-    assert (record.state, record.in_hand.conclusion) == ("signed", "a conclusion")
-    assert [(one.clock, one.diagnosis) for one in record.biopsies] == [(4, "HSIL")]
-    assert [(label.scan, label.answer) for label in study.labels.all()] == [(2, "HSIL")]
-    with closing(sqlite3.connect(*backups_of(study.database.file))) as sql:
-        assert sql.execute("PRAGMA user_version").fetchone() == (3,)
 
 
 @pytest.fixture
@@ -86,18 +37,69 @@ def results(study):
     return {line.patient: (line.state, line.result) for line in octcadx.worklist(study).lines}
 
 
-def test_a_study_of_format_4_opens_whole_and_its_watched_scans_are_copied(released, no_waiting):
+def schema_of(database, script=""):
+    """Each table, index, trigger and view as its SQL tokens, without comments."""
+    with closing(sqlite3.connect(database)) as sql:
+        sql.executescript(script)
+        rows = sql.execute("SELECT name, coalesce(sql, '') FROM sqlite_schema").fetchall()
+    return {name: re.findall(r"\w+|\S", re.sub("--.*", "", text)) for name, text in rows}
+
+
+def change_study(folder, script):
+    with closing(sqlite3.connect(folder / "study.octcadx")) as sql:
+        sql.executescript(script)
+
+
+def change_card(folder, **changes):
+    file = folder / "models" / "1" / "card.json"
+    file.write_text(json.dumps(json.loads(file.read_bytes()) | changes))
+
+
+def files_in(folder):
+    return {
+        path: (path.stat().st_mode, path.is_file() and path.read_bytes())
+        for path in folder.rglob("*")
+    }
+
+
+def test_the_base_schema_is_exactly_that_of_a_released_study(released):
+    base = files("octcadx.study").joinpath("schema/4.sql").read_text("utf-8")
+    assert schema_of(":memory:", base) == schema_of(released / "study.octcadx")
+
+
+def test_a_migrated_study_has_the_schema_of_a_new_one(released, tmp_path):
+    migrated, new = octcadx.Study(released), octcadx.Study.create(tmp_path / "new")
+    assert schema_of(migrated.database.file) == schema_of(new.database.file)
+
+
+def test_a_study_of_format_4_is_backed_up_before_it_is_migrated(released):
+    study = octcadx.Study(released)
+    with closing(sqlite3.connect(*backups_of(study.database.file))) as sql:
+        assert sql.execute("PRAGMA user_version").fetchone() == (4,)
+
+
+def test_a_study_of_format_4_opens_whole(released):
     study = octcadx.Study(released)
     assert results(study) == {"P1": ("signed", "low-risk"), "P2": ("scored", "low-risk")}
     record = octcadx.read_exam(study, octcadx.find_exam(study, "P1"))
     assert (record.in_hand.conclusion, record.in_hand.signature.signer) == ("Clear.", "Signer")
     assert [(one.clock, one.diagnosis) for one in record.biopsies] == [(4, "MI")]
     assert [label.answer for label in study.labels.all()] == ["MI"]
+    assert [(run.name, run.state) for run in study.runs.all()] == [("planted", "finished")]
+    assert list(study.models.get().read_weights()) == ["none"]
     assert study.settings.name_patterns == octcadx.Settings().name_patterns
 
+
+def test_the_watched_scans_of_format_4_are_copied_into_the_study(released, no_waiting):
+    study = octcadx.Study(released)
     assert len(Device(study, released.parent / "export").deliver()) == 2
     shutil.rmtree(released.parent / "export")
     assert len([study.scans.read(scan) for scan in study.scans.all()]) == 24
+
+
+def test_work_after_a_migration_survives_damage(released, no_waiting):
+    study = octcadx.Study(released)
+    Device(study, released.parent / "export").deliver()
     octcadx.sign(study, octcadx.find_exam(study, "P2"), "Signer", "Clear too.")
     damage(study.database.file, "deleted")
     assert octcadx.restore_study(released).lost == []
@@ -105,7 +107,47 @@ def test_a_study_of_format_4_opens_whole_and_its_watched_scans_are_copied(releas
 
 
 def test_an_unchecked_model_of_format_4_clears_no_one_whose_exam_is_unsigned(released):
-    card = json.loads((file := released / "models" / "1" / "card.json").read_bytes())
-    file.write_text(json.dumps(card | {"validation_labels": {}, "validation_accuracy": None}))
+    change_card(released, validation_labels={}, validation_accuracy=None)
     study = octcadx.Study(released)
     assert results(study) == {"P1": ("signed", "low-risk"), "P2": ("scored", "review")}
+
+
+def test_scans_that_0_1_0_migrated_without_frame_hashes_get_them(released):
+    hashes = [scan.frame_hashes for scan in octcadx.Study(released).scans.all()]
+    change_study(released, "DELETE FROM prints; UPDATE scans SET frame_prints = NULL")
+    study = octcadx.Study(released)
+    assert octcadx.find_duplicates(study) == []
+    assert [scan.frame_hashes for scan in study.scans.all()] == hashes
+
+
+@pytest.mark.parametrize("old_format", [1, 2, 3])
+def test_a_study_of_an_unreleased_format_is_refused_and_left_untouched(released, old_format):
+    change_study(released, f"PRAGMA user_version = {old_format}")
+    released.chmod(0o700)  # opening a study would restrict its files to match
+    before = files_in(released)
+    for attempt in (octcadx.Study, octcadx.restore_study):
+        with pytest.raises(octcadx.UserError, match=r"made before octcadx 0\.1\.0"):
+            attempt(released)
+    assert files_in(released) == before
+
+
+def test_a_backup_of_an_unreleased_format_is_not_restored(released):
+    (released / "backups").mkdir()
+    change_study(released, "PRAGMA user_version = 3")
+    (released / "study.octcadx").rename(
+        released / "backups" / "study 2027-01-05 10.00.00.000000 UTC.sqlite"
+    )
+    before = files_in(released)
+    with pytest.raises(octcadx.UserError, match=r"made before octcadx 0\.1\.0"):
+        octcadx.restore_study(released)
+    assert files_in(released) == before
+
+
+def test_a_card_of_an_unreleased_format_clears_no_one_and_keeps_signed_exams(released):
+    change_card(released, format=3)
+    study = octcadx.Study(released)
+    with pytest.raises(octcadx.UserError, match="unsupported version"):
+        study.models.get().read_weights()
+    found = results(study)
+    assert found["P1"] == ("signed", "low-risk")
+    assert found["P2"][1] != "low-risk"

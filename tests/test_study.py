@@ -1,3 +1,8 @@
+"""The store: labels with undo, settings, damaged data, and its ownership of all SQL."""
+
+import ast
+import re
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
@@ -5,12 +10,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from octcadx import Settings, Study, UserError, import_scans
+from octcadx import FinetuneConfig, Settings, Study, UserError, import_scans, reader_studies
 from octcadx.imaging.grid import PatchWindow
+from octcadx.splits.training_set import locked_training_set
 from octcadx.study.database import FORMAT
 from support import write_scan
 
 WINDOWS = [PatchWindow(frame, 0, 0, 24, 32) for frame in range(2)]
+ROOT = Path(__file__).parents[1]
+SQL = re.compile(
+    r"\b(SELECT\s|(INSERT|REPLACE)( OR \w+)? INTO\b|UPDATE\s|DELETE FROM\b|PRAGMA\s|VACUUM\b"
+    r"|(CREATE|DROP|ALTER) (TABLE|INDEX|VIEW|TRIGGER)\b|WHERE\s|ORDER BY\b)"
+)
+RUNS_SQL = re.compile(r"(sql\.execute\w*|database\.rows)$")
 gestures = st.tuples(
     st.sets(st.sampled_from(WINDOWS), min_size=1), st.sampled_from(["MI", "CC", None])
 )
@@ -93,3 +105,44 @@ def test_a_later_or_damaged_study_is_refused_untouched(study):
 def test_settings_that_make_no_sense_are_refused(options, cause):
     with pytest.raises(ValidationError, match=cause):
         Settings(**options)
+
+
+def test_a_runs_damaged_settings_are_reported_in_plain_words(study):
+    study.runs.create(FinetuneConfig())
+    with study.database.transaction() as sql:
+        sql.execute("UPDATE runs SET config = '[]'")
+    with pytest.raises(UserError, match="the settings of run 1 cannot be read"):
+        study.runs.all()
+
+
+def test_a_runs_damaged_training_set_is_reported_in_plain_words(study):
+    run = study.runs.create(FinetuneConfig())
+    run.training_set.write_bytes(bytes(99))
+    with pytest.raises(UserError, match="list of training data is damaged"):
+        locked_training_set(study, run, "patches")
+
+
+def test_a_damaged_reader_study_is_reported_in_plain_words(study):
+    with study.database.transaction() as sql:
+        sql.execute("INSERT INTO reader_studies VALUES (1, 'first', 'patches', '[[')")
+    with pytest.raises(UserError, match="reader study 'first' is damaged"):
+        reader_studies(study)
+
+
+def holds_sql(file):
+    """Whether a source file has SQL in a string, or calls a method that runs SQL."""
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        match node:
+            case ast.Constant(value=str(text)) if SQL.search(text):
+                return True
+            case ast.Call(func=ast.Attribute() as method) if RUNS_SQL.search(ast.unparse(method)):
+                return True
+    return False
+
+
+def test_all_sql_is_in_the_store():
+    store = ROOT / "training" / "octcadx" / "study"
+    sources = [*ROOT.glob("training/octcadx/**/*.py"), *ROOT.glob("napari_octcadx/**/*.py")]
+    assert holds_sql(store / "labels.py")
+    outside = (file for file in sources if not file.is_relative_to(store))
+    assert [file.relative_to(ROOT).as_posix() for file in outside if holds_sql(file)] == []

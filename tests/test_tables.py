@@ -1,4 +1,4 @@
-"""Each kind of table, in each form in which people save it, gives what the clean one gives."""
+"""Every form in which people save a table gives the same result as a clean table."""
 
 import csv
 import io
@@ -45,10 +45,10 @@ def as_workbook(rows, folder, change=lambda sheet: None):
     sheet["B1"] = "Our scans"
     sheet.merge_cells("B1:E2")
     for line, cells in enumerate(rows, 4):
-        for column, words in enumerate(cells, 2):
-            value = datetime.fromisoformat(words) if "2026" in words else words
-            cell = sheet.cell(line, column, int(words) if words.isdecimal() else value)
-            if words == "007":
+        for column, text in enumerate(cells, 2):
+            value = datetime.fromisoformat(text) if "2026" in text else text
+            cell = sheet.cell(line, column, int(text) if text.isdecimal() else value)
+            if text == "007":
                 cell.number_format = "000"
     change(sheet)
     book.save(folder / "table.xlsx")
@@ -108,7 +108,7 @@ def test_every_form_gives_the_clean_result(study, tmp_path, save):
         (lambda sheet: sheet.parent.copy_worksheet(sheet), "several sheets"),
     ],
 )
-def test_a_workbook_that_is_in_doubt_is_refused_whole(study, tmp_path, change, cause):
+def test_a_workbook_that_is_ambiguous_is_refused_whole(study, tmp_path, change, cause):
     with pytest.raises(UserError, match=cause):
         octcadx.import_table(study, as_workbook(SCANS, tmp_path, change))
     assert study.scans.all() == []
@@ -119,7 +119,7 @@ def test_a_file_that_is_no_readable_table_is_named_with_what_to_do(study, tmp_pa
     (tmp_path / "cut.xlsx").write_bytes(as_workbook(SCANS, tmp_path).read_bytes()[:-99])
     zipfile.ZipFile(tmp_path / "other.xlsx", "w").close()
     for table, cause in (
-        (as_text("gbk")(SCANS, tmp_path), "line 2: not UTF-8.*Save it"),
+        (as_text("gbk")(SCANS, tmp_path), "line 2: .*not UTF-8.*Save it"),
         (tmp_path / "old.xls", "save it as"),
         (tmp_path / "cut.xlsx", "damaged"),
         (tmp_path / "other.xlsx", "not an Excel"),
@@ -148,7 +148,7 @@ def test_a_number_is_read_as_excel_shows_it(study, tmp_path, form, shown):
 
 
 @pytest.mark.parametrize("typed", ["1007.0", '="1007"', "'1007"])
-def test_a_side_holds_however_her_id_is_written_and_though_its_file_is_lost(study, tmp_path, typed):
+def test_a_split_holds_for_any_form_of_an_id_and_for_a_lost_file(study, tmp_path, typed):
     rows = ["lost.tif,1007,test", f"scans/a.tif,{typed},"]
     octcadx.import_table(study, write_table(tmp_path, "path,patient,split", *rows))
     assert [(scan.patient, scan.split) for scan in study.scans.all()] == [("1007", "test")]

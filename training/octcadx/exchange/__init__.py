@@ -1,1 +1,1 @@
-"""Importing and exporting scans, labels, masks and models."""
+"""Imports and exports scans, labels, masks and models."""

@@ -1,4 +1,4 @@
-"""A study that can be handed on: pseudonyms, and no names, dates, paths or header text."""
+"""Exports a study with pseudonyms, and without names, dates, paths or header text."""
 
 import os
 import secrets
@@ -21,11 +21,13 @@ from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 from octcadx.tables.reading import table_bytes
 
-_NO_TIME = datetime(2000, 1, 1, 12, tzinfo=UTC)
+_PLACEHOLDER_TIME = datetime(2000, 1, 1, 12, tzinfo=UTC)
 
 
 @dataclass
 class AnonymousExportResult:
+    """The numbers of scans and patients exported, unreadable scans, and notes on skipped scans."""
+
     scans: int = 0
     patients: int = 0
     failures: list[str] = field(default_factory=list)
@@ -38,62 +40,78 @@ def export_anonymous(
     key: str | os.PathLike[str] | None = None,
     progress: ProgressCallback = no_progress,
 ) -> AnonymousExportResult:
-    """Write a whole study with its scans. `key` is a table of the pseudonyms, for her to keep."""
+    """Write an anonymous copy of the study, with its scans, to a new or empty folder.
+
+    The copy has the labels, masks, pathology and splits, but no models or history. If `key` is
+    given, a table of each pseudonym's patient is written to that file, which must be outside the
+    folder. The study's splits are locked. Training scans that may belong to a test patient are
+    skipped.
+    """
     folder, result = Path(folder).resolve(), AnonymousExportResult()
     require_empty(folder)
     if key and Path(key).resolve().is_relative_to(folder):
-        raise UserError(tr("{file}: the key names patients. Keep it outside the export.", file=key))
-    lock_splits(
-        study, ActionKind.EXPORT_ANONYMOUS
-    )  # the copy's models must be fit to test here, and the reverse
-    scans = study.scans.all()
-    doubtful = doubtful_scans(study, scans)
-    words = tr_noop("{path}: left out, as it may be a test patient's.")
-    result.notes = [tr(words, path=scan.path) for scan in scans if scan in doubtful]
-    stand_ins = _stand_ins([scan for scan in scans if scan not in doubtful], folder)
-    if key:
-        names = {(new.patient, old.patient) for old, new in stand_ins.items() if old.patient}
-        if not write_private(Path(key), table_bytes(("pseudonym", "patient"), sorted(names))):
-            words = tr_noop(
-                "{file}: this disk cannot keep other users out. Keep the key locked up."
+        raise UserError(
+            tr(
+                "{file}: the key file contains patient IDs. Save it outside the export folder.",
+                file=key,
             )
-            result.notes.append(tr(words, file=key))
+        )
+    # With the same splits, either study's models can be tested in the other.
+    lock_splits(study, ActionKind.EXPORT_ANONYMOUS)
+    scans = study.scans.all()
+    possible_test = doubtful_scans(study, scans)
+    message = tr_noop("{path}: skipped, because this scan may belong to a test patient.")
+    result.notes = [tr(message, path=scan.path) for scan in scans if scan in possible_test]
+    anonymous = _anonymise([scan for scan in scans if scan not in possible_test], folder)
+    if key:
+        names = {(new.patient, old.patient) for old, new in anonymous.items() if old.patient}
+        if not write_private(Path(key), table_bytes(("pseudonym", "patient"), sorted(names))):
+            message = tr_noop(
+                "{file}: this disk cannot stop other users from reading the key file. "
+                "Keep the file in a safe place."
+            )
+            result.notes.append(tr(message, file=key))
 
     written = []
-    for scan, stand_in in track_progress(stand_ins.items(), tr("Reading scans"), progress):
+    for scan, anonymous_scan in track_progress(anonymous.items(), tr("Reading scans"), progress):
         try:
-            write_tiff(stand_in.path, study.scans.read(scan))
+            write_tiff(anonymous_scan.path, study.scans.read(scan))
         except UserError as error:
             result.failures.append(str(error))
             continue
-        os.utime(stand_in.path, (datetime.fromisoformat(stand_in.taken).timestamp(),) * 2)
-        written.append(stand_in)
+        os.utime(
+            anonymous_scan.path, (datetime.fromisoformat(anonymous_scan.taken).timestamp(),) * 2
+        )
+        written.append(anonymous_scan)
     copy = copy_study(study, folder, written)
-    with copy.database.transaction() as sql:
-        sql.execute("UPDATE history SET time = ?", (timestamp(_NO_TIME),))
-    copy.database.rows("VACUUM")
+    copy.database.erase_action_times(_PLACEHOLDER_TIME)
     result.scans, result.patients = len(written), len({scan.owner for scan in written})
     return result
 
 
-def _stand_ins(scans: Sequence[Scan], folder: Path) -> dict[Scan, Scan]:
-    """In an order that says nothing. Of times, only the order of her visits and rescans remains."""
-    by_owner, sites = defaultdict(list), list({scan.site for scan in scans if scan.site})
+def _anonymise(scans: Sequence[Scan], folder: Path) -> dict[Scan, Scan]:
+    """Map each scan to an anonymous one, in random order of patients.
+
+    Of the times, only the order of each patient's visits and rescans remains.
+    """
+    by_patient, sites = defaultdict(list), list({scan.site for scan in scans if scan.site})
     secrets.SystemRandom().shuffle(sites)
     for scan in sorted(scans, key=lambda scan: (scan.day or "", scan.order)):
-        by_owner[scan.owner].append(scan)
-    stand_ins = {}
-    for name, hers in sorted((f"p{secrets.token_hex(6)}", hers) for hers in by_owner.values()):
-        days = list(dict.fromkeys(scan.day for scan in hers))
-        for number, scan in enumerate(hers, 1):
-            time = _NO_TIME + timedelta(days=days.index(scan.day), seconds=number)
-            stand_ins[scan] = replace(
+        by_patient[scan.owner].append(scan)
+    anonymous = {}
+    for pseudonym, own_scans in sorted(
+        (f"p{secrets.token_hex(6)}", own_scans) for own_scans in by_patient.values()
+    ):
+        days = list(dict.fromkeys(scan.day for scan in own_scans))
+        for number, scan in enumerate(own_scans, 1):
+            time = _PLACEHOLDER_TIME + timedelta(days=days.index(scan.day), seconds=number)
+            anonymous[scan] = replace(
                 scan,
-                location=(folder, f"scans/{name}_scan{number}.tif"),
-                patient=scan.patient and name,
+                location=(folder, f"scans/{pseudonym}_scan{number}.tif"),
+                patient=scan.patient and pseudonym,
                 site=scan.site and f"site {sites.index(scan.site) + 1}",
                 day=scan.day and time.date().isoformat(),
                 taken=timestamp(time),
                 arrived=0,
             )
-    return stand_ins
+    return anonymous

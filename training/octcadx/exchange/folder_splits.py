@@ -1,4 +1,4 @@
-"""A data set's own split, given by folders named `train` and `test`."""
+"""Takes a data set's own split from folders named `train` and `test`."""
 
 from dataclasses import replace
 from functools import cache
@@ -13,69 +13,83 @@ from octcadx.tables.synonyms import meant_by
 from octcadx.text import normalise_name
 
 # A run chooses its own validation patients, from the training ones.
-_NAMES: dict[str, Split] = SPLITS | dict.fromkeys(("val", "valid", "validation", "验证集"), "train")
-_ALREADY_TESTED = """SELECT key, digest FROM patients LEFT JOIN scans ON patient = key
-    WHERE split = 'test' AND settled"""
+_SPLIT_OF_FOLDER: dict[str, Split] = SPLITS | dict.fromkeys(
+    ("val", "valid", "validation", "验证集"), "train"
+)
 _LEVELS_ABOVE = 2
-"""So that `test/CLASS/image.png` has its split also when it is imported by itself."""
+"""With this, `test/CLASS/image.png` gets its split even when it is imported by itself."""
 
 
 def with_folder_splits(
     study: Study, entries: list[ImportEntry], roots: list[Path]
 ) -> tuple[list[ImportEntry], list[str]]:
-    """Returns notes too. `roots` are the paths that were imported."""
+    """The entries with their folders' splits, and notes for the user. `roots` were imported."""
     imported = set(roots)
     in_reach = {folder for root in roots for folder in (root, *root.parents[:_LEVELS_ABOVE])}
 
     @cache
     def split_folder(folder: Path) -> Path | None:
-        """The nearest one. A folder that merely has such a name, far above, is none."""
-        for one in (folder, *folder.parents):
-            below_root = not imported.isdisjoint(one.parents)
-            if not (below_root or one in in_reach):
+        """The nearest split folder. A folder far above the import that has such a name is none."""
+        for ancestor in (folder, *folder.parents):
+            below_root = not imported.isdisjoint(ancestor.parents)
+            if not (below_root or ancestor in in_reach):
                 break
-            if normalise_name(one.name) in _NAMES and _is_half_of_a_split(study, one, below_root):
-                return one
+            if normalise_name(ancestor.name) in _SPLIT_OF_FOLDER and _is_split_folder(
+                study, ancestor, below_root
+            ):
+                return ancestor
         return None
 
     placed = [(entry, split_folder(entry.claim.path.parent)) for entry in entries]
     if not any(folder for _, folder in placed):
         return entries, []
-    named = {entry.claim: entry.guess(study).patient for entry, folder in placed if folder}
-    # Whoever is in both is tested on, since the other way would flatter the model.
-    tested = [
+    patient_of = {
+        entry.claim: entry.guess_identity(study).patient for entry, folder in placed if folder
+    }
+    # A patient in both folders becomes a test patient, as the reverse would inflate the metrics.
+    test_entries = [
         entry
         for entry, folder in placed
-        if folder and _NAMES[normalise_name(folder.name)] == "test"
+        if folder and _SPLIT_OF_FOLDER[normalise_name(folder.name)] == "test"
     ]
-    test_marks = {entry.digest for entry in tested}
-    test_marks |= {patient_key(name) for entry in tested if (name := named[entry.claim])}
-    test_marks.update(mark for row in study.database.rows(_ALREADY_TESTED) for mark in row if mark)
+    test_identifiers = {entry.digest for entry in test_entries}
+    test_identifiers |= {
+        patient_key(name) for entry in test_entries if (name := patient_of[entry.claim])
+    }
+    test_identifiers |= study.patients.locked_test_identifiers()
     split_entries, moved = [], 0
     for entry, folder in placed:
         if folder is None:
             split_entries.append(entry)
             continue
-        in_test = not test_marks.isdisjoint((entry.digest, patient_key(named[entry.claim] or "")))
-        moved += in_test and _NAMES[normalise_name(folder.name)] == "train"
-        claim = replace(entry.claim, split="test" if in_test else "train")
-        split_entries.append(replace(entry, claim=claim, stand_in=f"image {entry.digest[:12]}"))
-    notes = [tr("The folders' split into training and test scans is kept.")]
-    if moved:
-        words = tr_noop(
-            "Training scans that became test scans, since their patient or their pixels are "
-            "also in a test folder: {count:,}."
+        in_test = not test_identifiers.isdisjoint(
+            (entry.digest, patient_key(patient_of[entry.claim] or ""))
         )
-        notes.append(tr(words, count=moved))
-    if not all(named.values()):
-        notes.append(tr("A scan whose name gives no patient counts as a patient of its own."))
+        moved += in_test and _SPLIT_OF_FOLDER[normalise_name(folder.name)] == "train"
+        metadata = replace(entry.claim, split="test" if in_test else "train")
+        split_entries.append(
+            replace(entry, claim=metadata, fallback_patient=f"image {entry.digest[:12]}")
+        )
+    notes = [tr("The scans were put in the training or test split according to their folders.")]
+    if moved:
+        message = tr_noop(
+            "Training scans that were moved to the test split, because the same patient "
+            "or the same image is also in a test folder: {count:,}."
+        )
+        notes.append(tr(message, count=moved))
+    if not all(patient_of.values()):
+        notes.append(
+            tr("Each scan whose file name has no patient ID is counted as a separate patient.")
+        )
     return split_entries, notes
 
 
-def _is_half_of_a_split(study: Study, folder: Path, below_root: bool) -> bool:
-    """The other half lies beside it, or it holds folders of classes."""
-    sides = {
-        _NAMES.get(normalise_name(one.name)) for one in folder.parent.iterdir() if one.is_dir()
+def _is_split_folder(study: Study, folder: Path, below_root: bool) -> bool:
+    """Whether the other split's folder is next to this one, or this one holds class folders."""
+    splits = {
+        _SPLIT_OF_FOLDER.get(normalise_name(path.name))
+        for path in folder.parent.iterdir()
+        if path.is_dir()
     }
-    classes = (meant_by(one.name, study.settings.answers) for one in folder.iterdir())
-    return {"train", "test"} <= sides or (below_root and any(classes))
+    classes = (meant_by(path.name, study.settings.answers) for path in folder.iterdir())
+    return {"train", "test"} <= splits or (below_root and any(classes))

@@ -1,4 +1,4 @@
-"""Importing whatever a person hands over: scans, or one table of scans or of labels."""
+"""Imports whatever a user provides: scans, a table of scans, or a table of patch labels."""
 
 from collections.abc import Sequence
 from pathlib import Path

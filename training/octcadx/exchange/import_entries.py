@@ -1,4 +1,4 @@
-"""What an import says about each scan, and how it is written to the study in one transaction."""
+"""What an import knows about each scan, and how it is written to the study in one transaction."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -10,18 +10,18 @@ from typing import Self
 
 from octcadx.errors import UserError
 from octcadx.imaging.grid import PatchWindow
-from octcadx.language import tr
+from octcadx.language import tr, tr_noop
 from octcadx.scans.names import ScanIdentity, identify
 from octcadx.scans.reading import files_of
 from octcadx.scans.volume import Volume
-from octcadx.splits.duplicates import FrameHashes, frame_hashes, store_frame_hashes
-from octcadx.study import patients
+from octcadx.study import patients, scan_edits
 from octcadx.study.database import timestamp
 from octcadx.study.exams.visits import file_under_exam
+from octcadx.study.frame_hashes import FrameHashes, write_frame_hashes
 from octcadx.study.history import ActionKind
 from octcadx.study.labels import LabelChange, write_answers
+from octcadx.study.pathology import scan_pathology, write_scan_pathology
 from octcadx.study.patients import Split, patient_key
-from octcadx.study.scans import give_patient
 from octcadx.study.settings import NON_CLASSES
 from octcadx.study.study import Study
 from octcadx.tables.reading import refusing
@@ -30,10 +30,11 @@ from octcadx.text import normalise_name
 
 @dataclass(frozen=True)
 class ScanMetadata:
-    """What a person stated about the scan at a path. None states nothing."""
+    """What a person stated about the scan at a path. None means that nothing was stated."""
 
     path: Path
     origin: str
+    """Where it was stated, for messages: a table's line, or the path itself."""
     patient: str | None = None
     label: str | None = None
     clock: int | None = None
@@ -44,62 +45,77 @@ class ScanMetadata:
 
 @dataclass(frozen=True)
 class ImportEntry:
+    """A scan that has been read and is ready to be written to the study."""
+
     claim: ScanMetadata
     digest: str
     shape: tuple[int, ...]
     synthetic: bool
     taken: str
-    """When its file was written."""
-    prints: FrameHashes
+    """When the scan's file was written."""
+    frame_hashes: FrameHashes
     header_patient: str | None = None
     header_day: date | None = None
     issuer: str | None = None
     arrived: int | None = None
-    """As a scan's. None stands for the moment of the import."""
+    """See `Scan.arrived`. None stands for the moment of the import."""
     kept: Path | None = None
-    """The study's own copy."""
-    stand_in: str | None = None
-    """Its patient if nothing names one, so that it can have a split."""
+    """The path of the study's own copy of the file."""
+    fallback_patient: str | None = None
+    """The patient to use if nothing names one, so that the scan can have a split."""
 
     @classmethod
-    def of(cls, claim: ScanMetadata, volume: Volume) -> Self:
-        modified = max(file.stat().st_mtime for file in files_of(claim.path))
+    def of(cls, metadata: ScanMetadata, volume: Volume) -> Self:
+        modified = max(file.stat().st_mtime for file in files_of(metadata.path))
         written = timestamp(datetime.fromtimestamp(modified, UTC))
-        about = volume.synthetic, written, frame_hashes(volume), volume.patient, volume.day
-        return cls(claim, volume.digest, volume.frames.shape, *about, volume.issuer)
+        return cls(
+            metadata,
+            digest=volume.digest,
+            shape=volume.frames.shape,
+            synthetic=volume.synthetic,
+            taken=written,
+            frame_hashes=FrameHashes.of(volume),
+            header_patient=volume.patient,
+            header_day=volume.day,
+            issuer=volume.issuer,
+        )
 
-    def guess(self, study: Study) -> ScanIdentity:
-        """From its name, or its first frame's, or else from its header."""
+    def guess_identity(self, study: Study) -> ScanIdentity:
+        """Guess the patient and clock position from the file names, or else from the header."""
         path, patterns = self.claim.path, study.settings.name_patterns
         named = identify(path, patterns)
         if named.patient is None and patterns and path.is_dir():
-            with suppress(UserError):  # it has gone since it was read
+            with suppress(UserError):  # the folder has gone since it was read
                 named = identify(files_of(path)[0], patterns)
-        if normalise_name(f"{named.patient}@{self.issuer}") == normalise_name(
-            self.header_patient or ""
-        ):
-            named = named._replace(patient=None)  # the header says whose id it is
-        return named._replace(patient=named.patient or self.header_patient or self.stand_in)
+        with_issuer = f"{named.patient}@{self.issuer}"
+        if normalise_name(with_issuer) == normalise_name(self.header_patient or ""):
+            named = named._replace(patient=None)  # the header's ID also names the issuer
+        return named._replace(patient=named.patient or self.header_patient or self.fallback_patient)
 
 
 def write_entries(
-    study: Study, entries: Sequence[ImportEntry], unread: Sequence[ScanMetadata] = ()
+    study: Study, entries: Sequence[ImportEntry], unreadable: Sequence[ScanMetadata] = ()
 ) -> tuple[list[int], int]:
-    """Returns each entry's scan, and how many are new. An `unread` row still gives its side."""
+    """Write the entries in one transaction. Returns each entry's scan ID, and how many are new.
+
+    `unreadable` has the rows whose files could not be read. They still set their patients' splits.
+    """
     _refuse_contradictions(entries)
     with study.database.transaction() as sql:
-        before = sql.execute("SELECT count(*) FROM scans").fetchone()[0]
+        before = scan_edits.count_scans(sql)
         action = study.database.record(sql, ActionKind.IMPORT_SCANS, files=len(entries))
         entries = [_with_issued_id(sql, entry) for entry in entries]
         scans, strata = [], dict[str, int]()
-        for claim in unread:
-            if claim.patient and claim.split:
-                with refusing(claim.origin):
-                    patients.state_split(sql, claim.patient, claim.split)
+        for metadata in unreadable:
+            if metadata.patient and metadata.split:
+                with refusing(metadata.origin):
+                    patients.set_and_lock_split(sql, metadata.patient, metadata.split)
         for entry in entries:
             if entry.claim.split:
                 with refusing(entry.claim.origin):
-                    patients.state_split(sql, _patient(study, sql, entry), entry.claim.split)
+                    patients.set_and_lock_split(
+                        sql, _patient_for_split(study, sql, entry), entry.claim.split
+                    )
         for entry in entries:
             with refusing(entry.claim.origin):
                 scan, patient = _write_scan(study, sql, action, entry)
@@ -109,9 +125,9 @@ def write_entries(
                 strata[patient] = max(
                     strata.get(patient, -1), study.settings.gravity(entry.claim.label)
                 )
-        patients.draw_splits(sql, strata)
-        patients.forget_patients_without_scans(sql)
-        return scans, sql.execute("SELECT count(*) FROM scans").fetchone()[0] - before
+        patients.assign_splits(sql, strata)
+        patients.delete_patients_without_scans(sql)
+        return scans, scan_edits.count_scans(sql) - before
 
 
 def _with_issued_id(sql: sqlite3.Connection, entry: ImportEntry) -> ImportEntry:
@@ -122,78 +138,73 @@ def _with_issued_id(sql: sqlite3.Connection, entry: ImportEntry) -> ImportEntry:
 
 
 def _refuse_contradictions(entries: Sequence[ImportEntry]) -> None:
+    """Refuse entries that have the same pixels but a different patient, label, clock or day."""
     first: dict[tuple[str, str], ScanMetadata] = {}
     for entry in entries:
         for field in ("patient", "label", "clock", "day"):
             if (value := getattr(entry.claim, field)) is None:
                 continue
             earlier = first.setdefault((entry.digest, field), entry.claim)
-            with refusing(entry.claim.origin):
-                if normalise_name(str(other := getattr(earlier, field))) != normalise_name(
-                    str(value)
-                ):
+            other = getattr(earlier, field)
+            if normalise_name(str(other)) != normalise_name(str(value)):
+                message = tr_noop(
+                    "the {field} is {value}, but an identical scan has the {field} {other} in "
+                    "{origin}"
+                )
+                with refusing(entry.claim.origin):
                     raise UserError(
-                        tr(
-                            "the {field} is {value}, "
-                            "but the same pixels have the {field} {other} in {origin}",
-                            field=field,
-                            value=value,
-                            other=other,
-                            origin=earlier.origin,
-                        )
+                        tr(message, field=field, value=value, other=other, origin=earlier.origin)
                     )
 
 
-def _patient(study: Study, sql: sqlite3.Connection, entry: ImportEntry) -> str:
-    query = "SELECT name FROM scans JOIN patients ON patient = key WHERE digest = ?"
-    (known,) = sql.execute(query, (entry.digest,)).fetchone() or (None,)
-    if name := entry.claim.patient or known or entry.guess(study).patient:
+def _patient_for_split(study: Study, sql: sqlite3.Connection, entry: ImportEntry) -> str:
+    known = scan_edits.patient_of_digest(sql, entry.digest)
+    if name := entry.claim.patient or known or entry.guess_identity(study).patient:
         return name
-    raise UserError(tr("a split needs a patient"))
+    raise UserError(tr("a row with a split also needs a patient ID"))
 
 
 def _write_scan(
     study: Study, sql: sqlite3.Connection, action: int, entry: ImportEntry
 ) -> tuple[int, str | None]:
-    """Returns the scan, and the patient if this entry gave it one."""
-    claim, guess = entry.claim, entry.guess(study)
-    arrived = action - 1 if entry.arrived is None else entry.arrived
-    folder = study.scans.stored_form(claim.path.parent)
-    is_new = sql.execute(
-        "INSERT OR IGNORE INTO scans (digest, frames, synthetic, added, taken, arrived, folder) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (entry.digest, entry.shape[0], entry.synthetic, action, entry.taken, arrived, folder),
-    ).rowcount
-    scan, known, stated, completed_by = sql.execute(
-        "SELECT id, patient, patient_stated, completed_by FROM scans WHERE digest = ?",
-        (entry.digest,),
-    ).fetchone()
-    store_frame_hashes(sql, scan, entry.prints)
-    patient = claim.patient or (None if known else guess.patient)
+    """Write one scan. Returns its ID, and the patient if this entry assigned one."""
+    metadata, guess = entry.claim, entry.guess_identity(study)
+    scan = scan_edits.add_scan(
+        sql,
+        action,
+        digest=entry.digest,
+        frames=entry.shape[0],
+        synthetic=entry.synthetic,
+        taken=entry.taken,
+        arrived=action - 1 if entry.arrived is None else entry.arrived,
+        folder=study.scans.stored_form(metadata.path.parent),
+    )
+    write_frame_hashes(sql, scan.id, entry.frame_hashes)
+    patient = metadata.patient or (None if scan.patient_key else guess.patient)
     if patient:
-        if stated and known != patient_key(patient):
-            raise UserError(
-                tr(
-                    "the patient is {patient}, but the study has these pixels as {known}'s",
-                    patient=patient,
-                    known=known,
-                )
+        if scan.patient_stated and scan.patient_key != patient_key(patient):
+            message = tr_noop(
+                "the patient is {patient}, but the study already has this scan under patient "
+                "{known}"
             )
-        give_patient(sql, scan, patient, stated=claim.patient is not None)
-    sql.execute(
-        "UPDATE scans SET clock = coalesce(?, clock, ?), site = coalesce(?, site), "
-        "synthetic = max(synthetic, ?), header_patient = coalesce(header_patient, ?) WHERE id = ?",
-        (claim.clock, guess.clock, claim.site, entry.synthetic, entry.header_patient, scan),
+            raise UserError(tr(message, patient=patient, known=scan.patient_key))
+        scan_edits.assign_patient(sql, scan.id, patient, stated=metadata.patient is not None)
+    scan_edits.merge_details(
+        sql,
+        scan.id,
+        clock=metadata.clock,
+        guessed_clock=guess.clock,
+        site=metadata.site,
+        synthetic=entry.synthetic,
+        header_patient=entry.header_patient,
     )
-    sql.executemany(
-        "INSERT OR REPLACE INTO locations (scan, path) VALUES (?, ?)",
-        [(scan, study.scans.stored_form(path)) for path in (claim.path, entry.kept) if path],
-    )
-    if claim.day:
-        sql.execute("UPDATE scans SET day_stated = 1 WHERE id = ?", (scan,))
-    if not (study.settings.is_patch(entry.shape[0]) or completed_by):
-        file_under_exam(sql, scan, claim.day or (entry.header_day if is_new else None))
-    return scan, patient
+    paths = [study.scans.stored_form(path) for path in (metadata.path, entry.kept) if path]
+    scan_edits.add_locations(sql, scan.id, paths)
+    if metadata.day:
+        scan_edits.mark_day_stated(sql, scan.id)
+    if not (study.settings.is_patch(entry.shape[0]) or scan.is_incomplete):
+        file_under_exam(sql, scan.id, metadata.day or (entry.header_day if scan.is_new else None))
+    return scan.id, patient
 
 
 def _write_label(
@@ -210,7 +221,6 @@ def _write_label(
         raise UserError(
             tr("a volume's label is its pathology, which cannot be '{label}'", label=label)
         )
-    was = sql.execute("SELECT diagnosis FROM pathology WHERE scan = ?", (scan,)).fetchone()
-    if was and was[0] != label:
-        study.database.record(sql, ActionKind.CORRECT_PATHOLOGY, scan=scan, was=was[0], now=label)
-    sql.execute("INSERT OR REPLACE INTO pathology VALUES (?, ?, ?)", (scan, label, action))
+    if (old := scan_pathology(sql, scan)) not in (None, label):
+        study.database.record(sql, ActionKind.CORRECT_PATHOLOGY, scan=scan, was=old, now=label)
+    write_scan_pathology(sql, action, scan, label)

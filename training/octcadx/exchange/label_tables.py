@@ -1,4 +1,4 @@
-"""Patch labels as a table, out and in. What goes out comes back whole, with who and when."""
+"""Exports and imports patch labels as a table, with each label's author and time."""
 
 import os
 from collections import defaultdict
@@ -16,12 +16,12 @@ from octcadx.language import tr
 from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
-from octcadx.study.database import record_as, timestamp
-from octcadx.study.history import ActionKind
+from octcadx.study.database import timestamp
+from octcadx.study.history import ActionKind, record_action
 from octcadx.study.labels import (
+    ACTION_FOR_SOURCE,
     LabelChange,
     LabelSource,
-    history_kind,
     last_answer,
     make_undoable,
     write_answers,
@@ -32,12 +32,12 @@ from octcadx.tables import cells
 from octcadx.tables.reading import TableRow, read_table, refusing, table_bytes
 from octcadx.text import normalise_name
 
-_NEEDED = ("path", "frame", "patch", "label")
-_HEADER = (*_NEEDED, "author", "time", "how", "patient", *PatchWindow._fields[1:], "digest")
+_REQUIRED = ("path", "frame", "patch", "label")
+_HEADER = (*_REQUIRED, "author", "time", "how", "patient", *PatchWindow._fields[1:], "digest")
 
 
-class _Source(NamedTuple):
-    """None stands for whoever imports, and for now."""
+class _LabelOrigin(NamedTuple):
+    """Who gave a label, when and how. None stands for the importing user, or for now."""
 
     author: str | None
     time: str | None
@@ -45,12 +45,15 @@ class _Source(NamedTuple):
 
 
 def export_labels(study: Study, table: str | os.PathLike[str]) -> int:
-    """Write every label, in the order that they were given. Returns how many there are."""
+    """Write every label to a new CSV file, in the order that they were given. Returns their number.
+
+    `import_patch_labels` can read the file, and restores each label's author and time.
+    """
     labels = sorted(study.labels.all(), key=lambda label: label.action)
     if not labels:
         raise UserError(tr("{folder}: there are no labels to export.", folder=study.folder))
     scans, folder = {scan.id: scan for scan in study.scans.all()}, Path(table).resolve().parent
-    paths = {number: relative_path(scan.path, folder) for number, scan in scans.items()}
+    paths = {scan_id: relative_path(scan.path, folder) for scan_id, scan in scans.items()}
     rows = (
         (
             *(paths[label.scan], *study.settings.cell_of(label.window), label.answer),
@@ -66,19 +69,23 @@ def export_labels(study: Study, table: str | os.PathLike[str]) -> int:
 def import_patch_labels(
     study: Study, table: str | os.PathLike[str], progress: ProgressCallback = no_progress
 ) -> ImportResult:
-    """Label patches of the study's scans from a table: path, frame, patch and label."""
+    """Label patches of the study's scans from a CSV file or Excel workbook.
+
+    The table needs the columns `path`, `frame`, `patch` and `label`. An invalid row raises a
+    `UserError`, and nothing is imported. A row whose `time` is older than the study's own label is
+    skipped. Scans that are not in the study are listed in the result's `failures`. One undo takes
+    back the whole import.
+    """
     by_scan: dict[tuple[str, str], list[TableRow]] = defaultdict(list)
-    for row in read_table(Path(table), _NEEDED):
+    for row in read_table(Path(table), _REQUIRED):
         by_scan[row["path"], row["digest"].lower()].append(row)
-    result, found = (
-        ImportResult(),
-        dict[tuple[int, PatchWindow], tuple[int, LabelChange, _Source]](),
-    )
+    result = ImportResult()
+    found: dict[tuple[int, PatchWindow], tuple[int, LabelChange, _LabelOrigin]] = {}
     for (_, digest), rows in track_progress(by_scan.items(), tr("Reading scans"), progress):
         with refusing(rows[0].origin):
             path = rows[0].path
         try:
-            scan, volume = _find(study, path, cells.optional(digest))
+            scan, volume = _find_scan(study, path, cells.optional(digest))
         except UserError as error:
             result.failures.append(f"{rows[0].origin}: {error}")
             continue
@@ -88,16 +95,16 @@ def import_patch_labels(
             with refusing(row.origin):
                 if label := cells.label(row["label"], study.settings):
                     answer = LabelChange(scan.id, _window(row, grid), label)
-                    first = found.setdefault(answer[:2], (row.line, answer, _source(row)))
+                    first = found.setdefault(answer[:2], (row.line, answer, _label_origin(row)))
                     if first[1] != answer:
                         raise UserError(tr("an earlier row gives this patch another label"))
     result.scans = list(dict.fromkeys(result.scans))
-    replaced, outdated = _write(study, [given[1:] for given in sorted(found.values())])
+    replaced, outdated = _write(study, [entry[1:] for entry in sorted(found.values())])
     result.labels = len(found) - outdated
     if replaced:
         result.notes.append(
             tr(
-                "{table}: {replaced} labels were replaced. Undo takes the import back.",
+                "{table}: {replaced} labels were replaced. Use Undo to reverse this import.",
                 table=table,
                 replaced=replaced,
             )
@@ -105,8 +112,9 @@ def import_patch_labels(
     if outdated:
         result.notes.append(
             tr(
-                "{table}: {outdated} rows are older than the study's own answers, which stay. "
-                "To overrule those, import it without its time column.",
+                "{table}: {outdated} rows are older than the study's labels, and were "
+                "skipped. To replace those labels, delete the table's time column and import "
+                "it again.",
                 table=table,
                 outdated=outdated,
             )
@@ -115,20 +123,29 @@ def import_patch_labels(
 
 
 def relative_path(path: Path, folder: Path) -> str:
+    """A path relative to `folder`, or the absolute path if it is on another drive."""
     same_drive = path.anchor == folder.anchor
     return Path(os.path.relpath(path, folder) if same_drive else path).as_posix()
 
 
-def _find(study: Study, path: Path, digest: str | None) -> tuple[Scan, Volume]:
-    """By its digest where there is one, since the table may have moved."""
+def _find_scan(study: Study, path: Path, digest: str | None) -> tuple[Scan, Volume]:
+    """Find a scan by its digest if there is one, because the table may have moved."""
     if digest and (scan := study.scans.with_digest(digest)):
         return scan, study.scans.read(scan)
     volume = read_volume(path)
     if digest not in (None, volume.digest):
-        raise UserError(tr("{path}: not the pixels that these labels were given to.", path=path))
+        raise UserError(
+            tr(
+                "{path}: this file is not the scan that was labelled, because its pixels differ.",
+                path=path,
+            )
+        )
     if (scan := study.scans.with_digest(volume.digest)) is None:
         raise UserError(
-            tr("{path}: not in the study. Import the scan before its labels.", path=path)
+            tr(
+                "{path}: this scan is not in the study. Import the scan before its labels.",
+                path=path,
+            )
         )
     return scan, volume
 
@@ -136,22 +153,22 @@ def _find(study: Study, path: Path, digest: str | None) -> tuple[Scan, Volume]:
 def _window(row: TableRow, grid: PatchGrid) -> PatchWindow:
     frame = cells.whole_number(row["frame"], range(grid.shape[0]), "frame")
     window = grid.window(frame, cells.whole_number(row["patch"], range(grid.shape[1]), "patch"))
-    for column, here in (("left", window.left), ("width", window.width)):
+    for column, expected in (("left", window.left), ("width", window.width)):
         stated = cells.optional(row[column])
-        if stated and cells.whole_number(stated, range(10**9), column) != here:
+        if stated and cells.whole_number(stated, range(10**9), column) != expected:
             raise UserError(
                 tr(
-                    "the patch's {column} is {stated}, but {here} in this study, "
-                    "whose window or stride may differ",
+                    "the patch's '{column}' is {stated} in the table, but {here} in this study; "
+                    "the studies' window or stride may differ",
                     column=column,
                     stated=stated,
-                    here=here,
+                    here=expected,
                 )
             )
     return window
 
 
-def _source(row: TableRow) -> _Source:
+def _label_origin(row: TableRow) -> _LabelOrigin:
     how = normalise_name(cells.optional(row["how"]) or "given")
     if how not in get_args(LabelSource):
         raise UserError(
@@ -161,29 +178,35 @@ def _source(row: TableRow) -> _Source:
                 names=", ".join(get_args(LabelSource)),
             )
         )
-    return _Source(row["author"] or None, cells.time(row["time"]), cast(LabelSource, how))
+    return _LabelOrigin(row["author"] or None, cells.time(row["time"]), cast(LabelSource, how))
 
 
-def _write(study: Study, given: list[tuple[LabelChange, _Source]]) -> tuple[int, int]:
-    """Returns how many labels were replaced, and how many rows were passed over as outdated."""
+def _write(study: Study, labels: list[tuple[LabelChange, _LabelOrigin]]) -> tuple[int, int]:
+    """Store the labels. Returns how many were replaced, and how many rows were skipped as older."""
     database, now = study.database, timestamp(datetime.now(UTC))
-    news, replaced, outdated = [], 0, 0
+    changes, replaced, outdated = [], 0, 0
     with database.transaction() as sql:
-        for answer, source in given:
-            was, then = last_answer(sql, answer.scan, answer.window)
-            if was == answer.answer:
+        for answer, origin in labels:
+            current, current_time = last_answer(sql, answer.scan, answer.window)
+            if current == answer.answer:
                 continue
-            if source.time and source.time < then:  # an old export must undo no correction
+            if (
+                origin.time and origin.time < current_time
+            ):  # an old export must not undo a correction
                 outdated += 1
                 continue
-            edited_in_the_table = source.time == then
-            news.append((answer, _Source(None, None, "given") if edited_in_the_table else source))
-            replaced += was is not None
-        parts = [(key, [a for a, _ in same]) for key, same in groupby(news, key=itemgetter(1))]
-        whole = database.record(sql, ActionKind.IMPORT_LABELS, parts=len(parts))
+            edited_in_the_table = origin.time == current_time
+            changes.append(
+                (answer, _LabelOrigin(None, None, "given") if edited_in_the_table else origin)
+            )
+            replaced += current is not None
+        parts = [(key, [a for a, _ in same]) for key, same in groupby(changes, key=itemgetter(1))]
+        import_action = database.record(sql, ActionKind.IMPORT_LABELS, parts=len(parts))
         for (author, time, how), answers in parts:
-            action = record_as(sql, author or database.author, time or now, history_kind(how))
+            action = record_action(
+                sql, author or database.author, time or now, ACTION_FOR_SOURCE[how]
+            )
             write_answers(sql, action, answers)
         if parts:
-            make_undoable(sql, whole, database.author)
+            make_undoable(sql, import_action, database.author)
     return replaced, outdated

@@ -1,4 +1,4 @@
-"""Bringing masks from files into a study."""
+"""Imports masks from files into a study."""
 
 import os
 from collections import defaultdict
@@ -13,7 +13,7 @@ from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.scans.mask_files import MASK_SUFFIXES, mask_name, read_mask
 from octcadx.scans.reading import visible_entries
 from octcadx.study.history import ActionKind
-from octcadx.study.masks import pack, unpack, write_masks
+from octcadx.study.masks import decode_mask, encode_mask, write_masks
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 from octcadx.text import normalise_name
@@ -27,7 +27,11 @@ def import_masks(
     progress: ProgressCallback = no_progress,
     blank_is_background: bool = False,
 ) -> ImportResult:
-    """Import a folder of masks, each named as its scan is. A blank frame stays unknown."""
+    """Import a folder of masks. Each file must have the name of its scan.
+
+    A blank frame stays unknown, unless `blank_is_background` is true. In the result, `labels`
+    counts the frames that got a mask, and `failures` names the files that could not be used.
+    """
     scans, files = defaultdict(list), defaultdict(list)
     for scan in study.scans.all():
         scans[normalise_name(mask_name(scan.path))].append(scan)
@@ -43,7 +47,7 @@ def import_masks(
     regions: set[int] = set()
     for name in track_progress(files, tr("Reading masks"), progress):
         try:
-            scan, file = _only_pair(scans[name], files[name])
+            scan, file = _unique_pair(scans[name], files[name])
             frames = study.scans.read(scan).frames
             mask = read_mask(file, frames.shape)
             if (mask == frames).all():
@@ -52,21 +56,31 @@ def import_masks(
             result.failures.append(str(error))
             continue
         regions.update(np.flatnonzero(np.bincount(mask.ravel())).tolist())
-        known = {n: pack(one) for n, one in enumerate(mask) if blank_is_background or one.any()}
-        packed[scan.id], blank = known, blank + len(mask) - len(known)
-    if regions - {0} == {_WHITE} and not _has_region(study, _WHITE):  # black and white is 0 and 1
-        for known in packed.values():
-            known.update({frame: pack(unpack(png).clip(max=1)) for frame, png in known.items()})
+        frame_masks = {
+            n: encode_mask(pixels)
+            for n, pixels in enumerate(mask)
+            if blank_is_background or pixels.any()
+        }
+        packed[scan.id], blank = frame_masks, blank + len(mask) - len(frame_masks)
+    if regions - {0} == {_WHITE} and not _has_region(study, _WHITE):
+        # A black-and-white mask means regions 0 and 1.
+        for frame_masks in packed.values():
+            frame_masks.update(
+                {
+                    frame: encode_mask(decode_mask(png).clip(max=1))
+                    for frame, png in frame_masks.items()
+                }
+            )
     with study.database.transaction() as sql:
         action = study.database.record(sql, ActionKind.IMPORT_MASKS)
-        for scan_id, known in packed.items():
-            write_masks(sql, action, scan_id, known)
+        for scan_id, frame_masks in packed.items():
+            write_masks(sql, action, scan_id, frame_masks)
     result.scans, result.labels = list(packed), sum(map(len, packed.values()))
     if blank:
         result.notes.append(
             tr(
-                "{blank} blank frames stay unknown. If they were checked and hold nothing, "
-                "import again with blank frames as background.",
+                "{blank} blank frames were skipped, and have no mask. If they were checked "
+                "and contain no region, import again with blank frames as background.",
                 blank=blank,
             )
         )
@@ -79,19 +93,30 @@ def _has_region(study: Study, number: int) -> bool:
     )
 
 
-def _only_pair(scans: list[Scan], files: list[Path]) -> tuple[Scan, Path]:
+def _unique_pair(scans: list[Scan], files: list[Path]) -> tuple[Scan, Path]:
+    """The one scan and the one mask file that share a name. Any other number is refused."""
     if len(files) > 1:
         raise UserError(
             tr(
-                "{file}: {other} is a mask of the same scan. Keep one.",
+                "{file}: {other} is a mask of the same scan. Keep only one of the two files.",
                 file=files[0],
                 other=files[1].name,
             )
         )
     if not scans:
-        raise UserError(tr("{file}: the study has no scans of this name.", file=files[0]))
+        raise UserError(
+            tr(
+                "{file}: the study has no scans of this name. "
+                "Give the mask the same name as its scan.",
+                file=files[0],
+            )
+        )
     if len(scans) > 1:
         raise UserError(
-            tr("{file}: the study has {count} scans of this name.", file=files[0], count=len(scans))
+            tr(
+                "{file}: the study has {count} scans of this name, so the mask's scan is unclear.",
+                file=files[0],
+                count=len(scans),
+            )
         )
     return scans[0], files[0]

@@ -1,4 +1,4 @@
-"""Labelled patches as images in class folders, with a table that keeps their patients and sides."""
+"""Exports labelled patches as images in class folders, with a table of patients and splits."""
 
 import os
 import re
@@ -17,11 +17,15 @@ from octcadx.splits.leakage import doubtful_scans
 from octcadx.study.study import Study
 from octcadx.tables.reading import table_bytes
 
-_NO_FOLDER_NAME = re.compile(r'(?i)[\x00-\x1f<>:"/\\|?*]|^\.|\.$|^(con|prn|aux|nul|com\d|lpt\d)\b')
+_INVALID_IN_FOLDER_NAME = re.compile(
+    r'(?i)[\x00-\x1f<>:"/\\|?*]|^\.|\.$|^(con|prn|aux|nul|com\d|lpt\d)\b'
+)
 
 
 @dataclass
 class PatchExportResult:
+    """The number of patches written, the unreadable scans, and notes on skipped scans."""
+
     patches: int = 0
     failures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -30,7 +34,11 @@ class PatchExportResult:
 def export_patches(
     study: Study, folder: str | os.PathLike[str], progress: ProgressCallback = no_progress
 ) -> PatchExportResult:
-    """Write `train/CLASS/` and `test/CLASS/` under a new folder, and `table.csv`."""
+    """Write each patch that is labelled with a class as a TIFF file, in a new or empty folder.
+
+    The files go to `train/CLASS/` and `test/CLASS/`. The folder also gets `table.csv`, which
+    `import_table` can read. Training scans that may belong to a test patient are skipped.
+    """
     folder, settings, labels = Path(folder), study.settings, defaultdict(list)
     require_empty(folder)  # patches of an earlier export may be outdated
     for label in study.labels.all():
@@ -40,14 +48,17 @@ def export_patches(
         raise UserError(tr("{folder}: no patch is labelled with a class.", folder=study.folder))
     store_missing_frame_hashes(study, progress)
     scans, result, rows = study.scans.all(), PatchExportResult(), []
-    doubtful = doubtful_scans(study, scans)
-    folders = {name: _folder_name(name, place) for place, name in enumerate(settings.classes)}
+    possible_test = doubtful_scans(study, scans)
+    folders = {name: _folder_name(name, index) for index, name in enumerate(settings.classes)}
     for scan in track_progress(
-        [scan for scan in scans if scan.id in labels], tr("Cutting"), progress
+        [scan for scan in scans if scan.id in labels], tr("Exporting patches"), progress
     ):
-        if scan in doubtful:
+        if scan in possible_test:
             result.notes.append(
-                tr("{path}: left out, as it may be a test patient's.", path=scan.path)
+                tr(
+                    "{path}: skipped, because this scan may belong to a test patient.",
+                    path=scan.path,
+                )
             )
             continue
         try:
@@ -63,15 +74,15 @@ def export_patches(
             path = Path(scan.split or "train", folders[label.answer], name)
             pixels = frames[[frame], top : top + height, left : left + width]
             write_tiff(folder / path, Volume(pixels, synthetic=scan.synthetic))
-            about = scan.patient, label.answer, scan.split, scan.clock, scan.site
-            rows.append((path.as_posix(), *(cell or "" for cell in about)))
+            details = scan.patient, label.answer, scan.split, scan.clock, scan.site
+            rows.append((path.as_posix(), *(cell or "" for cell in details)))
     header = ("path", "patient", "label", "split", "clock", "site")
     write_new(folder / "table.csv", table_bytes(header, rows))
     result.patches = len(rows)
     return result
 
 
-def _folder_name(name: str, place: int) -> str:
-    """A class's name, if every system allows it; else numbered, so that two cannot merge."""
-    safe = _NO_FOLDER_NAME.sub("_", name)[:60]
-    return name if safe == name else f"{safe} (class {place + 1})"
+def _folder_name(name: str, index: int) -> str:
+    """A class's name if every system allows it, or else a numbered name that stays unique."""
+    safe = _INVALID_IN_FOLDER_NAME.sub("_", name)[:60]
+    return name if safe == name else f"{safe} (class {index + 1})"

@@ -1,4 +1,4 @@
-"""Bringing scans, and tables of them, into a study."""
+"""Imports scans into a study, from files and folders or from a table."""
 
 import os
 from collections.abc import Sequence
@@ -13,34 +13,44 @@ from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.scans.finding import Paths, as_paths, find_scans
 from octcadx.scans.reading import read_volume
-from octcadx.splits.duplicates import duplicate_pairs
 from octcadx.study.study import Study
 from octcadx.tables import cells
 from octcadx.tables.reading import TableRow, read_table, refusing, unread_columns
 from octcadx.tables.synonyms import meant_by
 
-_READERS = 2
+_READER_THREADS = 2
 _COLUMNS = ("path", "patient", "label", "clock", "site", "split", "date")
 _LABEL_COLUMNS = ("label", "pathology", "diagnosis")
 
 
 @dataclass
 class ImportResult:
+    """What an import of scans, labels or masks did."""
+
     scans: list[int] = field(default_factory=list)
-    """The scans that the import named, new or known, in its order."""
+    """The IDs of the scans that the import named, new or already known, in the import's order."""
     added: int = 0
+    """The number of scans that are new to the study."""
     labels: int = 0
+    """The number of labels, or of frames' masks, that the import gave."""
     failures: list[str] = field(default_factory=list)
     """One message for each file that could not be read."""
     notes: list[str] = field(default_factory=list)
+    """Messages about things that the user should know, such as duplicates."""
 
 
 def import_scans(
     study: Study, paths: Paths, progress: ProgressCallback = no_progress
 ) -> ImportResult:
-    """Import scans, or folders of them. A ready-cut patch takes its class folder's label."""
-    settings, result, claims = study.settings, ImportResult(), []
-    for path in (given := as_paths(paths)):
+    """Import scans from one path or several. A path may be a scan's file or a folder of scans.
+
+    The files stay where they are. Patients and clock positions come from file names or headers, and
+    folders named `train` and `test` set the split. A ready-cut patch takes the label of its class
+    folder. A file that cannot be read is listed in the result's `failures`, and the others are
+    still imported.
+    """
+    settings, result, requested = study.settings, ImportResult(), []
+    for path in (roots := as_paths(paths)):
         try:
             found = list(find_scans(path.resolve(), settings.name_patterns, settings.ready_cut))
         except OSError as error:
@@ -48,8 +58,8 @@ def import_scans(
             continue
         if not found:
             result.failures.append(tr("{path}: the folder holds no scans.", path=path))
-        claims += [ScanMetadata(scan, str(scan)) for scan in found]
-    entries = _read(claims, result, progress)
+        requested += [ScanMetadata(scan, str(scan)) for scan in found]
+    entries = _read_entries(requested, result, progress)
     for entry in entries:
         if entry.claim.path.is_dir():
             result.notes.append(
@@ -61,7 +71,7 @@ def import_scans(
             )
     if settings.ready_cut:
         entries = _with_folder_labels(study, entries)
-    entries, notes = with_folder_splits(study, entries, [path.resolve() for path in given])
+    entries, notes = with_folder_splits(study, entries, [path.resolve() for path in roots])
     result.notes += notes
     return _write(study, entries, result)
 
@@ -69,28 +79,41 @@ def import_scans(
 def import_table(
     study: Study, table: str | os.PathLike[str], progress: ProgressCallback = no_progress
 ) -> ImportResult:
-    """Import the scans of a table: path, patient, and any of label, clock, site, split, date."""
+    """Import the scans that a CSV file or Excel workbook lists, one scan to a row.
+
+    The table needs the columns `path` and `patient`, and may have `label`, `clock`, `site`, `split`
+    and `date`. Paths are relative to the table. An invalid row raises a `UserError`, and nothing is
+    imported. A file that cannot be read is listed in the result's `failures`.
+    """
     rows = read_table(Path(table), ("path", "patient"))
     columns = {column for row in rows for column in row.cells if column}
     if {"frame", "patch"} <= columns:
         raise UserError(
-            tr("{table}: it has a row to a patch. Import it as patch labels.", table=table)
+            tr(
+                "{table}: this table has one row for each patch. Import it as patch labels.",
+                table=table,
+            )
         )
-    result, labelled = ImportResult(), next((c for c in _LABEL_COLUMNS if c in columns), "label")
-    result.notes += unread_columns(rows, {*_COLUMNS, labelled})
-    claims = [_claim(study, row, labelled) for row in rows]
-    entries = _read(claims, result, progress)
+    result, label_column = (
+        ImportResult(),
+        next((c for c in _LABEL_COLUMNS if c in columns), "label"),
+    )
+    result.notes += unread_columns(rows, {*_COLUMNS, label_column})
+    requested = [_row_metadata(study, row, label_column) for row in rows]
+    entries = _read_entries(requested, result, progress)
     read = {entry.claim for entry in entries}
-    return _write(study, entries, result, [claim for claim in claims if claim not in read])
+    return _write(
+        study, entries, result, [metadata for metadata in requested if metadata not in read]
+    )
 
 
-def _claim(study: Study, row: TableRow, labelled: str) -> ScanMetadata:
+def _row_metadata(study: Study, row: TableRow, label_column: str) -> ScanMetadata:
     with refusing(row.origin):
         return ScanMetadata(
             row.path,
             row.origin,
             cells.patient(row["patient"]),
-            cells.label(row[labelled], study.settings),
+            cells.label(row[label_column], study.settings),
             cells.clock(row["clock"]),
             cells.optional(row["site"]),
             cells.split(row["split"]),
@@ -98,26 +121,29 @@ def _claim(study: Study, row: TableRow, labelled: str) -> ScanMetadata:
         )
 
 
-def _read(
-    claims: Sequence[ScanMetadata], result: ImportResult, progress: ProgressCallback
+def _read_entries(
+    requested: Sequence[ScanMetadata], result: ImportResult, progress: ProgressCallback
 ) -> list[ImportEntry]:
     entries = []
-    read = prefetch(lambda claim: ImportEntry.of(claim, read_volume(claim.path)), claims, _READERS)
-    for claim, entry in zip(
-        track_progress(claims, tr("Reading scans"), progress), read, strict=True
+    read = prefetch(
+        lambda metadata: ImportEntry.of(metadata, read_volume(metadata.path)),
+        requested,
+        _READER_THREADS,
+    )
+    for metadata, entry in zip(
+        track_progress(requested, tr("Reading scans"), progress), read, strict=True
     ):
         try:
             entries.append(entry.result())
         except (UserError, OSError) as error:
-            row = f"{claim.origin}: " * (claim.origin != str(claim.path))
+            row = f"{metadata.origin}: " if metadata.origin != str(metadata.path) else ""
             result.failures.append(row + describe_error(error))
     return entries
 
 
 def _with_folder_labels(study: Study, entries: list[ImportEntry]) -> list[ImportEntry]:
     # Opening a file again where it was must not put back a label that someone has corrected.
-    query = "SELECT digest, path FROM locations JOIN scans ON scan = scans.id"
-    known, labelled = set(study.database.rows(query)), []
+    known, labelled = study.scans.all_locations(), []
     for entry in entries:
         path = entry.claim.path
         if entry.shape[0] == 1 and (entry.digest, study.scans.stored_form(path)) not in known:
@@ -134,21 +160,25 @@ def _write(
     unread: Sequence[ScanMetadata] = (),
 ) -> ImportResult:
     scans, result.added = write_entries(study, entries, unread)
-    first: dict[int, Path] = {}
+    first_path: dict[int, Path] = {}
     for scan, entry in zip(scans, entries, strict=True):
-        if (twin := first.setdefault(scan, entry.claim.path)) != entry.claim.path:
+        if (original := first_path.setdefault(scan, entry.claim.path)) != entry.claim.path:
             result.notes.append(
                 tr(
-                    "{path}: the same pixels as {twin}, so one scan.",
+                    "{path}: this file has the same pixels as {other}, so they count as one scan.",
                     path=entry.claim.path,
-                    twin=twin,
+                    other=original,
                 )
             )
-    twins = [(first[one], other) for one, other in duplicate_pairs(study) if one in first]
-    for path, other in twins:
-        if other not in first or first[other] < path:
-            words = tr_noop("{path}: it has a frame in common with {twin}.")
-            result.notes.append(tr(words, path=path, twin=study.scans.get(other).path))
-    result.scans = list(first)
+    pairs = [
+        (first_path[scan], other)
+        for scan, other in study.frame_hashes.duplicate_pairs()
+        if scan in first_path
+    ]
+    for path, other in pairs:
+        if other not in first_path or first_path[other] < path:
+            message = tr_noop("{path}: this scan has a frame in common with {other}.")
+            result.notes.append(tr(message, path=path, other=study.scans.get(other).path))
+    result.scans = list(first_path)
     result.labels = len({entry.digest for entry in entries if entry.claim.label})
     return result

@@ -1,1 +1,1 @@
-"""Keeping test patients out of training: duplicates, leakage checks and the training set."""
+"""Keeps test patients out of training: duplicates, leakage checks and the training set."""

@@ -1,4 +1,4 @@
-"""Which of a study's scans a model has seen, as they are or as altered copies."""
+"""Finds which of a study's scans a model has seen, unaltered or as altered copies."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,49 +7,56 @@ import numpy as np
 from more_itertools import sliced
 
 from octcadx.imaging.fingerprints import SIGN_BYTES, among_signs, signs_of
-from octcadx.splits.duplicates import all_fingerprints, store_missing_frame_hashes
+from octcadx.splits.duplicates import store_missing_frame_hashes
 from octcadx.study.provenance import DataProvenance
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
 
 class ModelExposure(NamedTuple):
+    """The scans that a model has seen, and those among them whose labels it was trained on."""
+
     seen: set[Scan]
-    fitted: set[Scan]
-    """Those of them whose labels it was trained on."""
+    trained_on: set[Scan]
 
 
-def exposure_of(study: Study, seen: DataProvenance, scans: Sequence[Scan]) -> ModelExposure:
-    """A copy of a scan that is itself in the study is left to `kin_of`, which joins the two."""
-    fitted, met = set(filter(seen.has_fitted, scans)), set(filter(seen.has_pixels, scans))
-    if seen.fitted_signs or seen.other_signs:
-        numbers, fingerprints = all_fingerprints(study)
-        # Leaving these out spares a model in its own study the comparison of all with all.
-        here = np.isin(numbers, [scan.id for scan in met])
-        accounted_for = set(signs_of(fingerprints[here]))
-        for found, signs in ((fitted, seen.fitted_signs), (met, seen.other_signs)):
-            sought = b"".join(_frames(signs) - accounted_for)
-            copies = set(numbers[among_signs(fingerprints, sought)].tolist())
+def exposure_of(study: Study, provenance: DataProvenance, scans: Sequence[Scan]) -> ModelExposure:
+    """Which of `scans` a model has seen. Copies within one study are left to `linked_patients`."""
+    trained_on, seen = (
+        set(filter(provenance.has_fitted, scans)),
+        set(filter(provenance.has_pixels, scans)),
+    )
+    if provenance.fitted_signs or provenance.other_signs:
+        scan_ids, fingerprints = study.frame_hashes.all_fingerprints()
+        # Skipping known frames avoids an all-pairs comparison when a model is in its own study.
+        is_seen = np.isin(scan_ids, [scan.id for scan in seen])
+        accounted_for = set(signs_of(fingerprints[is_seen]))
+        for found, signs in ((trained_on, provenance.fitted_signs), (seen, provenance.other_signs)):
+            sought = b"".join(_split_signs(signs) - accounted_for)
+            copies = set(scan_ids[among_signs(fingerprints, sought)].tolist())
             found.update(scan for scan in scans if scan.id in copies)
-    return ModelExposure(met | fitted, fitted)
+    return ModelExposure(seen | trained_on, trained_on)
 
 
-def with_signs(home: Study, seen: DataProvenance) -> DataProvenance:
-    """What a model needs in order to know its own study's frames again in another study."""
+def with_signs(home: Study, provenance: DataProvenance) -> DataProvenance:
+    """Add the fingerprint signs by which another study can recognise the frames of `home`."""
     store_missing_frame_hashes(home)
-    fitted, others = _frames(seen.fitted_signs), _frames(seen.other_signs)
-    kinds = {
-        scan.id: fitted if seen.has_fitted(scan) else others
-        for scan in filter(seen.has_pixels, home.scans.all())
+    trained_on, others = _split_signs(provenance.fitted_signs), _split_signs(provenance.other_signs)
+    signs_for_scan = {
+        scan.id: trained_on if provenance.has_fitted(scan) else others
+        for scan in filter(provenance.has_pixels, home.scans.all())
     }
-    numbers, fingerprints = all_fingerprints(home)
-    for number, signs in zip(numbers.tolist(), signs_of(fingerprints), strict=True):
-        if number in kinds:
-            kinds[number].add(signs)
-    # Sorted, so that nothing tells which frames belong together.
-    joined = (b"".join(sorted(some)) for some in (fitted, others - fitted))
-    return seen.model_copy(update=dict(zip(("fitted_signs", "other_signs"), joined, strict=True)))
+    scan_ids, fingerprints = home.frame_hashes.all_fingerprints()
+    for scan_id, signs in zip(scan_ids.tolist(), signs_of(fingerprints), strict=True):
+        if scan_id in signs_for_scan:
+            signs_for_scan[scan_id].add(signs)
+    # The signs are sorted, so that they do not reveal which frames belong together.
+    joined = (b"".join(sorted(part)) for part in (trained_on, others - trained_on))
+    return provenance.model_copy(
+        update=dict(zip(("fitted_signs", "other_signs"), joined, strict=True))
+    )
 
 
-def _frames(signs: bytes) -> set[bytes]:
+def _split_signs(signs: bytes) -> set[bytes]:
+    """Split concatenated signs into those of each frame."""
     return set(sliced(signs, SIGN_BYTES))

@@ -1,11 +1,11 @@
-"""What a run may learn from, and the patients that it holds back to check itself on."""
+"""Chooses the data that a run may train on, and the patients that it validates on."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from octcadx.diagnosis.qualification import FEWEST_LESIONS
 from octcadx.errors import UserError
@@ -16,22 +16,24 @@ from octcadx.progress import ProgressCallback, no_progress
 from octcadx.runs.config import FinetuneTask
 from octcadx.splits.duplicates import store_missing_frame_hashes
 from octcadx.splits.leakage import PatientGroups, training_scans
-from octcadx.study.history import ActionKind
-from octcadx.study.patients import shuffled_place
+from octcadx.study.patients import lock_all_patients, shuffled_place
 from octcadx.study.runs import Run
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study
 
-_VALIDATION_SHARE = 0.12
-_MOST_HELD_BACK = 0.35
-_FEWEST_VALIDATION_LABELS = 10
+_VALIDATION_FRACTION = 0.12
+_MAX_VALIDATION_FRACTION = 0.35
+_MIN_VALIDATION_LABELS = 10
 
 RunTask = FinetuneTask | Literal["pretraining"]
 
 
 class TrainingTarget(NamedTuple):
-    """One thing to learn of a scan: a patch's class, its pathology, a frame's mask, or nothing."""
+    """One target in a scan: a patch's class, the scan's pathology, or the ID of a frame's mask.
+
+    For pre-training, all fields are empty.
+    """
 
     answer: str = ""
     window: PatchWindow | None = None
@@ -44,34 +46,47 @@ _STORED = TypeAdapter(tuple[dict[int, list[TrainingTarget]], int])
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """The scans that a task may train on, each with its targets."""
+
     work: RunTask
     labelled: Labelled
     doubtful: int
-    """Targets left out since their scans may be a test patient's."""
+    """The number of targets that were excluded, because they may belong to a test patient."""
 
     @property
     def left_out(self) -> str:
+        """A message about the excluded targets. Empty if there are none."""
         if not self.doubtful:
             return ""
-        words = {
-            "pretraining": tr_noop("{count} scans are left out, as they may be a test patient's."),
-            "segmentation": tr_noop("{count} masks are left out, as they may be a test patient's."),
-        }.get(self.work, tr_noop("{count} labels are left out, as they may be a test patient's."))
-        remedy = tr("Say whose the scans are, with Edit or a table.")
-        return " ".join([tr(words, count=self.doubtful), remedy])
+        message = {
+            "pretraining": tr_noop(
+                "{count} scans are left out, because they may belong to a test patient."
+            ),
+            "segmentation": tr_noop(
+                "{count} masks are left out, because they may belong to a test patient."
+            ),
+        }.get(
+            self.work,
+            tr_noop("{count} labels are left out, because they may belong to a test patient."),
+        )
+        remedy = tr("Enter the patient ID for these scans, with Edit or by importing a table.")
+        return " ".join([tr(message, count=self.doubtful), remedy])
 
     def lacking(self, settings: Settings) -> str | None:
-        """Why this cannot train a model; None if it can."""
+        """A message that says what data is missing for training. None if nothing is missing."""
         if self.work == "pretraining":
             return None if self.labelled else tr("To pre-train, add scans of training patients.")
         if self.work == "segmentation":
             return (
-                None if self.labelled else tr("To train, paint or import training patients' masks.")
+                None
+                if self.labelled
+                else tr("To train, paint or import masks for training patients' scans.")
             )
-        risks = _lacking_risks(settings, class_counts(self.labelled.values()))
+        risks = _missing_risk_levels(settings, class_counts(self.labelled.values()))
         if risks and self.work == "volumes":
             return tr(
-                "To classify volumes, import training patients' pathology of {risks}.", risks=risks
+                "To classify volumes, import pathology of {risks} for training patients.",
+                risks=risks,
             )
         return (
             tr("To train, label patches of {risks} in training patients' scans.", risks=risks)
@@ -80,113 +95,126 @@ class TrainingSet:
         )
 
     def require(self, settings: Settings) -> None:
+        """Raise a `UserError` if there is not enough data to train."""
         if reason := self.lacking(settings):
             raise UserError(f"{reason} {self.left_out}".strip())
 
 
-def training_set(study: Study, work: RunTask = "patches", only_counts: bool = False) -> TrainingSet:
-    """With `only_counts`, patches' targets have no windows, which is far quicker."""
+def training_set(study: Study, task: RunTask = "patches", only_counts: bool = False) -> TrainingSet:
+    """The current training set. With `only_counts` it is much faster, but has no patch windows."""
     targets: dict[int, list[TrainingTarget]] = defaultdict(list)
-    if work == "patches" and only_counts:
+    if task == "patches" and only_counts:
         for scan_id, counts in study.labels.counts().items():
             for name in counts.keys() & set(study.settings.classes):
                 targets[scan_id] += [TrainingTarget(name)] * counts[name]
-    elif work == "patches":
+    elif task == "patches":
         for label in study.labels.all():
             if label.answer in study.settings.classes:
                 targets[label.scan].append(TrainingTarget(label.answer, label.window))
-    elif work == "segmentation":
+    elif task == "segmentation":
         for scan_id, frames in study.masks.index().items():
             targets[scan_id] = [TrainingTarget(mask=number) for number in frames.values()]
     scans = study.scans.all()
     for scan in scans:
-        if work == "pretraining":
+        if task == "pretraining":
             targets[scan.id] = [TrainingTarget()]
-        elif work == "volumes" and scan.pathology in study.settings.classes:
+        elif task == "volumes" and scan.pathology in study.settings.classes:
             targets[scan.id] = [TrainingTarget(scan.pathology or "")]
-    return _off_the_test_side(study, work, scans, targets)
+    return _without_test_scans(study, task, scans, targets)
 
 
 def locked_training_set(
-    study: Study, run: Run, work: RunTask, progress: ProgressCallback = no_progress
+    study: Study, run: Run, task: RunTask, progress: ProgressCallback = no_progress
 ) -> TrainingSet:
-    """A run's set, as it was when the run first began. From then on no patient changes sides."""
+    """A run's training set, as it was when the run first started. That start locks all splits."""
     store_missing_frame_hashes(study, progress)
     file = run.training_set
     if file.exists():
-        targets, doubtful = _STORED.validate_json(file.read_bytes())
-        return _off_the_test_side(study, work, study.scans.all(), targets, doubtful)
+        try:
+            targets, excluded = _STORED.validate_json(file.read_bytes())
+        except ValidationError as error:
+            message = tr_noop(
+                "{file}: this run's list of training data is damaged. Start a new run."
+            )
+            raise UserError(tr(message, file=file)) from error
+        return _without_test_scans(study, task, study.scans.all(), targets, excluded)
     with study.database.transaction() as sql:
-        chosen = training_set(study, work)
+        chosen = training_set(study, task)
         chosen.require(study.settings)
-        sql.execute("UPDATE patients SET settled = 1")
-        began = study.database.record(sql, ActionKind.RUN, run=run.id)
-        sql.execute("UPDATE runs SET action = ? WHERE id = ?", (began, run.id))
-    by_number = {scan.id: targets for scan, targets in chosen.labelled.items()}
-    atomic_write(file, _STORED.dump_json((by_number, chosen.doubtful)))
+        lock_all_patients(sql)
+        study.runs.record_start(sql, run)
+    by_id = {scan.id: targets for scan, targets in chosen.labelled.items()}
+    atomic_write(file, _STORED.dump_json((by_id, chosen.doubtful)))
     return chosen
 
 
-def _off_the_test_side(
+def _without_test_scans(
     study: Study,
-    work: RunTask,
+    task: RunTask,
     scans: Sequence[Scan],
     targets: Mapping[int, list[TrainingTarget]],
-    doubtful: int = 0,
+    excluded: int = 0,
 ) -> TrainingSet:
     safe = set(training_scans(study, scans))
     # In an order that does not depend on how the scans were imported.
     wanted = sorted((s for s in scans if s.id in targets), key=lambda scan: scan.digest)
     labelled = {s: targets[s.id] for s in wanted if s in safe}
-    doubtful += sum(len(targets[s.id]) for s in wanted if s.split != "test" and s not in safe)
-    return TrainingSet(work, labelled, doubtful)
+    excluded += sum(len(targets[s.id]) for s in wanted if s.split != "test" and s not in safe)
+    return TrainingSet(task, labelled, excluded)
 
 
 def class_counts(targets: Iterable[list[TrainingTarget]]) -> Counter[str]:
-    return Counter(target.answer for some in targets for target in some)
+    return Counter(target.answer for of_scan in targets for target in of_scan)
 
 
-def _lacking_risks(settings: Settings, counts: Counter[str]) -> str:
-    lacking = []
-    for words, high in (
+def _missing_risk_levels(settings: Settings, counts: Counter[str]) -> str:
+    missing = []
+    for message, high in (
         (tr_noop("a low-risk class ({classes})"), False),
         (tr_noop("a high-risk class ({classes})"), True),
     ):
         names = [name for name in settings.classes if settings.is_high_risk(name) == high]
         if not any(counts[name] for name in names):
-            lacking.append(tr(words, classes=", ".join(names)))
-    return tr(" and of ").join(lacking)
+            missing.append(tr(message, classes=", ".join(names)))
+    return tr(" and of ").join(missing)
 
 
 def validation_scans(
     settings: Settings,
     labelled: Labelled,
     groups: PatientGroups,
-    spent: Container[str] = (),
-    rivals: Sequence[Container[str]] = (),
+    parent_groups: Container[str] = (),
+    other_models: Sequence[Container[str]] = (),
 ) -> set[Scan]:
-    """Whole groups with about an eighth of each class's targets, where they can be spared.
+    """Choose whole groups that hold about an eighth of each class's targets, if they can be spared.
 
-    A `spent` group's labels were fitted by a parent model, so it can check nothing. `rivals` has
-    the groups that each other model fitted: the least used come first, so that all can be compared.
+    The groups in `parent_groups` cannot validate, because a parent model was trained on them.
+    `other_models` has the groups that each other model was trained on. The least used groups are
+    chosen first, so that all the models can be compared.
     """
-    patients = defaultdict(list)
+    scans_of = defaultdict(list)
     for scan in labelled:
-        patients[groups[scan.id]].append(scan)
-    total, held, chosen = class_counts(labelled.values()), Counter[str](), set()
-    for patient in sorted(
-        patients, key=lambda p: (sum(p in rival for rival in rivals), shuffled_place(p))
+        scans_of[groups[scan.id]].append(scan)
+    total, validation, chosen = class_counts(labelled.values()), Counter[str](), set()
+    for group in sorted(
+        scans_of,
+        key=lambda g: (sum(g in used for used in other_models), shuffled_place(g)),
     ):
-        hers = class_counts(labelled[scan] for scan in patients[patient])
-        wanted = any(held[name] < _VALIDATION_SHARE * total[name] for name in hers)
+        counts = class_counts(labelled[scan] for scan in scans_of[group])
+        wanted = any(validation[name] < _VALIDATION_FRACTION * total[name] for name in counts)
         lesions = [name for name in total if settings.is_high_risk(name)]
-        if sum(held[name] for name in lesions) < FEWEST_LESIONS:
-            wanted |= any(hers[name] for name in lesions)
-        spared = all(held[name] + hers[name] <= _MOST_HELD_BACK * total[name] for name in hers)
-        if wanted and spared and patient not in spent:
-            held += hers
-            chosen.update(patients[patient])
-    # Too few to calibrate on are better used for fitting.
-    too_few = held.total() < _FEWEST_VALIDATION_LABELS or _lacking_risks(settings, held)
+        if sum(validation[name] for name in lesions) < FEWEST_LESIONS:
+            wanted |= any(counts[name] for name in lesions)
+        can_spare = all(
+            validation[name] + counts[name] <= _MAX_VALIDATION_FRACTION * total[name]
+            for name in counts
+        )
+        if wanted and can_spare and group not in parent_groups:
+            validation += counts
+            chosen.update(scans_of[group])
+    # Labels that are too few for calibration are better used for training.
+    too_few = validation.total() < _MIN_VALIDATION_LABELS or _missing_risk_levels(
+        settings, validation
+    )
     classifies = total.keys() <= set(settings.classes)
     return set() if too_few and classifies else chosen

@@ -1,1 +1,1 @@
-"""The store: scans, patients, labels, runs, models and predictions."""
+"""The study's store. All of the project's SQL is in this package."""

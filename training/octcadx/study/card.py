@@ -1,4 +1,4 @@
-"""A model's card: all there is to know about it but its weights. It names no patient."""
+"""A model's card holds everything about the model except its weights. It names no patient."""
 
 import hashlib
 import json
@@ -19,8 +19,8 @@ from octcadx.text import normalise_name
 
 FORMAT: Final = 5
 ModelRole = Literal["verdict", "segmentation", "pretrained"]
-MISMATCH = tr_noop("{file}: its card does not match its weights. Choose another model.")
-_AMOUNTS = {  # of real data, and of synthetic
+MISMATCH = tr_noop("{file}: this model's card does not match its weights. Choose another model.")
+_AMOUNTS = {  # each for real data, and for synthetic data
     "patches": (tr_noop("{count:,} labels"), tr_noop("{count:,} synthetic labels")),
     "volumes": (tr_noop("{count:,} volumes"), tr_noop("{count:,} synthetic volumes")),
     "segmentation": (tr_noop("{count:,} masks"), tr_noop("{count:,} synthetic masks")),
@@ -29,19 +29,19 @@ _AMOUNTS = {  # of real data, and of synthetic
 
 
 class ModelCard(BaseModel):
-    """The defaults are what a card of format 1 means by leaving a field out."""
+    """Describes a model's network, training and validation. It is stored as `card.json`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format: Literal[1, 2, 3, 4, 5] = FORMAT
+    format: Literal[4, 5] = FORMAT
     task: FinetuneTask | PretrainMethod = "patches"
     classes: tuple[str, ...] = ()
-    """The network's outputs: those of the study's classes that had labels."""
+    """The network's outputs, which are those classes of the study that had labels."""
     high_risk: tuple[str, ...] = ()
     unlearnt: tuple[str, ...] = ()
-    """The study's other classes, which it cannot recognise."""
+    """The study's other classes, which the model cannot recognise."""
     regions: tuple[int, ...] = ()
-    """A segmenter's outputs: the numbers in its masks, from 0 for background."""
+    """A segmentation model's outputs: the region numbers in its masks. 0 is background."""
     backbone: str
     dimensions: int = 2
     has_decoder: bool = False
@@ -49,12 +49,12 @@ class ModelCard(BaseModel):
     scaling: Scaling = "z-score"
     input_size: int = Field(ge=32, le=1024)
     crop_first: bool
-    """Each window is cut out before the network, instead of pooled from the whole strip."""
+    """Whether each window is cropped before the network, or else pooled from the whole strip."""
     parent: str | None = None
     published: bool = True
-    """It descends from published weights, not from random ones or a file of the user's own."""
+    """Whether the model descends from known pretrained weights, not random or custom ones."""
     start_weights: WeightsOrigin | None = None
-    """None for random ones, and in formats 1 to 4, which took any file for the published one."""
+    """The weights file it started from. None for random weights, and in format 4."""
     recipe: str
     settings: dict[str, Any] = {}
     epochs: int
@@ -63,33 +63,37 @@ class ModelCard(BaseModel):
     versions: dict[str, str]
     synthetic: bool
     fitted_tiles: int = 0
+    """The number of tiles that the model was trained on."""
     fitted_labels: dict[str, int] = {}
+    """The number of labels that the model was trained on, by class."""
     validation_labels: dict[str, int] = {}
     validation: dict[str, float] = {}
-    """The task's own figures, on held-back patients."""
+    """The task's own metrics on the validation patients."""
     validation_accuracy: float | None = None
     lesions: dict[str, LesionCount] | None = None
-    """By high-risk class, on validation patients. Formats 1 to 4 did not count them."""
+    """The validation lesions and how many were found, by high-risk class. None in format 4."""
     temperature: float | None = Field(default=None, gt=0, allow_inf_nan=False)
-    """Divides the logits. None if no patient could be spared to calibrate on."""
+    """The calibration divisor of the logits. None if there were no validation patients."""
     rule: VotingRule | None = None
-    """If it has been tuned."""
+    """The tuned voting rule. None if the model has not been tuned."""
     frames: int = 1
-    """The usual number in the volumes that it was trained on. Formats 1 to 4 do not say."""
+    """The usual number of frames in the training volumes. Format 4 did not record it."""
     seen: DataProvenance
     checksum: str | None = None
-    """Of its weights. Formats 1 to 3 have none."""
+    """SHA-256 of the weights. It is filled in when the model is stored."""
     layout: str | None = None
-    """`layout_with` the weights that it was trained to. Formats 1 to 4 have none."""
+    """The result of `layout_with` for the model's own weights. None in format 4."""
 
     def layout_with(self, weights: Mapping[str, NDArray[Any]]) -> str:
-        """A hash of what the card says of its network, and of the tensors' shapes.
+        """A hash of the card's description of the network, and of the tensors' shapes.
 
-        It shows that the two belong together, without the time and memory of building a network.
+        It shows that a card and weights belong together, without building the network.
         """
         network = self.task, self.backbone, self.dimensions, self.has_decoder, self.input
         outputs = [normalise_name(name) for name in self.classes], self.regions
-        tensors = sorted((name, one.shape, one.dtype.name) for name, one in weights.items())
+        tensors = sorted(
+            (name, tensor.shape, tensor.dtype.name) for name, tensor in weights.items()
+        )
         return hashlib.sha256(json.dumps([network, outputs, tensors]).encode()).hexdigest()
 
     @property
@@ -104,6 +108,7 @@ class ModelCard(BaseModel):
 
     @property
     def fitness(self) -> ModelQualification:
+        """The evidence on whether the model may give the verdict `low-risk`."""
         lesions = self.lesions
         if lesions is None:
             lesions = least_found(self.validation_labels, self.validation_accuracy, self.high_risk)
@@ -114,56 +119,72 @@ class ModelCard(BaseModel):
         return not (self.published or self.start_weights)
 
     @property
-    def first_weights(self) -> str:
-        """Those that it, or its first ancestor, started from."""
+    def initial_weights(self) -> str:
+        """The name of the weights that the model, or its first ancestor, started from."""
         if self.start_weights:
             return self.start_weights.label
         return tr("random") if self.starts_at_random else tr("unverified")
 
     @property
     def origin(self) -> str:
+        """The parent model and the initial weights, for display."""
         if self.parent:
-            return tr("{parent}, from {weights}", parent=self.parent, weights=self.first_weights)
-        return self.first_weights
+            return tr("{parent}, from {weights}", parent=self.parent, weights=self.initial_weights)
+        return self.initial_weights
 
     @property
     def summary(self) -> str:
+        """A few sentences on how the model was trained and validated, for display."""
         if self.role == "pretrained":
             data = tr(_AMOUNTS["pretrained"][self.synthetic], count=self.fitted_tiles)
-            words = tr_noop("Pre-trained by {method} on {data}.")
+            message = tr_noop("Pre-trained by {method} on {data}.")
             if self.parent:
-                words = tr_noop("Pre-trained by {method} on {data}, from {parent}.")
-            done = tr(words, method=self.task, data=data, parent=self.parent)
-            return " ".join([done, tr("It gives no verdict: fine-tune from it.")])
+                message = tr_noop("Pre-trained by {method} on {data}, from {parent}.")
+            training = tr(message, method=self.task, data=data, parent=self.parent)
+            return " ".join([training, tr("This model gives no verdict. Fine-tune from it first.")])
         data = tr(_AMOUNTS[self.task][self.synthetic], count=sum(self.fitted_labels.values()))
-        checked = tr("too few patients to check or calibrate it")
+        validation = tr("too few patients to validate or calibrate the model")
         if self.validation_accuracy is not None:
-            checked = tr(
-                "{accuracy:.0%} right on held-back patients", accuracy=self.validation_accuracy
+            validation = tr(
+                "{accuracy:.0%} accuracy on validation patients", accuracy=self.validation_accuracy
             )
         elif "iou" in self.validation:
-            checked = tr("IoU {iou:.2f} on held-back patients", iou=self.validation["iou"])
+            validation = tr("IoU {iou:.2f} on validation patients", iou=self.validation["iou"])
         elif self.role == "segmentation":
-            checked = tr("too few patients to check it")
-        words = tr_noop("Fitted to {data}; {checked}.")
+            validation = tr("too few patients to validate the model")
+        message = tr_noop("Trained on {data}; {validation}.")
         if self.parent:
-            words = tr_noop("Fitted to {data}, from {parent}; {checked}.")
-        fitted = tr(words, data=data, parent=self.parent, checked=checked)
-        return " ".join(filter(None, [fitted, self._tuning, self.blind_spot]))
+            message = tr_noop("Trained on {data}, from {parent}; {validation}.")
+        training = tr(message, data=data, parent=self.parent, validation=validation)
+        return " ".join(filter(None, [training, self._tuning_summary, self.blind_spot]))
 
     @property
-    def _tuning(self) -> str:
+    def _tuning_summary(self) -> str:
         if self.rule is None:
             return ""
-        words = tr_noop(
-            "Tuned: the cross at {threshold:.2f}; high-risk volumes for a patient: {n}."
+        message = tr_noop(
+            "Tuned: cross vote with threshold {threshold:.2f}; high-risk volumes that "
+            "make a patient high-risk: {n}."
         )
         if self.rule.voter == "trained":
-            words = tr_noop("Tuned: a trained voter; high-risk volumes for a patient: {n}.")
-        return tr(words, threshold=self.rule.threshold, n=self.rule.volumes_needed)
+            message = tr_noop(
+                "Tuned: a trained voter; high-risk volumes that make a patient high-risk: {n}."
+            )
+        return tr(message, threshold=self.rule.threshold, n=self.rule.volumes_needed)
 
     @property
     def blind_spot(self) -> str:
-        whole = tr("It judges a volume whole, so its patches share one risk.")
-        unlearnt = tr("It cannot recognise {names}.", names=", ".join(self.unlearnt))
-        return f"{whole * (self.task == 'volumes')} {unlearnt * bool(self.unlearnt)}".strip()
+        """Sentences on what the model cannot do. Empty if there is nothing to say."""
+        sentences = []
+        if self.task == "volumes":
+            sentences.append(
+                tr(
+                    "This model classifies whole volumes, so all patches of a volume have the "
+                    "same risk."
+                )
+            )
+        if self.unlearnt:
+            sentences.append(
+                tr("The model cannot recognise {names}.", names=", ".join(self.unlearnt))
+            )
+        return " ".join(sentences)

@@ -1,9 +1,10 @@
-"""The study's history: the kinds of action, and which of them change what."""
+"""The study's history: the kinds of action, and the queries that record and read actions."""
 
 import json
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class ActionKind(StrEnum):
@@ -48,7 +49,7 @@ class ActionKind(StrEnum):
 SCAN_CHANGES = frozenset(
     {ActionKind.IMPORT_SCANS, ActionKind.CORRECT_SCAN, ActionKind.FIND_DUPLICATES}
 )
-"""Actions that change which scans there are, or whose they are."""
+"""Actions that change which scans there are, or which patients they belong to."""
 
 TRAINING_DATA_CHANGES = SCAN_CHANGES | {
     ActionKind.COMPLETE_SCAN,
@@ -67,6 +68,34 @@ TRAINING_DATA_CHANGES = SCAN_CHANGES | {
     ActionKind.RESTORE,
 }
 """Actions that change what a model is trained or tested on: scans, labels, masks, pathology."""
+
+
+class HistoryRow(NamedTuple):
+    """One recorded action. Its `detail` is a JSON object."""
+
+    id: int
+    time: str
+    author: str
+    kind: str
+    detail: str
+
+
+def record_action(
+    sql: sqlite3.Connection, author: str, time: str, kind: ActionKind, **detail: object
+) -> int:
+    """Add an action with the given author and time to the history, and return its number."""
+    query = "INSERT INTO history (time, author, kind, detail) VALUES (?, ?, ?, ?)"
+    return sql.execute(query, (time, author, kind, json.dumps(detail))).lastrowid or 0
+
+
+def actions_after(sql: sqlite3.Connection, action: int) -> Iterator[HistoryRow]:
+    query = "SELECT id, time, author, kind, detail FROM history WHERE id > ? ORDER BY id"
+    return (HistoryRow(*row) for row in sql.execute(query, (action,)))
+
+
+def last_action(sql: sqlite3.Connection) -> int:
+    """The number of the last action of any kind, or 0 if the history is empty."""
+    return int(sql.execute("SELECT coalesce(max(id), 0) FROM history").fetchone()[0])
 
 
 def latest_action(sql: sqlite3.Connection, kinds: Collection[ActionKind], after: int = 0) -> int:

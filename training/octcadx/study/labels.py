@@ -1,4 +1,4 @@
-"""People's patch labels, with their history, undo and redo. Predictions never come here."""
+"""Patch labels that people gave, with undo and redo. Predictions are never stored here."""
 
 import sqlite3
 from collections import Counter, defaultdict
@@ -11,20 +11,30 @@ from octcadx.study.history import ActionKind
 from octcadx.study.settings import Settings
 
 LabelSource = Literal["given", "accepted", "confirmed"]
-"""Given outright, accepted as a suggestion or in a gallery, or given again at a second look."""
+"""How a label came about: given directly, accepted from a suggestion, or confirmed on review."""
 
-_PLACE = "scan = ? AND frame = ? AND x = ? AND width = ?"
+ACTION_FOR_SOURCE: dict[LabelSource, ActionKind] = {
+    "given": ActionKind.LABEL,
+    "accepted": ActionKind.ACCEPT_SUGGESTION,
+    "confirmed": ActionKind.CONFIRM_LABEL,
+}
+
+_SAME_PATCH = "scan = ? AND frame = ? AND x = ? AND width = ?"
 # An import's answers belong to the actions that follow it, one for each author and time.
 _PARTS = "coalesce(json_extract(detail, '$.parts'), 0)"
-_IN_FORCE = "labels JOIN answers a ON a.id = labels.answer AND a.answer IS NOT NULL"
+_CURRENT = "labels JOIN answers a ON a.id = labels.answer AND a.answer IS NOT NULL"
 _SELECT = f"""
     SELECT a.scan, a.frame, a.y, a.x, a.height, a.width, a.answer, author, time,
-        CASE WHEN kind IN ('accepted', 'confirmed') THEN kind ELSE 'given' END, action
-    FROM {_IN_FORCE} JOIN history ON history.id = action
+        CASE kind WHEN '{ActionKind.ACCEPT_SUGGESTION}' THEN 'accepted'
+            WHEN '{ActionKind.CONFIRM_LABEL}' THEN 'confirmed' ELSE 'given' END,
+        action
+    FROM {_CURRENT} JOIN history ON history.id = action
 """
 
 
 class Label(NamedTuple):
+    """A patch's current label, with who gave it, when and how."""
+
     scan: int
     window: PatchWindow
     answer: str
@@ -32,16 +42,20 @@ class Label(NamedTuple):
     time: str
     how: LabelSource
     action: int
-    """Its gesture's or import's number in the history."""
+    """The number in the history of the action that gave the label."""
 
 
 class LabelChange(NamedTuple):
+    """A new label for a patch. An answer of None clears the label."""
+
     scan: int
     window: PatchWindow
     answer: str | None
 
 
 class LabelRepository:
+    """Reads and changes patch labels. Each author has an undo history of their own."""
+
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._settings = settings
@@ -53,14 +67,15 @@ class LabelRepository:
         return self._select(f"{_SELECT} WHERE labels.scan = ?", scan)
 
     def counts(self) -> dict[int, Counter[str]]:
-        """Each labelled scan's answers, counted without reading them one by one."""
-        query = f"SELECT labels.scan, a.answer, count(*) FROM {_IN_FORCE} GROUP BY 1, 2"
+        """The number of labels with each answer, by scan ID. It is much faster than `all`."""
+        query = f"SELECT labels.scan, a.answer, count(*) FROM {_CURRENT} GROUP BY 1, 2"
         counts: dict[int, Counter[str]] = defaultdict(Counter)
         for scan, answer, count in self._database.rows(query):
             counts[scan][answer] = count
         return dict(counts)
 
     def scans_changed_since(self, action: int) -> list[int]:
+        """The IDs of the scans whose labels may have changed after the given action."""
         query = f"""SELECT DISTINCT scan FROM (
             SELECT coalesce(json_extract(detail, '$.action'), id) AS first, {_PARTS} AS parts
             FROM history WHERE id > ?
@@ -68,30 +83,31 @@ class LabelRepository:
         return [scan for (scan,) in self._database.rows(query, action)]
 
     def give(self, scan: int, windows: Sequence[PatchWindow], answer: str | None) -> None:
-        """Label windows, or clear them with None, as one gesture that one undo takes back."""
+        """Label these windows, or clear them with None, as one action that can be undone."""
         self.give_many([LabelChange(scan, window, answer) for window in windows])
 
     def give_many(self, answers: Sequence[LabelChange], how: LabelSource = "given") -> int:
-        """One gesture over any scans. Returns how many labels it changed."""
-        typed = {one.answer for one in answers}
-        spelt = {
-            name: None if name is None else self._settings.answer_named(name) for name in typed
+        """Change labels in any scans as one action, and return how many labels changed."""
+        names = {change.answer for change in answers}
+        spelling = {
+            name: None if name is None else self._settings.answer_named(name) for name in names
         }
-        answers = [one._replace(answer=spelt[one.answer]) for one in answers]
+        answers = [change._replace(answer=spelling[change.answer]) for change in answers]
         with self._database.transaction() as sql:
-            action = self._database.record(sql, history_kind(how))
+            action = self._database.record(sql, ACTION_FOR_SOURCE[how])
             if changed := write_answers(sql, action, answers, how):
                 make_undoable(sql, action, self._database.author)
         return changed
 
     def undo(self) -> list[tuple[int, PatchWindow]]:
-        """Take back this author's last gesture. Returns the scan and window of each answer."""
-        return self._step(undo=True)
+        """Undo this author's last labelling action, and return each affected scan and window."""
+        return self._undo_or_redo(undo=True)
 
     def redo(self) -> list[tuple[int, PatchWindow]]:
-        return self._step(undo=False)
+        """Redo this author's last undone action, and return each affected scan and window."""
+        return self._undo_or_redo(undo=False)
 
-    def _step(self, undo: bool) -> list[tuple[int, PatchWindow]]:
+    def _undo_or_redo(self, undo: bool) -> list[tuple[int, PatchWindow]]:
         query = f"SELECT {'max' if undo else 'min'}(action) FROM undo_stack"
         with self._database.transaction() as sql:
             (action,) = sql.execute(
@@ -111,12 +127,12 @@ class LabelRepository:
                 "WHERE action BETWEEN ? AND ? ORDER BY id",
                 (action, action + parts),
             ).fetchall()
-            for given, replaced, scan, frame, _, left, _, width in changes:
-                now, then = (given, replaced) if undo else (replaced, given)
+            for answer_id, replaced, scan, frame, _, left, _, width in changes:
+                expected, restored = (answer_id, replaced) if undo else (replaced, answer_id)
                 # An answer that someone else has given since then stays.
                 sql.execute(
-                    f"UPDATE labels SET answer = ? WHERE {_PLACE} AND answer IS ?",
-                    (then, scan, frame, left, width, now),
+                    f"UPDATE labels SET answer = ? WHERE {_SAME_PATCH} AND answer IS ?",
+                    (restored, scan, frame, left, width, expected),
                 )
         return [(change[2], PatchWindow(*change[3:])) for change in changes]
 
@@ -126,38 +142,36 @@ class LabelRepository:
 
 
 def make_undoable(sql: sqlite3.Connection, action: int, author: str) -> None:
+    """Push an action onto the author's undo stack, and discard what could be redone."""
     sql.execute("DELETE FROM undo_stack WHERE author = ? AND undone = 1", (author,))
     sql.execute("INSERT INTO undo_stack VALUES (?, ?, 0)", (action, author))
 
 
-def history_kind(how: LabelSource) -> ActionKind:
-    return ActionKind.LABEL if how == "given" else ActionKind(how)
-
-
 def last_answer(sql: sqlite3.Connection, scan: int, window: PatchWindow) -> tuple[str | None, str]:
-    """The answer in force and its time, which is empty if the patch never had one."""
+    """A patch's current answer and its time. The time is empty if it never had an answer."""
     query = f"""SELECT answer, time FROM answers JOIN history ON history.id = action
-        WHERE answers.id = (SELECT answer FROM labels WHERE {_PLACE})"""
-    place = (scan, window.frame, window.left, window.width)
-    return sql.execute(query, place).fetchone() or (None, "")
+        WHERE answers.id = (SELECT answer FROM labels WHERE {_SAME_PATCH})"""
+    patch = (scan, window.frame, window.left, window.width)
+    return sql.execute(query, patch).fetchone() or (None, "")
 
 
 def write_answers(
     sql: sqlite3.Connection, action: int, answers: Iterable[LabelChange], how: LabelSource = "given"
 ) -> int:
-    """Put answers in force, and return how many that was. An accepted one replaces no label."""
+    """Store answers, and return how many were stored. An accepted one replaces no label."""
     changed = 0
     for scan, window, answer in answers:
-        place = (scan, window.frame, window.left, window.width)
-        replaced, was = sql.execute(
-            f"SELECT id, answer FROM answers WHERE id = (SELECT answer FROM labels WHERE {_PLACE})",
-            place,
+        patch = (scan, window.frame, window.left, window.width)
+        replaced, current = sql.execute(
+            "SELECT id, answer FROM answers "
+            f"WHERE id = (SELECT answer FROM labels WHERE {_SAME_PATCH})",
+            patch,
         ).fetchone() or (None, None)
-        if {"given": answer != was, "accepted": was is None, "confirmed": True}[how]:
-            given = sql.execute(
+        if {"given": answer != current, "accepted": current is None, "confirmed": True}[how]:
+            answer_id = sql.execute(
                 "INSERT INTO answers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (action, scan, *window, answer, replaced),
             ).lastrowid
-            sql.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?)", (*place, given))
+            sql.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?)", (*patch, answer_id))
             changed += 1
     return changed

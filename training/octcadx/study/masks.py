@@ -1,4 +1,4 @@
-"""People's masks: a region number for each pixel of a frame. A frame without one is unknown."""
+"""Painted and imported masks. A mask gives a region number to each pixel of a frame."""
 
 import io
 import sqlite3
@@ -13,53 +13,58 @@ from octcadx.study.database import Database
 from octcadx.study.history import ActionKind
 
 Mask = NDArray[np.uint8]
-_IN_FORCE = """
+_CURRENT_MASKS = """
     SELECT scan, frame, id FROM masks WHERE pixels IS NOT NULL
     AND id IN (SELECT max(id) FROM masks {} GROUP BY scan, frame) ORDER BY scan, frame
 """
 
 
 class MaskRepository:
+    """Reads and stores masks. A frame without a mask is unknown, which differs from background."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def index(self) -> dict[int, dict[int, int]]:
-        """For each scan with any, the number of each known frame's mask."""
+        """The IDs of all current masks, by scan ID and then by frame."""
         index = defaultdict[int, dict[int, int]](dict)
-        for scan, frame, number in self._database.rows(_IN_FORCE.format("")):
-            index[scan][frame] = number
+        for scan, frame, mask_id in self._database.rows(_CURRENT_MASKS.format("")):
+            index[scan][frame] = mask_id
         return dict(index)
 
     def of(self, scan: int) -> dict[int, Mask]:
-        rows = self._database.rows(_IN_FORCE.format("WHERE scan = ?"), scan)
-        return dict(self.read(number) for _, _, number in rows)
+        """A scan's current masks, by frame."""
+        rows = self._database.rows(_CURRENT_MASKS.format("WHERE scan = ?"), scan)
+        return dict(self.read(mask_id) for _, _, mask_id in rows)
 
-    def read(self, number: int) -> tuple[int, Mask]:
-        """A mask's frame and pixels, whether or not it is still in force."""
-        ((frame, png),) = self._database.rows("SELECT frame, pixels FROM masks WHERE id=?", number)
-        return frame, unpack(png)
+    def read(self, mask_id: int) -> tuple[int, Mask]:
+        """A mask's frame and pixels, even if a later mask has replaced it."""
+        ((frame, png),) = self._database.rows("SELECT frame, pixels FROM masks WHERE id=?", mask_id)
+        return frame, decode_mask(png)
 
-    def packed(self, numbers: Mapping[int, int]) -> dict[int, bytes]:
-        """For a scan's part of the index, its masks as they are stored."""
+    def packed(self, mask_ids: Mapping[int, int]) -> dict[int, bytes]:
+        """The stored PNG data for one scan's entry in `index`, by frame."""
         query = "SELECT pixels FROM masks WHERE id = ?"
         return {
-            frame: self._database.rows(query, number)[0][0] for frame, number in numbers.items()
+            frame: self._database.rows(query, mask_id)[0][0] for frame, mask_id in mask_ids.items()
         }
 
     def give(self, scan: int, frames: Mapping[int, Mask | None]) -> None:
-        """Store frames' masks. None makes a frame unknown again."""
-        packed = {frame: None if mask is None else pack(mask) for frame, mask in frames.items()}
+        """Store masks for these frames of a scan. None removes a frame's mask."""
+        packed = {
+            frame: None if mask is None else encode_mask(mask) for frame, mask in frames.items()
+        }
         with self._database.transaction() as sql:
             write_masks(sql, self._database.record(sql, ActionKind.PAINT), scan, packed)
 
 
-def pack(mask: Mask) -> bytes:
+def encode_mask(mask: Mask) -> bytes:
     png = io.BytesIO()
     Image.fromarray(mask).save(png, "PNG")
     return png.getvalue()
 
 
-def unpack(png: bytes) -> Mask:
+def decode_mask(png: bytes) -> Mask:
     return np.asarray(Image.open(io.BytesIO(png)))
 
 

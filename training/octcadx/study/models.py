@@ -1,4 +1,4 @@
-"""Trained models, and their stored predictions. A model is listed only once it is whole."""
+"""Trained models and their predictions. A model is listed only once its files are complete."""
 
 import hashlib
 import sqlite3
@@ -29,21 +29,31 @@ from octcadx.study.runs import Run, RunCancelled
 
 Weights = dict[str, NDArray[Any]]
 _CARD, _WEIGHTS = "card.json", "weights.safetensors"
-_NONE_YET = {
+_NO_MODEL = {
     "verdict": tr_noop("{study}: there is no model yet. Label some patches, and fine-tune."),
     "segmentation": tr_noop(
         "{study}: there is no segmentation model yet. Paint or import masks, and fine-tune."
     ),
 }
-_WHAT_IT_DOES = {
-    "verdict": tr_noop("'{name}' gives verdicts, and does not segment."),
-    "segmentation": tr_noop("'{name}' segments, and gives no verdict."),
-    "pretrained": tr_noop("'{name}' is only pre-trained. Fine-tune from it first."),
+_WRONG_ROLE = {
+    "verdict": tr_noop(
+        "The model '{name}' gives verdicts, and does not segment. Choose a segmentation model."
+    ),
+    "segmentation": tr_noop(
+        "The model '{name}' segments, and gives no verdict. Choose another model."
+    ),
+    "pretrained": tr_noop("The model '{name}' is only pre-trained. Fine-tune from it first."),
 }
 
 
 @dataclass(frozen=True)
 class Model:
+    """A trained model of a study. Its folder holds its card and its weights.
+
+    Its `role` says whether it gives verdicts, segments, or is only pre-trained. The `active` model
+    of a role is the one that is used when no model is named.
+    """
+
     id: int
     name: str
     role: ModelRole
@@ -52,32 +62,41 @@ class Model:
 
     @property
     def weights(self) -> Path:
+        """The path of the weights file."""
         return self.folder / _WEIGHTS
 
     @cached_property
     def card(self) -> ModelCard:
+        """The model's card, which describes its network, training and validation."""
         file = self.folder / _CARD
         try:
             return ModelCard.model_validate_json(file.read_bytes())
         except (OSError, ValidationError) as error:
             raise UserError(
                 tr(
-                    "{file}: missing, damaged, or from a later version. Choose another model.",
+                    "{file}: this model file is missing, damaged, or from an unsupported version "
+                    "of octcadx. Choose another model.",
                     file=file,
                 )
             ) from error
 
     def read_weights(self) -> Weights:
+        """Load the weights, and verify them against the card's checksum."""
         checksum = self.card.checksum
         with suppress(SafetensorError, OSError):
             weights = safetensors.load_file(self.weights)
-            if checksum is None or checksum == checksum_of(weights):
+            if checksum == checksum_of(weights):
                 return weights
-        raise UserError(tr("{file}: missing or damaged. Choose another model.", file=self.weights))
+        raise UserError(
+            tr(
+                "{file}: this model file is missing or damaged. Choose another model.",
+                file=self.weights,
+            )
+        )
 
 
 def checksum_of(weights: Weights) -> str:
-    """One changed bit would otherwise give wrong verdicts in silence."""
+    """SHA-256 of the tensors. Without it, one flipped bit could silently give wrong verdicts."""
     digest = hashlib.sha256()
     for name in sorted(weights):
         digest.update(name.encode())
@@ -86,12 +105,17 @@ def checksum_of(weights: Weights) -> str:
 
 
 class ModelRepository:
+    """Lists, adds and activates the study's models, and stores their predictions."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def all(self) -> list[Model]:
         rows = self._database.rows("SELECT id, name, role, active FROM models ORDER BY id")
-        return [Model(key, name, role, bool(on), self._folder(key)) for key, name, role, on in rows]
+        return [
+            Model(model_id, name, role, bool(active), self._folder(model_id))
+            for model_id, name, role, active in rows
+        ]
 
     def active(self, role: ModelRole = "verdict") -> Model | None:
         return next((model for model in self.all() if model.active and model.role == role), None)
@@ -105,20 +129,20 @@ class ModelRepository:
         for model in models:
             if (model.active and model.role == role) if name is None else model.name == name:
                 return model
-        if name is None and (idle := [model.name for model in models if model.role == role]):
+        if name is None and (inactive := [model.name for model in models if model.role == role]):
             raise UserError(
                 tr(
-                    "{study}: no model is active. Make '{name}' active, or name it.",
+                    "{study}: no model is active. Make '{name}' active, or choose a model by name.",
                     study=study,
-                    name=idle[-1],
+                    name=inactive[-1],
                 )
             )
         if name is None:
-            raise UserError(tr(_NONE_YET[role], study=study))
+            raise UserError(tr(_NO_MODEL[role], study=study))
         names = ", ".join(model.name for model in models) or tr("none")
         raise UserError(
             tr(
-                "{study}: no model is named '{name}'. It has: {names}.",
+                "{study}: no model is named '{name}'. The study's models are: {names}.",
                 study=study,
                 name=name,
                 names=names,
@@ -126,34 +150,37 @@ class ModelRepository:
         )
 
     def working_as(self, role: ModelRole, name: str | None = None) -> Model:
+        """Like `get`, but refuses a model that has another role."""
         model = self.get(name, role)
         if model.role != role:
-            raise UserError(tr(_WHAT_IT_DOES[model.role], name=model.name))
+            raise UserError(tr(_WRONG_ROLE[model.role], name=model.name))
         return model
 
     def add(self, run: Run, card: ModelCard, weights: Weights, message: str) -> Model:
-        """Finish a run. Its model becomes active only if no other in its role is."""
+        """Store a run's model and finish the run. It becomes active if its role has none active."""
         self._write(run.id, card, weights)
         with self._database.transaction() as sql:
             finish = "UPDATE runs SET state = 'finished', message = ? WHERE id = ? AND state = ?"
             if not sql.execute(finish, (message, run.id, "running")).rowcount:
                 raise RunCancelled
-            filled = [role for (role,) in sql.execute("SELECT role FROM models WHERE active")]
-            name = _list(sql, run.id, run.name, card.role not in ("pretrained", *filled), card.role)
+            active_roles = [role for (role,) in sql.execute("SELECT role FROM models WHERE active")]
+            name = _insert_model(
+                sql, run.id, run.name, card.role not in ("pretrained", *active_roles), card.role
+            )
         return self.get(name)
 
     def adopt(self, config: RunConfig, card: ModelCard, weights: Weights) -> Model:
-        """Take in another study's model, as a run that has finished. It is not made active."""
+        """Add an imported or tuned model, together with a finished run. It is not made active."""
         with self._database.transaction() as sql:
             action = self._database.record(sql, ActionKind.IMPORT_MODEL)
             query = "INSERT INTO runs VALUES (NULL, ?, ?, 'finished', '')"
-            number = sql.execute(query, (action, config.model_dump_json())).lastrowid or 0
-            self._write(number, card, weights)
-            name = _list(sql, number, config.name, False, card.role)
+            model_id = sql.execute(query, (action, config.model_dump_json())).lastrowid or 0
+            self._write(model_id, card, weights)
+            name = _insert_model(sql, model_id, config.name, False, card.role)
         return self.get(name)
 
     def share_predictions(self, source: Model, copy: Model) -> None:
-        """For a model with the same weights."""
+        """Copy the stored predictions to a model that has the same weights."""
         query = "INSERT OR IGNORE INTO predictions SELECT ?, digest, arrays FROM predictions"
         with self._database.transaction() as sql:
             sql.execute(f"{query} WHERE model = ?", (copy.id, source.id))
@@ -161,7 +188,7 @@ class ModelRepository:
     def activate(self, name: str) -> None:
         model = self.get(name)
         if model.role == "pretrained":
-            raise UserError(tr(_WHAT_IT_DOES[model.role], name=name))
+            raise UserError(tr(_WRONG_ROLE[model.role], name=name))
         with self._database.transaction() as sql:
             self._database.record(sql, ActionKind.ACTIVATE_MODEL, model=model.id)
             sql.execute("UPDATE models SET active = 0 WHERE role = ?", (model.role,))
@@ -182,6 +209,7 @@ class ModelRepository:
         result: Prediction | Segmentation,
         finding: VolumeFinding | None = None,
     ) -> None:
+        """Store a model's result for a scan, and any finding, in one transaction."""
         row = (model.id, digest, safetensors.save(vars(result)))
         with self._database.transaction() as sql:
             sql.execute("INSERT OR REPLACE INTO predictions VALUES (?, ?, ?)", row)
@@ -191,7 +219,7 @@ class ModelRepository:
     def _arrays(self, model: Model, digest: str) -> dict[str, Any] | None:
         query = "SELECT arrays FROM predictions WHERE model = ? AND digest = ?"
         for (stored,) in self._database.rows(query, model.id, digest):
-            with suppress(SafetensorError):  # it is then made again
+            with suppress(SafetensorError):  # a damaged result is computed again
                 return safetensors.load(stored)
         return None
 
@@ -204,13 +232,15 @@ class ModelRepository:
         atomic_write(folder / _CARD, card.model_dump_json(indent=2).encode())
 
     def _folder(self, model_id: int) -> Path:
-        # Numbered, since a name is the user's text and may be no valid file name.
+        # Folders are numbered, because a model's name may not be a valid file name.
         return self._database.file.parent / "models" / str(model_id)
 
 
-def _list(sql: sqlite3.Connection, number: int, name: str, active: bool, role: ModelRole) -> str:
-    """Returns the name, made unique."""
+def _insert_model(
+    sql: sqlite3.Connection, model_id: int, name: str, active: bool, role: ModelRole
+) -> str:
+    """Add the model's row, and return its name, which is made unique."""
     while sql.execute("SELECT 1 FROM models WHERE name = ?", (name,)).fetchone():
-        name += f"-{number}"
-    sql.execute("INSERT INTO models VALUES (?, ?, ?, ?)", (number, name, active, role))
+        name += f"-{model_id}"
+    sql.execute("INSERT INTO models VALUES (?, ?, ?, ?)", (model_id, name, active, role))
     return name

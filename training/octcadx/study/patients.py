@@ -1,4 +1,4 @@
-"""Patients and their sides. A side that anything has relied on never changes."""
+"""Patients and their splits. A split is locked for good once anything relies on it."""
 
 import hashlib
 import sqlite3
@@ -7,19 +7,40 @@ from typing import Literal
 
 from octcadx.errors import UserError
 from octcadx.language import tr
+from octcadx.study.database import Database
 from octcadx.text import normalise_name
 
 Split = Literal["train", "test"]
 _ONE_TEST_PATIENT_IN = 5
 
 
+class PatientRepository:
+    """Reads the study's patients. The functions below change them within a transaction."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all_keys(self) -> list[str]:
+        return [key for (key,) in self._database.rows("SELECT key FROM patients")]
+
+    def locked_test_identifiers(self) -> set[str]:
+        """The keys of the locked test patients, together with the digests of their scans."""
+        query = """SELECT key, digest FROM patients LEFT JOIN scans ON patient = key
+            WHERE split = 'test' AND settled"""
+        return {value for row in self._database.rows(query) for value in row if value}
+
+
 def patient_key(name: str) -> str:
-    """`p01` and `P01` are one woman, who must not sit on both sides."""
+    """A patient's ID in normal form, so that `p01` and `P01` cannot be in different splits."""
     return normalise_name(name)
 
 
 def issued_id(sql: sqlite3.Connection, name: str, issuer: str) -> str:
-    """An id belongs to its first issuer. From any other it becomes `id@issuer`, another patient."""
+    """The ID to use for a patient of this issuer.
+
+    An ID belongs to the first issuer that it was seen with. From any other issuer it becomes
+    `id@issuer`, which is a different patient.
+    """
     row = patient_key(name), normalise_name(issuer)
     sql.execute("INSERT OR IGNORE INTO issuers VALUES (?, ?)", row)
     is_first = sql.execute("SELECT 1 FROM issuers WHERE patient = ? AND issuer = ?", row).fetchone()
@@ -27,19 +48,20 @@ def issued_id(sql: sqlite3.Connection, name: str, issuer: str) -> str:
 
 
 def shuffled_place(name: str) -> bytes:
-    """A sort key that is as good as random, and the same in every run."""
+    """A pseudo-random sort key for a patient, which is the same in every run."""
     return hashlib.sha256(patient_key(name).encode()).digest()
 
 
-def state_split(sql: sqlite3.Connection, name: str, split: Split) -> None:
+def set_and_lock_split(sql: sqlite3.Connection, name: str, split: Split) -> None:
+    """Put a patient in a split, and lock it. A patient locked in the other split is refused."""
     key = patient_key(name)
-    known = sql.execute("SELECT split FROM patients WHERE key = ? AND settled", (key,)).fetchone()
-    if known and known[0] != split:
+    locked = sql.execute("SELECT split FROM patients WHERE key = ? AND settled", (key,)).fetchone()
+    if locked and locked[0] != split:
         raise UserError(
             tr(
-                "patient {name} is already a {split} patient, and cannot change sides",
+                "patient {name} is already a {split} patient, and cannot move to the other split",
                 name=name,
-                split=known[0],
+                split=locked[0],
             )
         )
     sql.execute(
@@ -50,23 +72,26 @@ def state_split(sql: sqlite3.Connection, name: str, split: Split) -> None:
 
 
 def add_patient(sql: sqlite3.Connection, name: str) -> None:
-    """A new patient has no real side until `draw_splits`, later in the same transaction."""
+    """Add a patient, whose split is a placeholder until `assign_splits` in the same transaction."""
     sql.execute(
         "INSERT OR IGNORE INTO patients VALUES (?, ?, 'train', 0, 0)", (patient_key(name), name)
     )
 
 
-def draw_splits(sql: sqlite3.Connection, strata: Mapping[str, int]) -> None:
-    """Give new patients a side: every fifth is a test patient, evenly over their strata."""
-    drawn = sql.execute("SELECT count(*) FROM patients WHERE drawn").fetchone()[0]
+def assign_splits(sql: sqlite3.Connection, strata: Mapping[str, int]) -> None:
+    """Assign the new patients to splits, so that every fifth one is a test patient.
+
+    `strata` gives each patient's stratum, by name. Test patients are spread evenly over the strata.
+    """
+    assigned = sql.execute("SELECT count(*) FROM patients WHERE drawn").fetchone()[0]
     query = "UPDATE patients SET split = ?, drawn = 1 WHERE key = ? AND NOT drawn AND NOT settled"
     for name in sorted(strata, key=lambda name: (strata[name], shuffled_place(name))):
-        split = "train" if (drawn + 1) % _ONE_TEST_PATIENT_IN else "test"
-        drawn += sql.execute(query, (split, patient_key(name))).rowcount
+        split = "train" if (assigned + 1) % _ONE_TEST_PATIENT_IN else "test"
+        assigned += sql.execute(query, (split, patient_key(name))).rowcount
 
 
-def forget_patients_without_scans(sql: sqlite3.Connection) -> None:
-    """Drop wrong guesses from file names, once they are corrected."""
+def delete_patients_without_scans(sql: sqlite3.Connection) -> None:
+    """Delete unlocked patients who have no scans, such as wrong guesses from file names."""
     sql.execute(
         "DELETE FROM patients WHERE NOT settled "
         "AND NOT EXISTS (SELECT 1 FROM scans WHERE patient = key)"
@@ -76,3 +101,8 @@ def forget_patients_without_scans(sql: sqlite3.Connection) -> None:
 def lock_test_patients(sql: sqlite3.Connection) -> None:
     """Keep the current test patients in the test split for good."""
     sql.execute("UPDATE patients SET settled = 1 WHERE split = 'test'")
+
+
+def lock_all_patients(sql: sqlite3.Connection) -> None:
+    """Keep every current patient in the current split for good."""
+    sql.execute("UPDATE patients SET settled = 1")

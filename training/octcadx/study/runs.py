@@ -1,6 +1,7 @@
-"""Training runs and their queue. All is on disk, so any process can watch, cancel or resume one."""
+"""Training runs and their queue. All state is on disk, so any process can watch or cancel a run."""
 
 import json
+import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
 from octcadx.errors import UserError, describe_error
 from octcadx.language import tr, tr_noop
@@ -18,7 +20,7 @@ from octcadx.study.database import Database
 from octcadx.study.history import TRAINING_DATA_CHANGES, ActionKind, latest_action
 
 RunState = Literal["waiting", "running", "finished", "cancelled", "failed", "interrupted", "held"]
-_STATES: dict[RunState, str] = {
+_STATE_NAMES: dict[RunState, str] = {
     "waiting": tr_noop("waiting"),
     "running": tr_noop("running"),
     "finished": tr_noop("finished"),
@@ -27,23 +29,29 @@ _STATES: dict[RunState, str] = {
     "interrupted": tr_noop("interrupted"),
     "held": tr_noop("held"),
 }
-_LIVE = "state IN ('waiting', 'running')"
-_DIED = tr_noop("Training stopped unexpectedly, perhaps for lack of memory. It can be resumed.")
+_IN_QUEUE = "state IN ('waiting', 'running')"
+_PROCESS_DIED = tr_noop(
+    "Training stopped unexpectedly, perhaps for lack of memory. The run can be resumed."
+)
 _START_UP_SECONDS = 60
 _QUEUE_POLL_SECONDS = 0.5
 
 
 class RunCancelled(UserError):
+    """Raised in a run that a user has cancelled."""
+
     def __init__(self) -> None:
         super().__init__(tr("The run was cancelled."))
 
 
 class RunHeld(UserError):
-    """The run goes no further until its user has read this, and resumed it."""
+    """Raised to pause a run until the user has read the message and resumed the run."""
 
 
 @dataclass(frozen=True)
 class Run:
+    """One training run, with its configuration, its state and the paths of its files."""
+
     id: int
     config: RunConfig
     state: RunState
@@ -56,7 +64,7 @@ class Run:
 
     @property
     def state_in_words(self) -> str:
-        return tr(_STATES[self.state])
+        return tr(_STATE_NAMES[self.state])
 
     @property
     def ended(self) -> bool:
@@ -68,15 +76,17 @@ class Run:
 
     @property
     def log(self) -> Path:
+        """The progress updates, one line of JSON for each."""
         return self.folder / "progress.jsonl"
 
     @property
     def preview(self) -> Path:
-        """A picture of what the task sees, with its panels' names in the PNG text `captions`."""
+        """A picture of the task's inputs. The PNG text `captions` names its panels."""
         return self.folder / "preview.png"
 
     @property
     def training_set(self) -> Path:
+        """The training targets, as they were when the run first started."""
         return self.folder / "training-set.json"
 
     @property
@@ -85,16 +95,16 @@ class Run:
 
     @property
     def warned(self) -> Path:
-        """Exists once its user has been told that it could take days."""
+        """A marker file that exists once the user has been warned that the run could take days."""
         return self.folder / "warned"
 
     @property
     def starting(self) -> Path:
-        """Exists from its being queued until a process holds it."""
+        """A marker file that exists from when the run is queued until a process takes it."""
         return self.folder / "starting"
 
     def steps(self, start: int = 0) -> tuple[list[ProgressUpdate], int]:
-        """The progress from byte `start` on, and where to go on reading."""
+        """The progress updates from byte `start` of the log on, and the next offset to read."""
         if not self.log.exists():
             return [], 0
         with self.log.open("rb") as log:
@@ -108,16 +118,18 @@ class Run:
 
 
 class RunRepository:
+    """The study's training runs, and the queue in which they wait for each other."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def create(self, config: RunConfig) -> Run:
-        """Put a run at the end of the queue. Some process must then perform it."""
-        live = {run.name for run in self.all() if not run.ended}
+        """Put a run at the end of the queue. Some process must then execute it."""
+        queued = {run.name for run in self.all() if not run.ended}
         with self._database.transaction() as sql:
             if sql.execute("SELECT 1 FROM models WHERE name = ?", (config.name,)).fetchone():
                 raise UserError(tr("There is already a model named '{name}'.", name=config.name))
-            if config.name in live:
+            if config.name in queued:
                 raise UserError(tr("There is already a run named '{name}'.", name=config.name))
             action = self._database.record(sql, ActionKind.RUN)
             (run_id,) = sql.execute(
@@ -144,7 +156,7 @@ class RunRepository:
         names = ", ".join(run.name for run in runs) or tr("none")
         raise UserError(
             tr(
-                "{study}: no run is named '{name}'. It has: {names}.",
+                "{study}: no run is named '{name}'. The study's runs are: {names}.",
                 study=self._database.file.parent,
                 name=name,
                 names=names,
@@ -152,33 +164,39 @@ class RunRepository:
         )
 
     def interrupted_twin(self, config: RunConfig) -> Run | None:
-        """A killed run with these very settings, if the study's data has not changed since."""
+        """An interrupted run with this configuration, if the data has not changed since."""
         with self._database.snapshot() as sql:
             changed = latest_action(sql, TRAINING_DATA_CHANGES)
         runs = self._select(f"WHERE action > {changed} ORDER BY id DESC")
-        asked = config.model_dump(exclude={"allow_long"})
-        killed = (run for run in runs if run.state == "interrupted")
+        wanted = config.model_dump(exclude={"allow_long"})
+        interrupted = (run for run in runs if run.state == "interrupted")
         return next(
-            (r for r in killed if r.config.model_dump(exclude={"allow_long"}) == asked), None
+            (r for r in interrupted if r.config.model_dump(exclude={"allow_long"}) == wanted), None
         )
 
     def requeue(self, run: Run) -> Run:
         """Queue a stopped run again."""
         with self._database.transaction() as sql:
-            query = f"UPDATE runs SET state = 'waiting', message = '' WHERE id = ? AND NOT {_LIVE}"
-            if not sql.execute(f"{query} AND state != 'finished'", (run.id,)).rowcount:
+            query = f"""UPDATE runs SET state = 'waiting', message = ''
+                WHERE id = ? AND NOT {_IN_QUEUE} AND state != 'finished'"""
+            if not sql.execute(query, (run.id,)).rowcount:
                 raise UserError(
                     tr(
-                        "'{name}' is {state}, so there is nothing to resume.",
+                        "The run '{name}' is {state}, so there is nothing to resume.",
                         name=run.name,
                         state=run.state_in_words,
                     )
                 )
             run.folder.mkdir(parents=True, exist_ok=True)
             run.starting.touch()
-            if not run.checkpoint.exists():  # it starts over, so it may as well have today's labels
+            if not run.checkpoint.exists():  # it starts again, so it can use the current labels
                 run.training_set.unlink(missing_ok=True)
         return self.get(run.id)
+
+    def record_start(self, sql: sqlite3.Connection, run: Run) -> None:
+        """Record that the run has chosen its data, within the transaction that chose it."""
+        action = self._database.record(sql, ActionKind.RUN, run=run.id)
+        sql.execute("UPDATE runs SET action = ? WHERE id = ?", (action, run.id))
 
     def cancel(self, run_id: int) -> None:
         self._end(run_id, "cancelled", str(RunCancelled()))
@@ -187,13 +205,17 @@ class RunRepository:
         self._end(run_id, "held", reason)
 
     def abandon(self, run_id: int) -> None:
-        """Mark a run whose process is gone."""
-        self._end(run_id, "interrupted", tr(_DIED))
+        """Mark a run as interrupted, because its process is gone."""
+        self._end(run_id, "interrupted", tr(_PROCESS_DIED))
 
     @contextmanager
     def performing(self, run: Run, progress: ProgressCallback) -> Iterator[ProgressCallback]:
-        """Wait for a run's turn, and hold it while it trains. The listener raises Cancelled."""
-        # The system frees the lock when a process dies, which is how others can tell.
+        """Wait for a run's turn, and hold its lock while it trains.
+
+        It yields a progress callback, which writes the run's log and raises `RunCancelled` once the
+        run has been cancelled.
+        """
+        # The system releases the lock when a process dies, which is how others detect that.
         with self._lock(run.id), run.log.open("ab", buffering=0) as log:
             run.starting.unlink(missing_ok=True)
             log.truncate(run.steps()[1])  # a line that a power cut left unfinished
@@ -206,7 +228,7 @@ class RunRepository:
                 progress(step)
 
             try:
-                while not self._take_turn(run.id):
+                while not self._try_to_start(run.id):
                     progress(ProgressUpdate(tr("Waiting for earlier runs"), 0, 1))
                     time.sleep(_QUEUE_POLL_SECONDS)
                 yield report
@@ -223,10 +245,10 @@ class RunRepository:
                 )
                 raise
 
-    def _take_turn(self, run_id: int) -> bool:
-        self._select(f"WHERE {_LIVE} AND id != ?", run_id)  # which clears away the dead
+    def _try_to_start(self, run_id: int) -> bool:
+        self._select(f"WHERE {_IN_QUEUE} AND id != ?", run_id)  # marks dead runs as interrupted
         with self._database.transaction() as sql:
-            query = f"SELECT id FROM runs WHERE {_LIVE} ORDER BY state = 'running' DESC, id"
+            query = f"SELECT id FROM runs WHERE {_IN_QUEUE} ORDER BY state = 'running' DESC, id"
             queue = [number for (number,) in sql.execute(query)]
             if run_id not in queue:
                 raise RunCancelled
@@ -237,17 +259,27 @@ class RunRepository:
     def _select(self, clause: str, *values: object) -> list[Run]:
         query = f"SELECT id, config, state, message FROM runs {clause}"
         runs = [
-            Run(key, RUN_CONFIG.validate_json(config), state, message, self._folder(key))
-            for key, config, state, message in self._database.rows(query, *values)
+            Run(run_id, self._parse_config(run_id, config), state, message, self._folder(run_id))
+            for run_id, config, state, message in self._database.rows(query, *values)
         ]
         dead = [run for run in runs if self._is_dead(run)]
         for run in dead:
             self.abandon(run.id)
         return self._select(clause, *values) if dead else runs
 
+    def _parse_config(self, run_id: int, stored: str) -> RunConfig:
+        try:
+            return RUN_CONFIG.validate_json(stored)
+        except ValidationError as error:
+            message = tr_noop(
+                "{file}: the settings of run {number} cannot be read. "
+                "They are damaged, or were saved by a later version of octcadx."
+            )
+            raise UserError(tr(message, file=self._database.file, number=run_id)) from error
+
     def _end(self, run_id: int, state: RunState, message: str) -> None:
         with self._database.transaction() as sql:
-            query = f"UPDATE runs SET state = ?, message = ? WHERE id = ? AND {_LIVE}"
+            query = f"UPDATE runs SET state = ?, message = ? WHERE id = ? AND {_IN_QUEUE}"
             sql.execute(query, (state, message, run_id))
 
     def _is_dead(self, run: Run) -> bool:

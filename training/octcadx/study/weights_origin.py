@@ -1,4 +1,4 @@
-"""The weights that a model, or its first ancestor, started from."""
+"""The pretrained weights that a model, or its first ancestor, started from."""
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -6,14 +6,14 @@ from octcadx.language import tr
 
 
 class WeightsOrigin(BaseModel):
-    """It holds no file name, since a card may leave its study."""
+    """Identifies a weights file. It holds no file name, because a card may leave its study."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     source: str | None = Field(max_length=200)
-    """'ImageNet', or other published weights' name. None for a file not known to be published."""
+    """The name of known pretrained weights, such as 'ImageNet'. None for any other file."""
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
-    """Of the file."""
+    """SHA-256 of the weights file."""
 
     @property
     def label(self) -> str:

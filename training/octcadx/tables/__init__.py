@@ -1,1 +1,1 @@
-"""Reading and writing CSV files and workbooks, with synonyms for columns and classes."""
+"""Reads and writes CSV files and workbooks, with synonyms for columns and classes."""

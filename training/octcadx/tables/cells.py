@@ -1,4 +1,4 @@
-"""What a table's cells mean, as people and spreadsheets write them."""
+"""Parses a table's cells, as people and spreadsheets write them. An empty cell gives None."""
 
 import re
 from contextlib import suppress
@@ -15,7 +15,7 @@ from octcadx.study.settings import Settings
 from octcadx.tables.synonyms import meant_by
 from octcadx.text import normalise_name
 
-# R, pandas and Excel write these for no value. As an id, one would merge many patients.
+# R, pandas and Excel write these for a missing value. As an ID, one would merge many patients.
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "训练", "训练集"), "train"),
@@ -24,11 +24,12 @@ SPLITS: dict[str, Split] = {
 
 
 def optional(cell: str) -> str | None:
+    """The cell, or None if it is empty or a marker for a missing value."""
     return None if normalise_name(cell) in _NO_VALUE else cell
 
 
 def whole_number(cell: str, allowed: range, what: str, prefix: str = "") -> int:
-    """`3`, `03`, `3.0`, `3,0` or `3E+00`, but not `3.000`, which may be three thousand."""
+    """Parse `3`, `03`, `3.0`, `3,0` or `3E+00`, but not `3.000`, which may mean three thousand."""
     match = re.fullmatch(rf"(?:{prefix})?(\d{{1,9}})(?:[.,]00?)?(?:e\+0+)?", normalise_name(cell))
     if not match or int(match[1]) not in allowed:
         raise UserError(
@@ -58,11 +59,11 @@ def split(cell: str) -> Split | None:
 
 def label(cell: str, settings: Settings) -> str | None:
     try:
-        # First, since a class may be named 'none'.
+        # Classes are matched first, because one may be named 'none'.
         return meant_by(cell, settings.answers) or settings.answer_named(cell)
     except UserError as error:
         if meant_by(cell, ("LSIL", "benign")):
-            remedy = tr("leave it empty here, and import it in a table of pathology")
+            remedy = tr("leave this cell empty, and import the diagnosis in a pathology table")
             raise UserError(f"{error}; {remedy}") from error
         if optional(cell):
             raise
@@ -70,40 +71,47 @@ def label(cell: str, settings: Settings) -> str | None:
 
 
 def time(cell: str) -> str | None:
-    """With no zone, it is this computer's."""
-    return timestamp(_moment(cell)) if optional(cell) else None
+    """Parse a time into the history's form. A time without a zone is local time."""
+    return timestamp(_parse_datetime(cell)) if optional(cell) else None
 
 
 def day(cell: str) -> date | None:
-    return _moment(cell).date() if optional(cell) else None
+    return _parse_datetime(cell).date() if optional(cell) else None
 
 
-def _moment(cell: str) -> datetime:
-    """In any spelling that has one meaning."""
-    spelt = re.sub("[年月]", "-", cell).replace("日", " ").strip()
+def _parse_datetime(cell: str) -> datetime:
+    """Parse a date or time in any form that has only one meaning."""
+    text = re.sub("[年月]", "-", cell).replace("日", " ").strip()
     with suppress(ValueError):
-        return datetime.fromisoformat(spelt)
-    orders: list[dict[str, Any]] = [{}] if re.match(r"\d{4}\D", spelt) else [{}, {"dayfirst": True}]
-    if re.match(r"\d\d\W?\d\d?\W?\d\d?\b", spelt):
+        return datetime.fromisoformat(text)
+    orders: list[dict[str, Any]] = [{}] if re.match(r"\d{4}\D", text) else [{}, {"dayfirst": True}]
+    if re.match(r"\d\d\W?\d\d?\W?\d\d?\b", text):
         orders.append({"yearfirst": True})
     with suppress(ValueError, OverflowError, OSError):
         # Two defaults, which differ wherever the cell leaves out a part of the date.
-        days = datetime(2000, 1, 1), datetime(2004, 3, 3)
-        readings: set[datetime] = {
-            parser.parse(spelt, default=d, **order) for order in orders for d in days
+        defaults = datetime(2000, 1, 1), datetime(2004, 3, 3)
+        candidates: set[datetime] = {
+            parser.parse(text, default=d, **order) for order in orders for d in defaults
         }
-        if len(readings) == 1:
-            return readings.pop()
+        if len(candidates) == 1:
+            return candidates.pop()
     raise UserError(
-        tr("the time '{cell}' is not one clear date. Write it as 2027-01-31 14:30", cell=cell)
+        tr("'{cell}' is not one clear date. Write it in the form 2027-01-31 14:30", cell=cell)
     )
 
 
 def patient(cell: str) -> str | None:
+    """Parse a patient ID. An ID that a spreadsheet has corrupted is refused."""
     if re.fullmatch(r"\d([.,]\d+)?e\+\d+", normalise_name(cell)):
-        raise UserError(tr("a spreadsheet has rounded the patient's id to {cell}", cell=cell))
+        raise UserError(
+            tr(
+                "a spreadsheet has rounded the patient ID to {cell}; format the column as "
+                "text, and enter the ID again",
+                cell=cell,
+            )
+        )
     if re.fullmatch(r"#[a-z/0]+[!?]|#{3,}", normalise_name(cell)):
-        raise UserError(tr("the patient's id is a spreadsheet's error, {cell}", cell=cell))
-    # As pandas writes a whole number, and as people keep Excel from dropping zeros.
+        raise UserError(tr("the patient ID is the spreadsheet error {cell}", cell=cell))
+    # pandas writes 7 as 7.0, and people write ="007" or '007 so that Excel keeps the zeros.
     wrapped = re.fullmatch(r'(\d+)\.0|="(.*)"|\'(\d+)', cell)
     return optional(wrapped[wrapped.lastindex or 0] if wrapped else cell)

@@ -1,4 +1,4 @@
-"""A table's file as sheets of text: delimited text, or a workbook as Excel shows it."""
+"""Reads a table's file into lines of text cells, from delimited text or an Excel workbook."""
 
 import csv
 import io
@@ -20,49 +20,56 @@ from octcadx.language import tr, tr_noop
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 MAX_TABLE_BYTES = 200_000_000
 MAX_ROWS = 1_048_576
-"""As Excel's own."""
+"""Excel has the same limit."""
 MAX_COLUMNS = 16_384
 _SEPARATORS = ",;\t|"
-_MOST_TITLE_ROWS = 30
-_EXCELS_DIGITS = 15
+_MAX_TITLE_ROWS = 30
+_EXCEL_DIGITS = 15
 # The parts of a format such as 0000 or "P"00-000, which shows what a number alone does not.
 _FORMAT_PART = re.compile(r'"(?P<text>[^"]*)"|\\(?P<letter>.)|[_*].|\[.*?\]|(?P<plain>.)')
 
 Lines = Iterator[tuple[int, list[str]]]
-"""From the header on, each row's number and cells."""
+"""The line number and the cells of each row, from the header on."""
 IsHeader = Callable[[Sequence[str]], bool]
 
 
 def lines_of(file: Path, is_header: IsHeader) -> Lines:
-    """None at all if no row near the top is the header."""
+    """The lines from the header on. There are none if no row near the top is the header."""
     try:
-        _limit(file, file.stat().st_size, MAX_TABLE_BYTES, tr_noop("{limit:,} bytes"))
+        _check_limit(file, file.stat().st_size, MAX_TABLE_BYTES, tr_noop("{limit:,} bytes"))
         if file.suffix.lower() in (".xls", ".ods", ".numbers", ".et"):
-            raise UserError(tr("{file}: save it as an Excel workbook (.xlsx) or CSV.", file=file))
+            raise UserError(
+                tr(
+                    "{file}: this file type cannot be read. "
+                    "Please save it as an Excel workbook (.xlsx) or CSV.",
+                    file=file,
+                )
+            )
         is_workbook = file.suffix.lower() in (".xlsx", ".xlsm")
         yield from (_workbook_lines if is_workbook else _text_lines)(file, is_header)
     except OSError as error:
         raise UserError(describe_error(error)) from error
 
 
-def _limit(file: Path, count: int, limit: int, words: str) -> None:
+def _check_limit(file: Path, count: int, limit: int, message: str) -> None:
     if count > limit:
-        most = tr(words, limit=limit)
-        raise UserError(tr("{file}: a table may have at most {most}.", file=file, most=most))
+        maximum = tr(message, limit=limit)
+        raise UserError(tr("{file}: a table may have at most {most}.", file=file, most=maximum))
 
 
 def _text_lines(file: Path, is_header: IsHeader) -> Lines:
     content = file.read_bytes()
     breaks = max(map(content.count, (b"\n", b"\r")))
-    _limit(file, breaks, MAX_ROWS, tr_noop("{limit:,} rows"))
+    _check_limit(file, breaks, MAX_ROWS, tr_noop("{limit:,} rows"))
     try:
         lines = list(io.StringIO(content.decode(json.detect_encoding(content)), newline=None))
     except UnicodeDecodeError as error:
-        words = tr_noop(
-            "{file}, line {line}: not UTF-8 text. Save it as 'CSV UTF-8' or as an Excel workbook."
+        message = tr_noop(
+            "{file}, line {line}: this file is not UTF-8 text. "
+            "Save it as 'CSV UTF-8' or as an Excel workbook."
         )
         line = content.count(b"\n", 0, error.start) + 1
-        raise UserError(tr(words, file=file, line=line)) from error
+        raise UserError(tr(message, file=file, line=line)) from error
     if not (found := _text_header(lines, is_header)):
         return
     separator, title_lines, columns = found
@@ -77,14 +84,14 @@ def _text_lines(file: Path, is_header: IsHeader) -> Lines:
             yield line, cells
             line = title_lines + reader.line_num + 1
     except csv.Error as error:
-        words = tr("{file}, line {line}: {error}.", file=file, line=line, error=error)
-        raise UserError(words) from error
+        message = tr("{file}, line {line}: {error}.", file=file, line=line, error=error)
+        raise UserError(message) from error
 
 
 def _text_header(lines: list[str], is_header: IsHeader) -> tuple[str, int, int] | None:
-    """Its separator, the lines above it, and its columns."""
+    """Find the header. Returns its separator, the number of lines above it, and its width."""
     filled = ((n, line) for n, line in enumerate(lines) if line.strip(f"{_SEPARATORS} \n"))
-    for _, (number, line) in zip(range(_MOST_TITLE_ROWS), filled, strict=False):
+    for _, (number, line) in zip(range(_MAX_TITLE_ROWS), filled, strict=False):
         for separator in (one for one in _SEPARATORS if line.count(one) < MAX_COLUMNS):
             with suppress(csv.Error):
                 cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -99,56 +106,64 @@ def _workbook_lines(file: Path, is_header: IsHeader) -> Lines:
     try:
         with zipfile.ZipFile(file) as archive:
             unpacked = sum(part.file_size for part in archive.infolist())
-        _limit(file, unpacked, MAX_TABLE_BYTES, tr_noop("{limit:,} bytes"))
-        with warnings.catch_warnings(action="ignore"):  # of styles and drop-down lists
+        _check_limit(file, unpacked, MAX_TABLE_BYTES, tr_noop("{limit:,} bytes"))
+        with warnings.catch_warnings(action="ignore"):  # warnings about styles and drop-down lists
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         with closing(book):
-            shown = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-            starts = {s: n for s in shown if (n := _header_row(_cells(file, s), is_header))}
+            visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+            starts = {s: n for s in visible if (n := _header_row(_cells(file, s), is_header))}
             if len(starts) > 1:
                 names = ", ".join(sheet.title for sheet in starts)
-                words = tr_noop("{file}: several sheets hold such a table: {names}. Keep one.")
-                raise UserError(tr(words, file=file, names=names))
+                message = tr_noop(
+                    "{file}: several sheets have the required columns: {names}. "
+                    "Keep only one of these sheets."
+                )
+                raise UserError(tr(message, file=file, names=names))
             for sheet, start in starts.items():
                 yield from _unmerged(file, sheet, start)
     except UserError, OSError:
         raise
-    except Exception as error:  # zip, XML and the workbook's model each have their own
-        words = tr_noop("{file}: damaged, locked with a password, or not an Excel workbook.")
-        raise UserError(tr(words, file=file)) from error
+    except Exception as error:  # zipfile, the XML parser and openpyxl raise many types
+        message = tr_noop(
+            "{file}: this file is damaged, locked with a password, or not an Excel workbook."
+        )
+        raise UserError(tr(message, file=file)) from error
 
 
 def _cells(file: Path, sheet: Any) -> Lines:
-    sheet.reset_dimensions()  # some writers state them wrongly
+    sheet.reset_dimensions()  # some programs write wrong dimensions
     for line, row in enumerate(sheet.iter_rows(), 1):
-        _limit(file, line, MAX_ROWS, tr_noop("{limit:,} rows"))
+        _check_limit(file, line, MAX_ROWS, tr_noop("{limit:,} rows"))
         if row:
-            yield line, [_shown(cell) for cell in row]
+            yield line, [_cell_text(cell) for cell in row]
 
 
 def _header_row(lines: Lines, is_header: IsHeader) -> int | None:
-    filled = zip(range(_MOST_TITLE_ROWS), (one for one in lines if any(one[1])), strict=False)
+    filled = zip(range(_MAX_TITLE_ROWS), (one for one in lines if any(one[1])), strict=False)
     return next((line for _, (line, cells) in filled if is_header(cells)), None)
 
 
 def _unmerged(file: Path, sheet: Any, start: int) -> Lines:
-    """A cell that is merged down over several rows holds for each of them."""
-    ends, carried = _merged_down(file, sheet), dict[int, tuple[int, str]]()
+    """The lines from `start` on, with a cell that is merged over several rows repeated in each."""
+    ends, carried = _merged_cells(file, sheet), dict[int, tuple[int, str]]()
     for line, cells in _cells(file, sheet):
         if line > start:
-            for column, words in enumerate(cells):
+            for column, text in enumerate(cells):
                 if end := ends.get((line, column)):
-                    carried[column] = end, words
-            for column, (end, words) in carried.items():
+                    carried[column] = end, text
+            for column, (end, text) in carried.items():
                 if line <= end and any(cells):
                     cells += [""] * (column + 1 - len(cells))
-                    cells[column] = words
+                    cells[column] = text
         if line >= start:
             yield line, cells
 
 
-def _merged_down(file: Path, sheet: Any) -> dict[tuple[int, int], int]:
-    """By first row and column, the last row. Read here, since openpyxl's quick mode drops them."""
+def _merged_cells(file: Path, sheet: Any) -> dict[tuple[int, int], int]:
+    """The last row of each merged cell, by its first row and column.
+
+    This parses the sheet's XML, because openpyxl's read-only mode drops merged cells.
+    """
     from openpyxl.utils import range_boundaries
 
     ends = {}
@@ -159,8 +174,11 @@ def _merged_down(file: Path, sheet: Any) -> dict[tuple[int, int], int]:
                 left, top, _, bottom = range_boundaries(element.attrib["ref"])
                 ends[top, left - 1] = bottom
             elif kind == "c" and _lacks_result(element):
-                words = tr_noop("{file}: the formula in {cell} has no result. Save it from Excel.")
-                raise UserError(tr(words, file=file, cell=element.get("r")))
+                message = tr_noop(
+                    "{file}: the formula in {cell} has no stored result. "
+                    "Open the file in Excel, and save it again."
+                )
+                raise UserError(tr(message, file=file, cell=element.get("r")))
             elif kind == "row":
                 element.clear()
     return ends
@@ -171,7 +189,8 @@ def _lacks_result(cell: ElementTree.Element) -> bool:
     return is_formula and cell.get("t") != "str" and not cell.findtext("{*}v")
 
 
-def _shown(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
+    """A cell's text as Excel displays it."""
     value = cell.value
     if value is None:
         return ""
@@ -179,13 +198,14 @@ def _shown(cell: Any) -> str:
         return value.isoformat()
     if isinstance(value, bool) or not isinstance(value, int | float) or value % 1:
         return str(value)
-    if abs(value) >= 10**_EXCELS_DIGITS:  # its last digits are lost
+    if abs(value) >= 10**_EXCEL_DIGITS:  # its last digits are lost
         return f"{value:E}"
     return _formatted(int(value), cell.number_format)
 
 
-def _formatted(number: int, form: str) -> str:
-    parts = list(takewhile(lambda part: part["plain"] != ";", _FORMAT_PART.finditer(form)))
+def _formatted(number: int, number_format: str) -> str:
+    """Apply a number format that pads with zeros or adds text. Other formats are ignored."""
+    parts = list(takewhile(lambda part: part["plain"] != ";", _FORMAT_PART.finditer(number_format)))
     places = sum(part["plain"] == "0" for part in parts)
     if number < 0 or not places or any(part["plain"] not in (None, *"0- ") for part in parts):
         return str(number)

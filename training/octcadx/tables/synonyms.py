@@ -1,4 +1,4 @@
-"""What pathologists and gynecologists write for a class."""
+"""The names that pathologists and gynaecologists write for each class."""
 
 import re
 from collections.abc import Iterable
@@ -22,10 +22,12 @@ _RANGE = re.compile(r"(?:(?<=\d)|(?<=[ ni-]i)) ?[-–~] ?(?=\d|i+\b|i+级|cin)")
 
 
 def meant_by(text: str, names: Iterable[str]) -> str | None:
-    """The one of `names` that is written here, by its own name or else by a usual one."""
+    """The one of `names` that `text` stands for, by that name or by a synonym. None if none."""
     known, typed = {normalise_name(name): name for name in names}, normalise_name(text)
     if typed in known:
         return known[typed]
     bare = re.sub(r"[ ._\-–]", "", _RANGE.sub("/", typed))
-    usual = (normalise_name(name) for name, form in _SPELLINGS.items() if re.fullmatch(form, bare))
-    return next((known[name] for name in usual if name in known), None)
+    synonyms = (
+        normalise_name(name) for name, pattern in _SPELLINGS.items() if re.fullmatch(pattern, bare)
+    )
+    return next((known[name] for name in synonyms if name in known), None)

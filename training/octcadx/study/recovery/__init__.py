@@ -1,1 +1,1 @@
-"""What lets a study outlive damage: the journal, the second disk, and restoring."""
+"""Backups, the journal and the second disk, and restoring a damaged study from them."""

@@ -1,19 +1,19 @@
-"""Trouble with a study's backups. It stops no work, so it is told apart from any action."""
+"""Warnings about a study's backups. They stop no work, so they are not raised as errors."""
 
 import logging
 from pathlib import Path
 from typing import Literal
 
-Subject = Literal["backup", "second disk"]
-_alarms: dict[tuple[Path, Subject], str] = {}
+AlarmSource = Literal["backup", "second disk"]
+_alarms: dict[tuple[Path, AlarmSource], str] = {}
 
 
-def set_alarm(file: Path, subject: Subject, message: str | None) -> None:
-    """A new message is logged once, which a command or a script shows on standard error."""
+def set_alarm(file: Path, source: AlarmSource, message: str | None) -> None:
+    """Set a warning, or clear it with None. A new warning is logged once, to standard error."""
     if message is None:
-        _alarms.pop((file, subject), None)
-    elif _alarms.get((file, subject)) != message:
-        _alarms[file, subject] = message
+        _alarms.pop((file, source), None)
+    elif _alarms.get((file, source)) != message:
+        _alarms[file, source] = message
         logging.getLogger(__name__).warning("%s", message)
 
 

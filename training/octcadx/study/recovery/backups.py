@@ -1,4 +1,4 @@
-"""Copies of the study's file, and the journal of each change since. No clock has a say in them."""
+"""Copies of the study's file, and the journal of later changes. Neither relies on the clock."""
 
 import atexit
 import errno
@@ -13,15 +13,16 @@ from octcadx.errors import UserError, describe_error
 from octcadx.files import atomic_path, remove_drafts
 from octcadx.language import tr, tr_noop
 from octcadx.permissions import make_folder
+from octcadx.study.history import last_action
 from octcadx.study.recovery import alarms, journal
 from octcadx.study.recovery.journal import JournalEntry, JournalPosition
-from octcadx.study.recovery.statements import RecordingConnection, format_of, last_action
+from octcadx.study.recovery.statements import RecordingConnection, format_of
 from octcadx.study.settings import Settings
 
-_NEWEST, _SPANS = 3, (100, 1_000, 10_000)
-_FEWEST_CHANGES_APART = 200
-_BYTES_FOR_A_CHANGE_APART = 100_000
-"""So that copying a large study adds about a millisecond to each change."""
+_NEWEST_KEPT, _SPANS = 3, (100, 1_000, 10_000)
+_MIN_CHANGES_BETWEEN = 200
+_BYTES_PER_CHANGE_BETWEEN = 100_000
+"""Backups of a large study are rarer, so that they add about a millisecond to each change."""
 _SMALL_BYTES = 20_000_000
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _NO_BACKUP = tr_noop("The study could not be backed up. {cause}")
@@ -40,18 +41,18 @@ def backups_of(file: Path) -> list[Path]:
 
 
 def backups_in(folder: Path) -> list[Path]:
-    """The newest first. Those named by the clock, before there was a journal, come last."""
-    return [*_numbered(folder), *sorted(_dated(folder), key=_history_of, reverse=True)]
+    """A folder's backups, newest first. The dated backups of format 4 come last."""
+    return [*_numbered(folder), *sorted(_dated(folder), key=_dated_order, reverse=True)]
 
 
 def number_of(backup: Path) -> int:
-    """The change that it was made after."""
+    """The number of the last change that a backup holds. It is 0 for a dated backup."""
     name = backup.stem.removeprefix("study ")
     return int(name) if name.isdecimal() else 0
 
 
 def position_of(sql: sqlite3.Connection) -> JournalPosition:
-    return _standing(sql)[0]
+    return _journal_state(sql)[0]
 
 
 def set_position(sql: sqlite3.Connection, position: JournalPosition) -> None:
@@ -59,7 +60,7 @@ def set_position(sql: sqlite3.Connection, position: JournalPosition) -> None:
 
 
 def commit(sql: RecordingConnection, file: Path, parent: JournalPosition) -> None:
-    """Write the transaction, which began at `parent`, to the journal. Only then commit it."""
+    """Write the transaction, which began at `parent`, to the journal, and only then commit it."""
     folder, recording = folder_of(file), sql.recording()
     make_folder(folder)
     last, backed_up = journal.last(folder), _newest_number(folder)
@@ -80,20 +81,20 @@ def commit(sql: RecordingConnection, file: Path, parent: JournalPosition) -> Non
         raise
     _changed.add(file)
     if not unbroken:
-        with suppress(sqlite3.Error):  # this action is stored; the next one tells of damage
+        with suppress(sqlite3.Error):  # this action is stored, and the next reports any damage
             try_to_back_up(file)
 
 
 def back_up_if_due(sql: sqlite3.Connection, file: Path) -> None:
-    (number, _), unbroken_since = _standing(sql)
+    (number, _), unbroken_since = _journal_state(sql)
     newest = _newest_number(folder_of(file))
-    apart = max(_FEWEST_CHANGES_APART, file.stat().st_size / _BYTES_FOR_A_CHANGE_APART)
-    if newest < unbroken_since or number - newest >= apart:
+    interval = max(_MIN_CHANGES_BETWEEN, file.stat().st_size / _BYTES_PER_CHANGE_BETWEEN)
+    if newest < unbroken_since or number - newest >= interval:
         try_to_back_up(file)
 
 
 def try_to_back_up(file: Path) -> None:
-    """Raises only if the file proves damaged: a backup that cannot be made must cost no label."""
+    """Back up, or set an alarm. Only damage raises, as a failed backup must not lose a label."""
     try:
         back_up(file)
     except (OSError, sqlite3.Error) as error:
@@ -110,44 +111,45 @@ def back_up(file: Path) -> None:
     if shutil.disk_usage(folder).free < 3 * file.stat().st_size:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
     with closing(sqlite3.connect(file, timeout=BUSY_SECONDS, isolation_level=None)) as sql:
-        # Locked first, by reading, since the copying itself would wait for a writer for ever.
+        # Take the read lock first, because the copy itself would wait for a writer for ever.
         sql.execute("BEGIN")
         backup = folder / f"study {position_of(sql).number:010}.sqlite"
         with atomic_path(backup) as draft, closing(sqlite3.connect(draft)) as copy:
             copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
             sql.backup(copy)
             sql.rollback()
-            check(copy)  # a damaged copy must not push out the sound ones
+            check_integrity(copy)  # a damaged copy must not displace the intact ones
     _changed.discard(file)
     alarms.set_alarm(file, "backup", None)
     prune(folder)
 
 
 def prune(folder: Path) -> None:
-    """Keep the newest few, and the last before each round number of changes."""
+    """Delete all backups but the newest few, and the last before each round number of changes."""
     backups = _numbered(folder)
-    kept = backups[:_NEWEST]
+    kept = backups[:_NEWEST_KEPT]
     for span in _SPANS if backups else ():
         boundary = (number_of(backups[0]) - 1) // span * span
         kept += [backup for backup in backups if number_of(backup) <= boundary][:1]
-    dated = _dated(folder) if len(backups) >= _NEWEST else []
+    dated = _dated(folder) if len(backups) >= _NEWEST_KEPT else []
     for old in {*backups, *dated} - set(kept):
         with suppress(OSError):  # another process is reading it
             old.unlink()
     journal.prune(folder, min(map(number_of, kept), default=0))
 
 
-def code_of(error: sqlite3.Error) -> int:
-    """Without the extended part."""
+def error_code(error: sqlite3.Error) -> int:
+    """An SQLite error's primary result code, without the extended part."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def is_damage(error: sqlite3.Error) -> bool:
-    in_words = any(words in str(error) for words in ("unsupported file format", "Could not decode"))
-    return in_words or code_of(error) in _DAMAGE
+    by_message = any(text in str(error) for text in ("unsupported file format", "Could not decode"))
+    return by_message or error_code(error) in _DAMAGE
 
 
-def check(sql: sqlite3.Connection) -> None:
+def check_integrity(sql: sqlite3.Connection) -> None:
+    """Raise SQLite's error for corruption unless the database is an intact study."""
     if format_of(sql) and sql.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]:
         with suppress(ValueError, TypeError):
             Settings.model_validate_json(sql.execute("SELECT json FROM settings").fetchone()[0])
@@ -157,12 +159,12 @@ def check(sql: sqlite3.Connection) -> None:
     raise error
 
 
-def is_sound(file: Path) -> bool:
+def is_intact(file: Path) -> bool:
     if not file.is_file():
         return False
     try:
         with closing(sqlite3.connect(file, timeout=BUSY_SECONDS)) as sql:
-            check(sql)
+            check_integrity(sql)
             return True
     except sqlite3.DatabaseError as error:
         if is_damage(error):
@@ -172,14 +174,15 @@ def is_sound(file: Path) -> bool:
 
 @atexit.register
 def back_up_changed() -> None:
-    """A small study is quickly copied, and then does not depend on its journal alone."""
+    """Back up each small study that this process changed, so it does not rely on its journal."""
     for file in list(_changed):
         with suppress(sqlite3.Error, OSError):
             if file.stat().st_size <= _SMALL_BYTES:
                 back_up(file)
 
 
-def _standing(sql: sqlite3.Connection) -> tuple[JournalPosition, int]:
+def _journal_state(sql: sqlite3.Connection) -> tuple[JournalPosition, int]:
+    """The journal position, and the oldest backup number from which the journal is unbroken."""
     if not sql.execute("SELECT 1 FROM sqlite_schema WHERE name = 'journal_position'").fetchall():
         return JournalPosition(0, f"action{last_action(sql)}"), 0
     ((number, token, unbroken_since),) = sql.execute("SELECT * FROM journal_position")
@@ -198,8 +201,8 @@ def _newest_number(folder: Path) -> int:
     return max(map(number_of, _numbered(folder)), default=-1)
 
 
-def _history_of(backup: Path) -> tuple[int, int, str]:
-    """How far a backup without a number has come. Finishing a model is not an action."""
+def _dated_order(backup: Path) -> tuple[int, int, str]:
+    """A sort key for a dated backup. Models are counted, as finishing one records no action."""
     with suppress(sqlite3.Error), closing(sqlite3.connect(backup)) as sql:
         (models,) = sql.execute("SELECT count(*) FROM models").fetchone()
         return last_action(sql), models, backup.name

@@ -1,7 +1,7 @@
-"""The journal's files: a line for each transaction, which names the one that it follows.
+"""The journal's files. Each line holds one transaction, and names the transaction before it.
 
-A line is `RECORDING PARENT POSITION CHECKSUM`. Whoever appends must hold a lock on the folder,
-which for the study's own journal is the database's write lock.
+A line is `RECORDING PARENT POSITION CHECKSUM`. Whoever appends must hold a lock on the folder. For
+the study's own journal, that is the database's write lock.
 """
 
 import os
@@ -20,20 +20,22 @@ _WITHDRAWN = b"--------\n"
 
 
 class JournalPosition(NamedTuple):
-    """A state of the study."""
+    """Identifies a state of the study by a growing number and a random token."""
 
     number: int
     token: str
 
 
 class JournalEntry(NamedTuple):
+    """One recorded transaction, which leads from the state `parent` to the state `position`."""
+
     parent: JournalPosition
     position: JournalPosition
     recording: bytes
 
 
 def append(folder: Path, entries: Sequence[JournalEntry]) -> tuple[Path, int]:
-    """Returns once they are on the disk, with their file and the offset at which they end."""
+    """Write entries through to the disk. Returns their file, and the offset at which they end."""
     files = _files(folder)
     if not files or files[-1].stat().st_size >= _FILE_BYTES:
         files.append(folder / f"journal {entries[0].position.number:010}.log")
@@ -43,7 +45,7 @@ def append(folder: Path, entries: Sequence[JournalEntry]) -> tuple[Path, int]:
     with file.open("r+b", buffering=0) as stream:
         if size := stream.seek(0, os.SEEK_END):
             stream.seek(size - 1)
-            if stream.read(1) != b"\n":  # a torn line must not spoil the next one
+            if stream.read(1) != b"\n":  # a torn line must not corrupt the next one
                 content = b"\n" + content
         try:
             rest = memoryview(content)
@@ -59,14 +61,14 @@ def append(folder: Path, entries: Sequence[JournalEntry]) -> tuple[Path, int]:
 
 
 def withdraw(file: Path, end: int) -> None:
-    """Cancel the entry that ends there. It is done in place, which needs no room and no lock."""
+    """Cancel the entry that ends at `end`. Overwriting it in place needs no space and no lock."""
     with suppress(OSError), file.open("r+b") as stream:
         stream.seek(end - len(_WITHDRAWN))
         stream.write(_WITHDRAWN)
 
 
 def last(folder: Path) -> JournalEntry | None:
-    """The last entry, perhaps without its recording."""
+    """The last entry, or None. Its recording may be left empty."""
     for file in reversed(_files(folder)):
         if found := _ENDING.search(_ending_of(file)):
             return _entry(found, b"")
@@ -76,14 +78,14 @@ def last(folder: Path) -> JournalEntry | None:
 
 
 def read(folder: Path, first: int = 0) -> list[JournalEntry]:
-    """The sound entries, from number `first` on."""
+    """The intact entries, from number `first` on."""
     files = _files(folder)
     entries = (entry for file in files[len(_before(files, first)) :] for entry in _read(file))
     return [entry for entry in entries if entry.position.number >= first]
 
 
 def is_torn(folder: Path) -> bool:
-    """It ends in something that is neither an entry nor a withdrawn one."""
+    """Whether the journal ends in a line that is neither an entry nor a withdrawn entry."""
     for file in _files(folder)[-1:]:
         with suppress(OSError):
             lines = file.read_bytes().splitlines(keepends=True)
@@ -95,9 +97,10 @@ def is_torn(folder: Path) -> bool:
 def lineage(
     entries: Iterable[JournalEntry], after: int, head: JournalPosition | None = None
 ) -> list[JournalEntry]:
-    """The entries that lead to `head` or else to the last one, oldest first, across any gaps.
+    """The entries that lead to `head`, or else to the last entry, oldest first, across any gaps.
 
-    An entry that a kill kept from being committed is no later entry's parent, and is left out.
+    If a process was killed before it committed an entry, that entry is the parent of no later one,
+    and is left out.
     """
     found: list[JournalEntry] = []
     for entry in sorted(entries, reverse=True, key=lambda entry: entry.position.number):
@@ -109,7 +112,7 @@ def lineage(
 
 
 def have_diverged(ours: Iterable[JournalEntry], theirs: Iterable[JournalEntry]) -> bool:
-    """They are of two studies, or of two copies that have each been changed."""
+    """Whether two journals belong to different studies, or to copies that have both changed."""
     tokens = dict(entry.position for entry in ours)
     return any(tokens.get(number, token) != token for _, (number, token), _ in theirs)
 

@@ -1,4 +1,4 @@
-"""Puts into words what a restore could not bring back."""
+"""Describes, for the user, what a restore could not bring back."""
 
 import json
 import os
@@ -13,10 +13,9 @@ from more_itertools import map_reduce
 
 from octcadx.language import tr, tr_noop
 from octcadx.study.database import Database
-from octcadx.study.history import ActionKind
-from octcadx.study.recovery.statements import HistoryRow, actions_after
+from octcadx.study.history import ActionKind, HistoryRow, actions_after
 
-_KINDS: dict[str, str] = {
+_ACTION_NAMES: dict[str, str] = {
     ActionKind.SIGN: tr_noop("signature"),
     ActionKind.AMEND: tr_noop("amendment"),
     ActionKind.CONCLUDE: tr_noop("conclusion"),
@@ -25,6 +24,19 @@ _KINDS: dict[str, str] = {
     ActionKind.CORRECT_SCAN: tr_noop("correction of a scan"),
     ActionKind.RUN: tr_noop("training run"),
     ActionKind.ANSWER_READER_ITEM: tr_noop("reader's answer"),
+    ActionKind.COMPLETE_SCAN: tr_noop("replacement of an incomplete scan"),
+    ActionKind.FIND_DUPLICATES: tr_noop("search for duplicate scans"),
+    ActionKind.WATCH_FOLDER: tr_noop("choice of the watched folder"),
+    ActionKind.JOIN_VISITS: tr_noop("joining of visits"),
+    ActionKind.SEPARATE_VISITS: tr_noop("separation of visits"),
+    ActionKind.IMPORT_MODEL: tr_noop("addition of a model"),
+    ActionKind.ACTIVATE_MODEL: tr_noop("choice of the active model"),
+    ActionKind.EVALUATE: tr_noop("evaluation of a model"),
+    ActionKind.TUNE: tr_noop("tuning of a model"),
+    ActionKind.COMPARE: tr_noop("comparison of methods"),
+    ActionKind.START_READER_STUDY: tr_noop("start of a reader study"),
+    ActionKind.EXPORT_ANONYMOUS: tr_noop("anonymous export"),
+    ActionKind.RESTORE: tr_noop("earlier restore"),
     **dict.fromkeys(
         (ActionKind.ENTER_BIOPSY, ActionKind.CORRECT_PATHOLOGY), tr_noop("pathology result")
     ),
@@ -50,7 +62,7 @@ def _local_time(stamp: str) -> str:
 
 
 def salvage_actions(damaged: Path, after: int) -> list[HistoryRow]:
-    """As much of its later history as can still be read."""
+    """The actions later than `after` that can still be read from a damaged file."""
     found = []
     if damaged.is_file():
         with suppress(sqlite3.Error), closing(sqlite3.connect(damaged)) as sql:
@@ -61,21 +73,21 @@ def salvage_actions(damaged: Path, after: int) -> list[HistoryRow]:
 
 
 def describe_actions(database: Database, actions: Iterable[HistoryRow]) -> Iterator[str]:
-    """A line for each, but one for a run of like actions."""
+    """A message for each lost action. Similar actions in a row share one message."""
 
-    def likeness(action: HistoryRow) -> tuple[str, str]:
-        return _subject(database, action), action.author
+    def group_key(action: HistoryRow) -> tuple[str, str]:
+        return _describe(database, action), action.author
 
-    for (what, author), alike in groupby(actions, likeness):
-        first, *rest = alike
+    for (what, author), similar in groupby(actions, group_key):
+        first, *rest = similar
         if rest:
             what = tr("{what} ({count} times)", what=what, count=len(rest) + 1)
-        words = tr_noop("Not restored: {what}, by {author} at {time}.")
-        yield tr(words, what=what, author=author, time=_local_time(first.time))
+        message = tr_noop("Not restored: {what}, by {author} at {time}.")
+        yield tr(message, what=what, author=author, time=_local_time(first.time))
 
 
 def describe_missing_files(database: Database) -> Iterator[str]:
-    """Of the files that the study holds itself."""
+    """A message for each missing model or scan that belongs inside the study's folder."""
     folder = database.file.parent
     for number, name in database.rows("SELECT id, name FROM models"):
         if not any(folder.glob(f"models/{number}/*.safetensors")):
@@ -87,8 +99,8 @@ def describe_missing_files(database: Database) -> Iterator[str]:
             yield tr("Not restored: the scan {path}.", path=folder / inside[-1])
 
 
-def _subject(database: Database, action: HistoryRow) -> str:
-    what = tr(_KINDS[action.kind]) if action.kind in _KINDS else str(action.kind)
+def _describe(database: Database, action: HistoryRow) -> str:
+    what = tr(_ACTION_NAMES[action.kind]) if action.kind in _ACTION_NAMES else str(action.kind)
     with suppress(ValueError, TypeError, LookupError):
         exam = json.loads(action.detail)["exam"]
         query = "SELECT name, day FROM exams WHERE id = ? AND name IS NOT NULL"

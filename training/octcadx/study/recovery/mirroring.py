@@ -1,4 +1,4 @@
-"""Updates the second disk from a thread, so that a slow or absent disk holds up no action."""
+"""Updates the second disk from a thread, so that a slow or absent disk delays no action."""
 
 import atexit
 import sqlite3
@@ -13,31 +13,33 @@ from octcadx.progress import ProgressCallback, ProgressUpdate, no_progress
 from octcadx.study.recovery import backups, second_disk
 from octcadx.study.recovery.alarms import set_alarm
 
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 _FAILED = tr_noop("New work is not backed up on the second disk. {cause}")
-_SILENT = tr_noop("The second disk does not answer, so new work is not backed up there.")
+_NOT_RESPONDING = tr_noop("The second disk is not responding, so new work is not backed up there.")
 
 
 class _Updater(threading.Thread):
+    """The thread that updates one study's second disk whenever it is woken."""
+
     def __init__(self, file: Path) -> None:
         super().__init__(daemon=True)  # a share that hangs must not keep the process alive
         self._file, self._condition = file, threading.Condition()
-        self._wanted = self._busy = False
-        self._heard = time.monotonic()
+        self._requested = self._busy = False
+        self._last_progress = time.monotonic()
 
     def wake(self) -> None:
         with self._condition:
-            self._wanted = True
+            self._requested = True
             self._condition.notify_all()
 
     def wait(self) -> None:
         with self._condition:
-            while (self._wanted or self._busy) and self.check_alive():
+            while (self._requested or self._busy) and self.check_alive():
                 self._condition.wait(0.5)
 
     def check_alive(self) -> bool:
-        if stuck := self._busy and time.monotonic() - self._heard > _PATIENCE_SECONDS:
-            set_alarm(self._file, "second disk", tr(_SILENT))
+        if stuck := self._busy and time.monotonic() - self._last_progress > _TIMEOUT_SECONDS:
+            set_alarm(self._file, "second disk", tr(_NOT_RESPONDING))
         return self.is_alive() and not stuck
 
     def run(self) -> None:
@@ -45,13 +47,13 @@ class _Updater(threading.Thread):
             with self._condition:
                 self._busy = False
                 self._condition.notify_all()
-                self._condition.wait_for(lambda: self._wanted)
-                self._heard, self._wanted, self._busy = time.monotonic(), False, True
-            with suppress(sqlite3.Error):  # the next action tells of a busy or damaged study
-                update(self._file, progress=self._hear)
+                self._condition.wait_for(lambda: self._requested)
+                self._last_progress, self._requested, self._busy = time.monotonic(), False, True
+            with suppress(sqlite3.Error):  # the next action reports a busy or damaged study
+                update(self._file, progress=self._on_progress)
 
-    def _hear(self, _: ProgressUpdate) -> None:
-        self._heard = time.monotonic()
+    def _on_progress(self, _: ProgressUpdate) -> None:
+        self._last_progress = time.monotonic()
 
 
 _updaters: dict[Path, _Updater] = {}
@@ -59,7 +61,7 @@ _lock = threading.Lock()
 
 
 def update(file: Path, thorough: bool = False, progress: ProgressCallback = no_progress) -> None:
-    """In the caller's thread. A failure sets the study's alarm."""
+    """Update the second disk in the caller's thread. A failure sets the study's alarm."""
     message = None
     try:
         if mirror := second_disk.mirror_of(file):
@@ -72,6 +74,7 @@ def update(file: Path, thorough: bool = False, progress: ProgressCallback = no_p
 
 
 def wake(file: Path) -> None:
+    """Start updating the second disk in the background, if the study has one."""
     if not second_disk.is_chosen(file):
         return
     with _lock:
@@ -85,7 +88,7 @@ def wake(file: Path) -> None:
 
 @atexit.register
 def finish() -> None:
-    """Wait until every second disk is up to date, or has stopped answering."""
+    """Wait until every second disk is up to date, or has stopped responding."""
     backups.back_up_changed()
     for file, updater in list(_updaters.items()):
         if file.exists():

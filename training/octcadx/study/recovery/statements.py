@@ -1,7 +1,7 @@
-"""A transaction as the statements that it ran, so that it can be run again on a backup.
+"""Records the statements of a transaction, so that they can be replayed on a backup.
 
-This knows no table's columns. It needs each statement to do the same on the same data, so times
-and random values are passed as parameters, and never made in SQL.
+Each statement must give the same result on the same data. So times and random values are passed as
+parameters, and are never computed in SQL.
 """
 
 import json
@@ -9,23 +9,17 @@ import re
 import sqlite3
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-# Predictions are most of a study's bytes, and are made again when they are wanted.
+from octcadx.study.history import HistoryRow, actions_after, last_action
+
+# Predictions are most of a study's size, and can be computed again, so they are not recorded.
 _SKIPPED = re.compile(r"\s*(SELECT|(INSERT( OR \w+)?|REPLACE) INTO predictions)\b", re.IGNORECASE)
 
 
-class HistoryRow(NamedTuple):
-    """A row of the history."""
-
-    id: int
-    time: str
-    author: str
-    kind: str
-    detail: str
-
-
 class RecordingConnection(sqlite3.Connection):
+    """A connection that records the statements which change the study."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._steps: list[tuple[int, Any]] = []
@@ -41,12 +35,12 @@ class RecordingConnection(sqlite3.Connection):
         return bool(self._steps) and (self.total_changes > 0 or format_of(self) != self._format)
 
     def recording(self) -> bytes:
-        """One line of JSON."""
+        """The recorded statements and the new history rows, as one line of JSON."""
         actions = list(actions_after(self, self._last_action))
-        whole = {"actions": actions, "queries": list(self._queries), "steps": self._steps}
-        return json.dumps(whole, separators=(",", ":"), default=_encode).encode()
+        document = {"actions": actions, "queries": list(self._queries), "steps": self._steps}
+        return json.dumps(document, separators=(",", ":"), default=_encode).encode()
 
-    def note(self, query: str, values: Any) -> None:
+    def record_statement(self, query: str, values: Any) -> None:
         if not _SKIPPED.match(query):
             number = self._queries.setdefault(query, len(self._queries))
             self._steps.append((number, dict(values) if isinstance(values, Mapping) else [*values]))
@@ -62,34 +56,34 @@ class RecordingConnection(sqlite3.Connection):
 
 
 class _RecordingCursor(sqlite3.Cursor):
-    """Notes a statement only once it has run, since one that fails changes nothing."""
+    """Records a statement only after it has run, because one that fails changes nothing."""
 
     connection: RecordingConnection
 
     def execute(self, query: str, values: Any = (), /) -> Self:
         super().execute(query, values)
-        self.connection.note(query, values)
+        self.connection.record_statement(query, values)
         return self
 
     def executemany(self, query: str, rows: Iterable[Any], /) -> Self:
-        def noted() -> Iterator[Any]:
+        def recorded_rows() -> Iterator[Any]:
             for values in rows:
                 yield values
-                self.connection.note(query, values)
+                self.connection.record_statement(query, values)
 
-        return super().executemany(query, noted())
+        return super().executemany(query, recorded_rows())
 
 
 def replay(sql: sqlite3.Connection, recording: bytes) -> None:
-    """Run it within the caller's transaction. Raises `sqlite3.Error` if it does not fit there."""
-    whole, before = json.loads(recording), last_action(sql)
-    for query, values in whole["steps"]:
+    """Replay a recording in the caller's transaction. Raises `sqlite3.Error` if it does not fit."""
+    document, before = json.loads(recording), last_action(sql)
+    for query, values in document["steps"]:
         if isinstance(values, dict):
             values = {name: _decode(value) for name, value in values.items()}
         else:
             values = [_decode(value) for value in values]
-        sql.execute(whole["queries"][query], values).fetchall()
-    if [list(action) for action in actions_after(sql, before)] != whole["actions"]:
+        sql.execute(document["queries"][query], values).fetchall()
+    if [list(action) for action in actions_after(sql, before)] != document["actions"]:
         raise sqlite3.IntegrityError
 
 
@@ -98,19 +92,10 @@ def actions_in(recording: bytes) -> list[HistoryRow]:
 
 
 def texts_in(recording: bytes) -> Iterator[str]:
-    """The text values that it stores."""
+    """The text parameters of a recording's statements."""
     for _, values in json.loads(recording)["steps"]:
-        given = values.values() if isinstance(values, dict) else values
-        yield from (value for value in given if isinstance(value, str))
-
-
-def actions_after(sql: sqlite3.Connection, action: int) -> Iterator[HistoryRow]:
-    query = "SELECT id, time, author, kind, detail FROM history WHERE id > ? ORDER BY id"
-    return (HistoryRow(*row) for row in sql.execute(query, (action,)))
-
-
-def last_action(sql: sqlite3.Connection) -> int:
-    return int(sql.execute("SELECT coalesce(max(id), 0) FROM history").fetchone()[0])
+        parameters = values.values() if isinstance(values, dict) else values
+        yield from (value for value in parameters if isinstance(value, str))
 
 
 def format_of(sql: sqlite3.Connection) -> int:
@@ -118,7 +103,7 @@ def format_of(sql: sqlite3.Connection) -> int:
 
 
 def _encode(value: Any) -> object:
-    """As sqlite3 binds it: a date as text, and any buffer as a blob."""
+    """Encode a value as sqlite3 binds it: a date as text, and any buffer as a blob."""
     adapted = sqlite3.adapt(value, sqlite3.PrepareProtocol, value)
     return adapted if isinstance(adapted, str) else [b64encode(adapted).decode()]
 

@@ -7,14 +7,14 @@ CREATE TEMP TABLE earlier_count AS SELECT seq FROM sqlite_sequence WHERE name = 
 DROP TABLE exams;
 CREATE TABLE exams (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
-    patient TEXT,  -- her key; a signed exam outlives a patient whose scans were all corrected
+    patient TEXT,  -- the patient's key, with no foreign key because a signed exam outlives it
     name TEXT,
     day TEXT NOT NULL,  -- local, as 2027-01-31
     conclusion TEXT NOT NULL DEFAULT '',
     model INTEGER REFERENCES models,  -- fixed by signing; NULL follows the active one
     amending TEXT,  -- the reason, while an amendment is open
-    one_visit INTEGER NOT NULL DEFAULT 0,  -- the last scan that a person said is of this visit
-    -- The worklist's line, worked out again when it is stale.
+    one_visit INTEGER NOT NULL DEFAULT 0,  -- the newest scan that a person confirmed as of this visit
+    -- The exam's worklist row, which is computed again when it is stale.
     stale INTEGER NOT NULL DEFAULT 1,
     state TEXT,
     urgency INTEGER,
@@ -31,39 +31,39 @@ CREATE INDEX stale_exams ON exams (id) WHERE stale;
 CREATE INDEX exams_by_urgency ON exams (urgency, day DESC, id DESC);
 CREATE TRIGGER exam_changed AFTER UPDATE OF conclusion, model, amending, one_visit ON exams
     BEGIN UPDATE exams SET stale = 1 WHERE id = NEW.id; END;
--- A volume may belong to another exam of its patient, so it bears on them all.
+-- A volume may belong to another exam of its patient, so a change affects all those exams.
 CREATE TRIGGER patient_changed AFTER UPDATE OF stale ON exams WHEN NEW.stale
     BEGIN UPDATE exams SET stale = 1 WHERE patient = NEW.patient AND NOT stale; END;
 
--- Exams that a person said are different visits. Each pair is here both ways round.
+-- Pairs of exams that a person confirmed as different visits, stored in both orders.
 CREATE TABLE separate_visits (
     exam INTEGER NOT NULL,
     other INTEGER NOT NULL,
-    last_scan INTEGER NOT NULL,  -- the newest when she said so
+    last_scan INTEGER NOT NULL,  -- the newest scan at the time of the confirmation
     PRIMARY KEY (exam, other)
 ) WITHOUT ROWID;
 CREATE TRIGGER separated AFTER INSERT ON separate_visits
     BEGIN UPDATE exams SET stale = 1 WHERE id = NEW.exam; END;
 
--- The last action in the history when its file was first seen: an order that needs no clock.
+-- The last action in the history when the scan's file was first seen: an order that needs no clock.
 ALTER TABLE scans ADD COLUMN arrived INTEGER NOT NULL DEFAULT 0;
--- The folder that it came from, as paths are stored.
+-- The folder that the scan came from, in the form of locations.path.
 ALTER TABLE scans ADD COLUMN folder TEXT NOT NULL DEFAULT '';
--- A person gave its day.
+-- Whether a person gave the scan's day.
 ALTER TABLE scans ADD COLUMN day_stated INTEGER NOT NULL DEFAULT 0;
--- It was read before its file was complete, and this is the whole of it.
+-- For a scan that was read before its file was complete: the complete scan.
 ALTER TABLE scans ADD COLUMN completed_by INTEGER REFERENCES scans;
 UPDATE scans SET folder = coalesce((
     SELECT rtrim(rtrim(path, replace(path, '/', '')), '/') FROM locations
     WHERE scan = scans.id ORDER BY id LIMIT 1
 ), '');
--- Earlier formats kept no mark of a stated day, but only then does it differ from the file's.
+-- Format 4 did not mark a stated day, but only a stated day can differ from the file's.
 UPDATE scans SET day_stated = 1
     WHERE abs(julianday(taken) - julianday((SELECT day FROM exams WHERE id = exam))) > 2;
 CREATE TRIGGER scan_dated AFTER UPDATE OF day_stated ON scans
     BEGIN UPDATE exams SET stale = 1 WHERE id = NEW.exam; END;
 
--- When the system last saw the file change. With 0, it is read again, and so is copied.
+-- When the system last saw the file change. With 0, the file is read again, and so is copied.
 ALTER TABLE arrivals ADD COLUMN changed INTEGER NOT NULL DEFAULT 0;
 
 -- The default pattern for the older form of name took 'A12-1' and 'A12-2' for one patient.

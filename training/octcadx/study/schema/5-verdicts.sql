@@ -1,4 +1,4 @@
--- Format 5: `low-risk` needs a whole volume, and a model that is fit to say it.
+-- Format 5: `low-risk` needs a complete volume, and a model that is qualified to give it.
 
 -- Findings to be made again from their predictions, when the study is next opened.
 CREATE TABLE findings_due (
@@ -12,6 +12,6 @@ DELETE FROM findings WHERE (model, digest) IN findings_due;
 
 CREATE INDEX scans_by_frames ON scans (frames);
 
--- The first scans of a study tell one another how many frames a volume has.
+-- The usual frame count comes from a study's first scans, so each of them affects every exam.
 CREATE TRIGGER early_scan AFTER INSERT ON scans WHEN NEW.id <= 60
     BEGIN UPDATE exams SET stale = 1; END;
