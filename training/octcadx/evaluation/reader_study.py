@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import UserError
-from octcadx.language import tr
+from octcadx.language import tr, tr_noop
 from octcadx.splits.leakage import lock_splits
 from octcadx.study.history import ActionKind
 from octcadx.study.reader_studies import ReaderAnswer, ReaderStudyLevel
@@ -85,12 +85,11 @@ def start_reader_study(
             for s in with_pathology
         ]
     if not items:
-        raise UserError(
-            tr(
-                "A reader study needs test patients with labelled patches, or with pathology. "
-                "Add labels or pathology first."
-            )
+        message = tr_noop(
+            "A reader study needs test patients with labelled patches, or with pathology. "
+            "Add labels or pathology first."
         )
+        raise UserError(tr(message))
     random.Random(seed).shuffle(items)
     lock_splits(study, ActionKind.START_READER_STUDY)
     study.reader_studies.add(name, level, items[:count])

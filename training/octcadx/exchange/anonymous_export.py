@@ -50,12 +50,10 @@ def export_anonymous(
     folder, result = Path(folder).resolve(), AnonymousExportResult()
     require_empty(folder)
     if key and Path(key).resolve().is_relative_to(folder):
-        raise UserError(
-            tr(
-                "{file}: the key file contains patient IDs. Save it outside the export folder.",
-                file=key,
-            )
+        message = tr_noop(
+            "{file}: the key file contains patient IDs. Save it outside the export folder."
         )
+        raise UserError(tr(message, file=key))
     # With the same splits, either study's models can be tested in the other.
     lock_splits(study, ActionKind.EXPORT_ANONYMOUS)
     scans = study.scans.all()

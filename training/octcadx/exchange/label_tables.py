@@ -12,7 +12,7 @@ from octcadx.errors import UserError
 from octcadx.exchange.scan_import import ImportResult
 from octcadx.files import write_new
 from octcadx.imaging.grid import PatchGrid, PatchWindow
-from octcadx.language import tr
+from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
@@ -102,23 +102,17 @@ def import_patch_labels(
     replaced, outdated = _write(study, [entry[1:] for entry in sorted(found.values())])
     result.labels = len(found) - outdated
     if replaced:
-        result.notes.append(
-            tr(
-                "{table}: {replaced} labels were replaced. Use Undo to reverse this import.",
-                table=table,
-                replaced=replaced,
-            )
+        message = tr_noop(
+            "{table}: {replaced} labels were replaced. Use Undo to reverse this import."
         )
+        result.notes.append(tr(message, table=table, replaced=replaced))
     if outdated:
-        result.notes.append(
-            tr(
-                "{table}: {outdated} rows are older than the study's labels, and were "
-                "skipped. To replace those labels, delete the table's time column and import "
-                "it again.",
-                table=table,
-                outdated=outdated,
-            )
+        message = tr_noop(
+            "{table}: {outdated} rows are older than the study's labels, and were "
+            "skipped. To replace those labels, delete the table's time column and import "
+            "it again."
         )
+        result.notes.append(tr(message, table=table, outdated=outdated))
     return result
 
 
@@ -134,19 +128,15 @@ def _find_scan(study: Study, path: Path, digest: str | None) -> tuple[Scan, Volu
         return scan, study.scans.read(scan)
     volume = read_volume(path)
     if digest not in (None, volume.digest):
-        raise UserError(
-            tr(
-                "{path}: this file is not the scan that was labelled, because its pixels differ.",
-                path=path,
-            )
+        message = tr_noop(
+            "{path}: this file is not the scan that was labelled, because its pixels differ."
         )
+        raise UserError(tr(message, path=path))
     if (scan := study.scans.with_digest(volume.digest)) is None:
-        raise UserError(
-            tr(
-                "{path}: this scan is not in the study. Import the scan before its labels.",
-                path=path,
-            )
+        message = tr_noop(
+            "{path}: this scan is not in the study. Import the scan before its labels."
         )
+        raise UserError(tr(message, path=path))
     return scan, volume
 
 
@@ -156,28 +146,19 @@ def _window(row: TableRow, grid: PatchGrid) -> PatchWindow:
     for column, expected in (("left", window.left), ("width", window.width)):
         stated = cells.optional(row[column])
         if stated and cells.whole_number(stated, range(10**9), column) != expected:
-            raise UserError(
-                tr(
-                    "the patch's '{column}' is {stated} in the table, but {here} in this study; "
-                    "the studies' window or stride may differ",
-                    column=column,
-                    stated=stated,
-                    here=expected,
-                )
+            message = tr_noop(
+                "the patch's '{column}' is {stated} in the table, but {here} in this study; "
+                "the studies' window or stride may differ"
             )
+            raise UserError(tr(message, column=column, stated=stated, here=expected))
     return window
 
 
 def _label_origin(row: TableRow) -> _LabelOrigin:
     how = normalise_name(cells.optional(row["how"]) or "given")
     if how not in get_args(LabelSource):
-        raise UserError(
-            tr(
-                "'{how}' is not one of {names}",
-                how=row["how"],
-                names=", ".join(get_args(LabelSource)),
-            )
-        )
+        message = tr_noop("'{how}' is not one of {names}")
+        raise UserError(tr(message, how=row["how"], names=", ".join(get_args(LabelSource))))
     return _LabelOrigin(row["author"] or None, cells.time(row["time"]), cast(LabelSource, how))
 
 

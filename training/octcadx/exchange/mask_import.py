@@ -8,7 +8,7 @@ import numpy as np
 
 from octcadx.errors import UserError
 from octcadx.exchange.scan_import import ImportResult
-from octcadx.language import tr
+from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.scans.mask_files import MASK_SUFFIXES, mask_name, read_mask
 from octcadx.scans.reading import visible_entries
@@ -77,13 +77,11 @@ def import_masks(
             write_masks(sql, action, scan_id, frame_masks)
     result.scans, result.labels = list(packed), sum(map(len, packed.values()))
     if blank:
-        result.notes.append(
-            tr(
-                "{blank} blank frames were skipped, and have no mask. If they were checked "
-                "and contain no region, import again with blank frames as background.",
-                blank=blank,
-            )
+        message = tr_noop(
+            "{blank} blank frames were skipped, and have no mask. If they were checked "
+            "and contain no region, import again with blank frames as background."
         )
+        result.notes.append(tr(message, blank=blank))
     return result
 
 
@@ -96,27 +94,18 @@ def _has_region(study: Study, number: int) -> bool:
 def _unique_pair(scans: list[Scan], files: list[Path]) -> tuple[Scan, Path]:
     """The one scan and the one mask file that share a name. Any other number is refused."""
     if len(files) > 1:
-        raise UserError(
-            tr(
-                "{file}: {other} is a mask of the same scan. Keep only one of the two files.",
-                file=files[0],
-                other=files[1].name,
-            )
+        message = tr_noop(
+            "{file}: {other} is a mask of the same scan. Keep only one of the two files."
         )
+        raise UserError(tr(message, file=files[0], other=files[1].name))
     if not scans:
-        raise UserError(
-            tr(
-                "{file}: the study has no scans of this name. "
-                "Give the mask the same name as its scan.",
-                file=files[0],
-            )
+        message = tr_noop(
+            "{file}: the study has no scans of this name. Give the mask the same name as its scan."
         )
+        raise UserError(tr(message, file=files[0]))
     if len(scans) > 1:
-        raise UserError(
-            tr(
-                "{file}: the study has {count} scans of this name, so the mask's scan is unclear.",
-                file=files[0],
-                count=len(scans),
-            )
+        message = tr_noop(
+            "{file}: the study has {count} scans of this name, so the mask's scan is unclear."
         )
+        raise UserError(tr(message, file=files[0], count=len(scans)))
     return scans[0], files[0]

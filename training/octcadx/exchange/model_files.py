@@ -12,7 +12,7 @@ from safetensors import SafetensorError, numpy, safe_open
 from octcadx.errors import UserError
 from octcadx.files import write_new
 from octcadx.imaging.appearance import FIGURES
-from octcadx.language import tr
+from octcadx.language import tr, tr_noop
 from octcadx.runs.config import RUN_CONFIG, RunConfig
 from octcadx.splits.exposure import with_signs
 from octcadx.study.card import MISMATCH, ModelCard
@@ -78,13 +78,10 @@ def _without_ids(study: Study, name: str) -> str:
 def read_model_file(file: Path) -> ModelFile:
     """Read a model file, with every check that is possible without building the network."""
     if file.stat().st_size > MAX_MODEL_BYTES:
-        raise UserError(
-            tr(
-                "{file}: this file is too large. A model may have at most {limit:,} bytes.",
-                file=file,
-                limit=MAX_MODEL_BYTES,
-            )
+        message = tr_noop(
+            "{file}: this file is too large. A model may have at most {limit:,} bytes."
         )
+        raise UserError(tr(message, file=file, limit=MAX_MODEL_BYTES))
     try:
         with safe_open(file, "numpy") as opened:
             header = _Header.model_validate_json((opened.metadata() or {})[_KEY])
@@ -96,13 +93,11 @@ def read_model_file(file: Path) -> ModelFile:
         if not (weights and finite and card.checksum == checksum_of(weights)):
             raise ValueError
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise UserError(
-            tr(
-                "{file}: this file is not an exported model, is damaged, or is from an "
-                "unsupported version of octcadx. Export the model again.",
-                file=file,
-            )
-        ) from error
+        message = tr_noop(
+            "{file}: this file is not an exported model, is damaged, or is from an "
+            "unsupported version of octcadx. Export the model again."
+        )
+        raise UserError(tr(message, file=file)) from error
     if not _LOCAL_BACKBONE.fullmatch(card.backbone):
         raise UserError(
             tr("{file}: '{backbone}' is not a backbone's name.", file=file, backbone=card.backbone)
@@ -144,15 +139,10 @@ def adopt_model_file(study: Study, contents: ModelFile) -> Model:
     file, config, window, card, weights = contents
     study_window = _window(study.settings)
     if card.role != "pretrained" and window and study_window and window != study_window:
-        raise UserError(
-            tr(
-                "{file}: the model's patches are {window} pixels wide, but this study's are "
-                "{here}.",
-                file=file,
-                window=window,
-                here=study_window,
-            )
+        message = tr_noop(
+            "{file}: the model's patches are {window} pixels wide, but this study's are {here}."
         )
+        raise UserError(tr(message, file=file, window=window, here=study_window))
     if card.role == "verdict":
         card = _with_study_classes(study.settings, card, file)
     return study.models.adopt(config, card, weights)
@@ -167,23 +157,17 @@ def _with_study_classes(settings: Settings, card: ModelCard, file: Path) -> Mode
     study_classes = {normalise_name(name): name for name in settings.classes}
     for name in card.classes:
         if normalise_name(name) not in study_classes:
+            message = tr_noop(
+                "{file}: the model's class '{name}' is not one of this study's classes: {names}."
+            )
             raise UserError(
-                tr(
-                    "{file}: the model's class '{name}' is not one of this study's classes: "
-                    "{names}.",
-                    file=file,
-                    name=name,
-                    names=", ".join(study_classes.values()),
-                )
+                tr(message, file=file, name=name, names=", ".join(study_classes.values()))
             )
         if (name in card.high_risk) != settings.is_high_risk(name):
-            raise UserError(
-                tr(
-                    "{file}: the model and this study disagree on whether '{name}' is high-risk.",
-                    file=file,
-                    name=name,
-                )
+            message = tr_noop(
+                "{file}: the model and this study disagree on whether '{name}' is high-risk."
             )
+            raise UserError(tr(message, file=file, name=name))
     classes = tuple(study_classes[normalise_name(name)] for name in card.classes)
     return card.model_copy(
         update={

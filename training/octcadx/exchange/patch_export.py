@@ -8,7 +8,7 @@ from pathlib import Path
 
 from octcadx.errors import UserError
 from octcadx.files import require_empty, write_new
-from octcadx.language import tr
+from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.scans.formats.tiff import write_tiff
 from octcadx.scans.volume import Volume
@@ -54,12 +54,8 @@ def export_patches(
         [scan for scan in scans if scan.id in labels], tr("Exporting patches"), progress
     ):
         if scan in possible_test:
-            result.notes.append(
-                tr(
-                    "{path}: skipped, because this scan may belong to a test patient.",
-                    path=scan.path,
-                )
-            )
+            message = tr_noop("{path}: skipped, because this scan may belong to a test patient.")
+            result.notes.append(tr(message, path=scan.path))
             continue
         try:
             frames = study.scans.read(scan).frames

@@ -62,13 +62,8 @@ def import_scans(
     entries = _read_entries(requested, result, progress)
     for entry in entries:
         if entry.claim.path.is_dir():
-            result.notes.append(
-                tr(
-                    "{path}: read as one volume of {count} frames.",
-                    path=entry.claim.path,
-                    count=entry.shape[0],
-                )
-            )
+            message = tr_noop("{path}: read as one volume of {count} frames.")
+            result.notes.append(tr(message, path=entry.claim.path, count=entry.shape[0]))
     if settings.ready_cut:
         entries = _with_folder_labels(study, entries)
     entries, notes = with_folder_splits(study, entries, [path.resolve() for path in roots])
@@ -88,12 +83,10 @@ def import_table(
     rows = read_table(Path(table), ("path", "patient"))
     columns = {column for row in rows for column in row.cells if column}
     if {"frame", "patch"} <= columns:
-        raise UserError(
-            tr(
-                "{table}: this table has one row for each patch. Import it as patch labels.",
-                table=table,
-            )
+        message = tr_noop(
+            "{table}: this table has one row for each patch. Import it as patch labels."
         )
+        raise UserError(tr(message, table=table))
     result, label_column = (
         ImportResult(),
         next((c for c in _LABEL_COLUMNS if c in columns), "label"),
@@ -163,13 +156,10 @@ def _write(
     first_path: dict[int, Path] = {}
     for scan, entry in zip(scans, entries, strict=True):
         if (original := first_path.setdefault(scan, entry.claim.path)) != entry.claim.path:
-            result.notes.append(
-                tr(
-                    "{path}: this file has the same pixels as {other}, so they count as one scan.",
-                    path=entry.claim.path,
-                    other=original,
-                )
+            message = tr_noop(
+                "{path}: this file has the same pixels as {other}, so they count as one scan."
             )
+            result.notes.append(tr(message, path=entry.claim.path, other=original))
     pairs = [
         (first_path[scan], other)
         for scan, other in study.frame_hashes.duplicate_pairs()

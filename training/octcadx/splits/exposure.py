@@ -22,10 +22,8 @@ class ModelExposure(NamedTuple):
 
 def exposure_of(study: Study, provenance: DataProvenance, scans: Sequence[Scan]) -> ModelExposure:
     """Which of `scans` a model has seen. Copies within one study are left to `linked_patients`."""
-    trained_on, seen = (
-        set(filter(provenance.has_fitted, scans)),
-        set(filter(provenance.has_pixels, scans)),
-    )
+    trained_on = set(filter(provenance.has_fitted, scans))
+    seen = set(filter(provenance.has_pixels, scans))
     if provenance.fitted_signs or provenance.other_signs:
         scan_ids, fingerprints = study.frame_hashes.all_fingerprints()
         # Skipping known frames avoids an all-pairs comparison when a model is in its own study.
@@ -51,10 +49,9 @@ def with_signs(home: Study, provenance: DataProvenance) -> DataProvenance:
         if scan_id in signs_for_scan:
             signs_for_scan[scan_id].add(signs)
     # The signs are sorted, so that they do not reveal which frames belong together.
-    joined = (b"".join(sorted(part)) for part in (trained_on, others - trained_on))
-    return provenance.model_copy(
-        update=dict(zip(("fitted_signs", "other_signs"), joined, strict=True))
-    )
+    signs_by_field = {"fitted_signs": trained_on, "other_signs": others - trained_on}
+    update = {field: b"".join(sorted(signs)) for field, signs in signs_by_field.items()}
+    return provenance.model_copy(update=update)
 
 
 def _split_signs(signs: bytes) -> set[bytes]:

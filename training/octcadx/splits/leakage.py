@@ -86,14 +86,12 @@ def _link_patients(
     by_key = (
         {patient_key(scan.patient): scan.owner for scan in scans if scan.patient} if paths else {}
     )
-    links = [
-        (patient_of.get(first), patient_of.get(second))
-        for first, second in study.frame_hashes.duplicate_pairs()
-    ]
-    for scan in (scan for scan in scans if scan.id in paths and not scan.patient_stated):
-        links += [
-            (scan.owner, by_key.get(name)) for name in _patients_in_names(study, paths[scan.id])
-        ]
+    pairs = study.frame_hashes.duplicate_pairs()
+    links = [(patient_of.get(first), patient_of.get(second)) for first, second in pairs]
+    for scan in scans:
+        if scan.id in paths and not scan.patient_stated:
+            named = _patients_in_names(study, paths[scan.id])
+            links += [(scan.owner, by_key.get(key)) for key in named]
     groups = {patient: {patient} for patient in patient_of.values()}
     for first, second in links:
         if first and second and second not in groups[first]:
@@ -131,19 +129,15 @@ def refuse_leaks(study: Study, model: Model, all_are_tested: bool = False) -> No
     scans, provenance = study.scans.all(), model.card.seen
     if (folder := model.folder.parents[1]) != study.folder:
         provenance = with_signs(Study(folder), provenance)
-    possible_test, seen_scans = (
-        doubtful_scans(study, scans),
-        exposure_of(study, provenance, scans).seen,
-    )
+    possible_test, seen = doubtful_scans(study, scans), exposure_of(study, provenance, scans).seen
     for scan in scans:
-        if (all_are_tested or scan.split == "test") and (
-            scan in seen_scans or provenance.has_patient_id(scan)
-        ):
+        is_tested = all_are_tested or scan.split == "test"
+        if is_tested and (scan in seen or provenance.has_patient_id(scan)):
             message = tr_noop(
                 "{path}: the model '{model}' has seen this scan, which belongs to test "
                 "patient {patient}. Train a new model."
             )
-        elif scan in possible_test and scan in seen_scans:
+        elif scan in possible_test and scan in seen:
             message = tr_noop(
                 "{path}: the model '{model}' has seen this scan, which may belong to a test "
                 "patient. Enter the patient ID for this scan, or train a new model."

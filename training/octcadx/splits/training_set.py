@@ -25,6 +25,15 @@ from octcadx.study.study import Study
 _VALIDATION_FRACTION = 0.12
 _MAX_VALIDATION_FRACTION = 0.35
 _MIN_VALIDATION_LABELS = 10
+_EXCLUDED = {
+    "pretraining": tr_noop(
+        "{count} scans are left out, because they may belong to a test patient."
+    ),
+    "segmentation": tr_noop(
+        "{count} masks are left out, because they may belong to a test patient."
+    ),
+    "patches": tr_noop("{count} labels are left out, because they may belong to a test patient."),
+}
 
 RunTask = FinetuneTask | Literal["pretraining"]
 
@@ -58,17 +67,7 @@ class TrainingSet:
         """A message about the excluded targets. Empty if there are none."""
         if not self.doubtful:
             return ""
-        message = {
-            "pretraining": tr_noop(
-                "{count} scans are left out, because they may belong to a test patient."
-            ),
-            "segmentation": tr_noop(
-                "{count} masks are left out, because they may belong to a test patient."
-            ),
-        }.get(
-            self.work,
-            tr_noop("{count} labels are left out, because they may belong to a test patient."),
-        )
+        message = _EXCLUDED.get(self.work, _EXCLUDED["patches"])
         remedy = tr("Enter the patient ID for these scans, with Edit or by importing a table.")
         return " ".join([tr(message, count=self.doubtful), remedy])
 
@@ -77,22 +76,15 @@ class TrainingSet:
         if self.work == "pretraining":
             return None if self.labelled else tr("To pre-train, add scans of training patients.")
         if self.work == "segmentation":
-            return (
-                None
-                if self.labelled
-                else tr("To train, paint or import masks for training patients' scans.")
+            message = tr_noop("To train, paint or import masks for training patients' scans.")
+            return None if self.labelled else tr(message)
+        message = tr_noop("To train, label patches of {risks} in training patients' scans.")
+        if self.work == "volumes":
+            message = tr_noop(
+                "To classify volumes, import pathology of {risks} for training patients."
             )
         risks = _missing_risk_levels(settings, class_counts(self.labelled.values()))
-        if risks and self.work == "volumes":
-            return tr(
-                "To classify volumes, import pathology of {risks} for training patients.",
-                risks=risks,
-            )
-        return (
-            tr("To train, label patches of {risks} in training patients' scans.", risks=risks)
-            if risks
-            else None
-        )
+        return tr(message, risks=risks) if risks else None
 
     def require(self, settings: Settings) -> None:
         """Raise a `UserError` if there is not enough data to train."""
@@ -197,8 +189,7 @@ def validation_scans(
         scans_of[groups[scan.id]].append(scan)
     total, validation, chosen = class_counts(labelled.values()), Counter[str](), set()
     for group in sorted(
-        scans_of,
-        key=lambda g: (sum(g in used for used in other_models), shuffled_place(g)),
+        scans_of, key=lambda g: (sum(g in used for used in other_models), shuffled_place(g))
     ):
         counts = class_counts(labelled[scan] for scan in scans_of[group])
         wanted = any(validation[name] < _VALIDATION_FRACTION * total[name] for name in counts)
@@ -213,8 +204,7 @@ def validation_scans(
             validation += counts
             chosen.update(scans_of[group])
     # Labels that are too few for calibration are better used for training.
-    too_few = validation.total() < _MIN_VALIDATION_LABELS or _missing_risk_levels(
-        settings, validation
-    )
+    too_few = validation.total() < _MIN_VALIDATION_LABELS
+    unusable = too_few or _missing_risk_levels(settings, validation)
     classifies = total.keys() <= set(settings.classes)
-    return set() if too_few and classifies else chosen
+    return set() if unusable and classifies else chosen

@@ -175,16 +175,10 @@ class ModelCard(BaseModel):
     @property
     def blind_spot(self) -> str:
         """Sentences on what the model cannot do. Empty if there is nothing to say."""
-        sentences = []
-        if self.task == "volumes":
-            sentences.append(
-                tr(
-                    "This model classifies whole volumes, so all patches of a volume have the "
-                    "same risk."
-                )
-            )
-        if self.unlearnt:
-            sentences.append(
-                tr("The model cannot recognise {names}.", names=", ".join(self.unlearnt))
-            )
+        whole = tr(
+            "This model classifies whole volumes, so all patches of a volume have the same risk."
+        )
+        sentences = [whole] if self.task == "volumes" else []
+        if names := ", ".join(self.unlearnt):
+            sentences.append(tr("The model cannot recognise {names}.", names=names))
         return " ".join(sentences)

@@ -143,12 +143,10 @@ class Database:
         if not self.file.is_file():
             if has_backups(self.file):
                 raise StudyDamagedError(self.file)
-            raise UserError(
-                tr(
-                    "{file}: the study's file is gone. Check that its drive is connected.",
-                    file=self.file,
-                )
+            message = tr_noop(
+                "{file}: the study's file is gone. Check that its drive is connected."
             )
+            raise UserError(tr(message, file=self.file))
         try:
             with closing(
                 connection_type(self.file, timeout=backups.BUSY_SECONDS, isolation_level=None)

@@ -72,13 +72,11 @@ class Model:
         try:
             return ModelCard.model_validate_json(file.read_bytes())
         except (OSError, ValidationError) as error:
-            raise UserError(
-                tr(
-                    "{file}: this model file is missing, damaged, or from an unsupported version "
-                    "of octcadx. Choose another model.",
-                    file=file,
-                )
-            ) from error
+            message = tr_noop(
+                "{file}: this model file is missing, damaged, or from an unsupported version "
+                "of octcadx. Choose another model."
+            )
+            raise UserError(tr(message, file=file)) from error
 
     def read_weights(self) -> Weights:
         """Load the weights, and verify them against the card's checksum."""
@@ -87,12 +85,8 @@ class Model:
             weights = safetensors.load_file(self.weights)
             if checksum == checksum_of(weights):
                 return weights
-        raise UserError(
-            tr(
-                "{file}: this model file is missing or damaged. Choose another model.",
-                file=self.weights,
-            )
-        )
+        message = tr_noop("{file}: this model file is missing or damaged. Choose another model.")
+        raise UserError(tr(message, file=self.weights))
 
 
 def checksum_of(weights: Weights) -> str:
@@ -130,24 +124,15 @@ class ModelRepository:
             if (model.active and model.role == role) if name is None else model.name == name:
                 return model
         if name is None and (inactive := [model.name for model in models if model.role == role]):
-            raise UserError(
-                tr(
-                    "{study}: no model is active. Make '{name}' active, or choose a model by name.",
-                    study=study,
-                    name=inactive[-1],
-                )
+            message = tr_noop(
+                "{study}: no model is active. Make '{name}' active, or choose a model by name."
             )
+            raise UserError(tr(message, study=study, name=inactive[-1]))
         if name is None:
             raise UserError(tr(_NO_MODEL[role], study=study))
         names = ", ".join(model.name for model in models) or tr("none")
-        raise UserError(
-            tr(
-                "{study}: no model is named '{name}'. The study's models are: {names}.",
-                study=study,
-                name=name,
-                names=names,
-            )
-        )
+        message = tr_noop("{study}: no model is named '{name}'. The study's models are: {names}.")
+        raise UserError(tr(message, study=study, name=name, names=names))
 
     def working_as(self, role: ModelRole, name: str | None = None) -> Model:
         """Like `get`, but refuses a model that has another role."""
@@ -164,9 +149,8 @@ class ModelRepository:
             if not sql.execute(finish, (message, run.id, "running")).rowcount:
                 raise RunCancelled
             active_roles = [role for (role,) in sql.execute("SELECT role FROM models WHERE active")]
-            name = _insert_model(
-                sql, run.id, run.name, card.role not in ("pretrained", *active_roles), card.role
-            )
+            active = card.role not in ("pretrained", *active_roles)
+            name = _insert_model(sql, run.id, run.name, active, card.role)
         return self.get(name)
 
     def adopt(self, config: RunConfig, card: ModelCard, weights: Weights) -> Model:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from octcadx.errors import UserError
-from octcadx.language import tr
+from octcadx.language import tr, tr_noop
 from octcadx.study.database import Database
 from octcadx.text import normalise_name
 
@@ -57,13 +57,10 @@ def set_and_lock_split(sql: sqlite3.Connection, name: str, split: Split) -> None
     key = patient_key(name)
     locked = sql.execute("SELECT split FROM patients WHERE key = ? AND settled", (key,)).fetchone()
     if locked and locked[0] != split:
-        raise UserError(
-            tr(
-                "patient {name} is already a {split} patient, and cannot move to the other split",
-                name=name,
-                split=locked[0],
-            )
+        message = tr_noop(
+            "patient {name} is already a {split} patient, and cannot move to the other split"
         )
+        raise UserError(tr(message, name=name, split=locked[0]))
     sql.execute(
         "INSERT INTO patients VALUES (?, ?, ?, 0, 1) "
         "ON CONFLICT DO UPDATE SET split = excluded.split, drawn = 0, settled = 1",

@@ -154,14 +154,8 @@ class RunRepository:
         if found := [r for r in runs if r.name == name] or [r for r in runs if str(r.id) == name]:
             return found[-1]
         names = ", ".join(run.name for run in runs) or tr("none")
-        raise UserError(
-            tr(
-                "{study}: no run is named '{name}'. The study's runs are: {names}.",
-                study=self._database.file.parent,
-                name=name,
-                names=names,
-            )
-        )
+        message = tr_noop("{study}: no run is named '{name}'. The study's runs are: {names}.")
+        raise UserError(tr(message, study=self._database.file.parent, name=name, names=names))
 
     def interrupted_twin(self, config: RunConfig) -> Run | None:
         """An interrupted run with this configuration, if the data has not changed since."""
@@ -180,13 +174,8 @@ class RunRepository:
             query = f"""UPDATE runs SET state = 'waiting', message = ''
                 WHERE id = ? AND NOT {_IN_QUEUE} AND state != 'finished'"""
             if not sql.execute(query, (run.id,)).rowcount:
-                raise UserError(
-                    tr(
-                        "The run '{name}' is {state}, so there is nothing to resume.",
-                        name=run.name,
-                        state=run.state_in_words,
-                    )
-                )
+                message = tr_noop("The run '{name}' is {state}, so there is nothing to resume.")
+                raise UserError(tr(message, name=run.name, state=run.state_in_words))
             run.folder.mkdir(parents=True, exist_ok=True)
             run.starting.touch()
             if not run.checkpoint.exists():  # it starts again, so it can use the current labels

@@ -12,7 +12,7 @@ from typing import Any
 from more_itertools import map_reduce, unique_everseen
 
 from octcadx.errors import UserError
-from octcadx.language import tr
+from octcadx.language import tr, tr_noop
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study import patients
@@ -141,13 +141,10 @@ class ScanRepository:
                         self._add_location(scan.id, path)
                 return volume
             errors.append(tr("{path}: this file has changed since it was imported.", path=path))
-        raise UserError(
-            tr(
-                "{error} The scan's labels are kept. "
-                "Import the scan again from its current location.",
-                error=errors[0],
-            )
+        message = tr_noop(
+            "{error} The scan's labels are kept. Import the scan again from its current location."
         )
+        raise UserError(tr(message, error=errors[0]))
 
     def correct(
         self, scan_id: int, patient: str, clock: int | None, day: date | None = None

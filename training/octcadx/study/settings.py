@@ -52,12 +52,11 @@ class Settings(BaseModel):
     def _check(self) -> Self:
         normalised = [normalise_name(answer) for answer in self.answers]
         if "" in normalised or len(set(normalised)) < len(normalised):
-            raise ValueError(
-                tr(
-                    "class names must differ from each other, and cannot be empty, 'unsure' or "
-                    "'unusable'"
-                )
+            message = tr_noop(
+                "class names must differ from each other, and cannot be empty, 'unsure' or "
+                "'unusable'"
             )
+            raise ValueError(tr(message))
         if unknown := [
             name for name in self.high_risk if normalise_name(name) not in normalised[:-2]
         ]:
@@ -67,30 +66,19 @@ class Settings(BaseModel):
         if not 0 < len(self.risk_indices) < len(self.classes):
             raise ValueError(tr("a study needs at least one high-risk and one low-risk class"))
         if self.stride > self.window:
-            raise ValueError(
-                tr(
-                    "the stride cannot be larger than the window, or some columns would be left "
-                    "unread"
-                )
+            message = tr_noop(
+                "the stride cannot be larger than the window, or some columns would be left unread"
             )
+            raise ValueError(tr(message))
         for pattern in self.name_patterns:
             try:
                 groups = re.compile(pattern).groupindex
             except re.error as error:
-                raise ValueError(
-                    tr(
-                        "the name pattern '{pattern}' is invalid: {error}",
-                        pattern=pattern,
-                        error=error,
-                    )
-                ) from error
+                message = tr_noop("the name pattern '{pattern}' is invalid: {error}")
+                raise ValueError(tr(message, pattern=pattern, error=error)) from error
             if "patient" not in groups:
-                raise ValueError(
-                    tr(
-                        "the name pattern '{pattern}' has no group (?P<patient>...)",
-                        pattern=pattern,
-                    )
-                )
+                message = tr_noop("the name pattern '{pattern}' has no group (?P<patient>...)")
+                raise ValueError(tr(message, pattern=pattern))
         return self
 
     @property

@@ -103,13 +103,11 @@ class Study:
             raise UserError(tr("{folder}: there is already a study here.", folder=folder))
         for reserved in (folder / "runs", folder / "models"):
             if reserved.exists():
-                raise UserError(
-                    tr(
-                        "{path}: this already exists, and a new study would write its own files "
-                        "there. Choose another folder.",
-                        path=reserved,
-                    )
+                message = tr_noop(
+                    "{path}: this already exists, and a new study would write its own files "
+                    "there. Choose another folder."
                 )
+                raise UserError(tr(message, path=reserved))
         make_study_folder(folder)
         Database(folder / STUDY_FILE, "").create((settings or Settings()).model_dump_json())
         return cls(folder)

@@ -8,7 +8,7 @@ from typing import Any
 from dateutil import parser
 
 from octcadx.errors import UserError
-from octcadx.language import tr
+from octcadx.language import tr, tr_noop
 from octcadx.study.database import timestamp
 from octcadx.study.patients import Split
 from octcadx.study.settings import Settings
@@ -32,15 +32,8 @@ def whole_number(cell: str, allowed: range, what: str, prefix: str = "") -> int:
     """Parse `3`, `03`, `3.0`, `3,0` or `3E+00`, but not `3.000`, which may mean three thousand."""
     match = re.fullmatch(rf"(?:{prefix})?(\d{{1,9}})(?:[.,]00?)?(?:e\+0+)?", normalise_name(cell))
     if not match or int(match[1]) not in allowed:
-        raise UserError(
-            tr(
-                "the {what} '{cell}' is not a number from {low} to {high}",
-                what=what,
-                cell=cell,
-                low=allowed[0],
-                high=allowed[-1],
-            )
-        )
+        message = tr_noop("the {what} '{cell}' is not a number from {low} to {high}")
+        raise UserError(tr(message, what=what, cell=cell, low=allowed[0], high=allowed[-1]))
     return int(match[1])
 
 
@@ -103,13 +96,11 @@ def _parse_datetime(cell: str) -> datetime:
 def patient(cell: str) -> str | None:
     """Parse a patient ID. An ID that a spreadsheet has corrupted is refused."""
     if re.fullmatch(r"\d([.,]\d+)?e\+\d+", normalise_name(cell)):
-        raise UserError(
-            tr(
-                "a spreadsheet has rounded the patient ID to {cell}; format the column as "
-                "text, and enter the ID again",
-                cell=cell,
-            )
+        message = tr_noop(
+            "a spreadsheet has rounded the patient ID to {cell}; format the column as "
+            "text, and enter the ID again"
         )
+        raise UserError(tr(message, cell=cell))
     if re.fullmatch(r"#[a-z/0]+[!?]|#{3,}", normalise_name(cell)):
         raise UserError(tr("the patient ID is the spreadsheet error {cell}", cell=cell))
     # pandas writes 7 as 7.0, and people write ="007" or '007 so that Excel keeps the zeros.

@@ -12,7 +12,7 @@ from pathlib import Path
 from more_itertools import map_reduce
 
 from octcadx.errors import UserError
-from octcadx.language import tr
+from octcadx.language import tr, tr_noop
 from octcadx.tables.sheets import lines_of
 from octcadx.text import normalise_name
 
@@ -113,12 +113,8 @@ def read_table(file: Path, required: tuple[str, ...]) -> list[TableRow]:
         cells = [_ESCAPED.sub("", cell.strip()) for cell in raw]
         row = TableRow(file, line, dict(zip(header, cells, strict=False)), files)
         if any(cells[len(header) :]):
-            raise UserError(
-                tr(
-                    "{origin}: this row has more cells than the header has columns.",
-                    origin=row.origin,
-                )
-            )
+            message = tr_noop("{origin}: this row has more cells than the header has columns.")
+            raise UserError(tr(message, origin=row.origin))
         if not any(cells):
             continue
         is_header = (

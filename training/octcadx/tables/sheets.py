@@ -38,13 +38,11 @@ def lines_of(file: Path, is_header: IsHeader) -> Lines:
     try:
         _check_limit(file, file.stat().st_size, MAX_TABLE_BYTES, tr_noop("{limit:,} bytes"))
         if file.suffix.lower() in (".xls", ".ods", ".numbers", ".et"):
-            raise UserError(
-                tr(
-                    "{file}: this file type cannot be read. "
-                    "Please save it as an Excel workbook (.xlsx) or CSV.",
-                    file=file,
-                )
+            message = tr_noop(
+                "{file}: this file type cannot be read. "
+                "Please save it as an Excel workbook (.xlsx) or CSV."
             )
+            raise UserError(tr(message, file=file))
         is_workbook = file.suffix.lower() in (".xlsx", ".xlsm")
         yield from (_workbook_lines if is_workbook else _text_lines)(file, is_header)
     except OSError as error:

@@ -76,12 +76,10 @@ def _mirror_in(disk: Path, file: Path, progress: ProgressCallback) -> Path:
             tr("{folder}: there is no such folder. Check that its disk is connected.", folder=disk)
         )
     if disk.is_relative_to(file.parent):
-        raise UserError(
-            tr(
-                "{folder}: this folder is inside the study. Choose a folder on another disk.",
-                folder=disk,
-            )
+        message = tr_noop(
+            "{folder}: this folder is inside the study. Choose a folder on another disk."
         )
+        raise UserError(tr(message, folder=disk))
     disk = disk.parent if second_disk.is_mirror(disk) else disk
     if previous := second_disk.mirror_of(file):  # the same disk may have a new drive letter
         with suppress(UserError):
