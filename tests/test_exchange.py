@@ -256,7 +256,7 @@ def test_a_model_file_of_an_unreleased_format_is_refused(study, model_file, chan
         header = json.loads(opened.metadata()["octcadx"])
     header["card"] |= change
     save_file(load_file(model_file), model_file, {"octcadx": json.dumps(header)})
-    with pytest.raises(UserError, match="unsupported version"):
+    with pytest.raises(UserError, match=r"from before 0\.1\.0"):
         octcadx.import_model(study, model_file)
 
 

@@ -146,7 +146,7 @@ def test_a_backup_of_an_unreleased_format_is_not_restored(released):
 def test_a_card_of_an_unreleased_format_clears_no_one_and_keeps_signed_exams(released):
     change_card(released, format=3)
     study = octcadx.Study(released)
-    with pytest.raises(octcadx.UserError, match="unsupported version"):
+    with pytest.raises(octcadx.UserError, match=r"from before 0\.1\.0"):
         study.models.get().read_weights()
     found = results(study)
     assert found["P1"] == ("signed", "low-risk")

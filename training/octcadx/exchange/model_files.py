@@ -94,8 +94,8 @@ def read_model_file(file: Path) -> ModelFile:
             raise ValueError
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         message = tr_noop(
-            "{file}: this file is not an exported model, is damaged, or is from an "
-            "unsupported version of octcadx. Export the model again."
+            "{file}: this file is not an exported model, is damaged, or comes from a later "
+            "version of octcadx or from before 0.1.0."
         )
         raise UserError(tr(message, file=file)) from error
     if not _LOCAL_BACKBONE.fullmatch(card.backbone):

@@ -73,8 +73,8 @@ class Model:
             return ModelCard.model_validate_json(file.read_bytes())
         except (OSError, ValidationError) as error:
             message = tr_noop(
-                "{file}: this model file is missing, damaged, or from an unsupported version "
-                "of octcadx. Choose another model."
+                "{file}: this model file is missing or damaged, or comes from a later version of "
+                "octcadx or from before 0.1.0. Choose another model."
             )
             raise UserError(tr(message, file=file)) from error
 

@@ -56,7 +56,7 @@ def restore_study(
 def _required_folder(path: str | os.PathLike[str]) -> Path:
     if folder := study_folder(path):
         return folder
-    message = tr_noop("{path}: this is not a study, because it has no file {study_file}.")
+    message = tr_noop("{path}: not a study, because it has no file {study_file}.")
     raise UserError(tr(message, path=path, study_file=STUDY_FILE))
 
 
