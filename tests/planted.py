@@ -1,4 +1,4 @@
-"""A device and a model whose heat matrices are chosen by the test. All else is real."""
+"""A device and a model whose heat matrices are chosen by the test. Everything else is real."""
 
 import os
 from datetime import datetime
@@ -19,24 +19,24 @@ CLASSES = octcadx.Settings().classes
 
 def plant_model(study, **changes):
     """An active model that found all its validation lesions. It has no network."""
-    about = {"classes": CLASSES, "high_risk": ("HSIL", "CC"), "backbone": "resnet18"}
-    about |= {"input_size": 192, "crop_first": False, "recipe": "default", "epochs": 1, "seed": 0}
-    about |= {"device": "cpu", "versions": {}, "synthetic": True, "seen": DataProvenance.nothing()}
-    about |= {"lesions": dict.fromkeys(("HSIL", "CC"), LesionCount(found=9, total=9))}
+    card = {"classes": CLASSES, "high_risk": ("HSIL", "CC"), "backbone": "resnet18"}
+    card |= {"input_size": 192, "crop_first": False, "recipe": "default", "epochs": 1, "seed": 0}
+    card |= {"device": "cpu", "versions": {}, "synthetic": True, "seen": DataProvenance.nothing()}
+    card |= {"lesions": dict.fromkeys(("HSIL", "CC"), LesionCount(found=9, total=9))}
     config = octcadx.FinetuneConfig(name="planted")
-    model = study.models.adopt(config, ModelCard(**about | changes), {"none": np.zeros(1)})
+    model = study.models.adopt(config, ModelCard(**card | changes), {"none": np.zeros(1)})
     study.models.activate(model.name)
     return model
 
 
 def plant(study, path, verdict):
-    """The active model's prediction for this scan will give that verdict."""
+    """Store a prediction of the active model that gives this scan that verdict."""
     volume = octcadx.read_volume(path)
     frames = len(volume.frames)
     risk = np.full((frames, 1), {"high-risk": 0.9, "review": 0.6}.get(verdict, 0.1))
     risk *= np.nan if verdict == "inadequate" else 1
-    shares = np.stack([1 - risk, 0 * risk, 0 * risk, risk, 0 * risk], axis=-1).astype("f")
-    planted = Prediction(shares, np.zeros((frames, 5, 1, 1), "f2"), np.zeros(frames, bool))
+    probabilities = np.stack([1 - risk, 0 * risk, 0 * risk, risk, 0 * risk], axis=-1).astype("f")
+    planted = Prediction(probabilities, np.zeros((frames, 5, 1, 1), "f2"), np.zeros(frames, bool))
     study.models.store(study.models.get(), volume.digest, planted)
 
 
@@ -60,14 +60,14 @@ class Device:
         plant(self.study, path, verdict)
         return path
 
-    def write_visit(self, verdicts=None, **about):
+    def write_visit(self, verdicts=None, **options):
         for clock in range(1, 13):
-            self.write(clock, (verdicts or {}).get(clock, "low-risk"), **about)
+            self.write(clock, (verdicts or {}).get(clock, "low-risk"), **options)
 
     def take(self):
         """Import what is there, and return the new scans."""
-        self._watcher.look(self.folder)
-        return list(filter(None, map(self._watcher.take, self._watcher.ready())))
+        self._watcher.poll(self.folder)
+        return list(filter(None, map(self._watcher.import_file, self._watcher.ready())))
 
     def deliver(self):
         """Import and score what is there, and return the worklist."""

@@ -1,3 +1,5 @@
+"""Reading DICOM files and series, and what their headers say about the patient."""
+
 from datetime import date
 
 import imagecodecs
@@ -22,7 +24,7 @@ from support import assert_whole_or_refused, noise, write_table
         *ENCODERS,
     ],
 )
-def test_frames_come_first_in_every_syntax_and_a_cut_file_never_gives_fewer(tmp_path, syntax):
+def test_frames_come_first_in_every_syntax_and_a_truncated_file_never_gives_fewer(tmp_path, syntax):
     path = write_dicom(tmp_path / "1.2.840.77", syntax=syntax)
     assert np.array_equal(read_volume(path).frames, FRAMES)
     whole = path.read_bytes()
@@ -92,7 +94,7 @@ def test_a_folder_of_slices_is_one_volume_in_its_own_order_past_stray_files(stud
         ("SeriesInstanceUID", "2 DICOM series"),
         ("PatientName", "2 DICOM series"),
         ("TemporalPositionIdentifier", "2 time points"),
-        ("InstanceNumber", "one place"),
+        ("InstanceNumber", "same position"),
     ],
 )
 def test_a_folder_that_mixes_volumes_is_refused(study, tmp_path, keyword, cause):
@@ -102,7 +104,7 @@ def test_a_folder_that_mixes_volumes_is_refused(study, tmp_path, keyword, cause)
     assert (cause in failure, study.scans.all()) == (True, [])
 
 
-def test_numbered_files_of_several_women_are_scans_with_their_headers_patient_and_day(
+def test_numbered_files_of_several_patients_are_scans_with_their_headers_patient_and_day(
     study, tmp_path
 ):
     for n, patient in enumerate(["007", "008", "De-identified"]):
@@ -124,7 +126,7 @@ def test_a_scan_whose_header_names_a_test_patient_is_not_trained_on(study, tmp_p
     assert [scan.path for scan in training_scans(study, study.scans.all())] == [other]
 
 
-def test_slices_from_one_template_are_all_read_and_an_empty_one_is_missed(tmp_path):
+def test_slices_from_one_template_are_all_read_and_an_empty_one_is_refused(tmp_path):
     for n, frame in enumerate(FRAMES):
         write_dicom(tmp_path / f"IM{n}", frame, InstanceNumber=1, SOPInstanceUID="1.2")
     assert np.array_equal(read_volume(tmp_path).frames, FRAMES)

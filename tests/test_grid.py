@@ -1,3 +1,5 @@
+"""The patch grid: where its windows lie, and which of them can be read."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -37,7 +39,7 @@ def test_no_column_goes_unread(columns, window, stride):
 @pytest.mark.parametrize(("surface", "top"), [(180, 105), (30, 0), (400, 161)])
 def test_the_strip_starts_75_rows_above_the_surface_within_the_frame(surface, top):
     frame = frame_with((surface, surface + 250, 120))
-    frame[5:12, 500:530] = 255  # a glint is no surface
+    frame[5:12, 500:530] = 255  # a glint is not a surface
     assert grid_of(frame).tops == (top,)
     assert grid_of(frame).readable.all()
 

@@ -55,7 +55,7 @@ def scans_past_the_limits(folder):
     wide = {"ImageWidth": 60_000, "ImageLength": 60_000}
     yield tiff_that_claims(folder / "wide.tif", **wide), "limit"
     deep = {"ImageWidth": 7_000, "ImageLength": 7_000, "BitsPerSample": 64, "RowsPerStrip": 7_000}
-    yield tiff_that_claims(folder / "short.tif", **deep), "cut short"
+    yield tiff_that_claims(folder / "short.tif", **deep), "incomplete"
     tiled = {"tile": (16, 16), "compression": "zlib"}
     yield tiff_that_claims(folder / "tile.tif", tiled, TileWidth=2**16, TileLength=2**16), "limit"
     tifffile.imwrite(folder / "pages.tif", np.zeros((9_000, 8, 8), np.uint8), metadata=None)
@@ -66,14 +66,17 @@ def scans_past_the_limits(folder):
     png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
     (folder / "wide.png").write_bytes(png)
     yield folder / "wide.png", "limit"
-    for name, shape, cause in (("wide", (60_000,) * 2, "cut"), ("short", (9, 7000, 7000), "cut")):
+    for name, shape, cause in (
+        ("wide", (60_000,) * 2, "incomplete"),
+        ("short", (9, 7000, 7000), "incomplete"),
+    ):
         with (folder / f"{name}.npy").open("wb") as file:
             header = {"descr": "|u1", "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
         yield folder / f"{name}.npy", cause
 
     yield write_dicom(folder / "frames.dcm", NumberOfFrames=2**30), "limit"
-    yield write_dicom(folder / "short.dcm", Rows=7_000, Columns=7_000), "cut short"
+    yield write_dicom(folder / "short.dcm", Rows=7_000, Columns=7_000), "incomplete"
     for syntax, encode, marker, place, size in (
         (uid.JPEGLSLossless, imagecodecs.jpegls_encode, b"\xff\xf7", 5, ">HH"),
         (uid.JPEG2000Lossless, imagecodecs.jpeg2k_encode, b"\xff\x51", 6, ">II"),
@@ -93,17 +96,17 @@ def thin_scans(folder):
     """Each is small, and the network would take it for hundreds of windows."""
     for rows, columns in ((30, 240_000), (10, 1_200_000), (240_000, 30), (201, 20_001), (5, 501)):
         pixels, name = np.zeros((1, rows, columns), np.uint8), folder / f"{rows}-{columns}"
-        words = f"{rows:,} × {columns:,} pixels, and the limit"
-        yield write_scan(name.with_suffix(".tif"), pixels=pixels), words
+        cause = f"{rows:,} × {columns:,} pixels, and the limit"
+        yield write_scan(name.with_suffix(".tif"), pixels=pixels), cause
         Image.fromarray(pixels[0]).save(name.with_suffix(".png"))
-        yield name.with_suffix(".png"), words
+        yield name.with_suffix(".png"), cause
         np.save(name.with_suffix(".npy"), pixels)
-        yield name.with_suffix(".npy"), words
+        yield name.with_suffix(".npy"), cause
     yield write_dicom(folder / "thin.dcm", np.zeros((2, 10, 60_000), np.uint16)), "limit"
     for frame in (1, 2):
         write_scan(folder / "thin frames" / f"{frame}.png", shape=(1, 10, 2_000))
     yield folder / "thin frames", "limit"
-    yield write_scan(folder / "frames last.tif", shape=(10, 600, 5)), "frames come first"
+    yield write_scan(folder / "frames last.tif", shape=(10, 600, 5)), "order frames, rows, columns"
 
 
 def others_past_the_limits(folder):
@@ -128,7 +131,7 @@ def others_past_the_limits(folder):
 
 
 @on_linux
-def test_each_is_refused_quickly_before_memory_is_taken(study, tmp_path):
+def test_each_is_refused_quickly_before_it_is_loaded(study, tmp_path):
     import_scans(study, write_scan(tmp_path / "scan.tif"))
     kinds = scans_past_the_limits, thin_scans, others_past_the_limits
     causes = dict(chain(*(files(tmp_path) for files in kinds)))
@@ -173,7 +176,7 @@ def test_a_tiny_stride_is_scored_in_little_memory_with_the_same_risks(cropping_m
 
     def probabilities(stride):
         grid = Settings(window=32, stride=stride).grid(volume)
-        return scorer.predict(volume, replace(grid, flaws=0 * grid.flaws)).probabilities
+        return scorer.predict(volume, replace(grid, defects=0 * grid.defects)).probabilities
 
     apart = probabilities(32)
     tracemalloc.start()

@@ -1,4 +1,4 @@
-"""From volumes' verdicts to the clock face, the patient's result and her biopsy sites."""
+"""From volumes' verdicts to the clock face, the patient's result and the biopsy sites."""
 
 from itertools import combinations
 
@@ -38,7 +38,7 @@ SCANS = st.tuples(st.none() | st.integers(1, 12), st.sampled_from([*VERDICTS, No
 
 @given(st.lists(SCANS, max_size=30), st.booleans())
 def test_a_high_risk_scan_always_shows_and_low_risk_needs_twelve_readable_sectors(scans, full):
-    scans = CLEAR * full + scans
+    scans = CLEAR + scans if full else scans
     found = assess(readings(*scans))
     for clock in {clock for clock, verdict in scans if verdict == "high-risk"}:
         assert clock is None or found.sectors[clock].status == "high-risk"
@@ -71,7 +71,7 @@ def test_a_lesion_across_twelve_is_one_and_a_doubt_ranks_after_it():
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "shown"),
+    ("first", "second", "status"),
     [
         ("inadequate", "low-risk", "low-risk"),
         ("low-risk", "inadequate", "inadequate"),
@@ -83,28 +83,28 @@ def test_a_lesion_across_twelve_is_one_and_a_doubt_ranks_after_it():
         ("high-risk", "low-risk", "high-risk"),
     ],
 )
-def test_what_a_sector_shows_after_a_rescan(first, second, shown):
-    assert assess(readings((3, first), (3, second))).sectors[3].status == shown
+def test_what_a_sector_shows_after_a_rescan(first, second, status):
+    assert assess(readings((3, first), (3, second))).sectors[3].status == status
 
 
-def test_her_verdict_takes_the_models_place():
+def test_the_doctors_verdict_takes_the_models_place():
     (one,) = readings((3, "high-risk"))
-    hers = Overrule(verdict="low-risk", reason="glare", author="", time="")
-    found = assess([*readings(*CLEAR), one.model_copy(update={"overrule": hers})])
+    overrule = Overrule(verdict="low-risk", reason="glare", author="", time="")
+    found = assess([*readings(*CLEAR), one.model_copy(update={"overrule": overrule})])
     assert (found.result, found.sites) == ("low-risk", ())
 
 
-def test_a_rescan_does_not_end_her_own_doubt():
+def test_a_rescan_does_not_replace_a_scan_that_the_doctor_marked_for_review():
     first, second = readings((3, "high-risk"), (3, "low-risk"))
-    hers = Overrule(verdict="review", reason="not sure", author="", time="")
-    assert assess([first.model_copy(update={"overrule": hers}), second]).result == "review"
+    overrule = Overrule(verdict="review", reason="not sure", author="", time="")
+    assert assess([first.model_copy(update={"overrule": overrule}), second]).result == "review"
 
 
-def test_an_unfamiliar_volume_asks_for_review_but_is_no_biopsy_site():
-    strange = VolumeReading(
+def test_an_unfamiliar_volume_asks_for_review_but_is_not_a_biopsy_site():
+    unfamiliar = VolumeReading(
         scan=99, clock=3, taken="", finding=VolumeFinding(verdict="review", unfamiliar=True)
     )
-    found = assess([*readings(*CLEAR), strange])
+    found = assess([*readings(*CLEAR), unfamiliar])
     assert (found.result, found.sites) == ("review", ())
 
 
@@ -115,8 +115,8 @@ def test_a_volume_lists_each_class_that_it_holds_but_no_stray_cell():
     probabilities[0, :4] = 0.3, 0, 0, 0.1, 0.6  # cancer is the likeliest here, but not hot
     prediction = Prediction(probabilities, np.zeros(0), np.zeros(10, bool))
     settings = Settings()
-    judge = VerdictPolicy(settings.classes, settings.risk_indices, settings.rule, None, 1)
-    found = judge.finding(prediction)
+    policy = VerdictPolicy(settings.classes, settings.risk_indices, settings.rule, None, 1)
+    found = policy.finding(prediction)
     assert (found.classes, found.verdict, found.worst) == (("HSIL", "MI", "CY"), "review", (7, 2))
 
 

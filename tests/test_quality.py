@@ -60,10 +60,10 @@ def changed(path, change):
 
 @pytest.mark.parametrize("name", FAILURES)
 def test_a_failed_scan_is_unreadable_with_its_reason(name, scans_of):
-    change, flaw = FAILURES[name]
+    change, defect = FAILURES[name]
     for tissue in ("MI", "HSIL"):
         grid = strip_grid(changed(scans_of(tissue)[0], change)[:1], 600, 100)
-        assert (grid.readable.any(), grid.commonest_flaw) == (False, flaw)
+        assert (grid.readable.any(), grid.commonest_flaw) == (False, defect)
 
 
 def test_ordinary_variation_stays_readable_and_familiar(trained, scans_of, tmp_path):
@@ -77,7 +77,7 @@ def test_ordinary_variation_stays_readable_and_familiar(trained, scans_of, tmp_p
         assert (result.reason, np.isnan(result.risk).any()) == (None, False), result.path
 
 
-def test_strange_tissue_is_never_low_risk_even_after_the_model_has_moved(
+def test_unfamiliar_tissue_is_never_low_risk_even_after_the_model_has_moved(
     trained, study, scans_of, tmp_path
 ):
     octcadx.export_model(trained, tmp_path / "moved.octmodel")
@@ -89,7 +89,7 @@ def test_strange_tissue_is_never_low_risk_even_after_the_model_has_moved(
     ]
     plain, blurred, upside_down = octcadx.score(study, [benign, *files])
     assert plain.verdict == "low-risk" not in (blurred.verdict, upside_down.verdict)
-    assert "Unlike the scans" in blurred.reason
+    assert "unlike the scans" in blurred.reason
     (entry,) = document("score", study.folder, files[0])
     assert (entry["verdict"], entry["reason"]) == (blurred.verdict, blurred.reason)
 

@@ -1,3 +1,5 @@
+"""Reading TIFF files, pictures, arrays and folders of frames, and scans' names."""
+
 from pathlib import Path
 
 import imagecodecs
@@ -90,7 +92,7 @@ def test_pixel_size_is_taken_only_where_it_is_one(tmp_path, options, size):
         {"tile": (16, 16)},
     ],
 )
-def test_a_file_cut_short_never_gives_fewer_frames(tmp_path, options):
+def test_a_truncated_file_never_gives_fewer_frames(tmp_path, options):
     frames, path = noise(0, (6, 40, 50)), tmp_path / "scan.tif"
     tifffile.imwrite(path, frames, **options)
     whole = path.read_bytes()
@@ -104,7 +106,7 @@ def test_a_picture_or_array_is_read_and_is_never_read_in_part(tmp_path, suffix):
     frame, path = noise(0, (40, 50)), tmp_path / f"scan{suffix}"
     np.save(path, frame) if suffix == ".npy" else Image.fromarray(frame).save(path, quality=100)
     frames, whole = read_volume(path).frames, path.read_bytes()
-    assert np.abs(frames[0] - frame.astype(int)).max() <= 2 * (suffix == ".jpg")
+    assert np.abs(frames[0] - frame.astype(int)).max() <= (2 if suffix == ".jpg" else 0)
     for length in range(0, len(whole), 53):
         path.write_bytes(whole[:length])
         assert_whole_or_refused(path, frames)
@@ -134,7 +136,7 @@ def test_grey_that_is_stored_as_colour_is_that_grey(tmp_path, photometric):
         ((10, 40, 50, 1), (10, 40, 50)),
         ((40, 50, 3), (1, 40, 50)),
         ((10, 40, 50, 3), (10, 40, 50)),
-        ((40, 50, 10), "frames come first"),
+        ((40, 50, 10), "order frames, rows, columns"),
         ((2, 10, 40, 50), "one stack"),
         ((50,), "one stack"),
     ],
@@ -157,7 +159,7 @@ def test_a_pickled_array_is_not_unpickled(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_faults_name_the_file_and_the_cause(tmp_path):
+def test_errors_name_the_file_and_the_cause(tmp_path):
     (tmp_path / "text.png").write_text("no image")
     (tmp_path / "scan.docx").write_text("no image")
     tifffile.imwrite(tmp_path / "nan.tif", np.full((8, 8), np.nan, np.float32))
@@ -240,5 +242,5 @@ def test_a_folder_is_never_read_as_a_mixture(tmp_path, others, frames):
     if frames:
         assert len(read_volume(tmp_path).frames) == frames
     else:
-        with pytest.raises(UserError, match="not one row"):
+        with pytest.raises(UserError, match="not one sequence"):
             read_volume(tmp_path)

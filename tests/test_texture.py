@@ -1,3 +1,5 @@
+"""Local binary patterns, against a slow, independent calculation and scikit-image."""
+
 import math
 from concurrent.futures import ThreadPoolExecutor
 

@@ -1,4 +1,4 @@
-"""`low-risk` needs a whole volume, read by a model that has shown that it finds lesions."""
+"""`low-risk` needs a complete volume, read by a model that has shown that it finds lesions."""
 
 import numpy as np
 import pytest
@@ -26,15 +26,15 @@ def format_4(accuracy):
     ("card", "reason"),
     [
         (lesions(HSIL=(4, 5), CC=(4, 5)), None),
-        ({"classes": ("MI", "CC")}, "has not learnt HSIL"),
-        (lesions(), "too few validation patients had HSIL, CC"),
-        (lesions(HSIL=(2, 2), CC=(2, 2)), "too few validation patients had HSIL, CC"),
-        (lesions(HSIL=(9, 9), CC=(0, 0)), "too few validation patients had CC"),
+        ({"classes": ("MI", "CC")}, "has not learnt to recognise HSIL"),
+        (lesions(), "checked on too few patients with HSIL, CC"),
+        (lesions(HSIL=(2, 2), CC=(2, 2)), "checked on too few patients with HSIL, CC"),
+        (lesions(HSIL=(9, 9), CC=(0, 0)), "checked on too few patients with CC"),
         (lesions(HSIL=(7, 10), CC=(8, 10)), "found only 15 of 20 cases of HSIL, CC"),
         (lesions(HSIL=(90, 90), CC=(2, 4)), "found only 2 of 4 cases of CC"),
         (format_4(0.97), None),
-        (format_4(0.9), "too few validation patients"),
-        (format_4(None), "too few validation patients"),
+        (format_4(0.9), "checked on too few patients"),
+        (format_4(None), "checked on too few patients"),
     ],
 )
 def test_only_a_model_that_found_its_validation_lesions_says_low_risk(
@@ -52,17 +52,17 @@ def test_only_a_model_that_found_its_validation_lesions_says_low_risk(
 def test_doubt_about_the_model_names_no_biopsy_site(device):
     plant_model(device.study, **lesions())
     device.write_visit()
-    (line,) = device.deliver()
-    exam = octcadx.read_exam(device.study, line.exam).draft
+    (row,) = device.deliver()
+    exam = octcadx.read_exam(device.study, row.exam).draft
     assert (exam.result, exam.assessment.sites) == ("review", ())
 
 
 @pytest.mark.parametrize(
     ("kept", "reason"),
     [
-        ({"MI": 6, "CC": 6}, "has not learnt HSIL"),
-        ({"MI": 6, "HSIL": 6}, "has not learnt CC"),
-        ({"MI": 3, "HSIL": 1, "CC": 1}, "too few validation patients"),
+        ({"MI": 6, "CC": 6}, "has not learnt to recognise HSIL"),
+        ({"MI": 6, "HSIL": 6}, "has not learnt to recognise CC"),
+        ({"MI": 3, "HSIL": 1, "CC": 1}, "checked on too few patients"),
     ],
 )
 def test_a_model_trained_on_too_little_clears_no_one(
@@ -84,7 +84,7 @@ def test_a_model_trained_on_too_little_clears_no_one(
 
 def test_a_card_counts_the_validation_lesions_that_scoring_finds(trained):
     model, counted = trained.models.get(), {"HSIL": [], "CC": []}
-    scoring, scans = StudyScorer(trained, model), {scan.id: scan for scan in trained.scans.all()}
+    scorer, scans = StudyScorer(trained, model), {scan.id: scan for scan in trained.scans.all()}
     for label in trained.labels.all():
         scan = scans[label.scan]
         if (
@@ -93,7 +93,7 @@ def test_a_card_counts_the_validation_lesions_that_scoring_finds(trained):
             and not model.card.seen.has_fitted(scan)
         ):
             known = trained.models.prediction(model, scan.digest)
-            risk = (known or scoring.predict(trained.scans.read(scan))).share([3, 4])
+            risk = (known or scorer.predict(trained.scans.read(scan))).share([3, 4])
             counted[label.answer].append(risk[trained.settings.cell_of(label.window)] >= 0.5)
     assert (
         model.card.lesions
@@ -119,21 +119,21 @@ def test_the_usual_count_of_frames(counts, usual):
 def test_a_volume_that_lacks_frames_is_inadequate_wherever_it_is_shown(device, clock, frames):
     for n in range(1, 13):
         device.write(n, frames=frames if n == clock else 10)
-        (line,) = device.deliver()
+        (row,) = device.deliver()
     short = device.folder / device_name("P", clock)
-    exam = octcadx.read_exam(device.study, line.exam).draft
-    assert (line.result, line.complete) == ("incomplete", False)
+    exam = octcadx.read_exam(device.study, row.exam).draft
+    assert (row.result, row.complete) == ("incomplete", False)
     assert exam.assessment.clocks_with("inadequate") == [clock]
     (score,) = octcadx.score(device.study, short)
     assert (score.verdict, score.reason) == ("inadequate", words.remarks(exam.findings[0]))
-    assert f"Too few frames for this device or model: {frames}, where 10" in score.reason
-    octcadx.enter_pathology(device.study, line.exam, clock, "HSIL")
+    assert f"the scan has {frames}, but this device or model needs 10" in score.reason
+    octcadx.enter_pathology(device.study, row.exam, clock, "HSIL")
     with device.study.database.transaction() as sql:
         sql.execute("UPDATE patients SET split = 'test'")
     assert octcadx.evaluate(device.study)["volume"]["inadequate"] == 1
 
 
-def test_a_whole_exam_of_short_volumes_is_set_beside_the_devices_earlier_ones(device):
+def test_a_whole_exam_of_short_volumes_is_compared_with_the_devices_earlier_ones(device):
     device.write_visit(frames=10)
     device.deliver()
     device.write_visit({3: "high-risk"}, frames=1, patient="Q")
@@ -141,10 +141,10 @@ def test_a_whole_exam_of_short_volumes_is_set_beside_the_devices_earlier_ones(de
     assert (exam.result, len(exam.assessment.clocks_with("inadequate"))) == ("high-risk", 11)
 
 
-def test_short_volumes_become_whole_only_by_her_signed_word(device):
+def test_short_volumes_become_whole_only_by_a_signed_overrule(device):
     def result_of(patient, frames):
         device.write_visit(frames=frames, patient=patient)
-        return next(line.result for line in device.deliver() if line.patient == patient)
+        return next(row.result for row in device.deliver() if row.patient == patient)
 
     assert result_of("A", 10) == "low-risk"
     assert [result_of(patient, 5) for patient in "BCDEFG"] == ["incomplete"] * 6
@@ -158,14 +158,14 @@ def test_short_volumes_become_whole_only_by_her_signed_word(device):
 def test_single_frames_are_whole_only_for_a_model_of_single_frames(device, trained_on, result):
     plant_model(device.study, frames=trained_on)
     device.write_visit(frames=1)
-    assert [line.result for line in device.deliver()] == [result]
+    assert [row.result for row in device.deliver()] == [result]
 
 
 @pytest.mark.parametrize(
     ("glaring", "verdict", "reason"),
     [
-        ([4, 5], "inadequate", "14 of 70 patches, in frames 4, 5."),
-        ([4], "low-risk", "7 of 70 patches, in frame 4."),
+        ([4, 5], "inadequate", "14 of 70 patches could not be read, in frames 4, 5."),
+        ([4], "low-risk", "7 of 70 patches could not be read, in frame 4."),
     ],
 )
 def test_a_verdict_says_what_was_not_read_and_a_gap_hides_no_lesion(
@@ -176,10 +176,10 @@ def test_a_verdict_says_what_was_not_read_and_a_gap_hides_no_lesion(
     frames[glaring] = (lesion * np.uint16(4)).clip(0, 255)
     (score,) = octcadx.score(trained, write_scan(tmp_path / "glare.tif", pixels=frames))
     assert score.verdict == verdict
-    assert score.reason == f"Glare has saturated the image. Not read: {reason}"
+    assert score.reason == f"Glare has saturated the image. {reason}"
 
 
-def test_a_stored_result_is_no_verdict_once_its_models_card_is_damaged(study, tmp_path):
+def test_a_stored_result_gives_no_verdict_once_its_models_card_is_damaged(study, tmp_path):
     model, file = plant_model(study), write_scan(tmp_path / "scan.tif")
     plant(study, file, "low-risk")
     assert octcadx.score(study, file)[0].verdict == "low-risk"

@@ -1,3 +1,5 @@
+"""The cross vote, against the paper's example and a slow, independent search."""
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -79,6 +81,6 @@ def test_low_risk_means_nothing_hot_and_little_unread(risk):
 
 
 @pytest.mark.parametrize("risk", [[], [0.1], [[80.0]], [[-1.0]]])
-def test_what_is_no_heat_matrix_is_refused(risk):
+def test_what_is_not_a_heat_matrix_is_refused(risk):
     with pytest.raises(ValueError, match=r"matrix|between"):
         cross_vote(risk)

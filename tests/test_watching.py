@@ -1,7 +1,7 @@
 """Files that arrive in the device's folder, as slowly and oddly as they really do."""
 
+import os
 import shutil
-import time
 
 import numpy as np
 import pytest
@@ -10,140 +10,148 @@ from PIL import Image
 
 import octcadx
 from dicom_files import write_dicom
-from octcadx.clinic import folder_watcher, kept_scans
+from octcadx.clinic import folder_watcher, scan_copies
+from octcadx.clinic.folder_watcher import PATIENCE_SECONDS
 from octcadx.clinic.worklist import alerts
 from support import command, device_name, no_room, noise, on_linux, pdf_pages, write_scan
 
+A_MOMENT = 3
+"""Seconds: long enough for a finished file to be imported, but not an unfinished one."""
+
+
+class Poller:
+    """Polls an intake on a simulated timer, which moves on by a second whenever it is idle."""
+
+    def __init__(self, study):
+        self.seconds = 0
+        self._intake = octcadx.Intake(study, timer=lambda: self.seconds)
+
+    def run(self, seconds=A_MOMENT):
+        """Returns the scans that arrived in that time, and the error messages."""
+        arrived, errors, end = [], [], self.seconds + seconds
+        while self.seconds < end:
+            self.last = last = self._intake.stint(backlog=False)
+            arrived += last.arrived
+            errors += [*last.refused, *last.faults, *filter(None, [last.folder_fault])]
+            self.seconds += not last.busy
+        return arrived, errors
+
 
 @pytest.fixture
-def folder(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(folder_watcher, "STILL_SECONDS", 0.02)
-    monkeypatch.setattr(folder_watcher, "PATIENCE_SECONDS", 1.0)
+def folder(tmp_path):
     (tmp_path / "export").mkdir()
-    octcadx.watch(study, tmp_path / "export")
     return tmp_path / "export"
 
 
-def settle(intake, until=lambda done: not (done.busy or done.writing)):
-    """What arrived, and the faults."""
-    arrived, faults = [], []
-    for _ in range(500):
-        done = intake.stint()
-        arrived, faults = arrived + done.arrived, faults + done.refused + done.faults
-        if until(done):
-            return arrived, faults
-        time.sleep(0.02)
-    raise TimeoutError
+@pytest.fixture
+def poller(study, folder):
+    octcadx.watch(study, folder)
+    return Poller(study)
 
 
 def frames_in_exams(study):
     return [scan.frames for scan in study.scans.all() if scan.exam]
 
 
-def test_a_file_that_is_cut_short_is_waited_for_and_named_only_if_it_stays_so(
-    study, folder, tmp_path
+def test_a_file_is_read_only_once_it_has_been_unchanged_for_a_second(folder, poller):
+    write_scan(folder / device_name("P"))
+    assert (poller.run(1), poller.last.writing) == (([], []), 1)
+    assert (poller.run(1), poller.last.writing) == (([1], []), 0)
+
+
+def test_a_truncated_file_is_waited_for_and_reported_only_if_it_stays_so(
+    study, folder, poller, tmp_path
 ):
-    whole, intake = (
-        write_scan(tmp_path / "whole.tif", 0, (4, 99, 99)).read_bytes(),
-        octcadx.Intake(study),
-    )
+    whole = write_scan(tmp_path / "whole.tif", 0, (4, 99, 99)).read_bytes()
     file = folder / device_name("P")
     file.write_bytes(whole[:20_000])
-    for _ in range(4):
-        done = intake.stint()
-        time.sleep(0.03)
-    assert (done.writing, done.refused, study.scans.all()) == (1, [], [])
-    arrived, (fault,) = settle(intake)
-    assert (arrived, file.name in fault) == ([], True)
+    assert poller.run(PATIENCE_SECONDS) == ([], [])
+    assert (poller.last.writing, study.scans.all()) == (1, [])
+    arrived, (error,) = poller.run(2 * PATIENCE_SECONDS)
+    assert (arrived, file.name in error, poller.last.writing) == ([], True, 0)
     file.write_bytes(whole)
-    assert settle(intake) == ([1], [])
+    assert poller.run() == ([1], [])
     assert frames_in_exams(study) == [4]
 
 
 @pytest.mark.parametrize("first_of_the_day", [True, False])
-def test_a_file_that_grows_by_whole_frames_ends_as_one_volume(study, folder, first_of_the_day):
-    intake, frames, file = octcadx.Intake(study), noise(5, (4, 24, 32)), folder / device_name("P")
+def test_a_file_that_grows_by_whole_frames_ends_as_one_volume(
+    study, folder, poller, first_of_the_day
+):
+    frames, file = noise(5, (4, 24, 32)), folder / device_name("P")
     if not first_of_the_day:
         write_scan(folder / device_name("O"), 0, frames.shape)
-        settle(intake)
+        poller.run()
     tifffile.imwrite(file, frames[:2], photometric="minisblack")
-    for _ in range(4):
-        intake.stint()
-        time.sleep(0.03)
+    poller.run()
     assert frames_in_exams(study) == ([2] if first_of_the_day else [4])
     tifffile.imwrite(file, frames, photometric="minisblack")
-    settle(intake)
-    assert frames_in_exams(study) == [4] * (2 - first_of_the_day)
+    poller.run()
+    assert frames_in_exams(study) == ([4] if first_of_the_day else [4, 4])
 
 
 def test_a_rescan_over_the_same_name_is_kept_beside_the_first_and_a_preview_is_not(
-    study, folder, scans_of
+    study, folder, poller, scans_of
 ):
-    intake, file = octcadx.Intake(study), folder / "2027" / "01" / device_name("P", 7)
-    write_scan(file, 0)
+    file = write_scan(folder / "2027" / "01" / device_name("P", 7), 0)
     write_scan(file.with_suffix(".png"), 1)
-    settle(intake)
-    ((line, wanted),) = alerts(study)
-    assert (line.patient, wanted.clock, wanted.finding.flaw.name) == ("P", 7, "NOISE")
+    poller.run()
+    ((row, reading),) = alerts(study)
+    assert (row.patient, reading.clock, reading.finding.flaw.name) == ("P", 7, "NOISE")
     file.write_bytes(scans_of("MI")[0].read_bytes())
-    settle(intake)
-    exam = octcadx.read_exam(study, line.exam).draft
+    poller.run()
+    exam = octcadx.read_exam(study, row.exam).draft
     assert [reading.status for reading in exam.readings] == ["inadequate", "unscored"]
     assert (exam.assessment.sectors[7].scan, alerts(study)) == (2, [])
-    assert settle(octcadx.Intake(study)) == ([], [])  # nothing is read twice
+    assert Poller(study).run() == ([], [])  # nothing is read twice after a restart
 
 
-def test_the_same_pixels_under_another_patient_and_a_lost_folder_are_told(study, folder):
-    intake = octcadx.Intake(study)
+def test_the_same_pixels_under_another_patient_are_reported(folder, poller):
     write_scan(folder / device_name("P"), 0)
-    settle(intake)
+    poller.run()
     write_scan(folder / device_name("Q"), 0)
-    assert "the same pixels as P's scan at 1 o'clock" in settle(intake)[1][0]
+    arrived, (error,) = poller.run()
+    assert (arrived, "is identical to P's scan at 1 o'clock" in error) == ([], True)
+
+
+def test_a_lost_folder_is_reported_and_its_scans_are_imported_when_it_is_back(folder, poller):
     folder.rename(away := folder.with_name("away"))
-    settle(intake, lambda done: done.folder_fault)
+    _, (error,) = poller.run(1)
+    assert folder.name in error
     write_scan(away / device_name("R"), 1)
     away.rename(folder)
-    assert settle(intake, lambda done: done.arrived)[0] == [2]
+    assert poller.run() == ([1], [])
 
 
-def test_a_scan_past_a_limit_is_refused_without_a_wait(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(folder_watcher, "STILL_SECONDS", 0)
-    write_scan(tmp_path / "export" / "thin.tif", shape=(1, 10, 1_200_000))
-    watcher = folder_watcher.FolderWatcher(study)
-    watcher.look(tmp_path / "export")
-    with pytest.raises(octcadx.UserError, match=r"thin\.tif.*limit"):
-        watcher.take(*watcher.ready())
-    assert watcher.waiting == 0  # so `watch --once` ends
+def test_a_scan_past_a_limit_is_refused_without_a_wait(folder, poller):
+    write_scan(folder / "thin.tif", shape=(1, 10, 1_200_000))
+    _, (error,) = poller.run()
+    assert "thin.tif" in error and "limit" in error
+    assert poller.last.writing == 0  # so `watch --once` ends
 
 
-def test_the_command_asks_for_a_rescan(study, tmp_path):
-    write_scan(tmp_path / "export" / device_name("P", 7), 0)
-    said = command("watch", study.folder, tmp_path / "export", "--once").stdout
-    assert "Scan again: P, 7 o'clock. No signal above the noise." in said
+def test_the_command_asks_for_a_rescan(study, folder):
+    write_scan(folder / device_name("P", 7), 0)
+    output = command("watch", study.folder, folder, "--once").stdout
+    assert "Scan again: P, 7 o'clock. No signal above the noise." in output
 
 
-def test_a_lesion_outlives_its_file_and_is_told_though_the_exam_is_signed(
-    trained, tmp_path, scans_of
+def test_a_lesion_outlives_its_file_and_raises_an_alert_though_the_exam_is_signed(
+    trained, folder, tmp_path, scans_of
 ):
-    (folder := tmp_path / "export").mkdir()
     octcadx.watch(trained, folder)
     benign, lesion = (octcadx.read_volume(scans_of(x)[0]).frames[::-1] for x in ("MI", "CC"))
-    intake, file = octcadx.Intake(trained), folder / device_name("V", 3)
-
-    def arrive(pixels):
-        write_scan(file, pixels=pixels)
-        while (done := intake.stint(backlog=False)).busy or done.writing or done.arrived:
-            time.sleep(0.05)
-
-    arrive(benign)
+    poller, file = Poller(trained), write_scan(folder / device_name("V", 3), pixels=benign)
+    poller.run()
     octcadx.sign(trained, exam := octcadx.find_exam(trained, "V"), "Signer", "Clear.")
-    arrive(lesion)
+    write_scan(file, pixels=lesion)
+    poller.run()
     file.unlink()
-    ((line, late),) = alerts(trained)
-    assert (line.result, line.state, late.status) == ("high-risk", "signed", "high-risk")
+    ((row, late),) = alerts(trained)
+    assert (row.result, row.state, late.status) == ("high-risk", "signed", "high-risk")
     assert (trained.scans.read(trained.scans.get(late.scan)).frames == lesion).all()
     octcadx.write_report(trained, exam, tmp_path / "report.pdf")
-    assert "now give ▲ High-risk" in pdf_pages(tmp_path / "report.pdf")[0]
+    assert "the result is now ▲ High-risk" in pdf_pages(tmp_path / "report.pdf")[0]
 
 
 def write_frame(folder, number, pixels, kind):
@@ -170,7 +178,7 @@ def test_folders_of_frames_give_the_volumes_that_an_import_finds(device, tmp_pat
     octcadx.import_scans(imported, device.folder)
     assert described(device.study) == described(imported)
     assert [one[:3] for one in described(imported)] == [("P", 1, 3), ("P", 2, 3)]
-    assert [line.volumes for line in octcadx.worklist(device.study).lines] == [2]
+    assert [row.volumes for row in octcadx.worklist(device.study).lines] == [2]
     device.restart()
     assert device.take() == []
     shutil.rmtree(device.folder)
@@ -186,20 +194,19 @@ def test_a_folder_whose_frames_have_the_name_is_that_patients(device):
 
 @pytest.mark.parametrize("pauses", [False, True])
 def test_a_file_that_is_created_at_full_size_and_filled_later_is_one_scan(
-    study, folder, monkeypatch, pauses
+    study, folder, poller, pauses
 ):
-    monkeypatch.setattr(folder_watcher, "PATIENCE_SECONDS", 0 if pauses else 60)
-    intake, pixels = octcadx.Intake(study), noise(1, (4, 24, 32))
+    pixels = noise(1, (4, 24, 32))
     written = np.zeros_like(pixels)
     for count in (0, 1000, 2500, pixels.size):
         written.flat[:count] = pixels.flat[:count]
-        write_scan(folder / device_name("P"), pixels=written)
-        for _ in range(3):
-            intake.stint()
-            time.sleep(0.03)
+        file = write_scan(folder / device_name("P"), pixels=written)
+        # The size stays, and real time may not have moved on enough to change the file's own.
+        os.utime(file, (1.7e9 + poller.seconds,) * 2)
+        poller.run(PATIENCE_SECONDS + A_MOMENT if pauses else A_MOMENT)
     (scan,) = study.scans.all()
     assert (study.scans.read(scan).frames == pixels).all()
-    assert [line.volumes for line in octcadx.worklist(study).lines] == [1]
+    assert [row.volumes for row in octcadx.worklist(study).lines] == [1]
     assert len(study.database.rows("SELECT 1 FROM scans")) == (3 if pauses else 1)
 
 
@@ -211,7 +218,7 @@ def test_a_short_scan_that_is_deleted_while_it_is_waited_for_is_imported(device,
         file = device.write(2, "high-risk", frames=frames)
         assert device.take() == []
     file.unlink()
-    assert [(line.result, line.volumes) for line in device.deliver()] == [("high-risk", 2)]
+    assert [(row.result, row.volumes) for row in device.deliver()] == [("high-risk", 2)]
     assert [len(device.study.scans.read(x).frames) for x in device.study.scans.all()] == [4, 3]
     assert len(list(device.study.folder.glob("kept/*"))) == 2
 
@@ -229,32 +236,33 @@ def test_every_scan_outlives_a_device_that_reuses_names_and_empties_its_folder(d
 
 
 @on_linux
-def test_a_scan_that_cannot_be_copied_is_told_and_is_imported_once_there_is_room(study, folder):
-    intake, file = octcadx.Intake(study), write_scan(folder / device_name("P"), 0, (4, 999, 999))
+def test_a_scan_that_cannot_be_copied_is_reported_and_is_imported_once_there_is_room(
+    study, folder, poller
+):
+    file = write_scan(folder / device_name("P"), 0, (4, 999, 999))
     with no_room(2_000_000):
-        arrived, (fault,) = settle(intake)
-    assert (arrived, study.scans.all(), "Do not delete it" in fault) == ([], [], True)
+        arrived, (error,) = poller.run()
+    assert (arrived, study.scans.all(), "Do not delete this file" in error) == ([], [], True)
     assert [path for path in (study.folder / "kept").rglob("*") if path.is_file()] == []
-    settle(intake, lambda done: done.arrived)
+    assert poller.run() == ([1], [])
     assert study.scans.get(1).path.read_bytes() == file.read_bytes()
     assert study.scans.get(1).path.is_relative_to(study.folder)
 
 
-def test_low_disk_space_is_told_while_scans_still_come_in(study, folder, monkeypatch):
-    free, intake = shutil.disk_usage(folder).free, octcadx.Intake(study)
-    monkeypatch.setattr(kept_scans, "LOW_SPACE_BYTES", free // 2)
-    assert intake.stint().low_space is None
-    monkeypatch.setattr(kept_scans, "LOW_SPACE_BYTES", free * 2)
+def test_low_disk_space_is_reported_while_scans_still_come_in(folder, poller, monkeypatch):
+    free = shutil.disk_usage(folder).free
+    monkeypatch.setattr(scan_copies, "LOW_SPACE_BYTES", free // 2)
+    poller.run(1)
+    assert poller.last.low_space is None
+    monkeypatch.setattr(scan_copies, "LOW_SPACE_BYTES", free * 2)
     write_scan(folder / device_name("P"))
-    assert settle(intake)[0] == [1]
-    assert "Make room soon" in intake.stint().low_space
+    assert poller.run() == ([1], [])
+    assert "Free some space soon" in poller.last.low_space
 
 
-def test_a_study_inside_the_watched_folder_does_not_import_its_own_copies(
-    study, tmp_path, no_waiting
-):
+def test_a_study_inside_the_watched_folder_does_not_import_its_own_copies(study, tmp_path):
     octcadx.watch(study, tmp_path)
     write_scan(tmp_path / device_name("P"))
-    intake = octcadx.Intake(study)
-    assert [settle(intake) for _ in range(2)] == [([1], []), ([], [])]
+    poller = Poller(study)
+    assert [poller.run() for _ in range(2)] == [([1], []), ([], [])]
     assert len(study.database.rows("SELECT 1 FROM arrivals")) == 1

@@ -1,1 +1,1 @@
-"""A doctor's day: exams, her decisions, reports and pathology."""
+"""A doctor's work: the watched folder, the worklist, exams, decisions, reports and pathology."""

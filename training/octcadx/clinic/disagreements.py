@@ -1,4 +1,4 @@
-"""Where pathology went against the doctor or the model."""
+"""The biopsies whose pathology disagrees with the doctor's verdict or the model's."""
 
 from collections.abc import Iterator
 
@@ -9,46 +9,52 @@ from octcadx.study.settings import Settings
 
 
 class Disagreement(FrozenModel):
+    """A biopsy that was high-risk where the doctor or the model did not say so, or the reverse."""
+
     clock: int | None
     pathology: str
     missed: bool
-    """The pathology is high-risk; if not, this was a false alarm."""
+    """True for a missed lesion, and False for a false alarm."""
     model: SectorStatus | PatientResult
     doctor: SectorStatus | PatientResult | None
-    """None if she has neither signed nor overruled it."""
+    """None if the doctor has neither signed nor overruled."""
     scan: int | None
-    """The volume to look at, and to label."""
+    """The id of the scan to look at, and to label."""
 
 
 def disagreements_in(record: ExamRecord, settings: Settings) -> Iterator[Disagreement]:
     """Only `high-risk` counts as positive. With no position, the patient's result is compared."""
     exam = record.in_force
-    anywhere = any(settings.is_high_risk(biopsy.diagnosis) for biopsy in record.biopsies)
+    has_lesion = any(settings.is_high_risk(biopsy.diagnosis) for biopsy in record.biopsies)
     for biopsy in record.biopsies if exam.readings else ():
-        high = settings.is_high_risk(biopsy.diagnosis)
-        if anywhere and not (high or biopsy.clock or biopsy.scan):
+        is_high_risk = settings.is_high_risk(biopsy.diagnosis)
+        if has_lesion and not (is_high_risk or biopsy.clock or biopsy.scan):
             continue  # one benign sample does not clear a patient who has a lesion elsewhere
         model, doctor, scan = _verdicts(exam, biopsy)
         given = [verdict for verdict in (model, doctor) if verdict not in (None, "unscored")]
-        if any((verdict == "high-risk") != high for verdict in given):
-            about = {"clock": biopsy.clock, "pathology": biopsy.diagnosis, "scan": scan}
-            yield Disagreement.model_validate(
-                about | {"missed": high, "model": model, "doctor": doctor}
+        if any((verdict == "high-risk") != is_high_risk for verdict in given):
+            yield Disagreement(
+                clock=biopsy.clock,
+                pathology=biopsy.diagnosis,
+                missed=is_high_risk,
+                model=model,
+                doctor=doctor,
+                scan=scan,
             )
 
 
 def _verdicts(
     exam: Exam, biopsy: Biopsy
 ) -> tuple[SectorStatus | PatientResult, SectorStatus | PatientResult | None, int | None]:
-    """The model's, hers, and the scan."""
+    """The model's verdict, the doctor's verdict and the scan, at the place of the biopsy."""
     if biopsy.clock:
-        hers, models = (one.sectors[biopsy.clock] for one in (exam.assessment, exam.by_model))
+        final, by_model = (one.sectors[biopsy.clock] for one in (exam.assessment, exam.by_model))
         overruled = any(r.overrule for r in exam.readings if r.clock == biopsy.clock)
-        scan = models.scan if models.status == "high-risk" else hers.scan
-        return models.status, hers.status if exam.signature or overruled else None, scan
+        scan = by_model.scan if by_model.status == "high-risk" else final.scan
+        return by_model.status, final.status if exam.signature or overruled else None, scan
     if biopsy.scan:
         reading = exam.reading(biopsy.scan)
-        if reading is None:  # it came after signing
+        if reading is None:  # the scan arrived after signing
             return "unscored", None, biopsy.scan
         decided = exam.signature or reading.overrule
         return reading.by_model, reading.status if decided else None, reading.scan

@@ -1,4 +1,7 @@
-"""An exam as it stands, and as it was signed."""
+"""An exam as it is now, and as it was signed.
+
+Signed exams are stored as the JSON of these models, so their field names must not change.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -18,6 +21,8 @@ STATES: tuple[ExamState, ...] = get_args(ExamState)
 
 
 class Signature(FrozenModel):
+    """Who signed a version of an exam, and when."""
+
     version: int
     signer: str
     time: str
@@ -26,117 +31,134 @@ class Signature(FrozenModel):
 
 
 class VisitAmbiguity(FrozenModel):
-    """What only a person can say. Until she does, the exam is not low-risk."""
+    """An open question about which scans make a visit. An exam with one is at best `review`."""
 
     other: int | None = None
-    """Another exam of the patient, which may be this visit. None: this may be two visits."""
+    """Another exam that may be the same visit. None means that this exam may hold two visits."""
     day: str | None = None
-    """The other exam's."""
+    """The day of the other exam."""
     volumes: int = 0
-    """The other exam's."""
+    """How many volumes the other exam has."""
     strays: tuple[VolumeReading, ...] = ()
-    """Those of them that are not low-risk, the worst first."""
+    """The other exam's volumes that are not low-risk, the worst first."""
 
 
 class Exam(FrozenModel):
-    """All that a result rests on. Signing stores it whole, so that no later rule can change it."""
+    """One visit of one patient, with everything that its result depends on.
+
+    Signing stores the whole exam, so that no later model or rule can change it.
+    """
 
     id: int
     patient: str | None
     day: str
     model: int | None
+    """The id of the model that gives its verdicts."""
     readings: tuple[VolumeReading, ...]
-    """In the order in which they came."""
+    """The volumes, in the order in which they arrived."""
     assessment: PatientAssessment
-    """With her verdicts on the volumes."""
+    """The clock face and the biopsy sites, with the doctor's verdicts on the volumes."""
     by_model: PatientAssessment
+    """The same, from the model's verdicts alone."""
     overrule: Overrule | None
-    """Of the patient's result."""
+    """The doctor's own result for the patient."""
     lapsed: Overrule | None = None
-    """One that a worse volume has since set aside."""
+    """A result of the doctor's that no longer holds, because a worse volume was found later."""
     conclusion: str
     signature: Signature | None = None
     visit: int | None = None
-    """From 1, if the patient had several exams that day."""
+    """The visit's number, from 1, if the patient had several exams that day."""
     questions: tuple[VisitAmbiguity, ...] = ()
 
     @property
-    def strays(self) -> list[VolumeReading]:
-        """Volumes that are not low-risk, in other exams that may be this visit."""
+    def readings_elsewhere(self) -> list[VolumeReading]:
+        """The volumes that are not low-risk in other exams that may be the same visit."""
         return [reading for question in self.questions for reading in question.strays]
 
     @property
     def result(self) -> PatientResult:
+        """The result for the patient: the doctor's if there is one, or else the assessment's."""
         if not self.overrule:
             return self.assessment.result
         return "incomplete" if self.overrule.verdict == "inadequate" else self.overrule.verdict
 
     @property
     def worst_first(self) -> list[VolumeReading]:
-        """Those that count: each sector's, any other that is high-risk, and the unplaced."""
-        speakers = {sector.scan for sector in self.assessment.sectors.values()}
-        counting = (
-            r for r in self.readings if r.scan in speakers or not r.clock or r.status == "high-risk"
+        """The volumes that count: each sector's, and any that is high-risk or has no position."""
+        representatives = {sector.scan for sector in self.assessment.sectors.values()}
+        counted = (
+            r
+            for r in self.readings
+            if r.scan in representatives or not r.clock or r.status == "high-risk"
         )
-        return sorted(counting, key=lambda reading: reading.concern)
+        return sorted(counted, key=lambda reading: reading.severity_rank)
 
     @property
     def findings(self) -> list[VolumeReading]:
-        """What calls for a look."""
+        """The volumes that the doctor should look at, the worst first."""
         return [r for r in self.worst_first if r.status not in ("low-risk", "unscored")]
 
     def reading(self, scan_id: int | None) -> VolumeReading | None:
+        """The volume with this scan id, if the exam has it."""
         return next((reading for reading in self.readings if reading.scan == scan_id), None)
 
 
 @dataclass(frozen=True)
 class ExamRecord:
+    """All that a study knows about an exam. `in_hand` is the version to show."""
+
     draft: Exam
+    """The exam as its scans, findings and overrules are now."""
     signed: Exam | None
-    """The latest version."""
+    """The latest signed version."""
     amending: str | None
+    """The reason for the amendment, while one is open."""
     opened: frozenset[int]
     """The scans that someone has opened since the draft's model scored them."""
     biopsies: tuple[Biopsy, ...]
 
     @property
     def frozen(self) -> bool:
+        """Whether the exam is signed, with no amendment open."""
         return self.signed is not None and self.amending is None
 
     @property
     def in_force(self) -> Exam:
-        """A signed version holds until the next is signed."""
+        """The latest signed version, even during an amendment, or else the draft."""
         return self.signed or self.draft
 
     @property
     def in_hand(self) -> Exam:
+        """The signed version while the exam is frozen, and otherwise the draft."""
         return self.in_force if self.frozen else self.draft
 
     @property
     def unopened(self) -> list[VolumeReading]:
+        """The draft's findings that nobody has opened or overruled."""
         return [r for r in self.draft.findings if r.scan not in self.opened and not r.overrule]
 
     @property
     def latecomers(self) -> list[VolumeReading]:
-        """Scans that the signed version lacks, while there is no amendment; the worst first."""
+        """The volumes that have joined a frozen exam since signing, the worst first."""
         late = (r for r in self.draft.readings if not self.in_hand.reading(r.scan))
-        return sorted(late, key=lambda reading: reading.concern)
+        return sorted(late, key=lambda reading: reading.severity_rank)
 
     @property
     def changed_since_signing(self) -> bool:
-        """A scan has come, gone or moved, or one in another exam may make the result worse."""
+        """Whether a scan has come, gone or moved, or one in another exam may worsen the result."""
         draft, in_force = (
             {(r.scan, r.clock) for r in exam.readings} for exam in (self.draft, self.in_force)
         )
         worse = OUTCOMES.index(self.draft.result) < OUTCOMES.index(self.in_force.result)
-        return draft != in_force or (worse and bool(self.draft.strays))
+        return draft != in_force or (worse and bool(self.draft.readings_elsewhere))
 
     @property
     def state(self) -> ExamState:
+        """How far the exam has got: `new`, `scored`, `reviewed` or `signed`."""
         readings = self.draft.readings
         if self.frozen:
             return "signed"
-        if not all(reading.settled for reading in readings):
+        if not all(reading.is_assessed for reading in readings):
             return "new"
         looked = self.opened or any(reading.overrule for reading in readings)
         return "reviewed" if looked and not self.unopened else "scored"

@@ -1,15 +1,14 @@
-"""Importing the scans that arrive in the device's export folder, once each is whole."""
+"""Importing the scans that arrive in the device's export folder, once each is fully written."""
 
 import os
-import sqlite3
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
 
-from octcadx.clinic.export_folder import ExportFolder, FileStamp, file_stamp
-from octcadx.clinic.kept_scans import discard, keep
+from octcadx.clinic.export_folder import ExportFolder, file_stamp
+from octcadx.clinic.scan_copies import copy_into_study, discard_copy
 from octcadx.clinic.words import place
 from octcadx.diagnosis.verdict import quality_finding
 from octcadx.errors import UserError, describe_error
@@ -19,199 +18,184 @@ from octcadx.scans.names import identify
 from octcadx.scans.reading import files_of, read_volume
 from octcadx.scans.unfinished import blank_frames, ends_blank, is_part_of, shared_frames
 from octcadx.scans.volume import SizeLimitError, Volume
-from octcadx.study.database import timestamp
-from octcadx.study.exams.findings import QUALITY_ALONE
-from octcadx.study.exams.visits import replace_in_exam
+from octcadx.study.exams import watched_files
+from octcadx.study.exams.findings import NO_MODEL
+from octcadx.study.exams.visits import has_annotations, replace_in_exam
+from octcadx.study.exams.watched_files import FileStamp, ImportedFile
 from octcadx.study.history import ActionKind
 from octcadx.study.study import Study
 
 STILL_SECONDS = 1.0
+"""How long a file must stay unchanged before it is read."""
 PATIENCE_SECONDS = 20.0
-"""How long a file that is cut short, or looks unfinished, may yet be completed."""
-_UNREADABLE = tr_noop("{fault} Export it again, or scan again.")
+"""How long the watcher waits for a file that is incomplete, or that looks unfinished."""
+_UNREADABLE = tr_noop("{error} Export the scan again, or repeat the scan.")
 _NOT_COPIED = tr_noop(
-    "{path} is not imported yet, since it could not be copied into the study. "
-    "Do not delete it. {fault}"
+    "{path} is not imported yet, because it could not be copied into the study. "
+    "Do not delete this file. {error}"
 )
+_DUPLICATE = tr_noop(
+    "{file} is identical to {patient}'s scan at {place}, so no new scan was added. "
+    "Scan again, or correct the earlier scan with Edit."
+)
+
+type _EarlierScans = dict[int, Volume | None]
 
 
 @dataclass
-class _Waiting:
+class _PendingFile:
+    """A new or changed file that has not been imported yet."""
+
     stamp: FileStamp
-    since: float
+    first_seen: float
     due: float
     arrived: int
-    """The last action in the history when it was seen."""
-    told: bool = False
+    """The last action in the history when the file was first seen."""
+    reported: bool = False
     held: ImportEntry | None = None
-    """With a copy, if it could be read but looked unfinished. The device may yet delete it."""
+    """A copy of a readable file that looks unfinished, in case the device deletes the file."""
+
+    def report(self, message: str) -> None:
+        """Raise the error, but only once for each state of the file."""
+        if not self.reported:
+            self.reported = True
+            raise UserError(message)
 
 
 def watched_folder(study: Study) -> Path | None:
-    rows = study.database.rows("SELECT folder FROM watched")
-    return study.folder / rows[0][0] if rows else None
+    stored = watched_files.read_folder(study.database)
+    return None if stored is None else study.folder / stored
 
 
 def watch(study: Study, folder: str | os.PathLike[str] | None) -> None:
-    """From now on the study takes in this folder's scans. None ends that."""
-    chosen = None if folder is None else Path(folder).resolve()
-    if chosen and not chosen.is_dir():
-        raise UserError(tr("{path}: there is no such folder.", path=chosen))
+    """Set the folder that the device exports its scans to. None stops watching.
+
+    The study remembers the folder. Its scans are imported by `Intake.stint`, which the window and
+    `octcadx watch` call for as long as they run.
+    """
+    path = None if folder is None else Path(folder).resolve()
+    if path and not path.is_dir():
+        raise UserError(tr("{path}: there is no such folder.", path=path))
     with study.database.transaction() as sql:
-        study.database.record(sql, ActionKind.WATCH_FOLDER, folder=chosen and str(chosen))
-        sql.execute("DELETE FROM watched")
-        if chosen:
-            sql.execute("INSERT INTO watched VALUES (?)", (study.scans.stored_form(chosen),))
+        study.database.record(sql, ActionKind.WATCH_FOLDER, folder=path and str(path))
+        watched_files.write_folder(sql, study.scans.stored_form(path) if path else None)
 
 
 class FolderWatcher:
-    def __init__(self, study: Study) -> None:
-        self._study, self._folder = study, ExportFolder(study)
-        query = "SELECT path, frames, size, modified, changed FROM arrivals JOIN scans ON scan = id"
-        self._known = {
-            str(study.folder / path): (FileStamp(*stamp), frames)
-            for path, frames, *stamp in study.database.rows(query)
-        }
-        self._waiting: dict[str, _Waiting] = {}
+    """Follows the files in a folder from one poll to the next, and imports each when it is ready.
+
+    `timer` gives the time in seconds.
+    """
+
+    def __init__(self, study: Study, timer: Callable[[], float] = time.monotonic) -> None:
+        self._study, self._timer, self._folder = study, timer, ExportFolder(study)
+        imported = watched_files.imported_files(study.database)
+        self._imported = {str(study.folder / path): file for path, file in imported.items()}
+        self._pending: dict[str, _PendingFile] = {}
 
     @property
     def waiting(self) -> int:
-        """Files that may still be being written."""
-        return sum(not waiting.told for waiting in self._waiting.values())
+        """How many files may still be being written."""
+        return sum(not file.reported for file in self._pending.values())
 
-    def look(self, folder: Path) -> None:
-        scans, waiting = self._folder.scans(folder, self._known), {}
-        now, action = time.monotonic(), self._study.database.last_action()
+    def poll(self, folder: Path) -> None:
+        """List the folder, and start the wait for each file that is new or has changed."""
+        scans, pending = self._folder.scans(folder, self._imported), {}
+        now, action = self._timer(), self._study.database.last_action()
         for path, stamp in scans.items():
-            if path not in self._known or self._known[path][0] != stamp:
-                was = self._waiting.get(path)
-                still = was if was and was.stamp == stamp else None
-                waiting[path] = still or _Waiting(stamp, now, now + STILL_SECONDS, action)
-        for path, was in self._waiting.items():
-            if was.held and waiting.get(path) is not was:
+            if path not in self._imported or self._imported[path].stamp != stamp:
+                before = self._pending.get(path)
+                unchanged = before if before and before.stamp == stamp else None
+                pending[path] = unchanged or _PendingFile(stamp, now, now + STILL_SECONDS, action)
+        for path, before in self._pending.items():
+            if before.held and pending.get(path) is not before:
                 if Path(path).exists():
-                    discard(self._study, was.held.digest)
+                    discard_copy(self._study, before.held.digest)
                 else:
-                    waiting[path] = replace(was, due=now)
-        self._waiting = waiting
+                    pending[path] = replace(before, due=now)
+        self._pending = pending
 
     def ready(self) -> list[Path]:
-        """The newest first, so that today's patient does not wait for an archive."""
-        now = time.monotonic()
-        due = [(w.arrived, w.stamp.modified, p) for p, w in self._waiting.items() if w.due <= now]
+        """The files to import, newest first, so that today's patient never waits for an archive."""
+        now = self._timer()
+        due = [(f.arrived, f.stamp.modified, p) for p, f in self._pending.items() if f.due <= now]
         return [Path(path) for *_, path in sorted(due, reverse=True)]
 
-    def take(self, path: Path) -> int | None:
-        """Import a scan that is ready, and return it; None if it is known, or is waited for."""
-        waiting = self._waiting[str(path)]
-        may_wait = time.monotonic() < waiting.since + PATIENCE_SECONDS
+    def import_file(self, path: Path) -> int | None:
+        """Import a ready file and return its scan. None if it is unfinished, or is not new."""
+        pending = self._pending[str(path)]
+        may_wait = self._timer() < pending.first_seen + PATIENCE_SECONDS
         # A lock or a full disk may end with no change to the file, so a failure is tried again.
-        waiting.due = time.monotonic() + (STILL_SECONDS if may_wait else PATIENCE_SECONDS)
-        held = None if path.exists() else waiting.held
+        pending.due = self._timer() + (STILL_SECONDS if may_wait else PATIENCE_SECONDS)
+        held = None if path.exists() else pending.held
         try:
             volume = read_volume(held.kept if held and held.kept else path)
             if blank_frames(volume) == len(volume.frames):
                 raise UserError(tr("{path}: every frame is blank.", path=path))
-            entry, earlier = (
-                held or ImportEntry.of(ScanMetadata(path, str(path)), volume),
-                self._earlier(path),
-            )
-            if not held and file_stamp(path) != waiting.stamp:
+            entry = held or ImportEntry.of(ScanMetadata(path, str(path)), volume)
+            earlier = self._earlier_scans(path)
+            if not held and file_stamp(path) != pending.stamp:
                 return None
         except (UserError, OSError) as error:
-            may_wait = may_wait and not isinstance(error.__cause__, SizeLimitError)
-            return (
-                None if may_wait else _tell(waiting, tr(_UNREADABLE, fault=describe_error(error)))
-            )
-        twin = self._study.scans.with_digest(volume.digest)
+            if not may_wait or isinstance(error.__cause__, SizeLimitError):
+                pending.report(tr(_UNREADABLE, error=describe_error(error)))
+            return None
+        duplicate = self._study.scans.with_digest(volume.digest)
         try:
-            if (kept := entry.kept or keep(self._study, path, volume.digest)) is None:
+            if (copy := entry.kept or copy_into_study(self._study, path, volume.digest)) is None:
                 return None
-            entry = replace(entry, arrived=waiting.arrived, kept=kept)
-            if may_wait and not held and self._unfinished(volume, earlier):
-                waiting.held = entry
+            entry = replace(entry, arrived=pending.arrived, kept=copy)
+            if may_wait and not held and self._looks_unfinished(volume, earlier):
+                pending.held = entry
                 return None
-            scan = self._import(entry, volume, waiting.stamp, earlier)
+            scan = self._store(entry, volume, pending.stamp, earlier)
         except (UserError, OSError) as error:
-            return _tell(waiting, tr(_NOT_COPIED, path=path, fault=describe_error(error)))
-        self._known[str(path)] = self._waiting.pop(str(path)).stamp, len(volume.frames)
+            pending.report(tr(_NOT_COPIED, path=path, error=describe_error(error)))
+            return None
+        del self._pending[str(path)]
+        self._imported[str(path)] = ImportedFile(pending.stamp, len(volume.frames))
         if scan in earlier:
             return None
         patterns = self._study.settings.name_patterns
-        if twin and identify(twin.path, patterns) != identify(path, patterns):
-            words = tr(
-                "{file} has the same pixels as {patient}'s scan at {place}, which keeps them. "
-                "Scan again, or correct that scan with Edit.",
-                file=path.name,
-                patient=twin.patient or twin.path.name,
-                place=place(twin.clock),
-            )
-            raise UserError(words)
+        if duplicate and identify(duplicate.path, patterns) != identify(path, patterns):
+            patient, position = duplicate.patient or duplicate.path.name, place(duplicate.clock)
+            raise UserError(tr(_DUPLICATE, file=path.name, patient=patient, place=position))
         return scan
 
-    def _earlier(self, path: Path) -> dict[int, Volume | None]:
-        """By scan, what was last imported from this path, or from one of its frames."""
-        scans, found = self._study.scans, dict[int, Volume | None]()
-        for file in (file for file in {path, *files_of(path)} if str(file) in self._known):
-            query = "SELECT scan FROM arrivals WHERE path = ?"
-            for (scan,) in self._study.database.rows(query, scans.stored_form(file)):
-                found[scan] = None
-                with suppress(UserError):  # an earlier format kept no copy of it
-                    found[scan] = scans.read(scans.get(scan))
-        return found
+    def _earlier_scans(self, path: Path) -> _EarlierScans:
+        """The scans last imported from this path or from its frames, with their pixels."""
+        scans, earlier = self._study.scans, dict[int, Volume | None]()
+        for file in (file for file in {path, *files_of(path)} if str(file) in self._imported):
+            if scan := watched_files.scan_from(self._study.database, scans.stored_form(file)):
+                earlier[scan] = None
+                with suppress(UserError):  # a study of format 4 did not copy every scan
+                    earlier[scan] = scans.read(scans.get(scan))
+        return earlier
 
-    def _unfinished(self, volume: Volume, earlier: dict[int, Volume | None]) -> bool:
-        """It has fewer frames than the last scan, or is half filled or half overwritten."""
-        if any(was and was.digest == volume.digest for was in earlier.values()):
+    def _looks_unfinished(self, volume: Volume, earlier: _EarlierScans) -> bool:
+        """Whether it has fewer frames than the last scan, or is partly blank or overwritten."""
+        if any(old and old.digest == volume.digest for old in earlier.values()):
             return False
-        query = "SELECT frames FROM arrivals JOIN scans ON scan = id ORDER BY id DESC LIMIT 1"
-        usual = next((frames for (frames,) in self._study.database.rows(query)), 2)
+        usual_frames = watched_files.newest_frame_count(self._study.database) or 2
         overwritten = any(
-            shared_frames(was, volume) and not is_part_of(was, volume)
-            for was in earlier.values()
-            if was
+            shared_frames(old, volume) and not is_part_of(old, volume)
+            for old in earlier.values()
+            if old
         )
-        unfilled = blank_frames(volume) > 0 or ends_blank(volume)
-        return len(volume.frames) < usual or unfilled or overwritten
+        partly_blank = blank_frames(volume) > 0 or ends_blank(volume)
+        return len(volume.frames) < usual_frames or partly_blank or overwritten
 
-    def _import(
-        self,
-        entry: ImportEntry,
-        volume: Volume,
-        stamp: FileStamp,
-        earlier: dict[int, Volume | None],
+    def _store(
+        self, entry: ImportEntry, volume: Volume, stamp: FileStamp, earlier: _EarlierScans
     ) -> int:
         study = self._study
-        found = quality_finding(study.settings.grid(volume))
-        study.findings.store(QUALITY_ALONE, volume.digest, found)
+        study.findings.store(NO_MODEL, volume.digest, quality_finding(study.settings.grid(volume)))
         (scan,), _ = write_entries(study, [entry])
-        parts = [n for n, was in earlier.items() if n != scan and was and is_part_of(was, volume)]
+        parts = [n for n, old in earlier.items() if n != scan and old and is_part_of(old, volume)]
         with study.database.transaction() as sql:
             for part in parts:
-                if not _has_answers(sql, part):
+                if not has_annotations(sql, part):  # they must not vanish with the part
                     study.database.record(sql, ActionKind.COMPLETE_SCAN, scan=part, now=scan)
                     replace_in_exam(sql, part, scan)
-            now = timestamp(datetime.now(UTC))
-            sql.execute(
-                """INSERT INTO arrivals (path, size, modified, changed, scan, time)
-                VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (path) DO UPDATE
-                SET size = ?2, modified = ?3, changed = ?4, scan = ?5,
-                    time = iif(scan = ?5, time, ?6)
-                """,
-                (study.scans.stored_form(entry.claim.path), *stamp, scan, now),
-            )
+            watched_files.write_arrival(sql, study.scans.stored_form(entry.claim.path), stamp, scan)
         return scan
-
-
-def _tell(waiting: _Waiting, fault: str) -> int | None:
-    """Once for each state of a file."""
-    if waiting.told:
-        return None
-    waiting.told = True
-    raise UserError(fault)
-
-
-def _has_answers(sql: sqlite3.Connection, scan: int) -> bool:
-    """A person has said something of it, which must not vanish with it."""
-    tables = "labels", "masks", "overrules", "pathology"
-    return any(sql.execute(f"SELECT 1 FROM {x} WHERE scan = ?", (scan,)).fetchone() for x in tables)

@@ -1,23 +1,29 @@
-"""What a moment of the intake's work has brought."""
+"""The result of one poll of the watched folder."""
 
 from pydantic import BaseModel
 
 REST_SECONDS = 0.5
-"""Between stints, unless there is more to do."""
+"""How long to wait between polls, unless the last one left work to do."""
 
 
 class PollResult(BaseModel):
+    """What one call of `Intake.stint` did, and what is left to do."""
+
     arrived: list[int] = []
-    """The scans that came from the folder."""
+    """The ids of the scans that were imported from the folder."""
     refused: list[str] = []
-    """For each file that gave no new scan, why."""
+    """A message for each file that could not be imported as a new scan."""
     writing: int = 0
+    """How many files the device may still be writing."""
     unscored: int = 0
+    """How many scans were waiting to be scored when this poll looked."""
     faults: list[str] = []
+    """A message for each error in scoring."""
     folder_fault: str | None = None
+    """Why the watched folder cannot be read, if it cannot."""
     low_space: str | None = None
     """A warning that the study's disk will soon be full."""
     busy: bool = False
-    """There is more to do at once."""
+    """Whether there is more to do at once."""
     revision: int = 0
-    """It changes whenever anyone changes the study."""
+    """A number that changes whenever anyone changes the study."""

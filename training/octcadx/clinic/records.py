@@ -1,165 +1,137 @@
-"""Reading exams from the study."""
+"""Finding exams in the study, and building each one from its stored rows."""
 
 import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date
-from typing import Any
 
 from more_itertools import chunked, map_reduce
 
 from octcadx.clinic.exam import Exam, ExamRecord
-from octcadx.clinic.visit_questions import visit_statuses
-from octcadx.diagnosis.finding import VolumeFinding
-from octcadx.diagnosis.patient import STATUSES, Overrule, VolumeReading, assess
-from octcadx.diagnosis.verdict import if_whole
+from octcadx.clinic.visit_questions import VisitStatus, visit_statuses
+from octcadx.diagnosis.patient import STATUSES, VolumeReading, assess
 from octcadx.errors import UserError
 from octcadx.language import tr, tr_noop
 from octcadx.study.exams.biopsies import biopsies_of
-from octcadx.study.exams.findings import QUALITY_ALONE
-from octcadx.study.exams.verdicts import frames_expected
-from octcadx.study.patients import patient_key
+from octcadx.study.exams.records import ExamRow, exam_ids_of, exam_rows, reading_rows
 from octcadx.study.study import Study
 
-MODEL_OF_EXAM = "coalesce(exams.model, (SELECT id FROM models WHERE active AND role = 'verdict'))"
-BATCH = 200
-
-_WANTED = "IN (SELECT value FROM json_each(?1))"
-_OVERRULE = "verdict, reason, author, history.time"
-_EXAMS = f"""
-    SELECT exams.id, name, day, {MODEL_OF_EXAM}, conclusion, amending,
-        (SELECT json FROM signatures WHERE exam = exams.id ORDER BY version DESC),
-        basis, {_OVERRULE}
-    FROM exams
-    LEFT JOIN overrules ON action = (SELECT max(action) FROM overrules WHERE exam = exams.id)
-    LEFT JOIN history ON history.id = action
-    WHERE exams.id {_WANTED}
-"""
-_READINGS = f"""
-    SELECT scans.exam, scans.id, clock, taken, synthetic, frames,
-        (SELECT json FROM findings WHERE digest = scans.digest
-            AND model IN ({MODEL_OF_EXAM}, {QUALITY_ALONE}) ORDER BY model DESC),
-        EXISTS (SELECT 1 FROM viewings WHERE scan = scans.id AND model = {MODEL_OF_EXAM}),
-        {_OVERRULE}
-    FROM scans JOIN exams ON scans.exam = exams.id
-    LEFT JOIN overrules ON action = (SELECT max(action) FROM overrules WHERE scan = scans.id)
-    LEFT JOIN history ON history.id = action
-    WHERE scans.exam {_WANTED} ORDER BY arrived, taken, scans.id
-"""
+BATCH_SIZE = 200
+"""How many exams are read in one transaction."""
 
 
 def read_exam(study: Study, exam_id: int) -> ExamRecord:
+    """Read an exam: its current draft, its latest signed version and its pathology.
+
+    This scores nothing; `score_exams` does. The id comes from `find_exam` or `worklist`.
+    """
     with study.database.snapshot() as sql:
-        return record_of(sql, exam_id)
+        return load_record(sql, exam_id)
 
 
 def read_exams(study: Study, exam_ids: Sequence[int]) -> Iterator[ExamRecord]:
-    for some in chunked(exam_ids, BATCH):
+    for batch in chunked(exam_ids, BATCH_SIZE):
         with study.database.snapshot() as sql:
-            records = records_of(sql, some)
+            records = load_records(sql, batch)
         yield from records
 
 
-def exams_of(study: Study, patient: str) -> dict[str, list[int]]:
-    """By day, the earliest first. A day's exams are in the order of their visits' numbers."""
-    query = "SELECT id FROM exams WHERE patient = ?"
+def exams_by_day(study: Study, patient: str) -> dict[str, list[int]]:
+    """A patient's exams, the earliest day first. A day's exams are in the order of the visits."""
     with study.database.snapshot() as sql:
-        hers = visit_statuses(
-            sql, [exam for (exam,) in sql.execute(query, (patient_key(patient),))]
-        )
-    return dict(map_reduce(hers.values(), lambda one: one.day, lambda one: one.exam))
+        visits = visit_statuses(sql, exam_ids_of(sql, patient)).values()
+    return dict(map_reduce(visits, lambda visit: visit.row.day, lambda visit: visit.row.exam))
 
 
 def find_exam(study: Study, patient: str, day: date | None = None, visit: int | None = None) -> int:
-    """The day may be left out if she has had one, and the visit if she had one that day."""
-    hers = exams_of(study, patient)
-    if not hers:
+    """Return the id of a patient's exam. The patient ID may be in any letter case.
+
+    `day` is needed if the patient was examined on several days, and `visit`, counted from 1, if
+    there were several visits on that day.
+    """
+    by_day = exams_by_day(study, patient)
+    if not by_day:
         raise UserError(tr("Patient {patient} has no exam.", patient=patient))
-    that_day = hers.get(str(day)) if day else len(hers) == 1 and max(hers.values())
-    if not that_day:
-        words = tr_noop("Patient {patient} was examined on {days}. Say which day.")
-        raise UserError(tr(words, patient=patient, days=", ".join(hers)))
-    if (visit is None and len(that_day) > 1) or (visit or 1) not in range(1, len(that_day) + 1):
-        words = tr_noop("Say which visit of patient {patient} on that day, from 1 to {count}.")
-        raise UserError(tr(words, patient=patient, count=len(that_day)))
-    return that_day[(visit or 1) - 1]
+    exams = by_day.get(str(day)) if day else len(by_day) == 1 and max(by_day.values())
+    if not exams:
+        message = tr_noop("Patient {patient} was examined on {days}. Give one of these dates.")
+        raise UserError(tr(message, patient=patient, days=", ".join(by_day)))
+    if (visit is None and len(exams) > 1) or (visit or 1) not in range(1, len(exams) + 1):
+        message = tr_noop("Give the number of patient {patient}'s visit on that day: 1 to {count}.")
+        raise UserError(tr(message, patient=patient, count=len(exams)))
+    return exams[(visit or 1) - 1]
 
 
-def record_of(sql: sqlite3.Connection, exam_id: int) -> ExamRecord:
-    for record in records_of(sql, [exam_id]):
+def load_record(sql: sqlite3.Connection, exam_id: int) -> ExamRecord:
+    for record in load_records(sql, [exam_id]):
         return record
-    raise UserError(tr("This exam's scans have been moved to another."))
+    raise UserError(tr("This exam's scans have been moved to another exam."))
 
 
-def records_of(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[ExamRecord]:
-    filings, biopsies = visit_statuses(sql, exam_ids), biopsies_of(sql, exam_ids)
-    related = {one.exam for exam in exam_ids if exam in filings for one in filings[exam].related}
-    readings, opened = _readings_of(sql, [*related.union(exam_ids)])
-    records = {}
-    for row in sql.execute(_EXAMS, (json.dumps(exam_ids),)):
-        exam, patient, day, model, conclusion, amending, signed, basis, *hers = row
-        its, filing = readings[exam], filings.get(exam)
-        questions = filing.questions(readings) if filing else ()
-        assessment = assess(its, in_doubt=bool(questions))
-        unaided = [reading.model_copy(update={"overrule": None}) for reading in its]
-        draft = Exam(
-            id=exam,
-            patient=patient,
-            day=day,
-            model=model,
-            readings=tuple(its),
-            assessment=assessment,
-            by_model=assessment if unaided == its else assess(unaided, in_doubt=bool(questions)),
-            overrule=_overrule(*hers),
-            conclusion=conclusion,
-            visit=filing.visit if filing else None,
-            questions=questions,
+def load_records(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[ExamRecord]:
+    """The records of those exams that still exist, in the order given."""
+    visits, biopsies = visit_statuses(sql, exam_ids), biopsies_of(sql, exam_ids)
+    related = {other.row.exam for e in exam_ids if e in visits for other in visits[e].related}
+    readings, opened = defaultdict(list), defaultdict(set)
+    for volume in reading_rows(sql, [*related.union(exam_ids)]):
+        readings[volume.exam].append(volume.reading)
+        if volume.opened:
+            opened[volume.exam].add(volume.reading.scan)
+    records = {
+        row.id: ExamRecord(
+            draft=_draft(row, visits.get(row.id), readings),
+            signed=Exam.model_validate_json(row.signed_json) if row.signed_json else None,
+            amending=row.amending,
+            opened=frozenset(opened[row.id]),
+            biopsies=tuple(biopsies.get(row.id, ())),
         )
-        if draft.overrule and _has_lapsed(draft.overrule, basis, draft):
-            draft = draft.model_copy(update={"overrule": None, "lapsed": draft.overrule})
-        latest = Exam.model_validate_json(signed) if signed else None
-        pathology = tuple(biopsies.get(exam, ()))
-        records[exam] = ExamRecord(draft, latest, amending, frozenset(opened[exam]), pathology)
+        for row in exam_rows(sql, exam_ids)
+    }
     return [records[exam] for exam in exam_ids if exam in records]
 
 
-def _readings_of(
-    sql: sqlite3.Connection, exam_ids: Sequence[int]
-) -> tuple[dict[int, list[VolumeReading]], dict[int, set[int]]]:
-    """By exam, its readings and the scans that someone has opened."""
-    readings, opened = defaultdict(list), defaultdict(set)
-    expected = {exam: frames_expected(sql, exam) for exam in exam_ids}
-    for row in sql.execute(_READINGS, (json.dumps(exam_ids),)):
-        exam, scan, clock, taken, synthetic, frames, found, seen, *hers = row
-        finding = None
-        if found:
-            finding = if_whole(VolumeFinding.model_validate_json(found), frames, expected[exam])
-        known = {"scan": scan, "clock": clock, "taken": taken, "synthetic": synthetic}
-        readings[exam].append(VolumeReading(**known, finding=finding, overrule=_overrule(*hers)))
-        if seen:
-            opened[exam].add(scan)
-    return readings, opened
+def _draft(
+    row: ExamRow, visit: VisitStatus | None, readings: dict[int, list[VolumeReading]]
+) -> Exam:
+    own = readings[row.id]
+    questions = visit.questions(readings) if visit else ()
+    assessment = assess(own, visit_unclear=bool(questions))
+    by_model = [reading.model_copy(update={"overrule": None}) for reading in own]
+    draft = Exam(
+        id=row.id,
+        patient=row.patient,
+        day=row.day,
+        model=row.model,
+        readings=tuple(own),
+        assessment=assessment,
+        by_model=assessment if by_model == own else assess(by_model, visit_unclear=bool(questions)),
+        overrule=row.overrule,
+        conclusion=row.conclusion,
+        visit=visit.number if visit else None,
+        questions=questions,
+    )
+    if _overrule_has_lapsed(draft, row.overrule_basis):
+        return draft.model_copy(update={"overrule": None, "lapsed": draft.overrule})
+    return draft
 
 
-def basis_of(exam: Exam) -> str:
-    """What her result for the patient was given on."""
-    return json.dumps([known for known, _ in _volumes_known(exam)])
+def overrule_basis(exam: Exam) -> str:
+    """The volumes and verdicts that the doctor can see, as JSON to store with an overrule."""
+    return json.dumps([entry for entry, _ in _basis_entries(exam)])
 
 
-def _volumes_known(exam: Exam) -> Iterator[tuple[list[object], VolumeReading]]:
-    """One that she knew of only as another exam's is news once it joins this one."""
-    for one in exam.readings:
-        yield [one.scan, one.status], one
-    for one in exam.strays:
-        yield [one.scan, one.status, "elsewhere"], one
+def _basis_entries(exam: Exam) -> Iterator[tuple[list[object], VolumeReading]]:
+    """A volume that was seen only as another exam's counts as new once it joins this exam."""
+    for reading in exam.readings:
+        yield [reading.scan, reading.status], reading
+    for reading in exam.readings_elsewhere:
+        yield [reading.scan, reading.status, "elsewhere"], reading
 
 
-def _has_lapsed(hers: Overrule, basis: str, exam: Exam) -> bool:
-    """It must not hide a worse volume that she did not know of."""
-    known, worse = json.loads(basis), STATUSES[: STATUSES.index(hers.verdict)]
-    return any(one.status in worse and mark not in known for mark, one in _volumes_known(exam))
-
-
-def _overrule(verdict: Any, reason: str, author: str, time: str) -> Overrule | None:
-    return Overrule(verdict=verdict, reason=reason, author=author, time=time) if verdict else None
+def _overrule_has_lapsed(exam: Exam, basis: str | None) -> bool:
+    """The doctor's result must not hide a worse volume that the doctor did not know of."""
+    if exam.overrule is None:
+        return False
+    known, worse = json.loads(basis or "[]"), STATUSES[: STATUSES.index(exam.overrule.verdict)]
+    return any(r.status in worse and entry not in known for entry, r in _basis_entries(exam))

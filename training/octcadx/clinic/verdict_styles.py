@@ -9,12 +9,14 @@ Point = tuple[float, float]
 
 
 class VerdictStyle(NamedTuple):
+    """A verdict's symbol, the colour behind it (None for none), and the colour of the symbol."""
+
     symbol: str
     fill: str | None
     ink: str
 
 
-# After Okabe and Ito, and apart in lightness too, so that each kind of colour vision tells them.
+# After Okabe and Ito. They also differ in lightness, so colour-blind users can tell them apart.
 MARKS: dict[SectorStatus | PatientResult, VerdictStyle] = {
     "high-risk": VerdictStyle("▲", "#b83a00", "#ffffff"),
     "review": VerdictStyle("◆", "#f0e442", "#000000"),
@@ -26,20 +28,22 @@ MARKS: dict[SectorStatus | PatientResult, VerdictStyle] = {
 }
 OVERRULED = "*"
 CROSS = "#ff3b1f"
-# Clear up to even odds, which is what empty background gets, so that only evidence is coloured.
+# RGBA by risk. Empty background gets about even odds, so only a risk above that is coloured.
 HEAT = {0: (0.8, 0, 0.2, 0), 0.6: (0.8, 0, 0.2, 0), 0.8: (1, 0.35, 0, 0.8), 1: (1, 0.85, 0, 1)}
 
 # Radii, in a clock face of radius 1.
-HUB, RIM, SYMBOLS, NUMERALS = 0.34, 0.8, 0.62, 0.91
+_INNER_RADIUS, _OUTER_RADIUS, SYMBOLS, NUMERALS = 0.34, 0.8, 0.62, 0.91
 _GAP = 0.035
 
 
 def on_clock(hour: float, radius: float) -> Point:
-    """Rightwards and upwards from the centre."""
+    """The point at this hour, measured rightwards and upwards from the centre."""
     angle = hour * math.pi / 6
     return radius * math.sin(angle), radius * math.cos(angle)
 
 
 def sector_outline(clock: int) -> list[Point]:
     hours = [clock + (step / 6 - 0.5) * (1 - 2 * _GAP) for step in range(7)]
-    return [on_clock(hour, RIM) for hour in hours] + [on_clock(hour, HUB) for hour in hours[::-1]]
+    return [on_clock(hour, _OUTER_RADIUS) for hour in hours] + [
+        on_clock(hour, _INNER_RADIUS) for hour in hours[::-1]
+    ]

@@ -1,83 +1,74 @@
-"""A person's answer to which scans make one visit."""
+"""A person's answer to the question of which scans make one visit."""
 
-import json
 import sqlite3
 
-from octcadx.clinic.records import record_of
+from octcadx.clinic.records import load_record
 from octcadx.clinic.visit_questions import visit_statuses
 from octcadx.errors import UserError
 from octcadx.language import tr, tr_noop
+from octcadx.study.exams.biopsies import conflicting_diagnoses, diagnosis_covering
+from octcadx.study.exams.visit_evidence import mark_one_visit, mark_separate_visits
 from octcadx.study.exams.visits import move_scans, split_off
 from octcadx.study.history import ActionKind
 from octcadx.study.study import Study
 
+_CONFLICTING_PATHOLOGY = tr_noop(
+    "These exams have different pathology for one position: {one} and {other}. "
+    "Correct one of the two results, then join the exams."
+)
+_AMBIGUOUS_PATHOLOGY = tr_noop(
+    "The pathology result {diagnosis} could belong to either visit. "
+    "Withdraw the result, separate the visits, then enter the result for the right visit."
+)
+
 
 def join_visits(study: Study, exam_id: int, other: int | None = None) -> int:
-    """The scans of this exam, and of the `other` if one is given, are one visit.
+    """Confirm that this exam's scans are one visit, together with those of the `other` exam.
 
-    Returns the exam that has them: the one that is signed, or else the one with more scans.
+    With no `other`, this answers the question of whether one exam holds two visits. Returns the
+    exam that now has the scans: the one that is signed, or else the one that had more scans.
+    Exams with different pathology for one position cannot be joined.
     """
     with study.database.transaction() as sql:
         study.database.record(sql, ActionKind.JOIN_VISITS, exam=exam_id, other=other)
         if other is not None:
             _require_same_patient(sql, exam_id, other)
-            records = [record_of(sql, exam) for exam in (other, exam_id)]
-            _require_same_pathology(sql, exam_id, other)
-            gone, kept = sorted(records, key=lambda r: (bool(r.signed), len(r.draft.readings)))
-            exam_id = kept.draft.id
-            move_scans(sql, [reading.scan for reading in gone.draft.readings], exam_id)
-        last = "SELECT coalesce(max(id), 0) FROM scans WHERE exam = ?1"
-        sql.execute(f"UPDATE exams SET one_visit = ({last}) WHERE id = ?1", (exam_id,))
+            records = [load_record(sql, exam) for exam in (other, exam_id)]
+            if conflict := conflicting_diagnoses(sql, exam_id, other):
+                raise UserError(tr(_CONFLICTING_PATHOLOGY, one=conflict[0], other=conflict[1]))
+            source, target = sorted(records, key=lambda r: (bool(r.signed), len(r.draft.readings)))
+            exam_id = target.draft.id
+            move_scans(sql, [reading.scan for reading in source.draft.readings], exam_id)
+        mark_one_visit(sql, exam_id)
     return exam_id
 
 
 def separate_visits(study: Study, exam_id: int, other: int | None = None) -> int:
-    """This exam and the `other` are different visits. With none, this exam is split in two.
+    """Confirm that this exam and the `other` exam are different visits, and return the other.
 
-    Returns the other exam.
+    With no `other`, the exam is split in two: the scans from its later folder, or else its
+    repeated scans, move to a new exam on the same day.
     """
     with study.database.transaction() as sql:
         if other is None:
-            readings, filings = (
-                record_of(sql, exam_id).draft.readings,
-                visit_statuses(sql, [exam_id]),
-            )
-            second = filings[exam_id].second_visit(readings) if exam_id in filings else []
-            if not second:
-                raise UserError(tr("No position was scanned twice, so this exam is one visit."))
-            _require_no_shared_biopsy(sql, exam_id, second)
-            other = split_off(sql, exam_id, second)
+            other = _split_in_two(sql, exam_id)
         _require_same_patient(sql, exam_id, other)
         study.database.record(sql, ActionKind.SEPARATE_VISITS, exam=exam_id, other=other)
-        query = "INSERT OR REPLACE INTO separate_visits SELECT ?, ?, max(id) FROM scans"
-        sql.executemany(query, ((exam_id, other), (other, exam_id)))
+        mark_separate_visits(sql, exam_id, other)
     return other
+
+
+def _split_in_two(sql: sqlite3.Connection, exam: int) -> int:
+    readings = load_record(sql, exam).draft.readings
+    visit = visit_statuses(sql, [exam]).get(exam)
+    scans = visit.second_visit(readings) if visit else []
+    if not scans:
+        raise UserError(tr("No position was scanned twice, so this exam is one visit."))
+    if diagnosis := diagnosis_covering(sql, exam, scans):
+        raise UserError(tr(_AMBIGUOUS_PATHOLOGY, diagnosis=diagnosis))
+    return split_off(sql, exam, scans)
 
 
 def _require_same_patient(sql: sqlite3.Connection, exam: int, other: int) -> None:
     if exam == other or other not in visit_statuses(sql, [exam]):
-        raise UserError(tr("That is not another exam of this patient."))
-
-
-def _require_same_pathology(sql: sqlite3.Connection, exam: int, other: int) -> None:
-    query = """SELECT one.diagnosis, two.diagnosis FROM place_diagnoses AS one
-        JOIN place_diagnoses AS two USING (clock)
-        WHERE one.exam = ? AND two.exam = ? AND one.diagnosis != two.diagnosis"""
-    if both := sql.execute(query, (exam, other)).fetchone():
-        words = tr_noop(
-            "These exams have different pathology for one position: {one} and {other}. "
-            "Correct one of them first."
-        )
-        raise UserError(tr(words, one=both[0], other=both[1]))
-
-
-def _require_no_shared_biopsy(sql: sqlite3.Connection, exam: int, leaving: list[int]) -> None:
-    query = """SELECT diagnosis FROM place_diagnoses AS biopsy JOIN scans
-        ON biopsy.clock IN (0, scans.clock) AND action > added
-        WHERE biopsy.exam = ? AND scans.id IN (SELECT value FROM json_each(?))"""
-    if found := sql.execute(query, (exam, json.dumps(leaving))).fetchone():
-        words = tr_noop(
-            "The pathology {diagnosis} could belong to either visit. "
-            "Take it back, separate the visits, and enter it in the right one."
-        )
-        raise UserError(tr(words, diagnosis=found[0]))
+        raise UserError(tr("Choose two different exams of the same patient."))

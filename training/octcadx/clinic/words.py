@@ -1,4 +1,4 @@
-"""An exam in words, the same in the window, the report and the terminal."""
+"""The text that describes an exam. The window, the report and the terminal all use it."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -16,7 +16,7 @@ from octcadx.language import tr, tr_noop
 from octcadx.study.exams.biopsies import Biopsy
 
 NOTICE = tr_noop("For research use only. Not validated for clinical decisions.")
-_NAMES: dict[SectorStatus | PatientResult | ExamState, str] = {
+_STATUS_NAMES: dict[SectorStatus | PatientResult | ExamState, str] = {
     "high-risk": tr_noop("High-risk"),
     "review": tr_noop("Review"),
     "inadequate": tr_noop("Inadequate"),
@@ -29,46 +29,50 @@ _NAMES: dict[SectorStatus | PatientResult | ExamState, str] = {
     "reviewed": tr_noop("Reviewed"),
     "signed": tr_noop("Signed"),
 }
-_FLAWS = {
+_DEFECTS = {
     QualityDefect.NO_CONTACT: tr_noop("No tissue under the probe: contact was lost."),
     QualityDefect.NOISE: tr_noop("No signal above the noise."),
     QualityDefect.GLARE: tr_noop("Glare has saturated the image."),
     QualityDefect.OUT_OF_RANGE: tr_noop("The tissue's surface is out of range."),
     QualityDefect.NO_TEXTURE: tr_noop("The signal lacks the texture of tissue."),
 }
-_SHORTFALLS = {
-    "unlearnt": tr_noop("The model cannot rule out a lesion, since it has not learnt {names}."),
+_LIMITATIONS = {
+    "unlearnt": tr_noop(
+        "The model cannot rule out a lesion, because it has not learnt to recognise {names}."
+    ),
     "unchecked": tr_noop(
-        "The model cannot rule out a lesion, since too few validation patients had {names}."
+        "The model cannot rule out a lesion, "
+        "because it was checked on too few patients with {names}."
     ),
     "missed": tr_noop(
-        "The model cannot rule out a lesion, since it found only {found} of {total} "
-        "cases of {names} in validation."
+        "The model cannot rule out a lesion, because it found only {found} of {total} "
+        "cases of {names} when it was checked."
     ),
 }
-_GAPS: dict[SectorStatus, str] = {
+_MISSING_SECTORS: dict[SectorStatus, str] = {
     "inadequate": tr_noop("Scan again: {clocks}."),
     "unscanned": tr_noop("Not scanned: {clocks}."),
 }
 
 
-def name(key: SectorStatus | PatientResult | ExamState) -> str:
-    return tr(_NAMES[key])
+def name(status: SectorStatus | PatientResult | ExamState) -> str:
+    return tr(_STATUS_NAMES[status])
 
 
-def marked(key: SectorStatus | PatientResult) -> str:
-    return f"{MARKS[key].symbol} {name(key)}"
+def marked(status: SectorStatus | PatientResult) -> str:
+    """A verdict with its symbol, such as "▲ High-risk"."""
+    return f"{MARKS[status].symbol} {name(status)}"
 
 
-def patient(known: str | None) -> str:
-    return known or tr("Patient unknown")
+def patient(patient_id: str | None) -> str:
+    return patient_id or tr("Patient unknown")
 
 
 def place(clock: int | None) -> str:
     return tr("{n} o'clock", n=clock) if clock else tr("position unknown")
 
 
-def places(clocks: Iterable[int]) -> str:
+def _positions(clocks: Iterable[int]) -> str:
     return tr("{n} o'clock", n=_ranges(clocks))
 
 
@@ -87,56 +91,62 @@ def caveat(finding: VolumeFinding | None) -> str:
     """What was not read, and why a verdict is not what the heat matrix alone would give."""
     if finding is None:
         return ""
-    parts = [tr(_FLAWS[finding.flaw]) if finding.flaw else "", _unread(finding.unread)]
+    parts = [tr(_DEFECTS[finding.flaw]) if finding.flaw else "", _unread_patches(finding.unread)]
     if finding.too_few_frames:
-        words = tr_noop(
-            "Too few frames for this device or model: {count}, where {needed} are needed."
+        count, needed = finding.too_few_frames
+        message = tr_noop(
+            "Too few frames: the scan has {count}, but this device or model needs {needed}."
         )
-        parts.append(tr(words, count=finding.too_few_frames[0], needed=finding.too_few_frames[1]))
-    parts.append(tr("Unlike the scans that the model was trained on.") * finding.unfamiliar)
-    return " ".join(filter(None, [*parts, shortfall(finding.shortfall)]))
+        parts.append(tr(message, count=count, needed=needed))
+    if finding.unfamiliar:
+        parts.append(tr("This scan is unlike the scans that the model was trained on."))
+    return " ".join(filter(None, [*parts, _limitation(finding.shortfall)]))
 
 
-def _unread(part: UnreadPatches | None) -> str:
-    if part is None or part.patches == part.of:
+def _unread_patches(unread: UnreadPatches | None) -> str:
+    if unread is None or unread.patches == unread.of:
         return ""
-    words = tr_noop("Not read: {count} of {total} patches, in frames {frames}.")
-    if len(part.frames) == 1:
-        words = tr_noop("Not read: {count} of {total} patches, in frame {frames}.")
-    return tr(words, count=part.patches, total=part.of, frames=_ranges(part.frames))
+    message = tr_noop("{count} of {total} patches could not be read, in frames {frames}.")
+    if len(unread.frames) == 1:
+        message = tr_noop("{count} of {total} patches could not be read, in frame {frames}.")
+    return tr(message, count=unread.patches, total=unread.of, frames=_ranges(unread.frames))
 
 
-def shortfall(lack: ModelLimitation | None) -> str:
-    if lack is None:
+def _limitation(limitation: ModelLimitation | None) -> str:
+    if limitation is None:
         return ""
-    return tr(_SHORTFALLS[lack.cause], names=", ".join(lack.classes), **lack.lesions.model_dump())
+    names, lesions = ", ".join(limitation.classes), limitation.lesions
+    return tr(_LIMITATIONS[limitation.cause], names=names, found=lesions.found, total=lesions.total)
 
 
 def holds(finding: VolumeFinding | None) -> str:
-    """Nothing of an unfamiliar volume, whose classes mean nothing."""
+    """The tissue types in a volume. They mean nothing if it is unlike the training scans."""
     return ", ".join(finding.classes) if finding and not finding.unfamiliar else ""
 
 
-def site(one: BiopsySite) -> str:
-    words = f"{MARKS[one.verdict].symbol} {place(one.clock)}"
-    if len(one.span) > 1:
-        return tr(
-            "{site} (lesion {first}–{last})", site=words, first=one.span[0], last=one.span[-1]
-        )
-    return words
+def site(lesion: BiopsySite) -> str:
+    symbol, span = MARKS[lesion.verdict].symbol, lesion.span
+    text = f"{symbol} {place(lesion.clock)}"
+    if len(span) > 1:
+        return tr("{site} (lesion {first}–{last})", site=text, first=span[0], last=span[-1])
+    return text
 
 
 def sites_heading(exam: Exam) -> str:
-    cleared = exam.overrule and exam.result == "low-risk"
-    return tr("Overruled biopsy sites") if cleared else tr("Biopsy sites, in rank order")
+    if exam.overrule and exam.result == "low-risk":
+        return tr("Biopsy sites (overruled by the doctor)")
+    return tr("Biopsy sites, most suspicious first")
 
 
 def gaps(exam: Exam) -> str:
-    """Why an exam is incomplete; nothing if it is complete."""
+    """Why an exam is incomplete. Empty if it is complete."""
     if exam.assessment.complete:
         return ""
-    lacking = ((words, exam.assessment.clocks_with(status)) for status, words in _GAPS.items())
-    parts = [tr(words, clocks=places(clocks)) for words, clocks in lacking if clocks]
+    parts = [
+        tr(message, clocks=_positions(clocks))
+        for status, message in _MISSING_SECTORS.items()
+        if (clocks := exam.assessment.clocks_with(status))
+    ]
     if waiting := sum(reading.status == "unscored" for reading in exam.readings):
         parts.append(tr("Volumes not yet scored: {count}.", count=waiting))
     if unplaced := sum(reading.clock is None for reading in exam.readings):
@@ -144,28 +154,30 @@ def gaps(exam: Exam) -> str:
     return " ".join([tr("The exam is incomplete."), *parts])
 
 
-def question(asked: VisitAmbiguity) -> str:
-    if asked.other is None:
-        return tr("Positions were scanned twice, or came from two folders. One visit, or two?")
-    words = tr_noop("This patient has another exam, dated {day}. Is it the same visit?")
-    parts = [tr(words, day=asked.day)]
-    if asked.strays:
-        worst = asked.strays[0]
-        words = tr_noop("Its worst volume: {place}, {verdict}.")
-        parts.append(tr(words, place=place(worst.clock), verdict=marked(worst.status)))
+def question(ambiguity: VisitAmbiguity) -> str:
+    if ambiguity.other is None:
+        return tr(
+            "Some positions were scanned twice, or the scans came from two folders. "
+            "Is this one visit or two?"
+        )
+    message = tr_noop("This patient has another exam, dated {day}. Is it the same visit?")
+    parts = [tr(message, day=ambiguity.day)]
+    if ambiguity.strays:
+        worst = ambiguity.strays[0]
+        message = tr_noop("Worst volume in that exam: {place}, {verdict}.")
+        parts.append(tr(message, place=place(worst.clock), verdict=marked(worst.status)))
     return " ".join(parts)
 
 
-def questions(exam: Exam) -> str:
-    return " ".join(map(question, exam.questions))
-
-
 def overruling(subject: VolumeReading | Exam) -> str:
+    """What the doctor overruled, and why. Empty if nothing was overruled."""
     if isinstance(subject, Exam) and (lapsed := subject.lapsed):
-        words = tr(
-            "A worse volume has set aside the verdict {verdict}", verdict=name(lapsed.verdict)
+        return tr(
+            "The doctor's result ({verdict}) no longer applies, because a worse volume was found. "
+            "The doctor's reason was: {reason}",
+            verdict=name(lapsed.verdict),
+            reason=lapsed.reason,
         )
-        return f"{words}: {lapsed.reason}"
     if subject.overrule is None:
         return ""
     was = subject.by_model if isinstance(subject, VolumeReading) else subject.by_model.result
@@ -174,64 +186,71 @@ def overruling(subject: VolumeReading | Exam) -> str:
 
 
 def volume(reading: VolumeReading) -> str:
-    return f"{place(reading.clock)} · {marked(reading.status)} · {moment(reading.taken, '%H:%M')}"
+    time = local_time(reading.taken, "%H:%M")
+    return " · ".join([place(reading.clock), marked(reading.status), time])
 
 
 def remarks(reading: VolumeReading) -> str:
     return f"{overruling(reading)} {caveat(reading.finding)}".strip()
 
 
-def alert(line: WorklistRow, reading: VolumeReading) -> str:
-    where = {"patient": patient(line.patient), "place": place(reading.clock)}
-    if reading.scan in line.strays:
-        words = tr_noop(
+def alert(row: WorklistRow, reading: VolumeReading) -> str:
+    where = {"patient": patient(row.patient), "place": place(reading.clock)}
+    if reading.scan in row.strays:
+        message = tr_noop(
             "A scan with another date or time may belong to the exam of {day}: "
             "{patient}, {place}, {verdict}. Check the device's clock."
         )
-        return tr(words, day=line.day, verdict=marked(reading.status), **where)
+        return tr(message, day=row.day, verdict=marked(reading.status), **where)
     if reading.status != "inadequate":
-        return tr("A high-risk scan has come after signing: {patient}, {place}.", **where)
-    unplaced = "" if reading.clock else tr("Then give both scans their position, with Edit.")
-    again = tr("Scan again: {patient}, {place}.", **where)
-    return " ".join(filter(None, [again, caveat(reading.finding), unplaced]))
+        return tr(
+            "A high-risk scan arrived after the exam was signed: {patient}, {place}.", **where
+        )
+    parts = [tr("Scan again: {patient}, {place}.", **where), caveat(reading.finding)]
+    if not reading.clock:
+        parts.append(tr("Then use Edit to enter the clock position of both scans."))
+    return " ".join(filter(None, parts))
 
 
 def standing(record: ExamRecord) -> str:
-    """Of a signed exam: its version, and what has happened since."""
+    """A signed exam's version, or what has happened to it since signing. Empty if unsigned."""
     if not (record.signed and record.signed.signature):
         return ""
     if record.amending:
         return tr("Being amended: {reason}", reason=record.amending)
     if record.changed_since_signing:
-        return change(record)
-    return signing(record.signed.signature)
+        return change_notice(record)
+    return signature_line(record.signed.signature)
 
 
-def change(record: ExamRecord) -> str:
+def change_notice(record: ExamRecord) -> str:
     now = marked(record.draft.result)
-    if record.draft.strays:
+    if record.draft.readings_elsewhere:
         return tr(
-            "A volume in another exam may belong to this one. The result is now {now}.", now=now
+            "A volume in another exam may belong to this exam. The result is now {now}.", now=now
         )
-    return tr("Its scans have changed since signing, and now give {now}. Amend it.", now=now)
+    return tr(
+        "The scans have changed since signing, and the result is now {now}. Amend the exam.",
+        now=now,
+    )
 
 
-def signing(signature: Signature) -> str:
+def signature_line(signature: Signature) -> str:
     return tr(
         "Version {version}, signed by {signer} on {time}.",
         version=signature.version,
         signer=signature.signer,
-        time=moment(signature.time),
+        time=local_time(signature.time),
     )
 
 
 def pathology(biopsies: Iterable[Biopsy]) -> str:
-    return "; ".join(f"{place(one.clock)}: {diagnosis(one.diagnosis)}" for one in biopsies)
+    return "; ".join(f"{place(b.clock)}: {diagnosis(b.diagnosis)}" for b in biopsies)
 
 
 def diagnosis(stored: str) -> str:
     return tr("benign") if stored == "benign" else stored
 
 
-def moment(time: str, form: str = "%Y-%m-%d %H:%M") -> str:
-    return datetime.fromisoformat(time).astimezone().strftime(form)
+def local_time(time: str, pattern: str = "%Y-%m-%d %H:%M") -> str:
+    return datetime.fromisoformat(time).astimezone().strftime(pattern)

@@ -1,44 +1,51 @@
-"""The list of exams, worst first. Each one's line is stored, so a long list opens at once."""
+"""The list of exams, worst first. Each exam's row is stored, so that a long list opens at once."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 from octcadx.clinic.disagreements import Disagreement, disagreements_in
 from octcadx.clinic.exam import ExamRecord, ExamState
-from octcadx.clinic.records import BATCH, records_of
+from octcadx.clinic.records import BATCH_SIZE, load_records
 from octcadx.diagnosis.patient import OUTCOMES, FrozenModel, PatientResult, VolumeReading
-from octcadx.study.database import timestamp
+from octcadx.study.exams import worklist_rows
 from octcadx.study.study import Study
-from octcadx.text import normalise_name
 
-# About as long as a patient stays.
 ALERT_TIME = timedelta(hours=1)
+"""How long a new scan can raise an alert: about as long as a patient stays in the clinic."""
 
 
 class WorklistRow(FrozenModel):
+    """The summary of one exam in the worklist. It is stored as JSON, so its field names stay."""
+
     exam: int
+    """The exam's id."""
     patient: str | None
     day: str
     state: ExamState
     result: PatientResult
+    """If the exam has changed since signing, the worse of its signed and current results."""
     complete: bool
     volumes: int
     changed_since_signing: bool
     alerts: tuple[VolumeReading, ...]
+    """Volumes that need a rescan, that are high-risk and came after signing, or that are strays."""
     disagreements: tuple[Disagreement, ...]
     visit: int | None
-    """From 1, if the patient had several exams that day."""
+    """The visit's number, from 1, if the patient had several exams that day."""
     has_question: bool
-    """It is unclear which scans make this visit."""
+    """Whether a person must say which scans make this visit."""
     strays: tuple[int, ...]
-    """The scans among the alerts that are in another exam of the patient."""
+    """The ids of the scans in `alerts` that are in another exam, but may belong to this one."""
 
 
 @dataclass(frozen=True)
 class Worklist:
+    """The exams that match a search."""
+
     lines: list[WorklistRow]
+    """A row for each exam, the most urgent first."""
     total: int
-    """How many match, which may be more than were asked for."""
+    """How many exams match, which may be more than the limit."""
 
 
 def worklist(
@@ -49,51 +56,49 @@ def worklist(
     day: date | None = None,
     limit: int | None = None,
 ) -> Worklist:
-    """`search` is part of a patient's id or of a date. `disputed`: where pathology disagrees."""
-    _bring_up_to_date(study)
-    matching = """FROM exams WHERE line IS NOT NULL AND state = coalesce(?2, state)
-        AND disputed >= ?3 AND day = coalesce(?4, day)
-        AND (?1 = '' OR instr(patient, ?1) OR instr(day, ?1))"""
-    values = normalise_name(search), state, disputed, day and day.isoformat()
-    query = f"SELECT line {matching} ORDER BY urgency, day DESC, id DESC LIMIT ?5"
-    with study.database.snapshot() as sql:
-        lines = sql.execute(query, (*values, limit or -1)).fetchall()
-        (total,) = sql.execute(f"SELECT count(*) {matching}", values).fetchone()
-    return Worklist([WorklistRow.model_validate_json(line) for (line,) in lines], total)
+    """List the study's exams, with the worst results first and the signed exams last.
+
+    A signed exam whose scans have changed comes first of all. `search` is any part of a patient ID
+    or of a date. `disputed` keeps only the exams whose pathology disagrees with the doctor or the
+    model. This scores nothing; `score_exams` does.
+    """
+    _refresh_stale_rows(study)
+    rows, total = worklist_rows.search_rows(study.database, search, state, disputed, day, limit)
+    return Worklist([WorklistRow.model_validate_json(row) for row in rows], total)
 
 
 def alerts(study: Study) -> list[tuple[WorklistRow, VolumeReading]]:
-    """Scans that have lately come, and need a rescan, or bear on an exam that looked finished."""
-    _bring_up_to_date(study)
-    query = """SELECT scan, line FROM arrivals JOIN scans ON scan = scans.id
-        JOIN exams ON exam = exams.id OR scans.patient = exams.patient
-        WHERE time > ? AND json_array_length(line, '$.alerts')
-        GROUP BY scan, exams.id ORDER BY arrived DESC, taken DESC"""
-    rows = study.database.rows(query, timestamp(datetime.now(UTC) - ALERT_TIME))
-    lines = ((scan, WorklistRow.model_validate_json(line)) for scan, line in rows)
-    return [(line, one) for scan, line in lines for one in line.alerts if one.scan == scan]
+    """Recent scans that need a rescan, or that affect an exam that looked finished."""
+    _refresh_stale_rows(study)
+    arrivals = worklist_rows.recent_arrivals(study.database, datetime.now(UTC) - ALERT_TIME)
+    rows = ((one.scan, WorklistRow.model_validate_json(one.row_json)) for one in arrivals)
+    return [(row, reading) for scan, row in rows for reading in row.alerts if reading.scan == scan]
 
 
-def _bring_up_to_date(study: Study) -> None:
-    stale = f"SELECT id FROM exams WHERE stale LIMIT {BATCH}"
-    store = "UPDATE exams SET stale = 0, state = ?, urgency = ?, disputed = ?, line = ?"
-    while study.database.rows(stale):
+def _refresh_stale_rows(study: Study) -> None:
+    while worklist_rows.has_stale_rows(study.database):
         with study.database.transaction() as sql:
-            for record in records_of(sql, [exam for (exam,) in sql.execute(stale)]):
-                line = _line(study, record)
-                row = line.state, _urgency(record), bool(line.disagreements), line.model_dump_json()
-                sql.execute(f"{store} WHERE id = ?", (*row, line.exam))
+            for record in load_records(sql, worklist_rows.stale_exam_ids(sql, BATCH_SIZE)):
+                row = _summarise(study, record)
+                worklist_rows.write_row(
+                    sql,
+                    row.exam,
+                    row.model_dump_json(),
+                    state=row.state,
+                    urgency=_urgency(record),
+                    disputed=bool(row.disagreements),
+                )
 
 
-def _line(study: Study, record: ExamRecord) -> WorklistRow:
+def _summarise(study: Study, record: ExamRecord) -> WorklistRow:
     exam, changed = record.in_hand, record.frozen and record.changed_since_signing
     urgent = [reading for reading in record.latecomers if reading.status == "high-risk"]
-    # The smaller of the two exams is the one that may have gone astray.
-    asked = [one for one in record.draft.questions if one.volumes <= len(record.draft.readings)]
-    strays = [reading for one in asked for reading in one.strays if reading.is_lesion]
+    # Of two exams that may be one visit, the smaller is the one that may be misplaced.
+    smaller = [one for one in record.draft.questions if one.volumes <= len(record.draft.readings)]
+    strays = [reading for one in smaller for reading in one.strays if reading.is_lesion]
     if changed or not record.frozen:
         urgent += [reading for reading in record.draft.findings if reading.status == "inadequate"]
-    # A signed low-risk must not stand in the list for a patient whose new scan is high-risk.
+    # The list must not show a signed low-risk result for a patient whose new scan is high-risk.
     results = (exam.result, record.draft.result) if changed else (exam.result,)
     return WorklistRow(
         exam=exam.id,
@@ -113,7 +118,7 @@ def _line(study: Study, record: ExamRecord) -> WorklistRow:
 
 
 def _urgency(record: ExamRecord) -> int:
-    """Signed exams come last, but first of all if their scans have changed since."""
+    """The sort key. Signed exams come last, but first of all if their scans have changed."""
     if record.frozen and record.changed_since_signing:
         return -1
-    return OUTCOMES.index(record.in_hand.result) + len(OUTCOMES) * record.frozen
+    return OUTCOMES.index(record.in_hand.result) + (len(OUTCOMES) if record.frozen else 0)

@@ -1,1 +1,1 @@
-"""From class probabilities to a heat matrix and a verdict."""
+"""From class probabilities to a volume's verdict and the patient's result. Only this decides."""

@@ -1,4 +1,4 @@
-"""One volume in brief: its verdict, why, what it holds, and where to look."""
+"""The summary of one volume. Findings are stored as JSON, so their field names must not change."""
 
 from pydantic import BaseModel, ConfigDict
 
@@ -14,32 +14,38 @@ class UnreadPatches(BaseModel):
 
     patches: int
     of: int
+    """How many patches the volume has."""
     frames: tuple[int, ...]
-    """Those that the patches are in."""
+    """The frames that have unread patches."""
 
 
 class VolumeFinding(BaseModel):
+    """A volume's verdict, the reasons for it, its tissue types, and where to look."""
+
     model_config = ConfigDict(frozen=True)
 
     verdict: Verdict | None
-    """Before it is scored, only `inadequate` can be told."""
+    """Until the volume is scored, this is `inadequate` or None."""
     scored: bool = True
+    """False if only the scan's quality has been checked."""
     flaw: QualityDefect = QualityDefect.NONE
-    """The commonest among the unreadable patches."""
+    """The commonest defect among the unreadable patches."""
     unread: UnreadPatches | None = None
     too_few_frames: tuple[int, int] | None = None
-    """How many it has, and how many a whole volume needs."""
+    """How many frames the volume has, and how many it needs."""
     shortfall: ModelLimitation | None = None
-    """Why its model may not say `low-risk`."""
+    """Why the model is not allowed to say `low-risk`."""
     unfamiliar: bool = False
+    """Whether the volume is out of distribution: unlike the model's training scans."""
     only_in_doubt: bool = False
-    """Its heat matrix alone would be low-risk."""
+    """Whether the heat matrix alone is low-risk, but the model cannot be trusted to say so."""
     classes: tuple[str, ...] = ()
+    """The classes that were found, the high-risk ones first."""
     worst: tuple[int, int] = (0, 0)
-    """(frame, patch)"""
+    """The (frame, patch) to look at first."""
     peak: float | None = None
-    """The highest risk."""
+    """The highest risk of any patch."""
     extent: float = 0
-    """The share of the cells that are hot."""
+    """The fraction of the patches whose risk reaches the threshold."""
     volumes_needed: int = 1
-    """For a high-risk patient, by the rule that gave this verdict."""
+    """How many high-risk volumes make a patient high-risk, by the rule that gave this verdict."""

@@ -1,15 +1,15 @@
-"""How many frames a whole volume has. No file says so, so it is learnt from other volumes."""
+"""How many frames a complete volume has. No file states this, so other volumes must show it."""
 
 import math
 from collections.abc import Sequence
 from statistics import median_high, mode
 
-# A study may mix devices, and this many frames are a whole volume in the method's paper.
+# A study may mix devices, and this many frames are a complete volume in the method's paper.
 ENOUGH_FROM_ANY_DEVICE = 10
 
 
 def usual_frames(counts: Sequence[int]) -> int:
-    """The count that most volumes have. Where there is none, half of their median."""
+    """The count that most volumes have. If no count has a majority, half of the median."""
     if not counts:
         return 1
     commonest = mode(counts)
@@ -23,5 +23,5 @@ def needed_by_device(same_exam: Sequence[int], earlier: Sequence[int]) -> int:
 
 
 def needed_by_model(trained_on: int) -> int:
-    """Half of what it was trained on, since another clinic's device may take fewer."""
+    """Half of the training volumes' frames, because another clinic's device may take fewer."""
     return math.ceil(min(trained_on, ENOUGH_FROM_ANY_DEVICE) / 2)

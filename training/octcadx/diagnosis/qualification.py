@@ -1,4 +1,4 @@
-"""Whether a model has shown enough to be believed when it finds no lesion."""
+"""Whether a model has found enough lesions in validation to be trusted when it finds none."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,11 +8,11 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 FEWEST_LESIONS = 5
-_LOWEST_SENSITIVITY = 0.8
+_MIN_SENSITIVITY = 0.8
 
 
 class LesionCount(BaseModel):
-    """Lesions in patients whom the model has not fitted, and how many of them it found."""
+    """The lesions in patients that the model was not trained on, and how many of them it found."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -21,36 +21,39 @@ class LesionCount(BaseModel):
 
 
 class ModelLimitation(BaseModel):
-    """Why a model may not say `low-risk`."""
+    """Why a model is not allowed to say `low-risk`."""
 
     model_config = ConfigDict(frozen=True)
 
     cause: Literal["unlearnt", "unchecked", "missed"]
+    """The model was not trained on the classes, was validated on too few, or missed too many."""
     classes: tuple[str, ...]
     lesions: LesionCount = LesionCount()
 
 
 @dataclass(frozen=True)
 class ModelQualification:
+    """The evidence that a model finds lesions."""
+
     classes: Sequence[str]
-    """Those that the model has learnt."""
+    """The classes that the model was trained on."""
     lesions: Mapping[str, LesionCount]
 
     def shortfall(self, high_risk: Sequence[str]) -> ModelLimitation | None:
-        """None if it is fit for a study that has these high-risk classes."""
+        """Why the model cannot rule out these high-risk classes, or None if it can."""
         if unlearnt := tuple(name for name in high_risk if name not in self.classes):
             return ModelLimitation(cause="unlearnt", classes=unlearnt)
         counts = {name: self.lesions.get(name, LesionCount()) for name in high_risk}
-        whole = LesionCount(
+        overall = LesionCount(
             found=sum(count.found for count in counts.values()),
             total=sum(count.total for count in counts.values()),
         )
-        if whole.total < FEWEST_LESIONS:
+        if overall.total < FEWEST_LESIONS:
             return ModelLimitation(cause="unchecked", classes=tuple(high_risk))
         if unchecked := tuple(name for name, count in counts.items() if not count.total):
             return ModelLimitation(cause="unchecked", classes=unchecked)
-        if whole.found < _LOWEST_SENSITIVITY * whole.total:
-            return ModelLimitation(cause="missed", classes=tuple(high_risk), lesions=whole)
+        if overall.found < _MIN_SENSITIVITY * overall.total:
+            return ModelLimitation(cause="missed", classes=tuple(high_risk), lesions=overall)
         # A common class must not hide a rare one that the model cannot see.
         for name, count in counts.items():
             if 2 * count.found <= count.total:
@@ -61,14 +64,16 @@ class ModelQualification:
 def least_found(
     labels: Mapping[str, int], accuracy: float | None, high_risk: Sequence[str]
 ) -> dict[str, LesionCount]:
-    """For a card that has only an accuracy, each error counts as a missed lesion.
+    """Lesion counts for a format-4 card, which has only an accuracy. Each error counts as a miss.
 
-    If that leaves too few, the model is unchecked: it is not known to have missed any.
+    If that leaves too few found, the model counts as unchecked: no miss is actually known.
     """
     totals = {name: labels[name] for name in high_risk if labels.get(name)}
     if accuracy is None or not totals:
         return {}
-    share = 1 - (1 - accuracy) * sum(labels.values()) / sum(totals.values())
-    if share < _LOWEST_SENSITIVITY:
+    sensitivity = 1 - (1 - accuracy) * sum(labels.values()) / sum(totals.values())
+    if sensitivity < _MIN_SENSITIVITY:
         return {}
-    return {name: LesionCount(found=math.ceil(share * n), total=n) for name, n in totals.items()}
+    return {
+        name: LesionCount(found=math.ceil(sensitivity * n), total=n) for name, n in totals.items()
+    }

@@ -1,4 +1,4 @@
-"""A tuned model's own rule for volumes and patients, in place of the study's."""
+"""The rule that turns a heat matrix into a verdict. A tuned model has its own."""
 
 from dataclasses import replace
 from typing import Literal
@@ -14,7 +14,7 @@ VoterKind = Literal["cross", "trained"]
 
 
 class TrainedVoter(BaseModel):
-    """Logistic regression on `matrix_figures`."""
+    """A logistic regression on `matrix_figures`, as an alternative to the cross vote."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -29,6 +29,8 @@ class TrainedVoter(BaseModel):
 
 
 class VotingRule(BaseModel):
+    """The settings of the vote. `threshold`, `arms` and `wrap` are as in `cross_vote`."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     threshold: float
@@ -36,12 +38,12 @@ class VotingRule(BaseModel):
     wrap: bool
     voter: VoterKind = "cross"
     trained: TrainedVoter | None = None
-    """Kept also where the cross decides, so that the two can be compared."""
+    """It is kept even if the cross vote decides, so that the two can be compared."""
     volumes_needed: int = 1
-    """High-risk volumes that make a patient high-risk. Fewer make her result `review`."""
+    """How many high-risk volumes make a patient high-risk. With fewer, the result is `review`."""
 
     def score(self, risk: Risk) -> float:
-        """The volume is high-risk if this reaches the voter's threshold."""
+        """The volume's score. The volume is high-risk if this reaches the voter's threshold."""
         if self.voter == "trained" and self.trained:
             return self.trained.score(risk)
         return cross_level(risk, self.arms, self.wrap)
@@ -56,8 +58,8 @@ class VotingRule(BaseModel):
 
 
 def matrix_figures(risk: Risk) -> NDArray[np.float64]:
-    """How high, how wide and how solid the risk is, for a matrix of any shape."""
+    """Five features of a heat matrix of any shape: how high, wide and contiguous its risk is."""
     cells = np.sort(risk[~np.isnan(risk)]) if not np.isnan(risk).all() else np.zeros(1)
     highest_tenth = cells[-max(len(cells) // 10, 1) :].mean()
-    solid = cross_level(risk, arms=4, wrap=False)
-    return np.array([cells[-1], highest_tenth, cells.mean(), (cells >= 0.5).mean(), solid])
+    contiguous = cross_level(risk, arms=4, wrap=False)
+    return np.array([cells[-1], highest_tenth, cells.mean(), (cells >= 0.5).mean(), contiguous])

@@ -1,4 +1,4 @@
-"""What a segmenter says of one volume, and how well that agrees with masks."""
+"""A segmentation model's output for one volume, and how well it agrees with painted masks."""
 
 import zlib
 from dataclasses import dataclass
@@ -7,12 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-_NUMBERS = 256
+_REGION_NUMBERS = 256
 
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """Kept deflated, since a mask is as large as its scan and nearly all one value."""
+    """A region number for each pixel, compressed because nearly all pixels have the same one.
+
+    The arrays are stored under these field names.
+    """
 
     deflated: NDArray[np.uint8]
     shape: NDArray[np.int64]
@@ -32,21 +35,21 @@ class IouAccumulator:
     """Intersection over union, pooled over all the pixels that are added."""
 
     def __init__(self) -> None:
-        self._both, self._either = np.zeros((2, _NUMBERS), np.int64)
+        self._intersection, self._union = np.zeros((2, _REGION_NUMBERS), np.int64)
 
-    def add(self, truth: NDArray[Any], found: NDArray[Any]) -> None:
+    def add(self, truth: NDArray[Any], predicted: NDArray[Any]) -> None:
         def count(numbers: NDArray[Any]) -> NDArray[np.intp]:
-            return np.bincount(numbers.ravel(), minlength=_NUMBERS)
+            return np.bincount(numbers.ravel(), minlength=_REGION_NUMBERS)
 
-        both = count(truth[truth == found])
-        self._both += both
-        self._either += count(truth) + count(found) - both
+        intersection = count(truth[truth == predicted])
+        self._intersection += intersection
+        self._union += count(truth) + count(predicted) - intersection
 
     @property
     def iou(self) -> dict[int, float]:
-        """For each region that was painted or found. Background is no region."""
-        present = np.flatnonzero(self._either).tolist()
-        return {n: float(self._both[n] / self._either[n]) for n in present if n}
+        """The IoU of each region that was painted or predicted, without the background."""
+        present = np.flatnonzero(self._union).tolist()
+        return {n: float(self._intersection[n] / self._union[n]) for n in present if n}
 
     @property
     def mean_iou(self) -> float | None:

@@ -1,7 +1,7 @@
 """The one place where a volume gets its verdict.
 
-`low-risk` is a claim that needs evidence: a whole volume, like those that the model knows, read by
-a model that has shown that it finds lesions.
+`low-risk` is a claim that needs evidence: a complete volume that is like the training scans, read
+by a model that has shown that it finds lesions.
 """
 
 from collections.abc import Sequence
@@ -18,8 +18,8 @@ from octcadx.diagnosis.vote import CrossVote, could_hide_lesion
 from octcadx.imaging.grid import PatchGrid
 from octcadx.imaging.quality import QualityDefect
 
-# A stray cell or two is no tissue type, unless the volume has few.
-_FEWEST_CELLS, _SURE_SHARE = 3, 0.25
+# A class is listed if it has this many cells, or more than this fraction of a small volume's.
+_MIN_CELLS, _MIN_FRACTION = 3, 0.25
 
 
 @dataclass(frozen=True)
@@ -27,60 +27,60 @@ class VerdictPolicy:
     """Gives one model's verdicts in one study."""
 
     classes: Sequence[str]
-    risky: Sequence[int]
+    risk_indices: Sequence[int]
     rule: VotingRule
-    shortfall: ModelLimitation | None
-    fewest_frames: int
-    """That the model needs."""
+    limitation: ModelLimitation | None
+    min_frames: int
+    """The fewest frames that the model needs in a volume."""
     ready_cut: bool = False
-    """A single frame is then a patch, and no volume that lacks frames."""
+    """If so, a single frame is a patch, and not a volume with frames missing."""
 
     def under(self, rule: VotingRule) -> VerdictPolicy:
         return replace(self, rule=rule)
 
     def risk(self, prediction: Prediction) -> NDArray[np.float64]:
-        return prediction.share(self.risky)
+        return prediction.share(self.risk_indices)
 
     def vote(self, prediction: Prediction) -> CrossVote:
-        """For drawing the hot cells and the crosses. The verdict to show is the finding's."""
+        """The hot cells and the crosses, for drawing. The verdict to show is the finding's."""
         return self.rule.vote(self.risk(prediction))
 
     def finding(
-        self, prediction: Prediction, flaw: QualityDefect = QualityDefect.NONE
+        self, prediction: Prediction, defect: QualityDefect = QualityDefect.NONE
     ) -> VolumeFinding:
-        """From the volume alone. `if_whole` then sets it beside the device's other volumes."""
+        """The finding from this volume alone, before `if_whole` compares it with others."""
         risk, vote = self.risk(prediction), self.vote(prediction)
-        in_doubt = vote.verdict == "low-risk" and (prediction.unfamiliar or self.shortfall)
-        held = _classes_held(prediction, vote, self.risky)
-        found = VolumeFinding(
+        in_doubt = vote.verdict == "low-risk" and (prediction.unfamiliar or self.limitation)
+        present = _classes_present(prediction, vote, self.risk_indices)
+        finding = VolumeFinding(
             verdict="review" if in_doubt else vote.verdict,
-            flaw=flaw if prediction.unread.any() else QualityDefect.NONE,
-            unread=_unread(prediction.unread),
-            shortfall=self.shortfall if in_doubt else None,
+            flaw=defect if prediction.unread.any() else QualityDefect.NONE,
+            unread=_unread_patches(prediction.unread),
+            shortfall=self.limitation if in_doubt else None,
             unfamiliar=prediction.unfamiliar,
             only_in_doubt=bool(in_doubt),
-            classes=tuple(self.classes[index] for index in held),
+            classes=tuple(self.classes[index] for index in present),
             worst=_worst_cell(risk, vote),
             peak=None if np.isnan(risk).all() else float(np.nanmax(risk)),
             extent=float(vote.hot.mean()),
             volumes_needed=self.rule.volumes_needed,
         )
         is_patch = self.ready_cut and len(risk) == 1
-        return found if is_patch else if_whole(found, len(risk), self.fewest_frames)
+        return finding if is_patch else if_whole(finding, len(risk), self.min_frames)
 
 
 def quality_finding(grid: PatchGrid) -> VolumeFinding:
-    """What can be told with no model."""
+    """The finding from the quality check alone, with no model."""
     return VolumeFinding(
         verdict="inadequate" if could_hide_lesion(~grid.readable) else None,
         scored=False,
         flaw=grid.commonest_flaw,
-        unread=_unread(~grid.readable),
+        unread=_unread_patches(~grid.readable),
     )
 
 
 def if_whole(finding: VolumeFinding, frames: int, expected: int) -> VolumeFinding:
-    """A volume that lacks frames is inadequate, unless the rest already shows a lesion."""
+    """A volume with frames missing is inadequate, unless its other frames show a lesion."""
     if frames >= expected:
         return finding
     verdict = "high-risk" if finding.verdict == "high-risk" else "inadequate"
@@ -90,7 +90,7 @@ def if_whole(finding: VolumeFinding, frames: int, expected: int) -> VolumeFindin
     )
 
 
-def _unread(cells: NDArray[np.bool_]) -> UnreadPatches | None:
+def _unread_patches(cells: NDArray[np.bool_]) -> UnreadPatches | None:
     frames = tuple(np.flatnonzero(cells.any(axis=1)).tolist())
     return UnreadPatches(patches=int(cells.sum()), of=cells.size, frames=frames) if frames else None
 
@@ -103,15 +103,21 @@ def _worst_cell(risk: NDArray[np.float64], vote: CrossVote) -> tuple[int, int]:
     return int(frame), int(patch)
 
 
-def _classes_held(prediction: Prediction, vote: CrossVote, risky: Sequence[int]) -> list[int]:
-    """High-risk ones first, and then the commonest. Only a hot cell counts for a high-risk one."""
-    shares = prediction.probabilities
+def _classes_present(
+    prediction: Prediction, vote: CrossVote, risk_indices: Sequence[int]
+) -> list[int]:
+    """High-risk classes first, then the commonest. Only hot cells count for a high-risk class."""
+    probabilities = prediction.probabilities
     readable = ~prediction.unread
-    likeliest = shares[readable & ~vote.hot].argmax(axis=1)
-    in_hot = np.take(risky, shares[vote.hot][:, risky].argmax(axis=1))
-    named = np.concatenate([likeliest[~np.isin(likeliest, risky)], in_hot])
-    counts = np.bincount(named, minlength=shares.shape[-1])
-    held = set(np.flatnonzero((counts >= _FEWEST_CELLS) | (counts > _SURE_SHARE * readable.sum())))
+    likeliest = probabilities[readable & ~vote.hot].argmax(axis=1)
+    in_hot = np.take(risk_indices, probabilities[vote.hot][:, risk_indices].argmax(axis=1))
+    predicted = np.concatenate([likeliest[~np.isin(likeliest, risk_indices)], in_hot])
+    counts = np.bincount(predicted, minlength=probabilities.shape[-1])
+    present = set(
+        np.flatnonzero((counts >= _MIN_CELLS) | (counts > _MIN_FRACTION * readable.sum()))
+    )
     if len(in_hot):
-        held.add(np.bincount(in_hot).argmax())
-    return sorted(map(int, held), key=lambda index: (index not in risky, -counts[index], index))
+        present.add(np.bincount(in_hot).argmax())
+    return sorted(
+        map(int, present), key=lambda index: (index not in risk_indices, -counts[index], index)
+    )

@@ -1,1 +1,1 @@
-"""Texture, the tissue strip, readability and the patch grid."""
+"""Image processing that needs no network: texture, scan quality, the patch grid and tiles."""

@@ -1,7 +1,7 @@
-"""Fingerprints of a frame's speckle, which outlast changes of contrast, size and compression.
+"""Fingerprints of a frame's speckle, which survive changes of contrast, size and compression.
 
-No two acquisitions have the same speckle, even of the same tissue. So layers, columns and all that
-is smooth are filtered out, and the grain that remains is projected onto a few random directions.
+No two acquisitions have the same speckle, even of the same tissue. So layers, columns and anything
+smooth are filtered out, and the speckle that remains is projected onto a few random directions.
 Studies and model files store the results: a change to what is computed here is a new format.
 """
 
@@ -22,22 +22,22 @@ LENGTH = 256
 SIGN_BYTES = LENGTH // 8
 _BLOCKS, _BLOCK = 24, 4
 _SIDE = _BLOCKS * _BLOCK
-# With less to go by, different frames would be alike by chance.
-_SMALLEST_SIDE, _FEWEST_CELLS = 24, 300
+# With less than this, different frames would be alike by chance.
+_MIN_SIDE, _MIN_CELLS = 24, 300
 _ROUNDING = 1e-5
-# Cosines. Different frames have 0 ± 0.06, and the same anatomy under new speckle about 0.3.
-_SAME, _SAME_BY_SIGNS = 0.6, 0.46
-_DIRECTIONS, _FILED, _SOUGHT = 4096, 6, 32
-_AT_ONCE = 2000
+# Cosine similarity is 0 ± 0.06 for different frames, and about 0.3 for a rescan of the same tissue.
+_MIN_COSINE, _MIN_SIGN_COSINE = 0.6, 0.46
+_DIRECTIONS, _INDEXED, _QUERIED = 4096, 6, 32
+_BATCH_SIZE = 2000
 
 
 def fingerprints_of(frames: Pixels) -> Fingerprints:
-    """One for each frame that has enough grain."""
+    """A fingerprint for each frame that has enough speckle."""
     found = []
-    for frame in frames if min(frames.shape[1:]) >= _SMALLEST_SIDE else ():
-        if (grain := _grain(frame)) is not None:
+    for frame in frames if min(frames.shape[1:]) >= _MIN_SIDE else ():
+        if (speckle := _speckle(frame)) is not None:
             bins, signs = _projection()
-            sums = np.bincount(bins, signs * grain, LENGTH)
+            sums = np.bincount(bins, signs * speckle, LENGTH)
             found.append(np.rint(127 * sums / np.abs(sums).max()))
     return np.array(found, np.int8).reshape(-1, LENGTH)
 
@@ -48,30 +48,30 @@ def from_bytes(stored: bytes) -> Fingerprints:
 
 def same_frame(one: Fingerprints, others: Fingerprints) -> NDArray[np.bool_]:
     """Which of `others` show the frame that `one` is the fingerprint of."""
-    return _unit(others) @ _unit(one) >= _SAME
+    return _unit(others) @ _unit(one) >= _MIN_COSINE
 
 
 def search_keys(one: Fingerprints) -> tuple[list[int], list[int]]:
-    """The keys to file a fingerprint under, and those under which to seek its copies.
+    """The keys to index a fingerprint under, and the keys to look up to find its copies.
 
     This is locality-sensitive hashing: a key is a pair of the random directions nearest to it,
     and a copy is likely to have two of the nearest few among its own nearest few dozen.
     """
-    along = _directions() @ one.astype(np.float32)  # whole numbers, so exact on any computer
-    nearest = np.argpartition(-np.abs(along), _SOUGHT)[:_SOUGHT]
-    nearest = nearest[np.argsort(-np.abs(along[nearest]))]
-    signed = 2 * nearest + (along[nearest] > 0)
+    projections = _directions() @ one.astype(np.float32)  # whole numbers, so exact on any computer
+    nearest = np.argpartition(-np.abs(projections), _QUERIED)[:_QUERIED]
+    nearest = nearest[np.argsort(-np.abs(projections[nearest]))]
+    signed = 2 * nearest + (projections[nearest] > 0)
 
     def pairs(count: int) -> list[int]:
         first, second = np.sort(signed[:count])[_pairs(count)]
         keys: list[int] = (first * 2 * _DIRECTIONS + second).tolist()
         return keys
 
-    return pairs(_FILED), pairs(_SOUGHT)
+    return pairs(_INDEXED), pairs(_QUERIED)
 
 
 def signs_of(fingerprints: Fingerprints) -> list[bytes]:
-    """32 bytes for each: enough to know a frame again, and far too few to draw it."""
+    """32 bytes for each fingerprint: enough to recognise a frame, far too few to rebuild it."""
     return [row.tobytes() for row in np.packbits(fingerprints > 0, axis=1)]
 
 
@@ -79,15 +79,15 @@ def among_signs(fingerprints: Fingerprints, signs: bytes) -> NDArray[np.bool_]:
     """Which of the fingerprints show a frame whose signs are among these."""
     packed = np.frombuffer(signs, np.uint8).reshape(-1, SIGN_BYTES)
     found = np.zeros(len(fingerprints), bool)
-    for first in range(0, len(packed), _AT_ONCE):
-        known = _unit(np.unpackbits(packed[first : first + _AT_ONCE], axis=1) - np.float32(0.5))
-        for start in range(0, len(found), _AT_ONCE):
-            some = slice(start, start + _AT_ONCE)
-            found[some] |= (_unit(fingerprints[some]) @ known.T).max(axis=1) >= _SAME_BY_SIGNS
+    for first in range(0, len(packed), _BATCH_SIZE):
+        known = _unit(np.unpackbits(packed[first : first + _BATCH_SIZE], axis=1) - np.float32(0.5))
+        for start in range(0, len(found), _BATCH_SIZE):
+            batch = slice(start, start + _BATCH_SIZE)
+            found[batch] |= (_unit(fingerprints[batch]) @ known.T).max(axis=1) >= _MIN_SIGN_COSINE
     return found
 
 
-def _grain(frame: Pixels) -> NDArray[np.float64] | None:
+def _speckle(frame: Pixels) -> NDArray[np.float64] | None:
     picture = Image.fromarray(frame.astype(np.float32))
     small = np.asarray(picture.resize((_SIDE + 2,) * 2, Image.Resampling.BILINEAR), float)
     if not (np.isfinite(small).all() and np.ptp(small)):
@@ -100,9 +100,9 @@ def _grain(frame: Pixels) -> NDArray[np.float64] | None:
     # Dark parts count for less, since a contrast window or JPEG flattens them first.
     level = small[1:-1, 1:-1].reshape(blocks).mean(axis=(1, 3), keepdims=True)
     rank = np.searchsorted(np.sort(level, axis=None), level, "right") / level.size
-    grain: NDArray[np.float64] = (detail / np.maximum(strength, floor) * rank).ravel()
-    power = grain**2
-    return grain if power.sum() > 1 and power.sum() ** 2 > _FEWEST_CELLS * (power @ power) else None
+    speckle: NDArray[np.float64] = (detail / np.maximum(strength, floor) * rank).ravel()
+    power = speckle**2
+    return speckle if power.sum() > 1 and power.sum() ** 2 > _MIN_CELLS * (power @ power) else None
 
 
 def _unit(vectors: NDArray[Any]) -> NDArray[np.float32]:
@@ -111,7 +111,7 @@ def _unit(vectors: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def _random_bytes(purpose: str, count: int) -> NDArray[np.uint8]:
-    """From a hash, since numpy's generators may give other numbers in a later version."""
+    """They come from a hash, because numpy's generators may change in a later version."""
     return np.frombuffer(hashlib.shake_256(purpose.encode()).digest(count), np.uint8)
 
 

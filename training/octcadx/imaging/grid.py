@@ -7,18 +7,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from octcadx.imaging.quality import QualityDefect, flaws_of_bins
+from octcadx.imaging.quality import QualityDefect, defects_of_bins
 from octcadx.imaging.threads import parallel_map
 from octcadx.imaging.tissue import DepthProfile
 from octcadx.scans.volume import Pixels
 
-# Of the window's size: 75 rows of 600.
+# The rows kept above the tissue, as a fraction of the window's size: 75 rows of 600.
 _HEADROOM = 1 / 8
+# The fraction of a patch's width that must show tissue.
 _READABLE_WIDTH = 0.5
 
 
 class PatchWindow(NamedTuple):
-    """A patch's pixels. Labels are tied to this, not to a place in the grid."""
+    """The rectangle of pixels that a patch covers. Labels are tied to this, not to a grid cell."""
 
     frame: int
     top: int
@@ -29,21 +30,23 @@ class PatchWindow(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PatchGrid:
+    """Where a volume's patches lie, and which of them can be read."""
+
     tops: tuple[int, ...]
     """The strip's first row, for each frame."""
     lefts: tuple[int, ...]
     height: int
     width: int
-    flaws: NDArray[np.int_]
-    """(frames, patches): each one's `QualityDefect`."""
+    defects: NDArray[np.int_]
+    """(frames, patches): each patch's `QualityDefect`."""
 
     @cached_property
     def readable(self) -> NDArray[np.bool_]:
-        return np.asarray(self.flaws == QualityDefect.NONE)
+        return np.asarray(self.defects == QualityDefect.NONE)
 
     @property
     def commonest_flaw(self) -> QualityDefect:
-        return _commonest(self.flaws)
+        return _commonest(self.defects)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -69,12 +72,13 @@ class PatchGrid:
 
 
 def window_lefts(columns: int, window: int, stride: int) -> tuple[int, ...]:
-    """Where the stride does not fit, the last window sits against the right edge."""
+    """Each window's first column. The last window always ends at the frame's right edge."""
     last = max(columns - window, 0)
     return (*range(0, last, stride), last)
 
 
 def strip_grid(frames: Pixels, window: int, stride: int) -> PatchGrid:
+    """Find the tissue in each frame, lay a strip of windows over it, and check their quality."""
     _, rows, columns = frames.shape
     height, width = min(window, rows), min(window, columns)
     lefts = window_lefts(columns, window, stride)
@@ -82,26 +86,24 @@ def strip_grid(frames: Pixels, window: int, stride: int) -> PatchGrid:
     def strip_of(frame: Pixels) -> tuple[int, list[QualityDefect]]:
         profile = DepthProfile(frame)
         top = min(max(profile.first_bright_row() - round(_HEADROOM * window), 0), rows - height)
-        bins = flaws_of_bins(profile, top, height)
+        bins = defects_of_bins(profile, top, height)
         inside = np.abs(profile.bin_centres - np.add(lefts, width / 2)[:, None]) <= width / 2
-        tissue = (inside & (bins == QualityDefect.NONE)).sum(
-            axis=1
-        ) >= _READABLE_WIDTH * inside.sum(axis=1)
-        pairs = zip(tissue, inside, strict=True)
-        return top, [
-            QualityDefect.NONE if enough else _commonest(bins[its]) for enough, its in pairs
-        ]
+        tissue = (inside & (bins == QualityDefect.NONE)).sum(axis=1)
+        pairs = zip(tissue >= _READABLE_WIDTH * inside.sum(axis=1), inside, strict=True)
+        return top, [QualityDefect.NONE if ok else _commonest(bins[own]) for ok, own in pairs]
 
-    tops, flaws = zip(*parallel_map(strip_of, frames), strict=True)
-    return PatchGrid(tops, lefts, height, width, np.array(flaws))
+    tops, defects = zip(*parallel_map(strip_of, frames), strict=True)
+    return PatchGrid(tops, lefts, height, width, np.array(defects))
 
 
 def single_patch_grid(image: Pixels) -> PatchGrid:
-    """Someone chose a ready-cut patch, and it may be tissue throughout, with no background."""
+    """The grid of a ready-cut patch, which may be all tissue and so needs only some structure."""
     rows, columns = image.shape
-    flaw = QualityDefect.NONE if DepthProfile(image).has_structure() else QualityDefect.NOISE
-    return PatchGrid((0,), (0,), rows, columns, np.array([[flaw]]))
+    defect = QualityDefect.NONE if DepthProfile(image).has_structure() else QualityDefect.NOISE
+    return PatchGrid((0,), (0,), rows, columns, np.array([[defect]]))
 
 
-def _commonest(flaws: NDArray[np.int_]) -> QualityDefect:
-    return QualityDefect(int(np.bincount(flaws[flaws != QualityDefect.NONE], minlength=1).argmax()))
+def _commonest(defects: NDArray[np.int_]) -> QualityDefect:
+    return QualityDefect(
+        int(np.bincount(defects[defects != QualityDefect.NONE], minlength=1).argmax())
+    )

@@ -7,12 +7,15 @@ Scaling = Literal["z-score", "min-max"]
 
 
 class InputSpec(NamedTuple):
+    """How a frame is cut, scaled and normalised for a network."""
+
     size: int
-    """A window's side, once scaled."""
+    """The side of a window after scaling, in pixels."""
     crop_first: bool
+    """Whether the network sees each window alone, and not a frame's whole strip."""
     kind: InputKind = "grey"
     scaling: Scaling = "z-score"
-    """Of the grey channel. Texture codes always run from 0 to 1."""
+    """How the grey channel is normalised. Texture codes always run from 0 to 1."""
 
     @property
     def channels(self) -> list[str]:

@@ -9,17 +9,22 @@ from numpy.typing import ArrayLike, NDArray
 
 from octcadx.imaging.threads import CORES, parallel_map
 
-# A difference below this share of the image's largest value is rounding error: a tie.
+# A difference below this fraction of the image's largest value is rounding error: a tie.
 _TIE = 2.0**-44
 _PIXELS_WORTH_A_THREAD = 50_000
-# Of the centre's level: more than single precision can be out by, on 8-bit pixels near a tie.
-_DOUBT = 2.0**-20
-_FEW = 16
-"""Doubtful pixels in a row, past which it is quicker to compare the whole row again."""
+# A bound on single precision's error for 8-bit pixels, as a fraction of the centre's level.
+_NEAR_TIE = 2.0**-20
+_MAX_NEAR_TIES = 16
+"""With more near ties than this in a row, it is quicker to compare the whole row again."""
 
 
 def lbp(image: ArrayLike, points: int = 32, radius: float = 4) -> NDArray[np.uint32]:
-    """The LBP code of each pixel of a frame, or of a stack of frames."""
+    """Compute the rotation-invariant local binary pattern of each pixel.
+
+    `image` is a grey frame or a stack of frames, and the codes have the same shape. Each pixel is
+    compared with `points` (1 to 32) interpolated points on a circle of `radius` pixels, and a tie
+    counts as 1. The code is the smallest rotation of those bits. Edge pixels are repeated outwards.
+    """
     pixels = np.asarray(image)
     if pixels.ndim not in (2, 3) or pixels.size == 0 or pixels.dtype.kind not in "buif":
         raise ValueError(f"lbp needs a grey frame or stack, not {pixels.dtype} {pixels.shape}")
@@ -65,33 +70,35 @@ def _code_rows(
     stop: int,
     codes: NDArray[np.uint32],
 ) -> None:
-    """8-bit pixels are compared in single precision, and again in double where that is in doubt."""
+    """8-bit pixels are compared in single precision, and again in double near a tie."""
     rows, columns = pixels.shape
     reach = np.abs(corners).max() + 1
     # Only the rows that the circle touches are kept, edge-padded, in a ring that stays in cache.
     depth = 2 * reach + 1
     exact = np.empty((depth, columns + 2 * reach))
     rough, rough_weights = np.empty(exact.shape, np.float32), weights.astype(np.float32)
-    words, doubts = np.empty(columns, np.uint32), np.empty(columns, np.uint32)
+    words, near_ties = np.empty(columns, np.uint32), np.empty(columns, np.uint32)
     quick = pixels.itemsize == 1
 
     for newest in range(start - reach, stop + reach):
         source = pixels[min(max(newest, 0), rows - 1)]
         _pad(source, reach, exact[newest % depth])
         _pad(source, reach, rough[newest % depth])
-        y, count = newest - reach, _FEW + 1
+        y, count = newest - reach, _MAX_NEAR_TIES + 1
         if y < start:
             continue
-        if quick or (pixels.itemsize == 1 and y % _FEW == 0):
-            _compare(rough, y, corners, rough_weights, np.float32(0), 0, words, doubts)
-            count = int(np.count_nonzero(doubts))
-        quick = count <= _FEW  # a flat region is all ties, and so is likely its next row
+        if quick or (pixels.itemsize == 1 and y % _MAX_NEAR_TIES == 0):
+            _compare(rough, y, corners, rough_weights, np.float32(0), 0, words, near_ties)
+            count = int(np.count_nonzero(near_ties))
+        quick = (
+            count <= _MAX_NEAR_TIES
+        )  # a flat region is all ties, and its next row probably is too
         if not quick:
             _compare(exact, y, corners, weights, tie, 0, words, None)
         elif count:
-            for x in np.flatnonzero(doubts):
+            for x in np.flatnonzero(near_ties):
                 _compare(exact, y, corners, weights, tie, int(x), words[x : x + 1], None)
-        _smallest_turns(words, len(corners), codes[y])
+        _smallest_rotations(words, len(corners), codes[y])
 
 
 @numba.njit(inline="always")
@@ -112,14 +119,14 @@ def _compare(
     tie: Any,
     left: int,
     words: NDArray[np.uint32],
-    doubts: NDArray[np.uint32] | None,
+    near_ties: NDArray[np.uint32] | None,
 ) -> None:
     """The bits of a row's pixels from `left` on, and which of them came too near a tie."""
     depth, wide = ring.shape
     flat, first = ring.reshape(-1), depth // 2 + left
     words[:] = 0
-    if doubts is not None:
-        doubts[:] = 0
+    if near_ties is not None:
+        near_ties[:] = 0
     # Unsigned, or numba would test each index for a negative one and not vectorise.
     centre, one, none = np.uint64(y % depth * wide + first), np.uint64(1), np.uint32(0)
     for p in range(len(corners)):
@@ -137,20 +144,20 @@ def _compare(
             difference = a * flat[upper + x] - level + b * flat[upper + x + one]
             difference = difference + c * flat[lower + x] + d * flat[lower + x + one]
             words[x] |= bit if difference >= -tie else none
-            if doubts is not None:
-                doubts[x] |= bit if abs(difference) < level * np.float32(_DOUBT) else none
+            if near_ties is not None:
+                near_ties[x] |= bit if abs(difference) < level * np.float32(_NEAR_TIE) else none
 
 
 @numba.njit(inline="always")
-def _smallest_turns(words: NDArray[np.uint32], points: int, codes: NDArray[np.uint32]) -> None:
+def _smallest_rotations(words: NDArray[np.uint32], points: int, codes: NDArray[np.uint32]) -> None:
     highest = np.uint32(1 << (points - 1))
-    # Always 31 turns, cast at each step, so that they stay in registers and in 32-bit lanes.
+    # Always 31 rotations, cast at each step, so that they stay in registers and in 32-bit lanes.
     if points == 32:
         for x in range(len(words)):
             word = smallest = words[x]
-            for turn in range(1, 32):
+            for shift in range(1, 32):
                 smallest = min(
-                    smallest, np.uint32(np.uint32(word >> turn) | np.uint32(word << (32 - turn)))
+                    smallest, np.uint32(np.uint32(word >> shift) | np.uint32(word << (32 - shift)))
                 )
             codes[x] = smallest
         return

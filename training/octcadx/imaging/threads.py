@@ -12,20 +12,20 @@ _NAME = "octcadx imaging"
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """For each process, since a fork, as of a data loader, has none of its parent's threads."""
+    """One pool for each process, because a forked process has none of its parent's threads."""
     return ThreadPoolExecutor(CORES, _NAME)
 
 
 def parallel_map[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    pieces, inside = list(items), threading.current_thread().name.startswith(_NAME)
-    alone = inside or len(pieces) < 2  # inside, it would wait for its own thread
-    return list((map if alone else _pool(os.getpid()).map)(work, pieces))
+    pieces, in_pool = list(items), threading.current_thread().name.startswith(_NAME)
+    serial = in_pool or len(pieces) < 2  # a pool thread that waited for the pool would deadlock
+    return list((map if serial else _pool(os.getpid()).map)(work, pieces))
 
 
 def prefetch[T, R](
     work: Callable[[T], R], items: Iterable[T], count: int = 1
 ) -> Iterator[Future[R]]:
-    """In order. Only the next few are worked on while the caller has one, to save memory."""
+    """Yield a future for each item, in order. To save memory, only `count` are worked ahead."""
     with ThreadPoolExecutor(count) as pool:
         started: list[Future[R]] = []
         for item in items:

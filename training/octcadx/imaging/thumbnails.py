@@ -10,7 +10,7 @@ _SIDE = 160
 
 
 def small_strip(strip: Pixels, window_width: int) -> Image.Image:
-    """Scaled so that each window is a square, from the strip's darkest pixel to its brightest."""
+    """A strip at full contrast, scaled so that each window is a small square."""
     pixels = strip.astype(np.float32)
     size = round(strip.shape[1] * _SIDE / window_width), _SIDE
     small = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BOX))
@@ -19,5 +19,6 @@ def small_strip(strip: Pixels, window_width: int) -> Image.Image:
 
 
 def window_of(small: Image.Image, left: int, width: int) -> NDArray[np.uint8]:
+    """One window of a `small_strip`. `left` and `width` are in the frame's pixels."""
     start = round(left * _SIDE / width)
     return np.array(small.crop((start, 0, start + _SIDE, _SIDE)))

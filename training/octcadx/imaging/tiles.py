@@ -22,81 +22,83 @@ STACK_FRAMES = 32
 
 
 class Tile(NamedTuple):
+    """One input of a network: a window, or a frame's whole strip."""
+
     pixels: Planes
     """(channels, rows, columns)"""
     spans: NDArray[np.float32]
-    """(windows, 2): each window's left and right edge, as shares of the tile's width."""
+    """(windows, 2): each window's left and right edge, as fractions of the tile's width."""
     windows: Sequence[PatchWindow]
 
 
-def cut_tiles(frame: Pixels, windows: Sequence[PatchWindow], form: InputSpec) -> list[Tile]:
-    """Tiles for windows of one strip."""
-    return list(iter_tiles(frame, windows, form))
+def cut_tiles(frame: Pixels, windows: Sequence[PatchWindow], spec: InputSpec) -> list[Tile]:
+    """The tiles that hold these windows, which must lie in one strip."""
+    return list(iter_tiles(frame, windows, spec))
 
 
-def iter_tiles(frame: Pixels, windows: Sequence[PatchWindow], form: InputSpec) -> Iterator[Tile]:
-    """One at a time, since at a small stride a frame's tiles are far larger than the frame."""
-    planes = _planes(frame, form)
-    if form.crop_first:
-        yield from (_tile(planes, [one], one.left, one.width, form) for one in windows)
+def iter_tiles(frame: Pixels, windows: Sequence[PatchWindow], spec: InputSpec) -> Iterator[Tile]:
+    """Yield the tiles one at a time: at a small stride they are far larger than their frame."""
+    planes = _planes(frame, spec)
+    if spec.crop_first:
+        yield from (_tile(planes, [one], one.left, one.width, spec) for one in windows)
     else:
-        yield _tile(planes, windows, 0, frame.shape[1], form)
+        yield _tile(planes, windows, 0, frame.shape[1], spec)
 
 
-def whole_frame(frame: Pixels, window: PatchWindow, form: InputSpec) -> Planes:
+def whole_frame(frame: Pixels, window: PatchWindow, spec: InputSpec) -> Planes:
     """(channels, rows, columns): all of a frame, at the scale of one of its windows."""
-    return _scale(_planes(frame, form), whole_frame_shape(frame.shape, window, form), form)
+    return _scale(_planes(frame, spec), whole_frame_shape(frame.shape, window, spec), spec)
 
 
 def whole_frame_shape(
-    shape: Sequence[int], window: PatchWindow, form: InputSpec
+    shape: Sequence[int], window: PatchWindow, spec: InputSpec
 ) -> tuple[int, int]:
-    if form.crop_first:
-        return form.size, form.size
-    return _side(shape[0] / window.height, form), _side(shape[1] / window.width, form)
+    if spec.crop_first:
+        return spec.size, spec.size
+    return _side(shape[0] / window.height, spec), _side(shape[1] / window.width, spec)
 
 
-def stack(frames: Pixels, window: PatchWindow, form: InputSpec) -> Planes:
+def stack(frames: Pixels, window: PatchWindow, spec: InputSpec) -> Planes:
     """(channels, frames, rows, columns). Past STACK_FRAMES, neighbours are averaged."""
     groups = np.array_split(frames, min(len(frames), STACK_FRAMES))
-    means = [np.mean([whole_frame(frame, window, form) for frame in g], axis=0) for g in groups]
+    means = [np.mean([whole_frame(frame, window, spec) for frame in g], axis=0) for g in groups]
     return np.stack(means, axis=1)
 
 
 def slabs(frames: int) -> list[range]:
-    """A volume's frames, in even runs that a 3D network can take."""
+    """Split a volume's frames into even runs that are short enough for a 3D network."""
     count = -(-frames // STACK_FRAMES)
     return [range(frames * n // count, frames * (n + 1) // count) for n in range(count)]
 
 
-def _planes(frame: Pixels, form: InputSpec) -> list[Pixels]:
-    if form.kind == "grey":
+def _planes(frame: Pixels, spec: InputSpec) -> list[Pixels]:
+    if spec.kind == "grey":
         return [frame]
     from octcadx.imaging.texture import lbp  # numba is slow to import
 
-    return [lbp(frame) if channel == "lbp" else frame for channel in form.channels]
+    return [lbp(frame) if channel == "lbp" else frame for channel in spec.channels]
 
 
 def _tile(
-    planes: list[Pixels], windows: Sequence[PatchWindow], left: int, width: int, form: InputSpec
+    planes: list[Pixels], windows: Sequence[PatchWindow], left: int, width: int, spec: InputSpec
 ) -> Tile:
     first = windows[0]
     regions = [plane[first.top : first.top + first.height, left : left + width] for plane in planes]
-    pixels = _scale(regions, (form.size, _side(width / first.width, form)), form)
+    pixels = _scale(regions, (spec.size, _side(width / first.width, spec)), spec)
     edges = np.array([(window.left, window.left + window.width) for window in windows])
     return Tile(pixels, ((edges - left) / width).astype(np.float32), windows)
 
 
-def _side(windows: float, form: InputSpec) -> int:
-    return _FEATURE_STRIDE * round(form.size * windows / _FEATURE_STRIDE)
+def _side(windows: float, spec: InputSpec) -> int:
+    return _FEATURE_STRIDE * round(spec.size * windows / _FEATURE_STRIDE)
 
 
-def _scale(regions: list[Pixels], shape: tuple[int, int], form: InputSpec) -> Planes:
+def _scale(regions: list[Pixels], shape: tuple[int, int], spec: InputSpec) -> Planes:
     channels = []
-    for name, region in zip(form.channels, regions, strict=True):
+    for name, region in zip(spec.channels, regions, strict=True):
         picture = Image.fromarray(region.astype(np.float32))
         scaled = np.asarray(picture.resize(shape[::-1], Image.Resampling.BILINEAR))
-        if name == "grey" and form.scaling == "z-score":
+        if name == "grey" and spec.scaling == "z-score":
             origin, unit = float(scaled.mean()), float(scaled.std())
         else:
             origin, unit = float(region.min()), float(region.max()) - float(region.min())

@@ -9,9 +9,9 @@ from octcadx.scans.volume import Pixels
 BIN_COLUMNS = 20
 CLIPPED_STEP = 4
 _SMOOTHING_ROWS = 9
-# Of the way from background to peak: above a couplant band, below dim epithelium.
+# This fraction of the way from background to peak is above a couplant band, below dim epithelium.
 _BRIGHT = 0.5
-# Specular spots are narrower than this share of the frame.
+# Specular spots are narrower than this fraction of the frame.
 _BRIGHT_WIDTH = 0.15
 
 
@@ -24,9 +24,9 @@ class DepthProfile:
         binned = frame[:, : columns // width * width].reshape(rows, -1, width).astype(np.float32)
         binned -= binned.min()
         mean = np.full(width, 1 / width, np.float32)
-        some = binned[::CLIPPED_STEP]  # these tell enough, and are quicker
-        at_top = (some == some.max()).astype(np.float32)
-        self.clipped = np.einsum("rbc,c->rb", at_top, mean)
+        sampled = binned[::CLIPPED_STEP]  # a sample of the rows is enough, and is quicker
+        saturated = (sampled == sampled.max()).astype(np.float32)
+        self.clipped = np.einsum("rbc,c->rb", saturated, mean)
         self.level: NDArray[np.float32] = np.einsum("rbc,c->rb", binned, mean)
         binned -= self.level[..., None]
         self.speckle = np.sqrt(np.einsum("rbc,rbc->rb", binned, binned) / width)
@@ -36,7 +36,7 @@ class DepthProfile:
         self.bin_centres = (np.arange(self.level.shape[1]) + 0.5) * width
 
     def first_bright_row(self) -> int:
-        """The sheath's or the tissue's; 0 if there is neither."""
+        """The first row of the sheath or of the tissue, or 0 if there is neither."""
         bright = self.level > self.background + _BRIGHT * (self.peak - self.background)
         return int(np.argmax(bright.mean(axis=1) >= _BRIGHT_WIDTH))
 

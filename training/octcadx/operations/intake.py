@@ -1,4 +1,4 @@
-"""Importing what the device exports and scoring the exams, a moment's work at a time."""
+"""Importing the scans that the device exports, and scoring the exams, in short steps."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -7,119 +7,135 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from octcadx.clinic.folder_watcher import FolderWatcher, watched_folder
-from octcadx.clinic.kept_scans import low_space
 from octcadx.clinic.poll_result import PollResult
-from octcadx.clinic.records import MODEL_OF_EXAM
+from octcadx.clinic.scan_copies import low_space_warning
 from octcadx.clinic.worklist import ALERT_TIME
 from octcadx.diagnosis.verdict import quality_finding
 from octcadx.errors import MENDABLE, describe_error
 from octcadx.language import tr
 from octcadx.operations.score import StudyScorer, scorings
 from octcadx.progress import ProgressCallback, no_progress, track_progress
-from octcadx.study.database import timestamp
-from octcadx.study.exams.findings import QUALITY_ALONE
+from octcadx.study.exams.findings import UnscoredScan
 from octcadx.study.models import Model
 from octcadx.study.study import Study
 
 _IMPORT_SECONDS, _RETRY_SECONDS = 1.0, 30.0
-# However large the folder, listing it takes no more than this share of the time.
-_LISTING_SHARE = 0.2
-_UNSCORED = f"""
-    SELECT scans.id, coalesce({MODEL_OF_EXAM}, {QUALITY_ALONE}) AS its, exam,
-        scans.id IN (SELECT scan FROM arrivals) FROM scans JOIN exams ON exam = exams.id
-    WHERE NOT EXISTS (SELECT 1 FROM findings WHERE digest = scans.digest AND model = its)
-    ORDER BY scans.id IN (SELECT scan FROM arrivals WHERE time > ?) DESC, day DESC, exam DESC, taken
-"""
-_REVISION = """SELECT (SELECT coalesce(max(id), 0) FROM history)
-    + (SELECT coalesce(max(rowid), 0) FROM findings)"""
+# However large the folder is, listing it takes no more than this fraction of the time.
+_LISTING_FRACTION = 0.2
 
 
 class Intake:
-    def __init__(self, study: Study, scoring: Callable[[Model], StudyScorer] | None = None) -> None:
-        self._study, self._scoring = study, scoring or scorings(study)
+    """Keeps a study up to date with its watched folder. Call `stint` in a loop.
+
+    `scoring` gives the scorer for a model, so that a caller can share models that it has already
+    loaded. `timer` gives the time in seconds by which files are waited for.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        scoring: Callable[[Model], StudyScorer] | None = None,
+        *,
+        timer: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._study, self._scorer_for, self._timer = study, scoring or scorings(study), timer
         self._watcher: FolderWatcher | None = None
-        self._next_look = 0.0
-        self._folder_fault: str | None = None
-        self._failed: dict[tuple[int, int], float] = {}
-        """By scan and model, when it may be tried again."""
+        self._next_listing = 0.0
+        self._folder_error: str | None = None
+        self._retry_at: dict[tuple[int, int], float] = {}
+        """For each scan and model that failed, when to try again."""
 
     def stint(self, first: int | None = None, backlog: bool = True) -> PollResult:
-        """Score exam `first` before the others; without `backlog`, only it and the arrivals."""
-        done, folder = PollResult(), watched_folder(self._study)
+        """Do one short step: import the files that are ready, or else score one scan.
+
+        The scans of the exam whose id is `first` are scored before the others. With `backlog`
+        off, only that exam and the scans from the watched folder are scored. Call this again at
+        once while the result is `busy`, and otherwise after a pause.
+        """
+        result, folder = PollResult(), watched_folder(self._study)
         if folder:
-            self._import(folder, done)
-        now, rows = time.monotonic(), _unscored(self._study)
+            self._import(folder, result)
+        now = self._timer()
         due = [
-            (exam != first, scan, model)
-            for scan, model, exam, arrived in rows
-            if (backlog or arrived or exam == first) and self._failed.get((scan, model), 0) <= now
+            one
+            for one in _unscored(self._study)
+            if (backlog or one.from_watched_folder or one.exam == first)
+            and self._retry_at.get((one.scan, one.model), 0) <= now
         ]
-        # Not after an import, so that an inadequate scan is told without waiting for the model.
-        if due and not done.arrived:
-            self._score(*min(due, key=lambda one: one[0])[1:], done)
-        elif folder and not done.arrived and (active := self._study.models.active()):
-            with _noting(done.faults):
-                self._scoring(active).warm_up()
-        done.unscored = len(due)
-        done.busy |= bool(due)
-        done.revision = self._study.database.rows(_REVISION)[0][0]
-        return done
+        # Nothing is scored after an import, so that the alert for a rescan waits for no model.
+        if due and not result.arrived:
+            self._score(min(due, key=lambda one: one.exam != first), result)
+        elif folder and not result.arrived and (active := self._study.models.active()):
+            with _collecting(result.faults):
+                self._scorer_for(active).warm_up()
+        result.unscored = len(due)
+        result.busy |= bool(due)
+        result.revision = self._study.findings.revision()
+        return result
 
-    def _import(self, folder: Path, done: PollResult) -> None:
-        watcher = self._watcher = self._watcher or FolderWatcher(self._study)
-        if (started := time.monotonic()) >= self._next_look:
+    def _import(self, folder: Path, result: PollResult) -> None:
+        watcher = self._watcher = self._watcher or FolderWatcher(self._study, self._timer)
+        if (started := self._timer()) >= self._next_listing:
             try:
-                watcher.look(folder)
-                self._folder_fault = None
+                watcher.poll(folder)
+                self._folder_error = None
             except OSError as error:
-                self._folder_fault = describe_error(error)
-            self._next_look = started + (time.monotonic() - started) / _LISTING_SHARE
-        end = time.monotonic() + _IMPORT_SECONDS
-        for path in [] if self._folder_fault else watcher.ready():
-            if time.monotonic() > end:
-                done.busy = True
+                self._folder_error = describe_error(error)
+            self._next_listing = started + (self._timer() - started) / _LISTING_FRACTION
+        deadline = self._timer() + _IMPORT_SECONDS
+        for path in [] if self._folder_error else watcher.ready():
+            if self._timer() > deadline:
+                result.busy = True
                 break
-            with _noting(done.refused):
-                if scan := watcher.take(path):
-                    done.arrived.append(scan)
-        done.writing, done.folder_fault = watcher.waiting, self._folder_fault
-        done.low_space = low_space(self._study)
+            with _collecting(result.refused):
+                if scan := watcher.import_file(path):
+                    result.arrived.append(scan)
+        result.writing, result.folder_fault = watcher.waiting, self._folder_error
+        result.low_space = low_space_warning(self._study)
 
-    def _score(self, scan: int, model_id: int, done: PollResult) -> None:
-        self._failed[scan, model_id] = time.monotonic() + _RETRY_SECONDS
-        with _noting(done.faults):
-            _find(self._study, self._scoring, scan, model_id)
-            del self._failed[scan, model_id]
-
-
-def _unscored(study: Study) -> list[tuple[int, int, int, bool]]:
-    """Those that have just come are first, since a wrong clock may have dated them long ago."""
-    return study.database.rows(_UNSCORED, timestamp(datetime.now(UTC) - ALERT_TIME))
-
-
-@contextmanager
-def _noting(faults: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except MENDABLE as error:
-        faults.append(describe_error(error))
+    def _score(self, unscored: UnscoredScan, result: PollResult) -> None:
+        key = unscored.scan, unscored.model
+        self._retry_at[key] = self._timer() + _RETRY_SECONDS
+        with _collecting(result.faults):
+            _store_finding(self._study, self._scorer_for, unscored)
+            del self._retry_at[key]
 
 
 def score_exams(
     study: Study, exam_ids: Sequence[int] | None = None, progress: ProgressCallback = no_progress
 ) -> list[str]:
-    """Score what these exams, or all, still lack. Returns a message for each scan that failed."""
-    scoring, faults, wanted = scorings(study), list[str](), set(exam_ids or ())
-    rows = [row for row in _unscored(study) if exam_ids is None or row[2] in wanted]
-    for scan, model_id, *_ in track_progress(rows, tr("Scoring"), progress) if rows else ():
-        with _noting(faults):
-            _find(study, scoring, scan, model_id)
-    return list(dict.fromkeys(faults))
+    """Score the volumes that are not yet scored in these exams, or by default in all exams.
+
+    An exam that has been signed keeps the model that it was signed with; the others use the active
+    model. With no model, only the scans' quality is checked. Returns a message for each failure.
+    """
+    scorer_for, errors, wanted = scorings(study), list[str](), set(exam_ids or ())
+    due = [one for one in _unscored(study) if exam_ids is None or one.exam in wanted]
+    for unscored in track_progress(due, tr("Scoring"), progress) if due else ():
+        with _collecting(errors):
+            _store_finding(study, scorer_for, unscored)
+    return list(dict.fromkeys(errors))
 
 
-def _find(study: Study, scoring: Callable[[Model], StudyScorer], scan: int, model_id: int) -> None:
-    volume = study.scans.read(study.scans.get(scan))
-    if model := study.models.numbered(model_id):
-        scoring(model).judge(volume)
+def _unscored(study: Study) -> list[UnscoredScan]:
+    return study.findings.unscored(recent=datetime.now(UTC) - ALERT_TIME)
+
+
+def _store_finding(
+    study: Study, scorer_for: Callable[[Model], StudyScorer], unscored: UnscoredScan
+) -> None:
+    volume = study.scans.read(study.scans.get(unscored.scan))
+    if model := study.models.numbered(unscored.model):
+        scorer_for(model).judge(volume)
     else:
-        study.findings.store(model_id, volume.digest, quality_finding(study.settings.grid(volume)))
+        finding = quality_finding(study.settings.grid(volume))
+        study.findings.store(unscored.model, volume.digest, finding)
+
+
+@contextmanager
+def _collecting(errors: list[str]) -> Iterator[None]:
+    """Add the message of an error that the user can fix to the list, and go on."""
+    try:
+        yield
+    except MENDABLE as error:
+        errors.append(describe_error(error))

@@ -1,1 +1,1 @@
-"""Files to volumes; names to patient and clock position."""
+"""Reading files as volumes and masks, and reading the patient and position from their names."""

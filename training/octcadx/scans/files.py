@@ -1,4 +1,4 @@
-"""A file to a volume, by way of the reader for its format."""
+"""Reading one file as a volume, with the reader for its format."""
 
 import struct
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ import numpy as np
 from octcadx.errors import UserError, describe_error
 from octcadx.language import tr, tr_noop
 from octcadx.logs import logs_silenced
-from octcadx.scans.volume import Volume, cut_short
+from octcadx.scans.volume import Volume, truncation_error
 
 FORMATS = {
     "tiff": (".tif", ".tiff", ".btf"),
@@ -20,14 +20,14 @@ FORMATS = {
     "picture": (".png", ".jpg", ".jpeg", ".bmp"),
     "array": (".npy",),
 }
-"""Each module of `formats`, which is imported when it is first needed, and its suffixes."""
+"""The suffixes that each module of `formats` reads. A module is imported when first needed."""
 SUFFIXES = {suffix: name for name, suffixes in FORMATS.items() for suffix in suffixes}
 DICOM_PREAMBLE = 128
-_NARROWEST_FRAME = 33
+_MIN_COLUMNS = 33
 
 
 def format_of(file: Path) -> str | None:
-    """By its suffix. DICOM files often have none, or a number, but then they have a mark."""
+    """The format that the suffix names. A DICOM file with no such suffix is known by its marker."""
     if name := SUFFIXES.get(file.suffix.lower()):
         return name
     with suppress(OSError), file.open("rb") as stream:
@@ -38,18 +38,20 @@ def format_of(file: Path) -> str | None:
 def read_file(path: Path) -> Volume:
     if not path.is_file():
         raise UserError(tr("{path}: there is no such file or folder.", path=path))
-    # An old DICOM file has neither a suffix nor the mark.
+    # An old DICOM file has neither a suffix nor the marker.
     name = format_of(path) or (None if path.suffix[1:].isalpha() else "dicom")
     if name is None:
         raise UserError(tr("{path}: not a TIFF, DICOM, PNG, JPEG, BMP or .npy file.", path=path))
-    with reading(path):
+    with read_errors(path):
         if path.stat().st_size == 0:
             raise ValueError(tr("the file is empty"))
         volume: Volume = import_module(f"octcadx.scans.formats.{name}").read(path)
         frames, kind = volume.frames, volume.frames.dtype
-        if frames.shape[2] < min(*frames.shape[:2], _NARROWEST_FRAME):
-            words = tr_noop("its shape is {shape}, but frames come first, then rows")
-            raise ValueError(tr(words, shape=frames.shape))
+        if frames.shape[2] < min(*frames.shape[:2], _MIN_COLUMNS):
+            message = tr_noop(
+                "its shape is {shape}, but the axes must be in the order frames, rows, columns"
+            )
+            raise ValueError(tr(message, shape=frames.shape))
         if kind.kind not in "buif":
             raise ValueError(tr("its pixels are {dtype} values, not grey levels", dtype=kind))
         if kind.kind == "f" and not np.isfinite(frames).all():
@@ -59,8 +61,8 @@ def read_file(path: Path) -> Volume:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Any fault becomes a message with the path, since each decoder has its own family of them."""
+def read_errors(path: Path) -> Iterator[None]:
+    """Turn any error into a message that names the path. Each decoder has its own error types."""
     try:
         with logs_silenced():
             yield
@@ -69,6 +71,8 @@ def reading(path: Path) -> Iterator[None]:
     except Exception as error:
         cause = describe_error(error) if isinstance(error, MemoryError) else str(error)
         if isinstance(error, struct.error | LookupError | EOFError | AttributeError | TypeError):
-            cause = str(cut_short())  # a decoder has stumbled, and its words would tell her nothing
+            cause = str(
+                truncation_error()
+            )  # the decoder's own message would mean nothing to a user
         cause = " ".join((getattr(error, "strerror", None) or cause).split()).rstrip(".")
         raise UserError(tr("{path}: cannot be read: {cause}.", path=path, cause=cause)) from error

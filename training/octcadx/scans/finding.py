@@ -1,4 +1,4 @@
-"""Which scans lie under a path."""
+"""Finding the scans under a path: single files, and folders that hold one volume's frames."""
 
 import os
 import re
@@ -12,21 +12,22 @@ from more_itertools import flatten
 from octcadx.errors import UserError
 from octcadx.scans.files import SUFFIXES
 from octcadx.scans.names import ScanIdentity, identify
-from octcadx.scans.reading import listing_of, read_volume, visible_entries
+from octcadx.scans.reading import folder_contents, read_volume, visible_entries
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+# In names such as "case 7", the number counts scans and not frames.
 _COUNTS_SCANS = re.compile(
     r"(?<![a-z])(patient|pat|pt|case|subject|id|exam|volume|vol|患者)[ _-]*#"
 )
 
 
 def as_paths(paths: Paths) -> list[Path]:
-    """One path is not a list of its letters."""
+    """One path or several, as a list."""
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
 def find_scans(path: Path, patterns: tuple[str, ...], ready_cut: bool) -> Iterator[Path]:
-    """Files, and folders of frames, at any depth. Other kinds of file are passed over."""
+    """Yield scan files and folders of frames, at any depth. Other kinds of file are skipped."""
     if not path.is_dir():
         yield path
         return
@@ -37,16 +38,16 @@ def find_scans(path: Path, patterns: tuple[str, ...], ready_cut: bool) -> Iterat
 
 
 def scans_in(folder: Path, patterns: tuple[str, ...], ready_cut: bool) -> list[Path]:
-    """The folder itself if it is a volume, and its other scans, without those in its folders."""
-    listing = listing_of(folder)
-    files = [*listing.images, *flatten(listing.series)]
+    """The folder itself if it is a volume, and its other scans. Subfolders are not searched."""
+    contents = folder_contents(folder)
+    files = [*contents.images, *flatten(contents.series)]
     if ready_cut:
         return files
-    if listing.stacks:
-        in_volume = set(flatten(listing.stacks))
+    if contents.stacks:
+        in_volume = set(flatten(contents.stacks))
     else:
-        frames = listing.frames
-        are_frames = len(frames) > len(listing.series) and _are_frames(frames, patterns)
+        frames = contents.frames
+        are_frames = len(frames) > len(contents.series) and _are_frames(frames, patterns)
         in_volume = set(frames) if are_frames else set()
     others = [file for file in files if file not in in_volume]
     volumes = [folder, *islice(in_volume, 1)] if in_volume else []
@@ -60,7 +61,7 @@ def is_picture(path: Path) -> bool:
 def _without_previews(
     files: list[Path], volumes: list[Path], patterns: tuple[str, ...]
 ) -> list[Path]:
-    """A picture with the patient and position of a scan beside it would take that scan's sector."""
+    """Drop each picture with the patient and position of a scan beside it: it is a preview."""
     pictures = set(filter(is_picture, files))
     if not pictures:
         return files
@@ -71,7 +72,7 @@ def _without_previews(
 
 
 def _are_frames(files: list[Path], patterns: tuple[str, ...]) -> bool:
-    """Single images of one size, whose names differ only in their last number."""
+    """Whether these are single images of one size, whose names differ only in the last number."""
     series = {re.sub(r"\d+(?=\D*$)", "#", file.name.casefold()) for file in files}
     if len(files) < 2 or len(series) > 1 or len({identify(f, patterns) for f in files}) > 1:
         return False

@@ -1,4 +1,4 @@
-"""A mask's file to its region numbers. These are not grey levels, so a palette is left alone."""
+"""Reading a mask file as region numbers. They are not grey levels, so a palette is ignored."""
 
 import math
 from pathlib import Path
@@ -14,26 +14,26 @@ from octcadx.language import tr
 from octcadx.logs import logs_silenced
 
 MASK_SUFFIXES = (".tif", ".tiff", ".png", ".npy", ".npz")
-_SMALL = 10_000_000
+_SIZE_MARGIN = 10_000_000
 
 
 def mask_name(scan: Path) -> str:
-    """A mask is named as its scan, but for the suffix."""
+    """The name of a scan's mask file, without the suffix."""
     return scan.name if scan.is_dir() else scan.stem
 
 
 def read_mask(path: Path, shape: tuple[int, ...]) -> NDArray[np.uint8]:
-    """The mask of a scan of this (frames, rows, columns)."""
+    """Read the mask of a scan whose shape is (frames, rows, columns)."""
     try:
-        return _numbers(_array(path, shape), shape)
-    except Exception as error:  # each decoder has its own family of errors
+        return _region_numbers(_read_array(path, shape), shape)
+    except Exception as error:  # each decoder has its own error types
         cause = getattr(error, "strerror", None) or error
         raise UserError(
             tr("{path}: cannot be read as a mask: {cause}.", path=path, cause=cause)
         ) from error
 
 
-def _array(path: Path, shape: tuple[int, ...]) -> NDArray[Any]:
+def _read_array(path: Path, shape: tuple[int, ...]) -> NDArray[Any]:
     match path.suffix.lower():
         case ".tif" | ".tiff":
             with logs_silenced(), tifffile.TiffFile(path) as tiff:
@@ -53,23 +53,27 @@ def _array(path: Path, shape: tuple[int, ...]) -> NDArray[Any]:
 
 
 def _check_size(found: tuple[int, ...], shape: tuple[int, ...]) -> None:
-    """Before memory is taken. A mask may have four samples to a pixel."""
-    if math.prod(found) > 4 * math.prod(shape) + _SMALL:
+    """Refuse a huge mask before it is loaded. A mask may have four samples for each pixel."""
+    if math.prod(found) > 4 * math.prod(shape) + _SIZE_MARGIN:
         raise ValueError(tr("it is far larger than its scan, whose shape is {shape}", shape=shape))
 
 
-def _numbers(mask: NDArray[Any], shape: tuple[int, ...]) -> NDArray[np.uint8]:
-    fitting = (shape, shape[1:]) if shape[0] == 1 else (shape,)
-    if mask.shape[:-1] in fitting and mask.shape[-1] in (3, 4):
+def _region_numbers(mask: NDArray[Any], shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    allowed = (shape, shape[1:]) if shape[0] == 1 else (shape,)
+    if mask.shape[:-1] in allowed and mask.shape[-1] in (3, 4):
         if (mask[..., 1:3] != mask[..., :1]).any():
-            raise ValueError(tr("it has colours, where region numbers are needed"))
+            raise ValueError(tr("it is a colour image, but a mask must hold region numbers"))
         mask = mask[..., 0]
-    if mask.shape not in fitting:
+    if mask.shape not in allowed:
         raise ValueError(
-            tr("its shape is {found}, and its scan's is {shape}", found=mask.shape, shape=shape)
+            tr(
+                "its shape is {found}, but the scan's shape is {shape}",
+                found=mask.shape,
+                shape=shape,
+            )
         )
     if mask.max() == 65_535 and np.isin(mask, (0, 65_535)).all():
-        mask = mask // 257  # white, as 8 bits have it
+        mask = mask // 257  # 16-bit white becomes 8-bit white
     numbers: NDArray[np.uint8] = np.nan_to_num(mask).astype(np.uint8)
     if (numbers != mask).any():
         raise ValueError(tr("its values are not whole numbers from 0 to 255"))

@@ -1,11 +1,11 @@
-"""What a scan's name says of its patient and clock position: a first guess."""
+"""A first guess at a scan's patient and clock position, from its name."""
 
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 # In the older form, "B2400001-2_circle_…", the number after the dash counts volumes
-# and the clock position is always C01, so it says nothing. In any other, a dash is part of the id.
+# and the position is always C01, so it means nothing. In other names, a dash is part of the ID.
 DEVICE_NAMES = (
     r"(?P<patient>[a-z]\d{5,})-\d+_circle_.*_C01_S\d{4}.*",
     r"(?P<patient>.+?)_circle_.*_C(?P<clock>\d\d)_S\d+.*",
@@ -13,6 +13,8 @@ DEVICE_NAMES = (
 
 
 class ScanIdentity(NamedTuple):
+    """The patient and the clock position that a name gives, if any."""
+
     patient: str | None = None
     clock: int | None = None
 

@@ -1,4 +1,4 @@
-"""A scan in memory, and what every reader must make of its pixels."""
+"""A scan in memory, and the size limits and grey conversion that all readers share."""
 
 import hashlib
 from dataclasses import dataclass
@@ -17,26 +17,30 @@ MAX_FRAMES = 2_000
 MAX_FRAME_PIXELS = 50_000_000
 MAX_VOLUME_BYTES = 1_000_000_000
 MAX_SIDE, MAX_ASPECT_RATIO = 20_000, 100
-_PRINT_SIDE, _FEWEST_RISES = 128, 100
+_HASH_SIDE, _MIN_RISES = 128, 100
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Volume:
+    """A scan's pixels, with what its file says about them."""
+
     frames: Pixels
-    """(frames, rows, columns), grey, larger is brighter."""
+    """Grey levels of shape (frames, rows, columns). A larger value is brighter."""
     pixel_size: tuple[float, float] | None = None
-    """Micrometres down and across."""
+    """A pixel's height and width in micrometres, if the file gives them."""
     synthetic: bool = False
+    """Whether the simulator made the scan."""
     patient: str | None = None
+    """The patient ID in the file's header."""
     day: date | None = None
-    """Like `patient`, as the file's header has it."""
+    """The date of the exam in the file's header."""
     issuer: str | None = None
-    """The hospital that gave the patient her id."""
+    """The hospital that issued the patient ID."""
 
     @cached_property
     def digest(self) -> str:
-        """Identifies the pixels, whatever the file's name, header or compression."""
+        """The SHA-256 of the pixels, whatever the file's name, header or compression."""
         frames = np.ascontiguousarray(self.frames, self.frames.dtype.newbyteorder("<"))
         digest = hashlib.sha256(f"{frames.shape}{frames.dtype.str}".encode())
         digest.update(frames.data)
@@ -44,47 +48,49 @@ class Volume:
 
     @cached_property
     def prints(self) -> tuple[int, ...]:
-        """One for each frame with any grain: which of its pixels are brighter than the next.
+        """A hash for each frame with any speckle, of which pixels are brighter than the next.
 
-        A change of bit depth or of contrast leaves that as it was.
+        A change of bit depth or of contrast does not change the hash.
         """
-        step, prints = max(min(self.frames.shape[1:]) // _PRINT_SIDE, 1), []
+        step, hashes = max(min(self.frames.shape[1:]) // _HASH_SIDE, 1), []
         for frame in self.frames:
             rises = frame[::step, 1::step] > frame[::step, :-1:step]
-            if _FEWEST_RISES <= rises.sum() <= rises.size - _FEWEST_RISES:
+            if _MIN_RISES <= rises.sum() <= rises.size - _MIN_RISES:
                 digest = hashlib.sha256(np.packbits(rises).tobytes()).digest()
-                prints.append(int.from_bytes(digest[:7]))
-        return tuple(prints)
+                hashes.append(int.from_bytes(digest[:7]))
+        return tuple(hashes)
 
 
 class SizeLimitError(ValueError):
-    """The scan is too large or too thin. Unlike one that is cut short, it is not worth a wait."""
+    """The scan is too large or too thin. Unlike a truncated file, waiting will not fix it."""
 
 
 def check_size(frames: int, rows: int, columns: int, pixel_bytes: int) -> None:
-    """Refuse an oversized scan from its header, before memory is taken."""
-    check_amount(frames, rows, columns, pixel_bytes)
+    """Refuse an oversized scan from its header, before its pixels are loaded."""
+    check_pixel_count(frames, rows, columns, pixel_bytes)
     # A strip is scaled to the network's height however thin it is, so its length sets the work.
     short, long = sorted((rows, columns))
     if long <= min(MAX_SIDE, MAX_ASPECT_RATIO * short):
         return
     if rows <= MAX_SIDE and columns < min(frames, rows):  # its axes are probably in another order
-        words = tr_noop("its shape is {shape}, but frames come first, then rows")
-        raise SizeLimitError(tr(words, shape=(frames, rows, columns)))
-    words = tr_noop(
+        message = tr_noop(
+            "its shape is {shape}, but the axes must be in the order frames, rows, columns"
+        )
+        raise SizeLimitError(tr(message, shape=(frames, rows, columns)))
+    message = tr_noop(
         "its frames are {rows:,} × {columns:,} pixels, and the limit for a side is "
         "{limit:,} pixels or {ratio} times the other side, whichever is less"
     )
     raise SizeLimitError(
-        tr(words, rows=rows, columns=columns, limit=MAX_SIDE, ratio=MAX_ASPECT_RATIO)
+        tr(message, rows=rows, columns=columns, limit=MAX_SIDE, ratio=MAX_ASPECT_RATIO)
     )
 
 
-def check_amount(frames: int, rows: int, columns: int, pixel_bytes: int) -> None:
-    """The limits that hold for any block of pixels that is unpacked, whatever its shape."""
+def check_pixel_count(frames: int, rows: int, columns: int, pixel_bytes: int) -> None:
+    """Check the limits that hold for any block of decoded pixels, whatever its shape."""
     if min(frames, rows, columns) < 1:
         raise ValueError(tr("it holds no pixels"))
-    for count, limit, words in (
+    for count, limit, message in (
         (frames, MAX_FRAMES, tr_noop("it has {count:,} frames, and the limit is {limit:,}")),
         (
             rows * columns,
@@ -98,15 +104,15 @@ def check_amount(frames: int, rows: int, columns: int, pixel_bytes: int) -> None
         ),
     ):
         if count > limit:
-            raise SizeLimitError(tr(words, count=count, limit=limit))
+            raise SizeLimitError(tr(message, count=count, limit=limit))
 
 
-def cut_short() -> ValueError:
-    return ValueError(tr("it is cut short or damaged: some of its pixels are missing"))
+def truncation_error() -> ValueError:
+    return ValueError(tr("the file is incomplete or damaged: some of its pixels are missing"))
 
 
 def to_grey(samples: Pixels) -> Pixels:
-    """Drop a last axis of grey or RGB samples, with or without alpha."""
+    """Reduce a last axis of grey or RGB samples, with or without alpha, to one grey level."""
     first = samples[..., 0]
     if samples.shape[-1] < 3 or all(np.array_equal(first, samples[..., c]) for c in (1, 2)):
         return first

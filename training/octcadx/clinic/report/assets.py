@@ -1,4 +1,8 @@
-"""What a report shows beside the verdicts. A signature keeps it, so a report needs no scan."""
+"""What a report shows beside the verdicts.
+
+Signing stores these as JSON, so that a signed report needs neither the scans nor the model. Their
+field names must not change.
+"""
 
 import hashlib
 import io
@@ -16,16 +20,18 @@ from octcadx.study.exams.verdicts import verdict_policy_for
 from octcadx.study.models import Model
 from octcadx.study.study import Study
 
-_MOST_KEY_FRAMES, _FEWEST_KEY_FRAMES = 4, 2
+_MAX_KEY_FRAMES, _MIN_KEY_FRAMES = 4, 2
 _PICTURE_PIXELS = 600
 _CAM_OPACITY = 0.35
 
 
-class KeyFrame(BaseModel):
+class _Asset(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
 
 
-class ModelIdentity(KeyFrame):
+class ModelIdentity(_Asset):
+    """The model that gave an exam's verdicts, with the SHA-256 of its weights file."""
+
     name: str
     backbone: str
     sha256: str
@@ -34,17 +40,21 @@ class ModelIdentity(KeyFrame):
     unlearnt: tuple[str, ...]
 
 
-class ReportMatrix(KeyFrame):
+class ReportMatrix(_Asset):
+    """A volume's heat matrix, and the (frame, patch) of each cell that is part of a cross."""
+
     risk: list[list[float | None]]
     """None where a cell is unreadable, or its frame is unlike the training scans and not hot."""
     cross: list[tuple[int, int]]
 
 
-class ReportAssets(KeyFrame):
+class ReportAssets(_Asset):
+    """The model and the pictures of one report. The dictionaries' keys are scan ids."""
+
     model: ModelIdentity | None = None
     matrices: dict[int, ReportMatrix] = {}
     key_frames: dict[int, bytes | None] = {}
-    """By scan, a JPEG; None if its file could not be read."""
+    """A JPEG of each chosen scan's worst frame, or None if the scan's file could not be read."""
 
 
 def report_assets(study: Study, exam: Exam) -> ReportAssets:
@@ -53,24 +63,24 @@ def report_assets(study: Study, exam: Exam) -> ReportAssets:
     digests = {scan.id: scan.digest for scan in study.scans.of_exam(exam.id)}
     stored = {scan: study.models.prediction(model, digest) for scan, digest in digests.items()}
     predictions = {scan: prediction for scan, prediction in stored.items() if prediction}
-    keys = [reading for reading in _key_readings(exam) if reading.scan in predictions]
+    key_readings = [reading for reading in _key_readings(exam) if reading.scan in predictions]
     return ReportAssets(
         model=_identity(model),
         matrices={
             scan: _matrix(study, model, prediction) for scan, prediction in predictions.items()
         },
-        key_frames={r.scan: _key_frame(study, r, predictions[r.scan]) for r in keys},
+        key_frames={r.scan: _key_frame(study, r, predictions[r.scan]) for r in key_readings},
     )
 
 
 def _key_readings(exam: Exam) -> list[VolumeReading]:
-    """The biopsy sites, what she overruled, the other findings; or else the two riskiest."""
+    """The biopsy sites, then overruled volumes, then other findings; or else the two riskiest."""
     readable = [r for r in exam.worst_first if r.finding and r.finding.peak is not None]
     suspect = [r for r in readable if r.status in ("high-risk", "review")]
     sites = [r for site in exam.assessment.sites for r in suspect if r.scan == site.scan]
     chosen = list(dict.fromkeys([*sites, *(r for r in readable if r.overrule), *suspect]))
     others = [r for r in readable if r not in chosen and r.status == "low-risk"]
-    return [*chosen, *others][: max(min(len(chosen), _MOST_KEY_FRAMES), _FEWEST_KEY_FRAMES)]
+    return [*chosen, *others][: max(min(len(chosen), _MAX_KEY_FRAMES), _MIN_KEY_FRAMES)]
 
 
 def _identity(model: Model) -> ModelIdentity:
@@ -108,11 +118,13 @@ def _key_frame(study: Study, reading: VolumeReading, prediction: Prediction) -> 
     grey = Image.fromarray((pixels - pixels.min()) / (np.ptp(pixels) or 1))
     small = np.asarray(grey.resize((columns, rows), Image.Resampling.BILINEAR))[..., None]
 
-    alone = Prediction(**{name: array[[frame]] for name, array in vars(prediction).items()})
-    risk = alone.activation(study.settings.risk_indices, grid, (rows, columns), len(pixels))[0]
+    one_frame = Prediction(**{name: array[[frame]] for name, array in vars(prediction).items()})
+    risk = one_frame.activation(study.settings.risk_indices, grid, (rows, columns), len(pixels))[0]
     heat = np.stack([np.interp(risk, list(HEAT), c) for c in zip(*HEAT.values(), strict=True)], -1)
-    cover = _CAM_OPACITY * heat[..., 3:]
-    picture = Image.fromarray((255 * (small * (1 - cover) + heat[..., :3] * cover)).astype("u1"))
+    opacity = _CAM_OPACITY * heat[..., 3:]
+    picture = Image.fromarray(
+        (255 * (small * (1 - opacity) + heat[..., :3] * opacity)).astype("u1")
+    )
     _, top, left, height, width = grid.window(0, patch)
     corners = [edge * scale for edge in (left, top, left + width - 1, top + height - 1)]
     ImageDraw.Draw(picture).rectangle(corners, outline="white", width=2)

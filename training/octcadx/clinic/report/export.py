@@ -13,6 +13,8 @@ from octcadx.diagnosis.patient import CLOCKS
 from octcadx.errors import UserError
 from octcadx.files import write_new
 from octcadx.language import Language, current_language, tr, using_language
+from octcadx.study.exams.records import all_exam_ids
+from octcadx.study.exams.signatures import signed_version
 from octcadx.study.models import Model
 from octcadx.study.study import Study
 from octcadx.tables.reading import table_bytes
@@ -31,23 +33,27 @@ def write_report(
     language: Language | None = None,
     version: int | None = None,
 ) -> Exam:
-    """Of that signed version, or else the latest, or else the draft."""
+    """Write an exam's report to a new PDF file, and return the version of the exam that it shows.
+
+    This is the signed `version` if one is given, and otherwise the latest signed version. An exam
+    that was never signed is marked as a draft. `language` is "en" or "zh_CN".
+    """
     from octcadx.clinic.report.pdf import render  # ReportLab is slow to import
 
     record = read_exam(study, exam_id)
     if record.signed or version is not None:
-        exam, exhibits = _signed(study, exam_id, version)
+        exam, assets = _signed(study, exam_id, version)
     else:
-        exam, exhibits = record.draft, report_assets(study, record.draft)
+        exam, assets = record.draft, report_assets(study, record.draft)
     with using_language(language or current_language()):
-        write_new(Path(file), render(exam, exhibits, _remark(record, exam)))
+        write_new(Path(file), render(exam, assets, _version_notice(record, exam)))
     return exam
 
 
 def new_report_path(
     study: Study, exam_id: int, folder: Path | None = None, version: int | None = None
 ) -> Path:
-    """A name that is valid on any system, whatever the patient's id, and is not taken."""
+    """An unused path for a report, valid on any system whatever the patient ID contains."""
     exam = read_exam(study, exam_id).in_force
     patient = re.sub(r"[^\w-]+", "_", exam.patient or "unknown")[:50]
     number = version or (exam.signature and exam.signature.version)
@@ -58,29 +64,31 @@ def new_report_path(
 
 
 def export_results(study: Study, file: str | os.PathLike[str]) -> int:
-    """A row to an exam, as it was signed if it was. Returns how many."""
-    exams = [exam for (exam,) in study.database.rows("SELECT id FROM exams ORDER BY day, id")]
+    """Write a new CSV file with a row for each exam, and return the number of rows.
+
+    A signed exam's row shows its latest signed version. The table is always in English.
+    """
+    exams = all_exam_ids(study.database)
     models = {model.id: model for model in study.models.all()}
-    with using_language("en"):  # it is for programs too
+    with using_language("en"):  # programs read it too
         rows = [_row(one, models.get(one.in_force.model or 0)) for one in read_exams(study, exams)]
     write_new(Path(file), table_bytes(_HEADER, rows))
     return len(rows)
 
 
 def _signed(study: Study, exam_id: int, version: int | None) -> tuple[Exam, ReportAssets]:
-    query = """SELECT json, exhibits FROM signatures
-        WHERE exam = ? AND version = coalesce(?, version) ORDER BY version DESC LIMIT 1"""
-    for exam, exhibits in study.database.rows(query, exam_id, version):
-        return Exam.model_validate_json(exam), ReportAssets.model_validate_json(exhibits)
-    raise UserError(tr("This exam has no signed version {version}.", version=version))
+    if (stored := signed_version(study.database, exam_id, version)) is None:
+        raise UserError(tr("This exam has no signed version {version}.", version=version))
+    exam = Exam.model_validate_json(stored.exam_json)
+    return exam, ReportAssets.model_validate_json(stored.assets_json)
 
 
-def _remark(record: ExamRecord, exam: Exam) -> str:
+def _version_notice(record: ExamRecord, exam: Exam) -> str:
     if exam.signature != record.in_force.signature:
         return tr("A later version replaces this one.")
     if record.changed_since_signing:
-        return words.change(record)
-    return tr("An amendment to this version is under way.") if record.amending else ""
+        return words.change_notice(record)
+    return tr("This version is being amended.") if record.amending else ""
 
 
 def _row(record: ExamRecord, model: Model | None) -> list[object]:

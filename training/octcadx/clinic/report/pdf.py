@@ -1,4 +1,4 @@
-"""An exam's report: two pages of PDF."""
+"""The layout of an exam's report: a page of results, and a page of pictures."""
 
 import io
 from typing import Any
@@ -15,48 +15,52 @@ from octcadx.clinic.report.drawings import clock_face, heat_matrix, risk_scale
 from octcadx.clinic.report.typesetting import GREY, box, font, grid, paragraph
 from octcadx.clinic.verdict_styles import MARKS, OVERRULED
 from octcadx.diagnosis.patient import CLOCKS, STATUSES, VolumeReading
-from octcadx.language import tr
+from octcadx.language import tr, tr_noop
 
-_MARGIN, _FOOT = 42, 30
-_WIDTH, _HEIGHT = A4[0] - 2 * _MARGIN, A4[1] - 2 * _MARGIN - _FOOT
-_CLOCK, _MATRICES_ACROSS = 170, 6
+_MARGIN, _FOOTER = 42, 30
+_WIDTH, _HEIGHT = A4[0] - 2 * _MARGIN, A4[1] - 2 * _MARGIN - _FOOTER
+_CLOCK_SIZE, _MATRICES_ACROSS = 170, 6
+_SYNTHETIC_MODEL = tr_noop(
+    "The model was trained on synthetic scans, so its verdicts say nothing about a real patient."
+)
 
 
-def render(exam: Exam, exhibits: ReportAssets, remark: str = "") -> bytes:
-    """`remark` is what has become of this version since it was signed."""
-    pages = [_results(exam, exhibits, remark)]
-    if exhibits.matrices:
-        pages.append(_pictures(exam, exhibits))
+def render(exam: Exam, assets: ReportAssets, remark: str = "") -> bytes:
+    """The PDF's bytes. `remark` says what has happened to this version since it was signed."""
+    pages = [_results_page(exam, assets, remark)]
+    if assets.matrices:
+        pages.append(_pictures_page(exam, assets))
     canvas = Canvas(pdf := io.BytesIO(), A4, initialFontName=font(), invariant=True)
     canvas.setTitle(tr("Cervical OCT report"))
+    patient, day = words.patient(exam.patient), words.when(exam.day, exam.visit)
     for number, parts in enumerate(pages, 1):
-        when = words.when(exam.day, exam.visit)
-        foot = f"{words.patient(exam.patient)} · {when} · {number}/{len(pages)}"
-        notices = [_synthetic_notice(exam, exhibits), tr(words.NOTICE), foot]
-        _place(canvas, parts, _MARGIN + _FOOT, _HEIGHT)
-        _place(canvas, [paragraph("\n".join(notices), 7.5, GREY)], _MARGIN - 16, _FOOT + 10)
+        footer = " · ".join([patient, day, f"{number}/{len(pages)}"])
+        notices = [_synthetic_notice(exam, assets), tr(words.NOTICE), footer]
+        _draw(canvas, parts, _MARGIN + _FOOTER, _HEIGHT)
+        _draw(canvas, [paragraph("\n".join(notices), 7.5, GREY)], _MARGIN - 16, _FOOTER + 10)
         canvas.showPage()
     canvas.save()
     return pdf.getvalue()
 
 
-def _place(canvas: Canvas, parts: list[Any], bottom: float, height: float) -> None:
-    """Scaled down if need be, so that nothing is cut off."""
+def _draw(canvas: Canvas, parts: list[Any], bottom: float, height: float) -> None:
+    """Draw the parts in a frame, scaled down if necessary so that nothing is cut off."""
     frame = Frame(_MARGIN, bottom, _WIDTH, height, 0, 0, 0, 0)
     frame.addFromList([KeepInFrame(_WIDTH, height, parts, fakeWidth=False)], canvas)
 
 
-def _results(exam: Exam, exhibits: ReportAssets, remark: str) -> list[Any]:
-    signature, mark = exam.signature, MARKS[exam.result]
+def _results_page(exam: Exam, assets: ReportAssets, remark: str) -> list[Any]:
+    signature, style = exam.signature, MARKS[exam.result]
     draft = "" if signature else tr("DRAFT: this exam is not signed.")
-    notices = (draft, remark, _synthetic_notice(exam, exhibits))
+    notices = (draft, remark, _synthetic_notice(exam, assets))
     who = tr("Patient: {patient}", patient=words.patient(exam.patient))
     result = tr("Result: {result}", result=words.marked(exam.result))
     sites = [f"{rank}. {words.site(site)}" for rank, site in enumerate(exam.assessment.sites, 1)]
+    unresolved = " ".join([words.gaps(exam), *map(words.question, exam.questions)])
     beside = [
-        box(paragraph(result, 15, mark.ink), _WIDTH - _CLOCK - 16, mark.fill),
+        box(paragraph(result, 15, style.ink), _WIDTH - _CLOCK_SIZE - 16, style.fill),
         Spacer(0, 4),
-        paragraph(f"{words.overruling(exam)}\n{words.gaps(exam)} {words.questions(exam)}"),
+        paragraph(f"{words.overruling(exam)}\n{unresolved}"),
         _heading(words.sites_heading(exam)),
         paragraph("\n".join(sites) or tr("None found.")),
     ]
@@ -64,9 +68,10 @@ def _results(exam: Exam, exhibits: ReportAssets, remark: str) -> list[Any]:
     legend = " · ".join([*map(words.marked, STATUSES), f"{OVERRULED} {overruled}"])
     signed = []
     if signature:
-        zone = words.moment(signature.time, "(UTC%z)")
+        zone = words.local_time(signature.time, "(UTC%z)")
         amended = signature.amendment and tr("Amended: {reason}", reason=signature.amendment)
-        signed = [Spacer(0, 6), paragraph(f"{words.signing(signature)} {zone}\n{amended or ''}")]
+        line = words.signature_line(signature)
+        signed = [Spacer(0, 6), paragraph(f"{line} {zone}\n{amended or ''}")]
     return [
         paragraph(tr("Cervical OCT report"), 19),
         paragraph(
@@ -75,40 +80,46 @@ def _results(exam: Exam, exhibits: ReportAssets, remark: str) -> list[Any]:
         Spacer(0, 6),
         *(box(paragraph(notice, 10), _WIDTH) for notice in notices if notice),
         Spacer(0, 6),
-        grid([[clock_face(exam, _CLOCK), beside]], [_CLOCK + 16, _WIDTH - _CLOCK - 16]),
+        grid(
+            [[clock_face(exam, _CLOCK_SIZE), beside]], [_CLOCK_SIZE + 16, _WIDTH - _CLOCK_SIZE - 16]
+        ),
         paragraph(legend, 8, GREY),
         _heading(tr("Conclusion")),
         paragraph(exam.conclusion or "–", 10.5),
         *signed,
         _heading(tr("Volumes")),
-        _volumes(exam),
+        _volume_table(exam),
         _heading(tr("Model")),
-        paragraph(_identity(exhibits.model), 8.5),
+        paragraph(_model_description(assets.model), 8.5),
     ]
 
 
-def _volumes(exam: Exam) -> Table:
-    rows = [[tr("Position"), tr("Time"), tr("Verdict"), tr("Classes"), tr("Remarks")]]
-    counting = {reading.scan for reading in exam.worst_first}
+def _volume_table(exam: Exam) -> Table:
+    rows = [[tr("Position"), tr("Time"), tr("Verdict"), tr("Tissue types"), tr("Remarks")]]
+    counted = {reading.scan for reading in exam.worst_first}
     for clock in (*CLOCKS, None):
         here = [reading for reading in exam.readings if reading.clock == clock]
         if clock and not here:
             rows.append([words.place(clock), "", words.marked("unscanned"), "", ""])
         for reading in here:
-            replaced = "" if reading.scan in counting else tr("Another scan has this sector.")
-            about = words.place(clock), words.moment(reading.taken, "%H:%M"), _verdict(reading)
-            rows.append(
-                [*about, words.holds(reading.finding), f"{words.remarks(reading)} {replaced}"]
+            remarks = words.remarks(reading)
+            if reading.scan not in counted:
+                remarks += " " + tr("Another scan gives the result for this position.")
+            first_cells = (
+                words.place(clock),
+                words.local_time(reading.taken, "%H:%M"),
+                _verdict(reading),
             )
+            rows.append([*first_cells, words.holds(reading.finding), remarks])
     cells = [
         [paragraph(cell, 8, None if n else GREY) for cell in row] for n, row in enumerate(rows)
     ]
     return grid(cells, [68, 34, 82, 72, _WIDTH - 256], ruled=True)
 
 
-def _pictures(exam: Exam, exhibits: ReportAssets) -> list[Any]:
+def _pictures_page(exam: Exam, assets: ReportAssets) -> list[Any]:
     frames, half, sixth = [], _WIDTH / 2, _WIDTH / _MATRICES_ACROSS
-    for scan, jpeg in exhibits.key_frames.items():
+    for scan, jpeg in assets.key_frames.items():
         reading = exam.reading(scan)
         assert reading and reading.finding
         frame, patch = reading.finding.worst
@@ -123,18 +134,21 @@ def _pictures(exam: Exam, exhibits: ReportAssets) -> list[Any]:
     matrices = [
         [paragraph(f"{words.place(r.clock)}\n{_verdict(r)}", 8), heat_matrix(matrix, sixth - 10)]
         for r in ordered
-        if (matrix := exhibits.matrices.get(r.scan))
+        if (matrix := assets.matrices.get(r.scan))
     ]
-    cam = tr("Colour (CAM): where the model sees a high-risk class. White box: the worst patch.")
-    key = tr("Frames run down and patches across. Red outline: the cross. Crossed out: not read.")
+    frames_key = tr(
+        "Colour shows where the model sees high-risk tissue. "
+        "The white box marks the most suspicious patch."
+    )
+    matrices_key = tr(
+        "Each row is a frame, and each column is a patch. A red outline marks a cross: a group of "
+        "neighbouring high-risk patches. A patch with a diagonal line could not be assessed."
+    )
+    key_frames = [_heading(tr("Key frames")), paragraph(frames_key, 8, GREY), _tiled(frames, 2)]
     return [
-        *(
-            [_heading(tr("Key frames")), paragraph(cam, 8, GREY), _tiled(frames, 2)]
-            if frames
-            else []
-        ),
+        *(key_frames if frames else []),
         _heading(tr("Heat matrices")),
-        grid([[paragraph(key, 8, GREY), risk_scale(110)]], [_WIDTH - 120, 120]),
+        grid([[paragraph(matrices_key, 8, GREY), "", risk_scale(110)]], [_WIDTH - 135, 15, 120]),
         _tiled(matrices, _MATRICES_ACROSS),
     ]
 
@@ -145,25 +159,26 @@ def _tiled(items: list[Any], across: int) -> Table:
 
 
 def _verdict(reading: VolumeReading) -> str:
-    return words.marked(reading.status) + OVERRULED * bool(reading.overrule)
+    return words.marked(reading.status) + (OVERRULED if reading.overrule else "")
 
 
 def _heading(text: str) -> Any:
     return paragraph(text, 12, "#00436b", above=9)
 
 
-def _synthetic_notice(exam: Exam, exhibits: ReportAssets) -> str:
-    model = tr("The model was trained on synthetic scans: its verdicts say nothing of a patient.")
-    scans = tr("This exam has synthetic scans.")
-    fake_model = bool(exhibits.model and exhibits.model.synthetic)
-    return f"{model * fake_model} {scans * any(r.synthetic for r in exam.readings)}".strip()
+def _synthetic_notice(exam: Exam, assets: ReportAssets) -> str:
+    notices = []
+    if assets.model and assets.model.synthetic:
+        notices.append(tr(_SYNTHETIC_MODEL))
+    if any(reading.synthetic for reading in exam.readings):
+        notices.append(tr("This exam has synthetic scans."))
+    return " ".join(notices)
 
 
-def _identity(model: ModelIdentity | None) -> str:
+def _model_description(model: ModelIdentity | None) -> str:
     if model is None:
         return tr("No model was used.")
-    limits = [
-        "" if model.calibrated else tr("It is not calibrated."),
-        tr("It cannot recognise {names}.", names=", ".join(model.unlearnt)) * bool(model.unlearnt),
-    ]
+    limits = [] if model.calibrated else [tr("The model's risk values are not calibrated.")]
+    if model.unlearnt:
+        limits.append(tr("The model cannot recognise {names}.", names=", ".join(model.unlearnt)))
     return f"{model.name} ({model.backbone}). {' '.join(limits)}\nSHA-256 {model.sha256}"

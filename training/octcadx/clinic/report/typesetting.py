@@ -14,7 +14,7 @@ from reportlab.platypus import Paragraph, Table
 from octcadx.language import FONT_FILE
 
 GREY = "#555555"
-_SMALL = "[▲◆●]"  # in this font
+_SMALL_SYMBOLS = "[▲◆●]"  # this font draws them too small
 _FIRST_CHINESE_CHARACTER = "\u2e80"
 
 
@@ -27,8 +27,10 @@ def font() -> str:
 def paragraph(text: str, size: float = 9.5, colour: str | None = None, above: float = 0) -> Any:
     glyphs = pdfmetrics.getFont(font()).face.charToGlyph
     lines = (" ".join(line.split()) for line in text.splitlines())
-    # A character that the font lacks is named, not dropped.
-    spelt = ["".join(c if ord(c) in glyphs else f"[U+{ord(c):04X}]" for c in x) for x in lines if x]
+    # A character that the font lacks is shown by its code point, not dropped.
+    printable = [
+        "".join(c if ord(c) in glyphs else f"[U+{ord(c):04X}]" for c in x) for x in lines if x
+    ]
     style = ParagraphStyle(
         "plain",
         fontName=font(),
@@ -38,8 +40,10 @@ def paragraph(text: str, size: float = 9.5, colour: str | None = None, above: fl
         spaceBefore=above,
         wordWrap="CJK" if max(text, default="") >= _FIRST_CHINESE_CHARACTER else None,
     )
-    markup = "<br/>".join(map(escape, spelt))
-    return Paragraph(re.sub(_SMALL, rf'<font size="{1.5 * size}">\g<0></font>', markup), style)
+    markup = "<br/>".join(map(escape, printable))
+    return Paragraph(
+        re.sub(_SMALL_SYMBOLS, rf'<font size="{1.5 * size}">\g<0></font>', markup), style
+    )
 
 
 def grid(
@@ -47,13 +51,13 @@ def grid(
 ) -> Any:
     style: list[tuple[Any, ...]] = [("VALIGN", "TOP"), ("LEFTPADDING", 0), ("RIGHTPADDING", 0)]
     style += [("TOPPADDING", padding), ("BOTTOMPADDING", padding)]
-    style += [("LINEBELOW", 0.25, "#bbbbbb")] * ruled
+    style += [("LINEBELOW", 0.25, "#bbbbbb")] if ruled else []
     return _table(rows, widths, style)
 
 
 def box(content: Any, width: float, fill: str | None = None) -> Any:
-    look = ("BACKGROUND", fill) if fill else ("BOX", 1, "#000000")
-    return _table([[content]], [width], [look, ("BOTTOMPADDING", 5)])
+    decoration = ("BACKGROUND", fill) if fill else ("BOX", 1, "#000000")
+    return _table([[content]], [width], [decoration, ("BOTTOMPADDING", 5)])
 
 
 def _table(

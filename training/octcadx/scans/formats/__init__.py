@@ -1,1 +1,1 @@
-"""A module to a file format. Its `read` gives a `Volume`, or raises an error with the cause."""
+"""One module for each file format. Its `read` returns a `Volume`, or raises with the cause."""

@@ -13,7 +13,7 @@ from PIL import Image
 from pydicom import uid
 from pydicom.pixels.decoders.base import DecodeRunner
 
-from octcadx.scans.volume import Pixels, cut_short
+from octcadx.scans.volume import Pixels, truncation_error
 
 _CODECS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, imagecodecs.jpeg8_decode),
@@ -33,12 +33,12 @@ def is_available(syntax: str) -> bool:
 def decode(stream: bytes, runner: DecodeRunner) -> bytes:
     # A frame has a header of its own, which may claim a larger size than the file's.
     syntax = runner.transfer_syntax
-    room = bytearray(4 * runner.rows * runner.columns * runner.samples_per_pixel)
-    if syntax in uid.JPEG2000TransferSyntaxes:  # its decoder takes the memory first
+    buffer = bytearray(4 * runner.rows * runner.columns * runner.samples_per_pixel)
+    if syntax in uid.JPEG2000TransferSyntaxes:  # its decoder allocates before it checks
         with Image.open(io.BytesIO(stream), formats=["JPEG2000"]) as picture:
             if picture.size != (runner.columns, runner.rows):
-                raise cut_short()
-    frame: Pixels = _CODECS[syntax](stream, out=room, **_colours_as_stored(runner))
+                raise truncation_error()
+    frame: Pixels = _CODECS[syntax](stream, out=buffer, **_colours_as_stored(runner))
     if runner.photometric_interpretation in ("YBR_ICT", "YBR_RCT"):
         runner.set_option("photometric_interpretation", "RGB")
     runner.set_option("bits_allocated", 8 * frame.itemsize)

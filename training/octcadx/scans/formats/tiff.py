@@ -18,21 +18,21 @@ from octcadx.scans.volume import (
     Pixels,
     SizeLimitError,
     Volume,
-    check_amount,
+    check_pixel_count,
     check_size,
-    cut_short,
     to_grey,
+    truncation_error,
 )
 
 _MICRONS = ("um", "micron", "microns", "\u00b5m", "\u03bcm", "\\u00B5m")
 _MICROMETRES = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(_MICRONS, 1.0)
 _TAG_MICROMETRES = {2: 25_400.0, 3: 1e4}
-# Drawing programs write 72 to 1200 dpi into every file; that is no pixel size.
+# Drawing programs write 72 to 1200 dpi into every file; that is not a real pixel size.
 _COARSEST_TAG_PIXEL = 20.0
 # ImageJ and OME writers call an unlabelled stack's frames channels.
-_MOST_CHANNELS = 4
-# With thumbnails.
-_MOST_PAGES = 4 * MAX_FRAMES
+_MAX_CHANNELS = 4
+# This leaves room for thumbnails.
+_MAX_PAGES = 4 * MAX_FRAMES
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG2000)
 # The orientation tag: (swap rows and columns, then the step down, the step across).
 _ORIENTATIONS = {
@@ -61,14 +61,14 @@ def read(path: Path) -> Volume:
         if len(stacks) > 1 and stacks[0].kind == "ome":
             raise ValueError(tr("it holds {count} images; save one of them", count=len(stacks)))
         page = stacks[0].keyframe
-        _frame_count(tiff.series[0])  # which refuses channels, even if it is read page by page
+        _frame_count(tiff.series[0])  # this refuses channels, even in a file read page by page
         count = sum(map(_frame_count, stacks))
         pixel_bytes = page.samplesperpixel * stacks[0].dtype.itemsize
         check_size(count, page.imagelength, page.imagewidth, pixel_bytes)
         if page.is_tiled:
-            check_amount(page.tiledepth, page.tilelength, page.tilewidth, pixel_bytes)
-        if count < _frames_promised(tiff) or not all(map(_is_whole, stacks)):
-            raise cut_short()
+            check_pixel_count(page.tiledepth, page.tilelength, page.tilewidth, pixel_bytes)
+        if count < _declared_frames(tiff) or not all(map(_is_complete, stacks)):
+            raise truncation_error()
         parts = [_frames(series) for series in stacks]
         frames = parts[0] if len(parts) == 1 else np.concatenate(parts)
         swap, down, across = _ORIENTATIONS.get(page.tags.valueof("Orientation"), (False, 1, 1))
@@ -81,7 +81,7 @@ def read(path: Path) -> Volume:
 
 def _check_chain(tiff: Any) -> None:
     with suppress(IndexError):
-        tiff.pages[_MOST_PAGES]
+        tiff.pages[_MAX_PAGES]
         raise SizeLimitError(tr("it has more frames than the limit of {limit:,}", limit=MAX_FRAMES))
     # tifffile only logs a broken chain of pages, and returns those before the break.
     last_link = tiff.pages.next_page_offset
@@ -90,11 +90,11 @@ def _check_chain(tiff: Any) -> None:
         link = tiff.filehandle.read(tiff.tiff.offsetsize)
         if len(link) == tiff.tiff.offsetsize and not struct.unpack(tiff.tiff.offsetformat, link)[0]:
             return
-    raise cut_short()
+    raise truncation_error()
 
 
 def _series(tiff: Any) -> list[Any]:
-    """As described; or else page by page, since tifffile would look at a few and sort them."""
+    """The series that the file describes, or else its pages: tifffile's guess reorders them."""
     described = [level for series in tiff.series for level in series.levels]
     guessed = any(series.kind in ("generic", "uniform") for series in described)
     if not guessed and sum(map(len, described)) >= len(tiff.pages):
@@ -107,16 +107,16 @@ def _shows_frames(page: Any) -> bool:
     return not (page.is_reduced or page.is_mask)
 
 
-def _frames_promised(tiff: Any) -> int:
-    """Where the description and the pages disagree, tifffile goes by the pages."""
+def _declared_frames(tiff: Any) -> int:
+    """The count in ImageJ's description, which tifffile ignores if pages are missing."""
     first = tiff.pages.first
     if first.is_imagej and first.samplesperpixel == 1:
         return int(tiff.imagej_metadata.get("images", 0))
     return 0
 
 
-def _is_whole(series: Any) -> bool:
-    """tifffile would fill what is missing with zeros."""
+def _is_complete(series: Any) -> bool:
+    """Whether all its data is in the file. tifffile would fill what is missing with zeros."""
     if series.dataoffset is not None:
         return bool(series.dataoffset + series.nbytes <= series.parent.filehandle.size)
     return all(
@@ -142,7 +142,7 @@ def _axes(series: Any) -> str:
 def _frame_count(series: Any) -> int:
     sizes = zip(_axes(series), series.shape, strict=True)
     stacked = [(axis, size) for axis, size in sizes if axis not in "YXS" and size > 1]
-    if len(stacked) > 1 or any(axis == "C" and size <= _MOST_CHANNELS for axis, size in stacked):
+    if len(stacked) > 1 or any(axis == "C" and size <= _MAX_CHANNELS for axis, size in stacked):
         names = {"C": tr_noop("{count} channels"), "T": tr_noop("{count} time points")}
         slices = tr_noop("{count} slices")
         found = tr(" and ").join(tr(names.get(axis, slices), count=size) for axis, size in stacked)
@@ -175,9 +175,11 @@ def _frames(series: Any) -> Pixels:
 def _pixel_size(tiff: Any, page: Any) -> tuple[float, float] | None:
     if tiff.is_ome:
         with suppress(ElementTree.ParseError, KeyError, StopIteration, ValueError):
-            about = next(ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels")).attrib
+            attributes = next(
+                ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels")
+            ).attrib
             high, wide = (
-                float(about[side]) * _MICROMETRES[about.get(f"{side}Unit", "um")]
+                float(attributes[side]) * _MICROMETRES[attributes.get(f"{side}Unit", "um")]
                 for side in ("PhysicalSizeY", "PhysicalSizeX")
             )
             return (high, wide) if high > 0 and wide > 0 else None
@@ -193,7 +195,7 @@ def _pixel_size(tiff: Any, page: Any) -> tuple[float, float] | None:
 
 
 def write_tiff(file: Path, volume: Volume) -> None:
-    """The pixels, their size and whether they are synthetic, and nothing else."""
+    """Write the pixels, their size and whether they are synthetic, and no other metadata."""
     scale: dict[str, Any] = {}
     if volume.pixel_size:
         per_centimetre = [10_000 / size for size in volume.pixel_size[::-1]]

@@ -1,4 +1,4 @@
-"""What a study gives `diagnosis.verdict`: a model's judge, and the device's count of frames."""
+"""What `diagnosis` needs from a study: a model's policy, and how many frames a volume needs."""
 
 import sqlite3
 from contextlib import suppress
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from octcadx.study.study import Study
 
 _NEIGHBOURS = 60
-"""Five exams' worth. The trigger `early_scan` has this number too."""
-_RENEWED_AT_ONCE = 500
-# A fault does not become right by lasting: only a person's signed word lowers the count.
+"""How many earlier scans are compared: five exams' worth. The trigger `early_scan` has it too."""
+_BATCH_SIZE = 500
+# A device that keeps dropping frames must not lower the count. Only a signed overrule lowers it.
 _LONGER_EXAMS = """
     SELECT max(frames) FROM (
         SELECT frames FROM scans INDEXED BY scans_by_frames
@@ -41,21 +41,21 @@ _LONGER_EXAMS = """
 def verdict_policy_for(settings: Settings, card: ModelCard) -> VerdictPolicy:
     return VerdictPolicy(
         classes=settings.classes,
-        risky=settings.risk_indices,
+        risk_indices=settings.risk_indices,
         rule=card.rule or settings.rule,
-        shortfall=card.fitness.shortfall(settings.high_risk_classes),
-        fewest_frames=needed_by_model(card.frames),
+        limitation=card.fitness.shortfall(settings.high_risk_classes),
+        min_frames=needed_by_model(card.frames),
         ready_cut=settings.ready_cut,
     )
 
 
 def frames_expected(sql: sqlite3.Connection, exam: int | None) -> int:
-    """In a volume of this exam; with no exam, in a volume that came now."""
+    """How many frames a volume of this exam needs, or a new volume if `exam` is None."""
     query = "SELECT id, site, frames FROM scans WHERE exam = ? ORDER BY id"
     own = sql.execute(query, (exam,)).fetchall()
     (newest,) = sql.execute("SELECT coalesce(max(id), 0) FROM scans").fetchone()
     first, site, _ = own[0] if own else (newest + 1, None, 0)
-    # A study's first scans have none before them, so they are set beside those that follow.
+    # A study's first scans have none before them, so they are compared with those that follow.
     before = max(first, _NEIGHBOURS + 1)
     neighbours = sql.execute(
         "SELECT exam, site, frames FROM scans WHERE id < ? ORDER BY id DESC LIMIT ?",
@@ -63,14 +63,14 @@ def frames_expected(sql: sqlite3.Connection, exam: int | None) -> int:
     )
     earlier = [
         frames
-        for its_exam, its_site, frames in neighbours
-        if its_exam not in (None, exam) and site in (None, its_site)
+        for other_exam, other_site, frames in neighbours
+        if other_exam not in (None, exam) and site in (None, other_site)
     ]
     needed = needed_by_device([frames for *_, frames in own], earlier)
     if needed >= ENOUGH_FROM_ANY_DEVICE:
         return needed
-    about = {"needed": needed, "before": before, "site": site, "most": len(CLOCKS) // 2}
-    (longer,) = sql.execute(_LONGER_EXAMS, about).fetchone()
+    values = {"needed": needed, "before": before, "site": site, "most": len(CLOCKS) // 2}
+    (longer,) = sql.execute(_LONGER_EXAMS, values).fetchone()
     return min(int(longer or needed), ENOUGH_FROM_ANY_DEVICE)
 
 
@@ -83,17 +83,17 @@ def frames_expected_of(study: Study, volume: Volume) -> int:
 
 
 def renew_findings(study: Study) -> None:
-    """Judge again, from the stored predictions, what a migration has set aside."""
+    """Work out again, from the stored predictions, the findings that a migration has removed."""
     due = study.database.rows("SELECT model, digest FROM findings_due")
     models = {model.id: model for model in study.models.all()} if due else {}
-    for some in chunked(due, _RENEWED_AT_ONCE):
-        found: dict[tuple[int, str], VolumeFinding] = {}
-        for number, digest in some:
+    for batch in chunked(due, _BATCH_SIZE):
+        findings: dict[tuple[int, str], VolumeFinding] = {}
+        for model_id, digest in batch:
             with suppress(UserError):  # with no card there is no verdict
-                if prediction := study.models.prediction(models[number], digest):
-                    judge = verdict_policy_for(study.settings, models[number].card)
-                    found[number, digest] = judge.finding(prediction)
+                if prediction := study.models.prediction(models[model_id], digest):
+                    policy = verdict_policy_for(study.settings, models[model_id].card)
+                    findings[model_id, digest] = policy.finding(prediction)
         with study.database.transaction() as sql:
-            for key, finding in found.items():
+            for key, finding in findings.items():
                 write_finding(sql, *key, finding)
-            sql.executemany("DELETE FROM findings_due WHERE model = ? AND digest = ?", some)
+            sql.executemany("DELETE FROM findings_due WHERE model = ? AND digest = ?", batch)

@@ -1,4 +1,4 @@
-"""Which exam a scan belongs to. Where this has to guess, `clinic/questions.py` asks a person."""
+"""Which exam a scan belongs to. Where this is a guess, `clinic/visit_questions.py` asks."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -6,12 +6,12 @@ from datetime import date, datetime
 
 from more_itertools import map_reduce
 
-from octcadx.diagnosis.patient import STATUSES
+from octcadx.study.exams.overrules import move_overrules
 
 VISIT_HOURS = 3
-"""A scan this soon after another of hers is of the same visit, though midnight lies between."""
+"""A patient's scans that are this close in time are one visit, even across midnight."""
 MOST_RESCANS = 2
-"""More positions than this, each scanned twice, are likelier a second visit than rescans."""
+"""If more positions than this were scanned twice, a second visit is likelier than rescans."""
 
 _LIKELIEST_EXAM = """
     SELECT exams.id FROM exams LEFT JOIN scans ON exam = exams.id AND scans.id != :scan
@@ -26,33 +26,32 @@ _LIKELIEST_EXAM = """
 
 
 def file_under_exam(sql: sqlite3.Connection, scan_id: int, day: date | None = None) -> None:
-    """Call it when a scan is new, or its patient or day has changed."""
-    patient, name, taken, folder, was, was_patient, was_day = sql.execute(
+    """Put a scan in the right exam, when it is new or its patient or day has changed."""
+    patient, name, taken, folder, old_exam, old_patient, old_day = sql.execute(
         """SELECT key, patients.name, taken, folder, exam, exams.patient, day FROM scans
         LEFT JOIN patients ON scans.patient = key LEFT JOIN exams ON exam = exams.id
         WHERE scans.id = ?""",
         (scan_id,),
     ).fetchone()
-    known_day = day.isoformat() if day else was_day
-    if was and (patient, known_day) == (was_patient, was_day):
+    known_day = day.isoformat() if day else old_day
+    if old_exam and (patient, known_day) == (old_patient, old_day):
         return
     written = datetime.fromisoformat(taken).astimezone().date().isoformat()
-    about = {"scan": scan_id, "patient": patient, "taken": taken, "folder": folder}
-    about |= {"day": known_day, "written": written, "hours": VISIT_HOURS}
-    (exam,) = sql.execute(_LIKELIEST_EXAM, about).fetchone() or (
-        _new_exam(sql, patient, name, known_day or written),
-    )
+    values = {"scan": scan_id, "patient": patient, "taken": taken, "folder": folder}
+    values |= {"day": known_day, "written": written, "hours": VISIT_HOURS}
+    likeliest = sql.execute(_LIKELIEST_EXAM, values).fetchone()
+    exam = likeliest[0] if likeliest else _new_exam(sql, patient, name, known_day or written)
     move_scans(sql, [scan_id], exam)
-    if not was:
-        _part_by_folder(sql, exam, folder)
+    if not old_exam:
+        _split_by_folder(sql, exam, folder)
 
 
 def move_scans(sql: sqlite3.Connection, scans: Iterable[int], exam: int) -> None:
     for scan in scans:
-        (was,) = sql.execute("SELECT exam FROM scans WHERE id = ?", (scan,)).fetchone()
+        (old_exam,) = sql.execute("SELECT exam FROM scans WHERE id = ?", (scan,)).fetchone()
         sql.execute("UPDATE scans SET exam = ? WHERE id = ?", (exam, scan))
-        if was:
-            _close_if_empty(sql, was, exam)
+        if old_exam:
+            _close_if_empty(sql, old_exam, exam)
 
 
 def split_off(sql: sqlite3.Connection, exam: int, scans: Iterable[int]) -> int:
@@ -64,13 +63,19 @@ def split_off(sql: sqlite3.Connection, exam: int, scans: Iterable[int]) -> int:
 
 
 def replace_in_exam(sql: sqlite3.Connection, part: int, whole: int) -> None:
-    """A scan that proves to be the beginning of another is no volume of its own."""
+    """Take a scan out of its exam, because it has proved to be only the beginning of another."""
     query = "SELECT exam FROM scans WHERE id = ?"
-    (was,), (heir,) = (sql.execute(query, (scan,)).fetchone() for scan in (part, whole))
+    (old_exam,), (target,) = (sql.execute(query, (scan,)).fetchone() for scan in (part, whole))
     sql.execute("UPDATE scans SET exam = NULL, completed_by = ? WHERE id = ?", (whole, part))
     sql.execute("DELETE FROM twins WHERE ? IN (scan, other)", (part,))
-    if was:
-        _close_if_empty(sql, was, heir)
+    if old_exam:
+        _close_if_empty(sql, old_exam, target)
+
+
+def has_annotations(sql: sqlite3.Connection, scan: int) -> bool:
+    """Whether a person has given the scan a label, a mask, a verdict or a diagnosis."""
+    tables = "labels", "masks", "overrules", "pathology"
+    return any(sql.execute(f"SELECT 1 FROM {x} WHERE scan = ?", (scan,)).fetchone() for x in tables)
 
 
 def _new_exam(sql: sqlite3.Connection, patient: str | None, name: str | None, day: str) -> int:
@@ -78,22 +83,25 @@ def _new_exam(sql: sqlite3.Connection, patient: str | None, name: str | None, da
     return sql.execute(query, (patient, name, day)).lastrowid or 0
 
 
-def _part_by_folder(sql: sqlite3.Connection, exam: int, folder: str) -> None:
-    """Copying gives two visits one time, but their folders still tell them apart."""
+def _split_by_folder(sql: sqlite3.Connection, exam: int, folder: str) -> None:
+    """Copying gives two visits the same file times, but their folders still tell them apart."""
     query = "SELECT folder, id, clock, added FROM scans WHERE exam = ?"
     folders = map_reduce(sql.execute(query, (exam,)), lambda row: row[0], lambda row: row[1:])
     scans, clocks, added = zip(*folders.pop(folder), strict=True)
-    again = ({clock for _, clock, _ in rows if clock} & set(clocks) for rows in folders.values())
-    if all(len(both) <= MOST_RESCANS for both in again):
+    repeated = ({clock for _, clock, _ in rows if clock} & set(clocks) for rows in folders.values())
+    if all(len(both) <= MOST_RESCANS for both in repeated):
         return
-    vouched_for = """SELECT one_visit >= ?2 OR EXISTS (
+    confirmed = """SELECT one_visit >= ?2 OR EXISTS (
         SELECT 1 FROM signatures WHERE exam = ?1 AND action > ?3) FROM exams WHERE id = ?1"""
-    if not sql.execute(vouched_for, (exam, min(scans), min(added))).fetchone()[0]:
+    if not sql.execute(confirmed, (exam, min(scans), min(added))).fetchone()[0]:
         split_off(sql, exam, scans)
 
 
-def _close_if_empty(sql: sqlite3.Connection, exam: int, heir: int) -> None:
-    """Her drafts follow the last scan. A signature keeps the exam, and a biopsy its patient."""
+def _close_if_empty(sql: sqlite3.Connection, exam: int, target: int) -> None:
+    """Delete an exam that has lost its last scan, and move the doctor's drafts to `target`.
+
+    A signed exam is kept. So is one whose biopsies would otherwise move to another patient.
+    """
 
     def has(table: str) -> bool:
         return bool(sql.execute(f"SELECT 1 FROM {table} WHERE exam = ?", (exam,)).fetchone())
@@ -101,25 +109,16 @@ def _close_if_empty(sql: sqlite3.Connection, exam: int, heir: int) -> None:
     if has("scans") or has("signatures"):
         return
     query = "SELECT conclusion, patient FROM exams WHERE id = ?"
-    (draft, patient), (hers, other) = (sql.execute(query, (e,)).fetchone() for e in (exam, heir))
-    conclusions = ("", exam), ("\n".join(filter(None, (hers, draft))), heir)
+    draft, patient = sql.execute(query, (exam,)).fetchone()
+    target_draft, target_patient = sql.execute(query, (target,)).fetchone()
+    conclusions = ("", exam), ("\n".join(filter(None, (target_draft, draft))), target)
     sql.executemany("UPDATE exams SET conclusion = ? WHERE id = ?", conclusions)
-    _merge_overrules(sql, exam, heir)
-    if patient in (None, other):
-        sql.execute("UPDATE OR IGNORE biopsies SET exam = ? WHERE exam = ?", (heir, exam))
+    move_overrules(sql, exam, target)
+    if patient in (None, target_patient):
+        sql.execute("UPDATE OR IGNORE biopsies SET exam = ? WHERE exam = ?", (target, exam))
         repeated = "(clock, diagnosis) IN (SELECT clock, diagnosis FROM biopsies WHERE exam = ?)"
-        sql.execute(f"DELETE FROM biopsies WHERE exam = ? AND {repeated}", (exam, heir))
+        sql.execute(f"DELETE FROM biopsies WHERE exam = ? AND {repeated}", (exam, target))
     sql.execute("DELETE FROM biopsies WHERE exam = ? AND diagnosis IS NULL", (exam,))
     if not has("biopsies"):
         sql.execute("DELETE FROM separate_visits WHERE ? IN (exam, other)", (exam,))
         sql.execute("DELETE FROM exams WHERE id = ?", (exam,))
-
-
-def _merge_overrules(sql: sqlite3.Connection, exam: int, heir: int) -> None:
-    """If both exams have a person's result for the patient, the worse one holds."""
-    latest = "SELECT verdict, exam FROM overrules WHERE exam = ? ORDER BY action DESC"
-    given = [row for one in (exam, heir) if (row := sql.execute(latest, (one,)).fetchone())]
-    if len(given) > 1:
-        _, milder = max(given, key=lambda row: (*STATUSES, None).index(row[0]))
-        sql.execute("UPDATE overrules SET exam = NULL WHERE exam = ?", (milder,))
-    sql.execute("UPDATE overrules SET exam = ? WHERE exam = ?", (heir, exam))
