@@ -36,6 +36,7 @@ def paragraph(text: str, size: float = 9.5, colour: str | None = None, above: fl
         fontName=font(),
         fontSize=size,
         leading=1.35 * size,
+        autoLeading="max",  # or an enlarged symbol pushes its line out of its box
         textColor=colour or "#000000",
         spaceBefore=above,
         wordWrap="CJK" if max(text, default="") >= _FIRST_CHINESE_CHARACTER else None,
