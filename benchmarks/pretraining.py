@@ -1,6 +1,6 @@
-"""Does pre-training pay? The same network and labels with and without it, on test patients.
+"""Compares the test accuracy of the same network and labels, with and without pre-training.
 
-`pretraining.py retina TABLE` or `pretraining.py synthetic`, with `--start published` or `random`.
+Run `pretraining.py retina TABLE` or `pretraining.py synthetic`, with `--start published|random`.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import octcadx
 from octcadx.study.labels import Label
 from sample_data import simulate
 
-METHODS = ("ctl", "outpainting")
+COMPARED_METHODS = ("ctl", "outpainting")
 # Small, so that the whole table takes under an hour on two cores.
 SIZE = 128
 TILES_FOR_FINE_TUNING = 960
@@ -41,8 +41,8 @@ def keep_only(study: octcadx.Study, pool: list[Label], count: int, seed: int) ->
     """Leave `count` of the training patients' labels in force, the same number of each class."""
     kept, classes = set(), study.settings.classes
     for name in classes:
-        some = [label for label in pool if label.answer == name]
-        kept.update(random.Random(seed).sample(some, count // len(classes)))
+        of_class = [label for label in pool if label.answer == name]
+        kept.update(random.Random(seed).sample(of_class, count // len(classes)))
     now = {(label.scan, label.window) for label in study.labels.all()}
     for label in pool:
         if (label in kept) != ((label.scan, label.window) in now):
@@ -52,7 +52,7 @@ def keep_only(study: octcadx.Study, pool: list[Label], count: int, seed: int) ->
 def compare(study: octcadx.Study, start: str, counts: list[int], seeds: int, epochs: int) -> None:
     training = {scan.id for scan in study.scans.all() if scan.split == "train"}
     pool = [label for label in study.labels.all() if label.scan in training]
-    for method in METHODS:
+    for method in COMPARED_METHODS:
         started = time.perf_counter()
         card = octcadx.pretrain(
             study, method, name=method, start=start, size=SIZE, epochs=epochs
@@ -60,7 +60,7 @@ def compare(study: octcadx.Study, start: str, counts: list[int], seeds: int, epo
         seconds = time.perf_counter() - started
         print(f"{method} from {start}: {card.fitted_tiles} crops, {seconds:.0f} s", card.validation)
     for count in counts:
-        results: dict[str, list[float]] = {origin: [] for origin in (start, *METHODS)}
+        results: dict[str, list[float]] = {origin: [] for origin in (start, *COMPARED_METHODS)}
         for seed in range(seeds):
             keep_only(study, pool, count, seed)
             passes = round(TILES_FOR_FINE_TUNING / count)
@@ -80,11 +80,11 @@ if __name__ == "__main__":
     parser.add_argument("table", nargs="?", type=Path)
     parser.add_argument("--start", choices=("published", "random"), default="published")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--epochs", type=int, default=12, help="of pre-training")
-    given = parser.parse_args()
+    parser.add_argument("--epochs", type=int, default=12, help="the epochs of pre-training")
+    arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        if given.data == "retina":
-            study, counts = retina(Path(scratch), given.table), [48, 120]
+        if arguments.data == "retina":
+            study, counts = retina(Path(scratch), arguments.table), [48, 120]
         else:
             study, counts = synthetic(Path(scratch)), [15]
-        compare(study, given.start, counts, given.seeds, given.epochs)
+        compare(study, arguments.start, counts, arguments.seeds, arguments.epochs)

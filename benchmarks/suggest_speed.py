@@ -1,6 +1,6 @@
-"""`suggest` beside a plain script: a frozen ResNet-18, logistic regression, the smallest margins.
+"""Times `suggest` against a plain script: frozen ResNet-18, logistic regression, margin sampling.
 
-The script keeps its features in a file, as a capable user would. The studies are `key_speed.py`'s.
+The script caches its features in a file, as a capable user would. `key_speed.py` makes the studies.
 """
 
 import shutil
@@ -70,19 +70,19 @@ def main(folder: Path) -> None:
     report("first, command line", partial(command, "suggest", small.folder), script)
 
     for name, study in (("2,100", small), (f"{PATCHES:,}", large)):
-        if study is large:  # stand-ins of the same kind
+        if study is large:  # noisy copies stand in for the large study's features
             features = np.load(folder / "features.npy")
             noisy = rng.choice(features, PATCHES) * rng.normal(1, 0.1, (PATCHES, 512)).astype("f")
             np.save(folder / "features.npy", np.vstack([features, noisy]))
             np.save(folder / "labels.npy", np.append(labels, np.arange(PATCHES) // 70 % 5))
-            octcadx.suggest(study)  # as the script's features, its space has been stored
+            octcadx.suggest(study)  # stores the embedding, as the script stores features
         report(f"{name}, command line", partial(command, "suggest", study.folder), script)
         call()  # its imports are not timed
         report(f"{name}, Python", partial(octcadx.suggest, study), call)
-        guide = ActiveLearner(study)
-        (patch,) = guide.queue(1)
+        learner = ActiveLearner(study)
+        (patch,) = learner.queue(1)
         study.labels.give(patch.scan, [patch.window], "MI")
-        report(f"{name}, a refit and the queue, as in the window", partial(guide.queue, 8), call)
+        report(f"{name}, a refit and the queue, as in the window", partial(learner.queue, 8), call)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The simulator's two entry points: a cohort with its truth, and a single example."""
+"""The simulator's entry points, which write a cohort with its ground truth or a single example."""
 
 import os
 from collections.abc import Callable
@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from .files import TABLE, remove_own_tables, write_tables, write_volume
-from .plan import CLASSES, CLOCK_POSITIONS, Volume, plan_patient, plan_sample
+from .plan import CLASSES, CLOCK_POSITIONS, VolumePlan, plan_patient, plan_sample
 
-_MOST_THREADS = 4  # Each holds one frame's arrays; more would mostly wait for the GIL.
+_MAX_THREADS = 4  # Each thread holds one frame's arrays; more would mostly wait for the GIL.
 
 
 def simulate(
@@ -34,13 +34,13 @@ def simulate(
     remove_own_tables(folder)
     planned = [v for index in range(patients) for v in plan_patient(seed, index, volumes, frames)]
 
-    def write(volume: Volume) -> list[list[str]]:
+    def write(volume: VolumePlan) -> list[list[str]]:
         masks = folder / "masks" / f"{volume.name}.npz"
         return write_volume(volume, folder / _scan_path(volume), masks)
 
     table: list[tuple[object, ...]] = [("path", "patient", "label", "clock", "site")]
     patches: list[tuple[object, ...]] = [("path", "frame", "patch", "label")]
-    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))
     try:
         written = zip(planned, pool.map(write, planned), strict=True)
         for done, (volume, labels) in enumerate(written, start=1):
@@ -66,7 +66,7 @@ def write_sample(folder: Path, tissue: str, seed: int = 0) -> Path:
     return scan
 
 
-def _scan_path(volume: Volume) -> str:
+def _scan_path(volume: VolumePlan) -> str:
     return f"scans/{volume.name}.tiff"
 
 
@@ -77,10 +77,10 @@ def _folder(folder: Path) -> Path:
     return folder
 
 
-def _whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+def _whole_number(name: str, value: object, minimum: int, maximum: int | None = None) -> int:
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         number = int(value)
-        if number >= least and (most is None or number <= most):
+        if number >= minimum and (maximum is None or number <= maximum):
             return number
-    allowed = f"of {least} or more" if most is None else f"from {least} to {most}"
+    allowed = f"of {minimum} or more" if maximum is None else f"from {minimum} to {maximum}"
     raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}.")

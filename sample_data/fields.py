@@ -10,8 +10,8 @@ from scipy import fft
 from .plan import COLUMNS
 
 Floats = NDArray[np.floating[Any]]  # Always float32, which numpy's stubs lose track of.
-Bytes = NDArray[np.uint8]
-Flags = NDArray[np.bool_]
+ByteImage = NDArray[np.uint8]
+BoolArray = NDArray[np.bool_]
 
 # Anatomy is drawn flat, by depth under the surface, and at half resolution: speckle hides that.
 STEP = 2
@@ -22,8 +22,11 @@ ACROSS: Floats = np.arange(0, COLUMNS, STEP, dtype=np.float32)
 _TURN_PER_FRAME = 0.23  # Radians: neighbouring frames correlate at 0.97.
 
 
-class Field:
-    """Gaussian noise of SD 1, blurred over `across` and `down` pixels; a row if `down` is None."""
+class RandomField:
+    """Gaussian noise of SD 1, blurred over `across` and `down` pixels.
+
+    If `down` is None, the field is a single row.
+    """
 
     def __init__(self, rng: np.random.Generator, across: float, down: float | None = None) -> None:
         rows = 1 if down is None else len(DEPTH)
@@ -40,30 +43,30 @@ class Field:
         self._pair: Floats = pair / pair.std(axis=(1, 2), keepdims=True)
 
     def at(self, frame: int) -> Floats:
-        """Turning between two independent fields changes the pattern and keeps its spread."""
+        """Return a frame's field. Rotating between two independent fields keeps the SD at 1."""
         angle = _TURN_PER_FRAME * frame
         mixed: Floats = math.cos(angle) * self._pair[0] + math.sin(angle) * self._pair[1]
         return mixed
 
 
 def ramp(values: Floats, start: float, end: float) -> Floats:
-    """0 at `start`, 1 at `end`, and an S-curve between them."""
-    share = np.clip((values - start) * (1 / (end - start)), 0, 1)
-    curve: Floats = share * share * (3 - 2 * share)
+    """Return a smoothstep that is 0 at `start` and 1 at `end`."""
+    fraction = np.clip((values - start) * (1 / (end - start)), 0, 1)
+    curve: Floats = fraction * fraction * (3 - 2 * fraction)
     return curve
 
 
 def bump(values: Floats, width: float) -> Floats:
-    """1 at 0, and nothing beyond `width` on either side."""
+    """Return a smooth peak that is 1 at 0, and 0 beyond `width` on either side."""
     hill: Floats = np.square(np.maximum(1 - np.square(values * (1 / width)), 0))
     return hill
 
 
-def blend(first: Floats | float, second: Floats | float, share: Floats) -> Floats:
-    """`first` where `share` is 0, and `second` where it is 1."""
-    return np.asarray(first + (second - first) * share, dtype=np.float32)
+def blend(first: Floats | float, second: Floats | float, fraction: Floats) -> Floats:
+    """Interpolate from `first`, where `fraction` is 0, to `second`, where it is 1."""
+    return np.asarray(first + (second - first) * fraction, dtype=np.float32)
 
 
 def widen(profile: Floats) -> Floats:
-    """A value for each column of the grid becomes one for each column of the frame."""
+    """Resample a value for each column of the grid to one for each column of the frame."""
     return np.interp(np.arange(COLUMNS), ACROSS, profile.ravel()).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Writes scans, masks and tables. A file appears whole or not at all."""
+"""Writing scans, masks and tables. Each file is written atomically."""
 
 import csv
 import hashlib
@@ -12,23 +12,23 @@ from typing import IO
 import numpy as np
 import tifffile
 
-from .fields import Bytes
-from .plan import COLUMNS, ROWS, Volume
+from .fields import ByteImage
+from .plan import COLUMNS, ROWS, VolumePlan
 from .render import render
 
 PIXEL_SIZE_UM = 2.5
 TABLE, PATCHES = "table.csv", "patches.csv"
-RECEIPT = ".simulated"  # The digests of the tables that the simulator wrote.
+MANIFEST = ".simulated"  # The digests of the tables that the simulator wrote.
 
 
-def write_volume(volume: Volume, scan: Path, masks: Path | None = None) -> list[list[str]]:
+def write_volume(volume: VolumePlan, scan: Path, masks: Path | None = None) -> list[list[str]]:
     """Stream a volume to disk, and return the labels of its patches, by frame."""
     shape = (volume.frames, ROWS, COLUMNS)
     labels = []
     with ExitStack() as stack:
         mask_file = stack.enter_context(_mask_file(masks, shape)) if masks else None
 
-        def pages() -> Iterator[Bytes]:
+        def pages() -> Iterator[ByteImage]:
             for frame in render(volume):
                 labels.append(frame.patch_labels)
                 if mask_file:
@@ -36,7 +36,7 @@ def write_volume(volume: Volume, scan: Path, masks: Path | None = None) -> list[
                 yield frame.pixels
 
         tifffile.imwrite(
-            stack.enter_context(_whole(scan)),
+            stack.enter_context(_atomic_path(scan)),
             pages(),
             shape=shape,
             dtype=np.uint8,
@@ -49,9 +49,9 @@ def write_volume(volume: Volume, scan: Path, masks: Path | None = None) -> list[
 
 
 def remove_own_tables(folder: Path) -> None:
-    """Remove the tables of an earlier run; refuse, and touch nothing, if one is somebody else's."""
-    receipt = folder / RECEIPT
-    own = receipt.read_bytes().split() if receipt.is_file() else []
+    """Remove the tables of an earlier run. If a table is not the simulator's, remove nothing."""
+    manifest = folder / MANIFEST
+    own = manifest.read_bytes().split() if manifest.is_file() else []
     tables = [folder / name for name in (TABLE, PATCHES) if (folder / name).exists()]
     for table in tables:
         if not table.is_file() or _digest(table.read_bytes()) not in own:
@@ -66,18 +66,18 @@ def remove_own_tables(folder: Path) -> None:
 def write_tables(
     folder: Path, table: Iterable[Sequence[object]], patches: Iterable[Sequence[object]]
 ) -> None:
-    """The receipt comes first and table.csv last, so that a run may stop at any point."""
+    """Write the manifest first and table.csv last, so that a run may stop at any point."""
     remove_own_tables(folder)  # One may have appeared while the scans were drawn.
     contents = {PATCHES: _csv(patches), TABLE: _csv(table)}
-    receipt = b"".join(_digest(content) + b"\n" for content in contents.values())
-    for name, content in {RECEIPT: receipt, **contents}.items():
-        with _whole(folder / name) as partial:
+    manifest = b"".join(_digest(content) + b"\n" for content in contents.values())
+    for name, content in {MANIFEST: manifest, **contents}.items():
+        with _atomic_path(folder / name) as partial:
             partial.write_bytes(content)
 
 
 @contextmanager
-def _whole(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` once all has gone well."""
+def _atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(path.name + ".part")
     try:
@@ -89,9 +89,9 @@ def _whole(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _mask_file(path: Path, shape: tuple[int, int, int]) -> Iterator[IO[bytes]]:
-    """An .npz that takes its array frame by frame, at a faster compression level than numpy's."""
+    """Open an .npz file to be written frame by frame, with faster compression than numpy's."""
     with (
-        _whole(path) as partial,
+        _atomic_path(path) as partial,
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         archive.open("mask.npy", "w", force_zip64=True) as member,
     ):

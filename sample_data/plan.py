@@ -1,4 +1,4 @@
-"""What each patient has, and where. No pixel is drawn here."""
+"""The plan of each synthetic patient: which lesions there are, and where. It draws no pixels."""
 
 from dataclasses import dataclass, replace
 
@@ -9,17 +9,17 @@ HIGH_RISK = ("HSIL", "CC")
 ROWS, COLUMNS = 761, 1200
 CLOCK_POSITIONS = 12
 
-UNREADABLE_SHARE = 1 / 25
-PARTLY_LOST_SHARE = 0.1
+UNREADABLE_RATE = 1 / 25
+PARTLY_LOST_RATE = 0.1
 _WIDEST_LESION = 4  # In clock positions.
 
-# Separate random streams, so that the class cannot leak into the look of a patient.
-_ORDER, _LOOK, _FINDINGS, _PIXELS, _SAMPLE = range(5)
+# Separate random streams, so that a patient's traits give no hint of the class.
+_ORDER, _TRAITS, _FINDINGS, _PIXELS, _SAMPLE = range(5)
 
 
 @dataclass(frozen=True)
-class Look:
-    """What differs from patient to patient, whatever the class. Lengths are in pixels."""
+class PatientTraits:
+    """The features of a patient's scans that do not depend on the class. Lengths are in pixels."""
 
     gain: float
     epithelium: float
@@ -31,7 +31,7 @@ class Look:
 
 @dataclass(frozen=True)
 class Region:
-    """Neighbouring frames, and the columns that they share."""
+    """A range of columns in a range of neighbouring frames."""
 
     frames: range
     left: float
@@ -48,13 +48,13 @@ class Lesion:
 
 
 @dataclass(frozen=True)
-class Volume:
-    """All that is needed to draw one volume."""
+class VolumePlan:
+    """Everything that is needed to draw one volume."""
 
     patient: str
     clock: int
     frames: int
-    look: Look
+    traits: PatientTraits
     benign: str
     lesion: Lesion | None
     lost_contact: Region | None
@@ -69,47 +69,47 @@ class Volume:
         return self.lesion.tissue if self.lesion else self.benign
 
 
-def plan_patient(seed: int, index: int, volumes: int, frames: int) -> list[Volume]:
-    """The volumes of one patient, which depend on no other patient."""
+def plan_patient(seed: int, index: int, volumes: int, frames: int) -> list[VolumePlan]:
+    """Plan one patient's volumes. The plan does not depend on any other patient."""
     order = np.random.default_rng((seed, _ORDER)).permutation(len(CLASSES))
     tissue = CLASSES[order[index % len(CLASSES)]]
-    look = _look(np.random.default_rng((seed, _LOOK, index)))
+    traits = _random_traits(np.random.default_rng((seed, _TRAITS, index)))
     rng = np.random.default_rng((seed, _FINDINGS, index))
     patient = f"M{seed:04d}_2024_P{index + 1:07d}"
     first_clock = int(rng.integers(CLOCK_POSITIONS))
     reach = min(volumes, _WIDEST_LESION) * rng.uniform(0.67, 1.0)
-    affected = _run(rng, volumes, max(1, round(reach)))
+    affected = _random_range(rng, volumes, max(1, round(reach)))
     # Some high-risk lesions lie in ectropion, or papillae alone would prove a volume harmless.
     around = "EP" if tissue in HIGH_RISK and rng.random() < 0.3 else "MI"
 
     planned = []
     for position in range(volumes):
         here = tissue if position in affected else around
-        lost = _lost_edge(rng, frames, 120, 400) if rng.random() < PARTLY_LOST_SHARE else None
+        lost = _lost_edge(rng, frames, 120, 400) if rng.random() < PARTLY_LOST_RATE else None
         lesion = _lesion(rng, here, frames, lost)
         clock = (first_clock + position) % CLOCK_POSITIONS + 1
         benign = around if lesion else here
         entropy = (seed, _PIXELS, index, position)
-        planned.append(Volume(patient, clock, frames, look, benign, lesion, lost, entropy))
+        planned.append(VolumePlan(patient, clock, frames, traits, benign, lesion, lost, entropy))
 
     spare = [p for p in range(volumes) if tissue == "MI" or list(affected) != [p]]
-    if spare and rng.random() < UNREADABLE_SHARE * volumes:
+    if spare and rng.random() < UNREADABLE_RATE * volumes:
         position = int(rng.choice(spare))
         lost = replace(_lost_edge(rng, frames, 850, 1400), frames=range(frames))
         planned[position] = replace(planned[position], lost_contact=lost)
     return planned
 
 
-def plan_sample(tissue: str, seed: int) -> Volume:
-    """A clear example of one class, in good contact."""
+def plan_sample(tissue: str, seed: int) -> VolumePlan:
+    """Plan a clear example of one class, with the probe in good contact."""
     index, frames = CLASSES.index(tissue), 10
     rng = np.random.default_rng((seed, _SAMPLE, index))
     lesion = _lesion(rng, tissue, frames, None)
-    return Volume(
+    return VolumePlan(
         patient=f"M{seed:04d}_2024_P{9_000_001 + index}",
         clock=CLOCK_POSITIONS,
         frames=frames,
-        look=replace(_look(rng), gain=1.0),
+        traits=replace(_random_traits(rng), gain=1.0),
         benign="MI" if lesion else tissue,
         # A viewer opens on the first frame or on a middle one: both show the lesion.
         lesion=lesion and Lesion(tissue, replace(lesion.region, frames=range(8)), 1.0),
@@ -118,8 +118,8 @@ def plan_sample(tissue: str, seed: int) -> Volume:
     )
 
 
-def _look(rng: np.random.Generator) -> Look:
-    return Look(
+def _random_traits(rng: np.random.Generator) -> PatientTraits:
+    return PatientTraits(
         gain=rng.uniform(0.78, 1.2),
         epithelium=rng.uniform(220, 280),
         stroma=rng.uniform(50, 210),
@@ -129,15 +129,15 @@ def _look(rng: np.random.Generator) -> Look:
     )
 
 
-def _run(rng: np.random.Generator, total: int, length: int) -> range:
+def _random_range(rng: np.random.Generator, total: int, length: int) -> range:
     start = int(rng.integers(total - length + 1))
     return range(start, start + length)
 
 
-def _lost_edge(rng: np.random.Generator, frames: int, least: int, most: int) -> Region:
+def _lost_edge(rng: np.random.Generator, frames: int, min_width: int, max_width: int) -> Region:
     """The probe lifts off at one side. The region overhangs the frame, so no rim is left."""
-    span = _run(rng, frames, max(1, round(frames * rng.uniform(0.3, 1.0))))
-    width = rng.uniform(least, most)
+    span = _random_range(rng, frames, max(1, round(frames * rng.uniform(0.3, 1.0))))
+    width = rng.uniform(min_width, max_width)
     if rng.random() < 0.5:
         return Region(span, -COLUMNS, width)
     return Region(span, COLUMNS - width, 2 * COLUMNS)
@@ -149,10 +149,10 @@ def _lesion(
     if tissue in ("MI", "EP"):
         return None
     left, right = 0.0, float(COLUMNS)
-    if lost:  # Keep clear of it, so that the lesion can be seen.
+    if lost:  # Keep the lesion out of the region that has lost contact.
         left, right = (lost.right, right) if lost.left < 0 else (left, lost.left)
     width = rng.uniform(380, 620) if tissue == "CY" else rng.uniform(480, 950)
     width = min(width, right - left)
     start = rng.uniform(left, max(left, right - width))
-    span = _run(rng, frames, max(min(frames, 4), round(frames * rng.uniform(0.45, 0.85))))
+    span = _random_range(rng, frames, max(min(frames, 4), round(frames * rng.uniform(0.45, 0.85))))
     return Lesion(tissue, Region(span, start, start + width), rng.triangular(0.55, 1.0, 1.0))

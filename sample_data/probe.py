@@ -1,10 +1,10 @@
-"""What the probe adds to tissue: its place in the frame, sheath or couplant, streaks, glints."""
+"""The probe's effects: the surface's position, the sheath or couplant, streaks and glints."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .fields import ACROSS, DEEPEST, DEPTH, STEP, Bytes, Field, Floats, bump, ramp, widen
-from .plan import COLUMNS, ROWS, Look
+from .fields import ACROSS, DEEPEST, DEPTH, STEP, ByteImage, Floats, RandomField, bump, ramp, widen
+from .plan import COLUMNS, ROWS, PatientTraits
 from .speckle import NOISE_FLOOR
 
 SHEATH_GAP = 14
@@ -12,31 +12,31 @@ _HEIGHT = np.arange(-12, 90)[:, None]  # The rows above the surface where the pr
 
 
 class Probe:
-    """The probe as it lies on one clock position."""
+    """The probe as it lies at one clock position."""
 
-    def __init__(self, rng: np.random.Generator, look: Look) -> None:
-        self._look = look
-        self._gain = look.gain * rng.uniform(0.97, 1.03)
+    def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:
+        self._traits = traits
+        self._gain = traits.gain * rng.uniform(0.97, 1.03)
         self._sheath_level = rng.uniform(175, 200)
         across = ACROSS - COLUMNS / 2
-        tilt, bow = look.tilt + rng.uniform(-0.015, 0.015), rng.uniform(-12, 25)
-        self._rest = look.surface_row + tilt * across + bow * (across / (COLUMNS / 2)) ** 2
-        self._sway, self._shine = Field(rng, 130), Field(rng, 22)
-        self._streaks, self._shadows = Field(rng, 2.5), Field(rng, 6)
-        self._glints = Field(rng, 5)
+        tilt, bow = traits.tilt + rng.uniform(-0.015, 0.015), rng.uniform(-12, 25)
+        self._rest = traits.surface_row + tilt * across + bow * (across / (COLUMNS / 2)) ** 2
+        self._sway, self._shine = RandomField(rng, 130), RandomField(rng, 22)
+        self._streaks, self._shadows = RandomField(rng, 2.5), RandomField(rng, 6)
+        self._glints = RandomField(rng, 5)
 
     def surface(self, frame: int) -> Floats:
-        """The row at which the tissue starts, in each column of the frame."""
+        """Return the row at which the tissue starts, for each column of the frame."""
         return np.maximum(widen(self._rest + 4 * self._sway.at(frame)), np.float32(_HEIGHT.max()))
 
-    def image(self, frame: int, tissue: Floats, surface: Floats) -> Bytes:
-        """The mean grey levels of the whole frame."""
+    def image(self, frame: int, tissue: Floats, surface: Floats) -> ByteImage:
+        """Return the mean grey levels of the whole frame, before speckle."""
         # Specks on the sheath shade whole columns.
         shadows = 0.3 * ramp(self._shadows.at(frame), 2.0, 3.0)
         tissue = tissue * ramp(DEPTH, -6, 5)  # The optics blur the surface too.
         signal = tissue * (self._gain * (1 + 0.03 * self._streaks.at(frame) - shadows))
         flat = np.minimum(np.sqrt(signal * signal + NOISE_FLOOR**2), 255).astype(np.uint8)
-        levels = hang_from(surface, flat, NOISE_FLOOR)
+        levels = place_below_surface(surface, flat, NOISE_FLOOR)
 
         rows, columns = np.rint(surface).astype(np.intp) - _HEIGHT, np.arange(COLUMNS)
         cover = self._cover(frame, surface - rows.astype(np.float32))
@@ -44,10 +44,10 @@ class Probe:
         return levels
 
     def _cover(self, frame: int, height: Floats) -> Floats:
-        """The sheath or the couplant, by height above the surface."""
+        """Return the grey levels of the sheath or the couplant, by height above the surface."""
         shine = 1 + 0.05 * widen(self._shine.at(frame))
-        if self._look.couplant:
-            top = height - self._look.couplant
+        if self._traits.couplant:
+            top = height - self._traits.couplant
             cover = shine * (40 * ramp(top, 3, -3) * ramp(height, -6, -3) + 35 * bump(top, 4))
         else:
             top = height - 3 - SHEATH_GAP
@@ -60,7 +60,7 @@ class Probe:
         return lit
 
 
-def hang_from(surface: Floats, flat: Bytes, fill: int) -> Bytes:
+def place_below_surface(surface: Floats, flat: ByteImage, fill: int) -> ByteImage:
     """Enlarge an image on the anatomy's grid to a frame, each column starting at its surface."""
     padded = np.full((flat.shape[1], 2 * ROWS), fill, np.uint8)
     for offset in range(STEP):

@@ -1,10 +1,10 @@
-"""Speckle and detector noise: from mean grey levels to the pixels of a frame."""
+"""Speckle and detector noise, which turn mean grey levels into the pixels of a frame."""
 
 import math
 
 import numpy as np
 
-from .fields import Bytes, Floats
+from .fields import ByteImage, Floats
 
 # Clipped at 0, noise of this level and spread gives 14 ± 17 with a third of the pixels at 0.
 NOISE_FLOOR = 11
@@ -22,8 +22,8 @@ _MEAN_INTENSITY = 2 * _BYTE_VARIANCE * (1 + 2 * _ACROSS_TAP**2) * (1 + 2 * _DOWN
 _BLOCK_ROWS = 64  # Small enough for the temporaries to stay in the cache.
 
 
-def add_speckle(rng: np.random.Generator, levels: Bytes) -> Bytes:
-    """Random phasors, blurred by the optics, interfere; their amplitude is the grain."""
+def add_speckle(rng: np.random.Generator, levels: ByteImage) -> ByteImage:
+    """Add speckle, modelled as the amplitude of random phasors that the optics blur together."""
     rows, columns = levels.shape
     count = 2 * (rows + 2) * (columns + 2)
     # Raw bytes cost a tenth of normal deviates, and the blur makes them nearly normal.
@@ -44,7 +44,7 @@ def add_speckle(rng: np.random.Generator, levels: Bytes) -> Bytes:
 
 
 def _grain(phasors: Floats) -> Floats:
-    """Speckle of mean 0 and SD 1, a pixel smaller on every side than the phasors."""
+    """Return speckle of mean 0 and SD 1, one pixel smaller on every side than the phasors."""
     tall = phasors[:, :-2] + phasors[:, 2:]
     tall *= _DOWN_TAP
     tall += phasors[:, 1:-1]

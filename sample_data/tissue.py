@@ -4,37 +4,37 @@ import math
 
 import numpy as np
 
-from .fields import ACROSS, DEPTH, STEP, Field, Floats, blend, bump, ramp
-from .plan import COLUMNS, Look
+from .fields import ACROSS, DEPTH, STEP, Floats, RandomField, blend, bump, ramp
+from .plan import COLUMNS, PatientTraits
 
 
 class Layers:
-    """MI: epithelium, a thin dark basement membrane, and stroma with dark pockets."""
+    """MI tissue has epithelium, a thin dark basement membrane, and stroma with dark pockets."""
 
-    def __init__(self, rng: np.random.Generator, look: Look) -> None:
-        self._look = look
+    def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:
+        self._traits = traits
         self._top_level = rng.uniform(123, 133)
-        self._swell, self._ridges = Field(rng, 110), Field(rng, 16)
-        self._pockets, self._fibres = Field(rng, 15, 7), Field(rng, 9, 3)
-        self._clouds = Field(rng, 45, 22)
+        self._swell, self._ridges = RandomField(rng, 110), RandomField(rng, 16)
+        self._pockets, self._fibres = RandomField(rng, 15, 7), RandomField(rng, 9, 3)
+        self._clouds = RandomField(rng, 45, 22)
 
     def draw(self, frame: int) -> Floats:
-        membrane = self._look.epithelium + 9 * self._swell.at(frame) + 3 * self._ridges.at(frame)
+        membrane = self._traits.epithelium + 9 * self._swell.at(frame) + 3 * self._ridges.at(frame)
         below = DEPTH - membrane
         fibres = self._fibres.at(frame)
         epithelium = blend(self._top_level, 90, DEPTH / membrane) + 2.5 * fibres
         epithelium += 3.5 * self._clouds.at(frame)
         stroma = (82 + 8 * fibres) * (1 - 0.65 * ramp(self._pockets.at(frame), 0.6, 1.8))
-        stroma *= ramp(below, self._look.stroma + 130, 0)
+        stroma *= ramp(below, self._traits.stroma + 130, 0)
         return blend(epithelium, stroma, ramp(below, -4, 4)) * (1 - 0.5 * bump(below, 11))
 
 
 class Papillae:
-    """EP: no layers, but tiers of rounded papillae with bright edges and dark clefts between."""
+    """EP tissue has no layers, but tiers of rounded papillae with bright edges and dark clefts."""
 
-    def __init__(self, rng: np.random.Generator, look: Look) -> None:
-        self._reach = look.epithelium + look.stroma
-        self._outline, self._mottle = Field(rng, 12, 15), Field(rng, 8, 6)
+    def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:
+        self._reach = traits.epithelium + traits.stroma
+        self._outline, self._mottle = RandomField(rng, 12, 15), RandomField(rng, 8, 6)
         self._papillae: list[tuple[float, float, float, float, float]] = []
         size = rng.uniform(40, 62)
         for tier in (1, 0):  # The deeper tier first: the upper one covers it.
@@ -67,13 +67,13 @@ class Papillae:
 
 
 class Icicles:
-    """HSIL: no membrane and a fast decay, from which bright tapering streaks hang."""
+    """HSIL tissue has no basement membrane, a fast decay, and bright tapering streaks."""
 
-    def __init__(self, rng: np.random.Generator, look: Look) -> None:
-        self._reach = look.epithelium * rng.uniform(0.72, 0.92)
+    def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:
+        self._reach = traits.epithelium * rng.uniform(0.72, 0.92)
         self._top_level = rng.uniform(142, 166)
-        self._icicles = Field(rng, rng.uniform(6, 10), 110)
-        self._swell, self._mottle = Field(rng, 60), Field(rng, 6, 7)
+        self._icicles = RandomField(rng, rng.uniform(6, 10), 110)
+        self._swell, self._mottle = RandomField(rng, 60), RandomField(rng, 6, 7)
 
     def draw(self, frame: int) -> Floats:
         depth = DEPTH / (self._reach * (1 + 0.08 * self._swell.at(frame)))
@@ -86,14 +86,14 @@ class Icicles:
 
 
 class Nests:
-    """CC: a faster decay still, and irregular dark nests with brighter seams."""
+    """CC tissue has an even faster decay, and irregular dark nests with brighter seams."""
 
-    def __init__(self, rng: np.random.Generator, look: Look) -> None:
-        self._reach = look.epithelium * rng.uniform(0.66, 0.74)
+    def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:
+        self._reach = traits.epithelium * rng.uniform(0.66, 0.74)
         self._top_level = rng.uniform(158, 182)
         self._darkness = rng.uniform(0.3, 0.55)
-        self._nests = Field(rng, rng.uniform(14, 21), 13)
-        self._swell, self._mottle = Field(rng, 35), Field(rng, 5, 4)
+        self._nests = RandomField(rng, rng.uniform(14, 21), 13)
+        self._swell, self._mottle = RandomField(rng, 35), RandomField(rng, 5, 4)
 
     def draw(self, frame: int) -> Floats:
         depth = DEPTH / (self._reach * (1 + 0.09 * self._swell.at(frame)))
@@ -106,15 +106,15 @@ class Nests:
 
 
 class Cyst:
-    """CY: a dark oval under the epithelium, with a bright wall."""
+    """A cyst (CY) is a dark oval under the epithelium, with a bright wall."""
 
-    def __init__(self, rng: np.random.Generator, look: Look) -> None:
-        self._roof = look.epithelium * rng.uniform(0.8, 1.0)
+    def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:
+        self._roof = traits.epithelium * rng.uniform(0.8, 1.0)
         self._roundness = rng.uniform(0.3, 0.42)
-        self._outline = Field(rng, 40, 45)
+        self._outline = RandomField(rng, 40, 45)
 
     def radius(self, frame: int, left: float, right: float) -> Floats:
-        """Below 1 inside the cyst."""
+        """Return each pixel's normalised distance from the centre, which is below 1 in the cyst."""
         half_width = (right - left) / 2
         half_height = self._roundness * half_width
         down = (DEPTH - self._roof - half_height + 7 * self._outline.at(frame)) / half_height

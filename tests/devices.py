@@ -1,4 +1,4 @@
-"""The devices that a test runs on."""
+"""Parameters and marks that run a test on the CPU and on any GPUs."""
 
 import pytest
 import torch

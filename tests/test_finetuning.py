@@ -1,3 +1,5 @@
+"""Fine-tuning: the recipes, the schedules, and the options that are refused."""
+
 import socket
 
 import pytest
@@ -40,14 +42,14 @@ def test_labels_without_a_high_risk_class_are_refused(stripes):
         finetune(stripes)
 
 
-def test_a_missing_scan_is_left_out_and_named(stripes, tmp_path):
+def test_a_missing_scan_is_skipped_and_named(stripes, tmp_path):
     (tmp_path / "0.png").unlink()
     model = finetune(stripes, recipe="quick")
     assert model.card.fitted_labels == {"MI": 2, "CC": 2}
     assert "0.png: there is no such file" in stripes.runs.get(model.id).message
 
 
-def test_a_models_name_is_text_and_is_its_own(stripes):
+def test_a_models_name_is_plain_text_and_unique(stripes):
     name = "../[red]模型: a/b"
     assert finetune(stripes, recipe="quick", name=name).folder.parent == stripes.folder / "models"
     assert name in command("models", stripes.folder).stdout
@@ -63,23 +65,21 @@ def test_a_rare_class_is_learnt(patch_study, tmp_path):
 
 
 @pytest.mark.parametrize(("learnable", "cycles"), [(True, 1), (False, 4)])
-def test_the_default_recipe_goes_on_only_while_held_back_patients_are_called_wrongly(
-    learnable, cycles
-):
-    schedule = Schedule.of(default.PATCHES, tiles=420)
+def test_the_default_recipe_goes_on_only_while_validation_has_errors(learnable, cycles):
+    schedule = Schedule.for_recipe(default.PATCHES, tiles=420)
     first = schedule.end
-    figures = {"loss": 0.1, "accuracy": 0.98 if learnable else 0.85, "count": 57}
-    assert schedule.review(first, figures)
+    metrics = {"loss": 0.1, "accuracy": 0.98 if learnable else 0.85, "count": 57}
+    assert schedule.update(first, metrics)
     assert schedule.end == cycles * first
-    assert not schedule.review(schedule.end, figures | {"loss": 0.2})
-    assert (schedule.end, schedule.best) == (cycles * first, figures)
+    assert not schedule.update(schedule.end, metrics | {"loss": 0.2})
+    assert (schedule.end, schedule.best) == (cycles * first, metrics)
 
 
 def test_a_plateau_lowers_the_rate_and_then_stops_the_run():
-    schedule, rates = Schedule.of(paper.OUTPAINTING, tiles=100), []
+    schedule, rates = Schedule.for_recipe(paper.OUTPAINTING, tiles=100), []
     while len(rates) < schedule.end:
         rates.append(schedule.rate(len(rates)))
-        schedule.review(len(rates), {"loss": max(4 - len(rates), 1)})
+        schedule.update(len(rates), {"loss": max(4 - len(rates), 1)})
     assert rates == [1] * 8 + [0.5] * 5 + [0.25] * 5
 
 
@@ -87,9 +87,9 @@ def test_an_early_stop_keeps_the_best_weights(patch_study, tmp_path):
     add_stripes(patch_study, tmp_path, [("MI", "train")] * 9)
     steps, settings = [], {"recipe": "paper", "size": 64, "backbone": "resnet10t_short"}
     model = octcadx.pretrain(patch_study, "rotation", steps.append, **settings)
-    checked = [step.validation_loss for step in steps if step.validation_loss is not None]
-    best = checked.index(min(checked)) + 1
-    assert model.card.epochs == len(checked) == best + 15
+    validation_losses = [step.validation_loss for step in steps if step.validation_loss is not None]
+    best = validation_losses.index(min(validation_losses)) + 1
+    assert model.card.epochs == len(validation_losses) == best + 15
     stopped_there = octcadx.pretrain(patch_study, "rotation", epochs=best, **settings)
     assert model.weights.read_bytes() == stopped_there.weights.read_bytes()
 
@@ -109,8 +109,8 @@ def test_mixed_precision_starts_from_the_loss_of_full_precision(stripes, device)
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"backbone": "resnet19"}, "'resnet19' is not one of timm's"),
-        ({"backbone": "hf-hub:someone/something"}, "is not one of timm's"),
+        ({"backbone": "resnet19"}, "'resnet19' is not a known backbone"),
+        ({"backbone": "hf-hub:someone/something"}, "is not a known backbone"),
         ({"start": "nobody"}, "no model is named 'nobody'"),
         ({"task": "volumes"}, "pathology of a low-risk class"),
         ({"task": "segmentation"}, "paint or import"),
@@ -118,7 +118,7 @@ def test_mixed_precision_starts_from_the_loss_of_full_precision(stripes, device)
         ({"backbone": "inception_v3", "start": "random", "size": 64}, "cannot take a size of 64"),
         ({"recipe": "quick", "input_kind": "grey+lbp"}, "cannot use grey"),
         ({"size": 100}, "multiple of 32"),
-        ({"name": "random"}, "cannot name a run"),
+        ({"name": "random"}, "choose another name for the run"),
         ({"learning_rate": 1e30, "size": 64}, "diverged"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The pieces of learning, each against a plain calculation."""
+"""The networks, augmentations and calibration, each checked against a plain calculation."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ from octcadx.learning.data.augmentations import augment
 from octcadx.learning.data.dataset import Batch
 from octcadx.learning.data.shard import BatchShard
 from octcadx.learning.hardware import seeded
-from octcadx.learning.networks.backbones import known_backbone, make_encoder
+from octcadx.learning.networks.backbones import canonical_backbone, make_encoder
 from octcadx.learning.networks.classifier import Classifier, pool_windows
 from octcadx.learning.networks.network import Network, UNet
 from octcadx.learning.networks.weights import find_weights, pretrained_encoder
@@ -35,12 +35,12 @@ def test_pooling_is_the_mean_over_the_windows_columns(left, width):
 
 
 @pytest.mark.parametrize("kind", ["grey", "grey+lbp"])
-def test_published_weights_give_the_colour_networks_features_of_a_grey_image(kind):
-    form, file = SMALL._replace(kind=kind), find_weights(BACKBONE, None)
-    network = Network(pretrained_encoder(BACKBONE, form, file), form)
+def test_pretrained_weights_give_the_colour_networks_features_of_a_grey_image(kind):
+    spec, file = SMALL._replace(kind=kind), find_weights(BACKBONE, None)
+    network = Network(pretrained_encoder(BACKBONE, spec, file), spec)
     colour = timm.create_model(BACKBONE).eval()
     colour.load_state_dict(load_file(file))
-    tiles = torch.randn(1, len(form.channels), 64, 96, generator=torch.Generator().manual_seed(0))
+    tiles = torch.randn(1, len(spec.channels), 64, 96, generator=torch.Generator().manual_seed(0))
     expected = colour.forward_features(tiles[:, :1].expand(-1, 3, -1, -1))
     assert torch.allclose(network.features(tiles), expected, atol=1e-3)
 
@@ -54,7 +54,7 @@ def test_weights_that_lack_one_tensor_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("typed", "width", "cells"),
+    ("backbone", "width", "cells"),
     [
         ("ResNet-50", 2048, 2),
         ("resnet101", 2048, 2),
@@ -67,13 +67,13 @@ def test_weights_that_lack_one_tensor_are_refused(tmp_path):
         ("swin_tiny_patch4_window7_224", 768, 2),
     ],
 )
-def test_each_family_of_backbone_has_a_map_and_a_u_net_with_no_idle_weights(typed, width, cells):
-    network = UNet(make_encoder(known_backbone(typed), SMALL), SMALL, 3).train()
+def test_each_family_of_backbone_has_a_map_and_a_u_net_with_no_idle_weights(backbone, width, cells):
+    network = UNet(make_encoder(canonical_backbone(backbone), SMALL), SMALL, 3).train()
     assert (network.width, network.cells) == (width, cells)
     painted = network(torch.ones(2, 1, 64, 64))
     assert painted.shape == (2, 3, 64, 64)
     painted.sum().backward()
-    assert [name for name, weights in network.named_parameters() if weights.grad is None] == []
+    assert [key for key, weights in network.named_parameters() if weights.grad is None] == []
 
 
 def test_an_attention_models_cam_has_each_token_in_its_place():

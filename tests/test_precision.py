@@ -38,36 +38,36 @@ for frames in (1, 2, 3):
 def test_a_3d_convolution_of_few_frames_has_the_gradient_of_double_precision():
     """In a process that may use all of this CPU's instructions, since the bug is in AVX-512's."""
     variables = os.environ | {"ONEDNN_MAX_CPU_ISA": "DEFAULT"}
-    said = subprocess.check_output([sys.executable, "-c", GRADIENTS], env=variables, text=True)
-    kinds, errors = zip(*map(str.split, said.splitlines()), strict=True)
+    output = subprocess.check_output([sys.executable, "-c", GRADIENTS], env=variables, text=True)
+    kinds, errors = zip(*map(str.split, output.splitlines()), strict=True)
     assert kinds == ("torch.bfloat16",) * 3
     assert all(float(error) < 0.02 for error in errors), errors
 
 
 @contextmanager
-def spoiling(spoil=None, step=0, stop=None):
-    """Spoil a batch norm layer in one step of mixed precision. Gives a listener, and its steps."""
+def corrupting(corrupt=None, step=0, stop=None):
+    """Corrupt batch norm in one mixed-precision step. Yields a progress callback and its steps."""
     steps = []
 
-    def listen(one):
-        if one.loss is not None:
-            steps.append(one)
-            if stop and stop(one):
+    def listen(update):
+        if update.loss is not None:
+            steps.append(update)
+            if stop and stop(update):
                 raise KeyboardInterrupt
 
     def hook(module, _, output):
         due = len(steps) == step - 1 and torch.is_autocast_enabled("cpu")
         if due and isinstance(module, nn.BatchNorm2d):
-            spoil(module, output)
+            corrupt(module, output)
 
     with register_module_forward_hook(hook):
         yield listen, steps
 
 
-SPOILS = {
+CORRUPTIONS = {
     "loss": lambda _, output: output.data.fill_(torch.nan),
-    "gradient": lambda _, output: output.register_hook(lambda slope: slope * torch.inf),
-    "moments": lambda _, output: output.register_hook(lambda slope: slope.sign() * 1e22),
+    "gradient": lambda _, output: output.register_hook(lambda gradient: gradient * torch.inf),
+    "moments": lambda _, output: output.register_hook(lambda gradient: gradient.sign() * 1e22),
     "statistics": lambda norm, _: norm.running_var.data.fill_(torch.inf),
     "validation": lambda norm, _: norm.running_var.data.fill_(-1),
 }
@@ -81,20 +81,20 @@ def assert_finite(model):
     assert all(tensor.isfinite().all() for tensor in load_file(model.weights).values())
 
 
-@pytest.mark.parametrize("what", SPOILS)
-def test_a_run_that_is_not_finite_goes_on_in_full_precision_from_its_last_check(
+@pytest.mark.parametrize("what", CORRUPTIONS)
+def test_a_run_that_is_not_finite_goes_on_in_full_precision_from_its_last_validation(
     stripes, tmp_path, what
 ):
-    add_stripes(stripes, tmp_path, [("MI", "train")] * 4)  # enough to spare one for validation
-    with spoiling(SPOILS[what], step=2) as (listen, steps):
+    add_stripes(stripes, tmp_path, [("MI", "train")] * 4)  # enough to keep one for validation
+    with corrupting(CORRUPTIONS[what], step=2) as (listen, steps):
         model = pretrain(stripes, "rotation", listen, precision="mixed", **SMALL | {"epochs": 3})
     assert numbered(steps) == [(1, False), (2, True), (3, True)]
     assert model.card.validation["loss"] < 2  # a guess has ln 4
     assert_finite(model)
 
 
-def test_weights_that_are_finite_but_spoilt_are_given_up_for_those_of_the_start(stripes):
-    with spoiling(lambda norm, _: norm.bias.data.fill_(3e38), step=2) as (listen, steps):
+def test_weights_that_are_finite_but_ruined_are_given_up_for_those_of_the_start(stripes):
+    with corrupting(lambda norm, _: norm.bias.data.fill_(3e38), step=2) as (listen, steps):
         model = finetune(stripes, listen, precision="mixed", **SMALL)
     assert numbered(steps) == [(1, False), (2, False), *((n, True) for n in (1, 2, 3, 4))]
     full = finetune(stripes, precision="full", **SMALL)
@@ -104,15 +104,15 @@ def test_weights_that_are_finite_but_spoilt_are_given_up_for_those_of_the_start(
 def test_a_resumed_run_falls_back_to_its_checkpoint_and_then_stays_in_full_precision(
     stripes, monkeypatch
 ):
-    monkeypatch.setattr("octcadx.learning.trainer.loop._FEWEST_SECONDS_BETWEEN_SAVES", 0)
-    with spoiling(stop=bool) as (listen, _), pytest.raises(KeyboardInterrupt):
+    monkeypatch.setattr("octcadx.learning.trainer.loop._MIN_SECONDS_BETWEEN_SAVES", 0)
+    with corrupting(stop=bool) as (listen, _), pytest.raises(KeyboardInterrupt):
         finetune(stripes, listen, name="a", precision="mixed", **SMALL)
     with (
-        spoiling(SPOILS["gradient"], step=1, stop=bool) as (listen, second),
+        corrupting(CORRUPTIONS["gradient"], step=1, stop=bool) as (listen, second),
         pytest.raises(KeyboardInterrupt),
     ):
         octcadx.resume(stripes, "a", listen)
-    with spoiling() as (listen, third):
+    with corrupting() as (listen, third):
         assert_finite(octcadx.resume(stripes, "a", listen))
     assert numbered(second + third) == [(2, True), (3, True), (4, True)]
 
@@ -124,11 +124,11 @@ def test_two_processes_fall_back_together_and_fabric_says_nothing(stripes, tmp_p
     tensors["layer1.0.conv2.weight"][0, 0, 1, 1] = 3.4e38
     save_file(tensors, file := tmp_path / "altered.safetensors")
     options = {"size": 64, "epochs": 2, "device": "cpu", "weights": file}
-    with spoiling() as (listen, mixed):
+    with corrupting() as (listen, mixed):
         model = finetune(stripes, listen, precision="mixed", devices=2, **options)
-    with spoiling() as (listen, full):
+    with corrupting() as (listen, full):
         finetune(stripes, listen, precision="full", **options)
     assert numbered(mixed) == [(1, True), (2, True)]
     assert [step.loss for step in mixed] == pytest.approx([step.loss for step in full], rel=1e-3)
-    said = (stripes.runs.get(model.id).folder / "worker.log").read_text("utf-8")
-    assert "bfloat16" not in said and "Initializing distributed" not in said
+    output = (stripes.runs.get(model.id).folder / "worker.log").read_text("utf-8")
+    assert "bfloat16" not in output and "Initializing distributed" not in output

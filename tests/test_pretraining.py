@@ -11,7 +11,8 @@ import octcadx
 from devices import DEVICES
 from octcadx import UserError, finetune, pretrain
 from octcadx.learning.networks.weights import find_weights
-from octcadx.runs.config import METHODS
+from octcadx.runs.methods import METHODS
+from octcadx.study.models import checksum_of
 from support import SHARED, add_stripes, document, rows_of, write_scan, write_table
 
 TINY = {"size": 64, "epochs": 1}
@@ -39,13 +40,13 @@ def test_each_method_learns_on_real_scans(retina, method, device):
         settings["precision"] = "full"
     model = pretrain(retina, method, steps.append, **settings)
     losses = [step.loss for step in steps if step.loss is not None]
-    checked = [step.validation_loss for step in steps if step.validation_loss is not None]
+    validation_losses = [step.validation_loss for step in steps if step.validation_loss is not None]
     first, last = np.mean(losses[:6]), np.mean(losses[-6:])
     assert last < first - 0.1 * abs(first)
-    assert checked[-1] < checked[0]
-    if method == "outpainting":  # on patients that it has not seen
-        figures = model.card.validation
-        assert figures["restored_error"] < 0.8 * figures["mean_fill_error"]
+    assert validation_losses[-1] < validation_losses[0]
+    if method == "outpainting":  # measured on validation patients
+        metrics = model.card.validation
+        assert metrics["restored_error"] < 0.8 * metrics["mean_fill_error"]
 
 
 def test_pre_training_takes_unlabelled_scans_and_none_that_may_be_a_test_patients(
@@ -75,13 +76,17 @@ def test_a_model_is_refused_on_a_test_patient_that_only_its_parent_has_seen(stri
             refused(stripes)
 
 
-def test_patients_whose_labels_a_parent_has_fitted_do_not_calibrate_its_child(stripes, tmp_path):
+def test_patients_whose_labels_a_parent_was_trained_on_do_not_calibrate_its_child(
+    stripes, tmp_path
+):
     finetune(stripes, recipe="quick", size=64, name="parent")
     add_stripes(stripes, tmp_path, [("MI", "train"), ("CC", "train")] * 40)
     card = finetune(stripes, recipe="quick", start="parent").card
-    held = [s.id for s in stripes.scans.all() if s.split == "train" and not card.seen.has_fitted(s)]
-    assert len(held) == sum(card.validation_labels.values()) >= 10
-    assert min(held) > 9
+    validation = [
+        s.id for s in stripes.scans.all() if s.split == "train" and not card.seen.has_fitted(s)
+    ]
+    assert len(validation) == sum(card.validation_labels.values()) >= 10
+    assert min(validation) > 9
 
 
 @pytest.mark.parametrize(
@@ -92,11 +97,8 @@ def test_fine_tuning_takes_over_the_encoder_its_input_and_its_scaling(
 ):
     parent = pretrain(stripes, method, recipe="paper", backbone="resnet10t", **TINY)
     child = finetune(stripes, start=parent.name, recipe="quick")
-    assert (child.card.input_kind, child.card.scaling, child.card.input_size) == (
-        kind,
-        "min-max",
-        64,
-    )
+    assert (child.card.input_kind, child.card.scaling) == (kind, "min-max")
+    assert child.card.input_size == 64
     before, after = load_file(parent.weights), load_file(child.weights)
     encoder = [name for name in after if name.startswith("encoder.")]
     assert len(encoder) > 50
@@ -109,8 +111,8 @@ def test_fine_tuning_takes_over_the_encoder_its_input_and_its_scaling(
         finetune(stripes, start=parent.name, backbone="resnet18")
 
 
-@pytest.mark.parametrize("fault", ["missing", "extra", "reshaped", "renamed"])
-def test_a_tensor_left_unloaded_fails_the_run(stripes, fault):
+@pytest.mark.parametrize("damage", ["missing", "extra", "reshaped", "renamed"])
+def test_a_tensor_left_unloaded_fails_the_run(stripes, damage):
     parent = pretrain(stripes, "rotation", **TINY)
     tensors, name = load_file(parent.weights), "encoder.layer2.0.bn1.running_var"
     tensors = {
@@ -118,10 +120,11 @@ def test_a_tensor_left_unloaded_fails_the_run(stripes, fault):
         "extra": tensors | {"encoder.more": torch.ones(1)},
         "reshaped": tensors | {name: torch.ones(3)},
         "renamed": {f"module.{key}": one for key, one in tensors.items()},
-    }[fault]
+    }[damage]
     save_file({key: one.clone() for key, one in tensors.items()}, parent.weights.with_suffix(""))
     shutil.move(parent.weights.with_suffix(""), parent.weights)
-    unchecked = parent.card.model_copy(update={"checksum": None, "layout": None})  # as in format 3
+    checksum = checksum_of({key: one.numpy() for key, one in tensors.items()})
+    unchecked = parent.card.model_copy(update={"checksum": checksum, "layout": None})  # format 4
     (parent.folder / "card.json").write_text(unchecked.model_dump_json(), "utf-8")
     with pytest.raises(
         UserError, match=r"tensors are missing or do not fit|does not match its weights"
@@ -140,7 +143,7 @@ def test_an_attention_model_scores_a_volume_with_a_cam(stripes, scans_of):
     assert cam[:, 4].std() > 0
 
 
-def test_published_weights_for_another_backbone_are_refused(stripes):
+def test_pretrained_weights_for_another_backbone_are_refused(stripes):
     with pytest.raises(UserError, match="not the weights of resnet34"):
         finetune(stripes, backbone="resnet34", weights=find_weights("resnet18", None))
 
@@ -169,9 +172,6 @@ def test_from_the_command_line(stripes):
     parent = document("pretrain", folder, "--method", "ctl", "--name", "a", "--size", 64, *tiny)
     child = document("finetune", folder, "--from", "a", *tiny)
     assert (parent["task"], parent["active"]) == ("ctl", False)
-    assert (child["parent"], child["active"], child["input_kind"]) == (
-        "a",
-        True,
-        parent["input_kind"],
-    )
+    assert (child["parent"], child["active"]) == ("a", True)
+    assert child["input_kind"] == parent["input_kind"]
     assert [run["state"] for run in document("runs", folder)] == ["finished"] * 2

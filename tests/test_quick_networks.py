@@ -1,4 +1,4 @@
-"""The quick ways of running a network give what torch and timm give."""
+"""Winograd's convolution and the folded ResNet give the same results as torch and timm."""
 
 from functools import partial
 
@@ -21,19 +21,19 @@ def assert_close(ours, theirs):
 def test_winograds_sums_and_gradients_are_those_of_double_precision(count, rows, columns, cores):
     torch.manual_seed(rows)
     maps, weight = torch.randn(count, 5, rows, columns), torch.randn(7, 5, 3, 3)
-    given, before = torch.randn(count, 7, rows, columns), torch.get_num_threads()
+    output_gradient, before = torch.randn(count, 7, rows, columns), torch.get_num_threads()
     inputs = [maps.requires_grad_(), weight.requires_grad_()]
     torch.set_num_threads(cores)
     try:
         ours = winograd._Convolve.apply(*inputs)
-        gradients = torch.autograd.grad(ours, inputs, given)
+        gradients = torch.autograd.grad(ours, inputs, output_gradient)
         assert torch.get_num_threads() == cores
     finally:
         torch.set_num_threads(before)
     theirs = torch.conv2d(maps.double(), weight.double(), padding=1)
     for one, other in zip(
         [ours, *gradients],
-        [theirs, *torch.autograd.grad(theirs, inputs, given.double())],
+        [theirs, *torch.autograd.grad(theirs, inputs, output_gradient.double())],
         strict=True,
     ):
         assert_close(one, other)
@@ -41,7 +41,7 @@ def test_winograds_sums_and_gradients_are_those_of_double_precision(count, rows,
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
-def test_a_folded_or_quickened_resnet_gives_timms_features(name, device, request):
+def test_a_folded_or_winograd_resnet_gives_timms_features(name, device, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(2)
     torch.manual_seed(0)

@@ -1,24 +1,30 @@
-"""The queue, kills, memory and several processes. All of them are real."""
+"""The run queue, checkpoints, memory limits and distributed training, with real processes."""
 
+import hashlib
 import time
 from dataclasses import replace
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
 import octcadx
 from devices import DEVICES, needs_two_gpus
 from octcadx import FinetuneConfig, PretrainConfig, UserError, finetune, pretrain
-from octcadx.learning.data.dataset import WHOLE_WIDTH, TileDataset, TileFile, TrainingTile
+from octcadx.clinic.decisions import conclude
+from octcadx.imaging.grid import PatchWindow
+from octcadx.learning.data.dataset import FULL_WIDTH, TileDataset, TileFile, TrainingTile
 from octcadx.learning.distributed import DistributedContext
 from octcadx.learning.networks.backbones import make_encoder
 from octcadx.learning.recipes.default import PATCHES
 from octcadx.learning.tasks.classification import ClassificationTask
+from octcadx.learning.trainer.checkpoint import Checkpoint, TrainingState
 from octcadx.learning.trainer.stepper import OptimiserStepper
 from octcadx.operations.training_worker import TrainingWorker
 from octcadx.splits.run_planning import queue_run
 from octcadx.study.runs import RunCancelled
+from octcadx.study.weights_origin import WeightsOrigin
 from support import add_stripes, command, noise
 
 
@@ -68,6 +74,91 @@ def test_a_killed_run_resumes_to_the_same_weights_whatever_was_added_since(
     assert not (run.folder / "checkpoint.safetensors").exists()
 
 
+def test_a_conclusion_or_a_signature_lets_a_killed_run_resume_but_a_new_label_does_not(
+    study, device
+):
+    device.write_visit()
+    (row,) = device.deliver()
+    run = study.runs.create(FinetuneConfig())
+    worker = TrainingWorker(study, run)
+    worker.process.kill()
+    worker.process.wait()
+    assert worker.poll().state == "interrupted"
+
+    conclude(study, row.exam, "A draft.")
+    assert study.runs.interrupted_twin(run.config).id == run.id
+    octcadx.sign(study, row.exam, "Dr Li")
+    assert study.runs.interrupted_twin(run.config).id == run.id
+    study.labels.give(1, [PatchWindow(0, 0, 0, 24, 32)], "MI")
+    assert study.runs.interrupted_twin(run.config) is None
+
+
+# What the first release hashed, before the scans, for `finetune(stripes, size=64, epochs=3)`.
+RELEASED_RECIPE = (
+    "Recipe(backbone='resnet18_short.a1_in1k', published=True, input=Input(size=64, "
+    "crop_first=True, kind='grey', scaling='z-score'), views=Views(tilt=0.12, "
+    "upside_down=False, sides=(0.89, 1.13), shift=0.09, roams=False, unmoved=0.25, "
+    "gain=0.2, gamma=0, noise=0, blur=0, scale=1), optimiser='adamw', "
+    "learning_rate=0.007, head_rate=0.02, momentum=0.8, weight_decay=0.01, "
+    "frozen=('conv1', 'bn1', 'layer1'), batch=16, schedule='cosine', warm_up=0.2, "
+    "epochs=3, tiles_seen=None, fewest_epochs=4, remeasures_norm=True, "
+    "label_smoothing=0.05, balance=0.5, overlapping=False, temperature=0.5, "
+    "projection=(512, 128), projection_norm=True, crop=128, mask='random', "
+    "hidden_share=0.25)"
+)
+
+
+def test_a_run_that_the_first_release_left_resumes_from_its_checkpoint(stripes, monkeypatch):
+    def stop(step):
+        if step.loss is not None:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("octcadx.learning.trainer.loop._MIN_SECONDS_BETWEEN_SAVES", 0)
+    with pytest.raises(KeyboardInterrupt):
+        finetune(stripes, stop, name="a", size=64, epochs=3)
+    scans = [(scan.digest, False) for scan in stripes.scans.all() if scan.split == "train"]
+    fingerprint = hashlib.sha256(f"{RELEASED_RECIPE}{scans}".encode()).hexdigest()
+    file = stripes.runs.named("a").checkpoint
+    with safe_open(file, "pt") as stored:
+        metadata = stored.metadata() | {"fingerprint": fingerprint}
+        tensors = {name: stored.get_tensor(name).clone() for name in stored.offset_keys()}
+    save_file(tensors, file, metadata)
+
+    steps = []
+    octcadx.resume(stripes, "a", steps.append)
+    assert [step.done for step in steps if step.loss is not None] == [2, 3]
+
+
+def test_a_checkpoint_of_other_settings_weights_or_scans_is_not_read(tmp_path):
+    origin = WeightsOrigin(source="ImageNet", sha256="0" * 64)
+    same = {"file": tmp_path / "state", "recipe": PATCHES, "origin": origin, "scans": [("a", True)]}
+    Checkpoint(**same).write(TrainingState({"task": {"weight": torch.ones(2)}}, {}))
+    assert Checkpoint(**same).read()
+    for change in (
+        {"recipe": replace(PATCHES, views=replace(PATCHES.views, tilt=0))},
+        {"recipe": replace(PATCHES, input=PATCHES.input._replace(size=64))},
+        {"origin": WeightsOrigin(source=None, sha256="1" * 64)},
+        {"scans": [("a", False)]},
+    ):
+        assert Checkpoint(**same | change).read() is None, change
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("value", [1e4, torch.nan, torch.inf, -torch.inf])
+def test_the_finiteness_check_finds_any_bad_value_and_waits_once_for_each_device(
+    device, dtype, value
+):
+    weights = {str(n): torch.ones(99, dtype=dtype, device=device) for n in range(20)}
+    weights["7"][50] = value
+    others = {"large": torch.full((2,), 3e38), "empty": torch.ones(0), "count": torch.tensor(3)}
+    with torch.autograd.profiler.profile() as profile:
+        finite = TrainingState({"best": others, "task": weights}, {}).is_finite()
+    assert finite == (value == 1e4)
+    reads = sum(event.name == "aten::_local_scalar_dense" for event in profile.function_events)
+    assert reads == len({"cpu", device})
+
+
 def test_a_cancelled_run_leaves_no_model_and_never_resumes_on_a_test_patients_scan(stripes):
     def cancel_once_training(step):
         if step.loss is not None:
@@ -102,10 +193,10 @@ def test_runs_take_turns_and_one_may_start_from_a_run_that_is_still_queued(strip
 
 def test_a_run_that_would_take_days_is_held_until_its_user_goes_ahead(stripes):
     long = ("--method", "simclr", "--epochs", 1_000_000, "--name", "long", "--device", "cpu")
-    said = command(
+    done = command(
         "pretrain", stripes.folder, *long, "--backbone", "resnet50", "--from", "random", status=1
     )
-    assert "could take" in said.stderr
+    assert "could take" in done.stderr
     assert stripes.runs.named("long").state == "held"
 
     def stop_past_the_trial(step):
@@ -119,7 +210,7 @@ def test_a_run_that_would_take_days_is_held_until_its_user_goes_ahead(stripes):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_two_gpus)])
 def test_two_processes_contrast_as_one_does_with_the_same_total_batch(stripes, tmp_path, device):
-    add_stripes(stripes, tmp_path, [("MI", "train")] * 3)  # 7 are fitted: shares of 3 and 4
+    add_stripes(stripes, tmp_path, [("MI", "train")] * 3)  # 7 are trained on: shards of 3 and 4
     # With plain SGD, unlike Adam, a gradient of the wrong size would show.
     settings = {"recipe": "paper", "backbone": "resnet10t", "size": 64, "epochs": 3}
     settings |= {"device": device, "precision": "full"}
@@ -145,23 +236,22 @@ def test_running_out_of_memory_shrinks_the_batch(tmp_path, device, room):
     class Greedy(ClassificationTask):
         greedy = False
 
-        def loss(self, lesson, share):
-            if self.greedy and len(lesson.tiles) > room:
+        def loss(self, inputs, shard):
+            if self.greedy and len(inputs.tiles) > room:
                 torch.empty(2**60, dtype=torch.uint8, device=device)
-            taken.append(len(lesson.tiles))
-            return super().loss(lesson, share)
+            taken.append(len(inputs.tiles))
+            return super().loss(inputs, shard)
 
     recipe = replace(PATCHES, input=PATCHES.input._replace(size=64))
     with (tmp_path / "tiles").open("w+b") as scratch:
         file = TileFile(scratch)
         tiles = [
-            file.add(TrainingTile(noise(n, (1, 64, 64)), WHOLE_WIDTH, "ab"[n % 2]))
-            for n in range(8)
+            file.add(TrainingTile(noise(n, (1, 64, 64)), FULL_WIDTH, "ab"[n % 2])) for n in range(8)
         ]
-        examples = TileDataset(file, tiles, "ab", 8)
-        task = Greedy(make_encoder("resnet18_short", recipe.input), recipe, examples)
+        dataset = TileDataset(file, tiles, "ab", 8)
+        task = Greedy(make_encoder("resnet18_short", recipe.input), recipe, dataset)
         stepper = OptimiserStepper(
-            task, examples, DistributedContext(FinetuneConfig(device=device)), None
+            task, dataset, DistributedContext(FinetuneConfig(device=device)), None
         )
         task.greedy, taken[:] = True, []
         if room:

@@ -1,3 +1,5 @@
+"""Scoring volumes with a stored model."""
+
 import numpy as np
 import pytest
 import tifffile
@@ -7,6 +9,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import octcadx
+from devices import needs_cuda
 from octcadx import UserError, read_volume, score
 from octcadx.learning.inference.scorer import Scorer
 from octcadx.operations.score import StudyScorer
@@ -66,10 +69,10 @@ def test_the_cam_lights_the_lesion(trained, lesion, cohort):
     volume = read_volume(lesion)
     mask = np.load(cohort / "masks" / f"{lesion.stem}.npz")["mask"].any(axis=1)
     prediction = StudyScorer(trained, trained.models.get()).predict(volume)
-    shown = prediction.activation([3, 4], trained.settings.grid(volume), (76, 1200), 761).mean(
+    overlay = prediction.activation([3, 4], trained.settings.grid(volume), (76, 1200), 761).mean(
         axis=1
     )
-    assert shown[mask].mean() > shown[~mask].mean() + 0.1
+    assert overlay[mask].mean() > overlay[~mask].mean() + 0.1
 
 
 def test_bit_depth_does_not_change_the_result(trained, lesion, tmp_path):
@@ -107,8 +110,8 @@ def test_a_damaged_model_is_named(trained, lesion):
 
 
 def test_a_model_is_refused_on_a_scan_that_turns_out_to_be_a_test_patients(trained):
-    by_side = {scan.split: scan for scan in trained.scans.all()}
-    trained.scans.correct(by_side["train"].id, by_side["test"].patient, None)
+    by_split = {scan.split: scan for scan in trained.scans.all()}
+    trained.scans.correct(by_split["train"].id, by_split["test"].patient, None)
     with pytest.raises(UserError, match="has seen this scan"):
         octcadx.evaluate(trained)
 
@@ -122,7 +125,7 @@ def test_a_renamed_training_patient_stays_in_training(trained, tmp_path):
         )
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@needs_cuda
 def test_a_gpu_gives_the_cpus_probabilities(trained, lesion):
     volume, model = read_volume(lesion), trained.models.get()
     cpu, gpu = (

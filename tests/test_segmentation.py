@@ -1,3 +1,5 @@
+"""Training a segmenter, and importing the masks that it learns from."""
+
 import numpy as np
 import pytest
 import tifffile
@@ -69,13 +71,13 @@ def test_a_segmenter_learns_from_painted_frames_alone(cysts, tmp_path, dimension
     settings = {"dimensions": dimensions, "size": 64, "epochs": epochs, "device": device}
     model = finetune(cysts, task="segmentation", **settings)
     assert (model.card.regions, model.active, cysts.models.active()) == ((0, 3), True, None)
-    figures = octcadx.evaluate(cysts)["segmentation"]
-    assert figures["iou"] > 0.7
+    metrics = octcadx.evaluate(cysts)["segmentation"]
+    assert metrics["iou"] > 0.7
 
     results = octcadx.segment(cysts, tmp_path / "out", [tmp_path / "4.tif", tmp_path / "5.tif"])
     found = np.stack([tifffile.imread(result.mask) for result in results])
     truth = np.stack([tifffile.imread(tmp_path / "masks" / f"{n}.tif") for n in (4, 5)])
-    assert figures["iou"] == pytest.approx(jaccard_score(truth.ravel(), found.ravel(), pos_label=3))
+    assert metrics["iou"] == pytest.approx(jaccard_score(truth.ravel(), found.ravel(), pos_label=3))
 
 
 def test_segmentation_takes_over_a_pre_trained_decoder_too(cysts, tmp_path):
@@ -143,7 +145,7 @@ def test_a_mask_that_does_not_fit_is_named_with_the_cause(study, tmp_path, name,
     assert study.masks.index() == {}
 
 
-def test_a_blank_frame_erases_nothing_and_is_background_only_if_she_says_so(cysts, tmp_path):
+def test_a_blank_frame_erases_nothing_and_is_background_only_if_the_user_says_so(cysts, tmp_path):
     painted = np.ones((64, 64), np.uint8)
     cysts.masks.give(1, {3: painted})
     import_masks(cysts, tmp_path / "masks")
@@ -164,17 +166,11 @@ def test_white_keeps_its_number_among_masks_that_have_other_regions(study, tmp_p
         assert study.masks.of(1)[0].max() == 255
 
 
-def test_a_region_that_one_patient_alone_has_is_learnt_whoever_she_is(cysts):
+def test_a_region_that_one_patient_alone_has_is_always_learnt(cysts):
     for scan in (1, 2, 3, 4):
         cysts.masks.give(scan, {0: np.full((64, 64), 10 + scan, np.uint8)})
-    assert finetune(cysts, task="segmentation", size=64, epochs=1).card.regions == (
-        0,
-        3,
-        11,
-        12,
-        13,
-        14,
-    )
+    card = finetune(cysts, task="segmentation", size=64, epochs=1).card
+    assert card.regions == (0, 3, 11, 12, 13, 14)
 
 
 def test_a_run_that_failed_for_lack_of_regions_resumes_with_those_painted_since(cysts):

@@ -1,6 +1,5 @@
 """The simulator, checked from the files that it writes."""
 
-import csv
 import json
 import re
 import subprocess
@@ -17,16 +16,12 @@ from hypothesis import strategies as st
 from scipy import ndimage, stats
 
 from sample_data import CLASSES, simulate, write_sample
-from sample_data.plan import Lesion, Look, Region, plan_patient, plan_sample
+from sample_data.plan import Lesion, PatientTraits, Region, plan_patient, plan_sample
 from sample_data.render import render
+from support import rows_of
 
 HIGH_RISK = {"HSIL", "CC"}
-LEVEL = Look(gain=1.0, epithelium=250, stroma=180, surface_row=170, tilt=0.0, couplant=0.0)
-
-
-def read_rows(path):
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
+LEVEL = PatientTraits(gain=1.0, epithelium=250, stroma=180, surface_row=170, tilt=0.0, couplant=0.0)
 
 
 def contents(folder):
@@ -35,7 +30,7 @@ def contents(folder):
 
 
 def first_frame(**changes):
-    return next(render(replace(plan_sample("MI", 0), **{"look": LEVEL, **changes})))
+    return next(render(replace(plan_sample("MI", 0), **{"traits": LEVEL, **changes})))
 
 
 def flatten(pixels):
@@ -51,18 +46,15 @@ def cohort(tmp_path_factory):
 
 
 def test_scans_are_what_the_device_writes(cohort):
-    rows = read_rows(cohort / "table.csv")
+    rows = rows_of(cohort / "table.csv")
     assert len(rows) == 10
     assert list(rows[0]) == ["path", "patient", "label", "clock", "site"]
     assert {row["label"] for row in rows} == set(CLASSES)
     for row in rows:
         name = r"scans/(M\d{4}_\d{4}_P\d{7})_circle_2\.0x2\.5_C(\d\d)_S\d\d\.tiff"
         patient, clock = re.fullmatch(name, row["path"]).groups()
-        assert (patient, int(clock), row["site"]) == (
-            row["patient"],
-            int(row["clock"]),
-            "synthetic",
-        )
+        assert (patient, int(clock)) == (row["patient"], int(row["clock"]))
+        assert row["site"] == "synthetic"
         with tifffile.TiffFile(cohort / row["path"]) as tiff:
             page = tiff.pages[0]
             assert (len(tiff.pages), page.shape, page.dtype) == (5, (761, 1200), np.uint8)
@@ -75,10 +67,10 @@ def test_scans_are_what_the_device_writes(cohort):
 def test_patch_labels_agree_with_masks_and_pixels(cohort):
     labels = {
         (row["path"], int(row["frame"]), int(row["patch"])): row["label"]
-        for row in read_rows(cohort / "patches.csv")
+        for row in rows_of(cohort / "patches.csv")
     }
     assert len(labels) == 10 * 5 * 7
-    for row in read_rows(cohort / "table.csv"):
+    for row in rows_of(cohort / "table.csv"):
         with np.load(cohort / "masks" / f"{Path(row['path']).stem}.npz") as archive:
             mask = archive["mask"]
         scan = tifffile.imread(cohort / row["path"])
@@ -143,7 +135,7 @@ def test_sheath_and_layers():
 
 
 def test_couplant_is_a_dim_band():
-    pixels = first_frame(look=replace(LEVEL, couplant=58)).pixels
+    pixels = first_frame(traits=replace(LEVEL, couplant=58)).pixels
     profile = pixels[:300, 580:620].mean(axis=1)
     assert 50 <= ((profile > 28) & (profile < 95)).sum() <= 65
 
@@ -153,7 +145,7 @@ def test_lesions_decay_faster_yet_leave_tissue_to_see():
     depths = {}
     for tissue in ("MI", "HSIL", "CC"):
         lesion = None if tissue == "MI" else Lesion(tissue, Region(range(1), -500, 1700), 1.0)
-        flat = flatten(first_frame(look=faint, lesion=lesion).pixels)
+        flat = flatten(first_frame(traits=faint, lesion=lesion).pixels)
         depths[tissue] = (ndimage.uniform_filter(flat[58:], 15) > 40).sum(axis=0)
     assert depths["MI"].mean() > depths["HSIL"].mean() > depths["CC"].mean()
     assert np.percentile(depths["CC"], 10) >= 110
@@ -212,14 +204,14 @@ def mostly_lost(volume):
     return lost is not None and min(lost.right, 1200) - max(lost.left, 0) > 600
 
 
-def test_shares_and_independence_in_a_large_cohort():
+def test_frequencies_and_independence_in_a_large_cohort():
     patients = [plan_patient(0, index, 3, 10) for index in range(3000)]
     volumes = [volume for patient in patients for volume in patient]
     assert 0.3 < np.mean([v.label in HIGH_RISK for v in volumes]) < 0.4
     assert 0.03 < np.mean([mostly_lost(v) for v in volumes]) < 0.05
     risky = [float(any(v.label in HIGH_RISK for v in patient)) for patient in patients]
     for trait in vars(LEVEL):
-        values = [getattr(patient[0].look, trait) for patient in patients]
+        values = [getattr(patient[0].traits, trait) for patient in patients]
         assert abs(stats.pearsonr(risky, values)[0]) < 0.1
 
 

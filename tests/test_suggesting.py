@@ -27,7 +27,7 @@ def few(study, cohort, tmp_path):
     return study
 
 
-def readable_places(study, split):
+def readable_patches(study, split):
     return {
         (scan.path, *cell)
         for scan in study.scans.all()
@@ -36,45 +36,45 @@ def readable_places(study, split):
     }
 
 
-def places_in(offered):
+def patches_in(offered):
     return [(Path(one["path"]), one["frame"], one["patch"]) for one in offered]
 
 
 def test_suggest_works_from_the_first_moment_and_its_answers_import(few, tmp_path):
-    first = places_in(document("suggest", few.folder, "--count", 6))
+    first = patches_in(document("suggest", few.folder, "--count", 6))
     assert len({path for path, _, _ in first[:2]}) == 2
     lines = [f"{path},{frame},{patch},MI" for path, frame, patch in first]
     octcadx.import_patch_labels(few, write_table(tmp_path, "path,frame,patch,label", *lines))
-    rest = places_in(map(vars, octcadx.suggest(few, 1000)))
-    assert sorted(first + rest) == sorted(readable_places(few, "train"))
+    rest = patches_in(map(vars, octcadx.suggest(few, 1000)))
+    assert sorted(first + rest) == sorted(readable_patches(few, "train"))
     assert len(first + rest) < 3 * 21
 
     tested = document("suggest", few.folder, "--test", "--count", 1000)
-    assert sorted(places_in(tested)) == sorted(readable_places(few, "test"))
+    assert sorted(patches_in(tested)) == sorted(readable_patches(few, "test"))
     assert {one["suggestion"] for one in tested} == {None}
     assert FeatureCache(few).digests() == {s.digest for s in few.scans.all() if s.split == "train"}
 
 
-def test_with_no_weights_it_says_so_and_draws_at_random(few, tmp_path):
-    told = []
-    offered = octcadx.suggest(few, 1000, weights=tmp_path, tell=told.append)
-    assert sorted(places_in(map(vars, offered))) == sorted(readable_places(few, "train"))
-    assert "holds no model.safetensors" in told[0]
+def test_with_no_weights_suggest_says_so_and_draws_at_random(few, tmp_path):
+    messages = []
+    offered = octcadx.suggest(few, 1000, weights=tmp_path, tell=messages.append)
+    assert sorted(patches_in(map(vars, offered))) == sorted(readable_patches(few, "train"))
+    assert "does not contain model.safetensors" in messages[0]
 
 
 def test_a_damaged_or_deleted_cache_is_made_again_and_a_lost_scan_is_named(patch_study, tmp_path):
     study = add_stripes(patch_study, tmp_path, [("", "train")] * 5)
     before, cache = octcadx.suggest(study), FeatureCache(study)
-    for file in sorted(cache.folder.iterdir())[::5]:  # a scan's, and the space's
+    for file in sorted(cache.folder.iterdir())[::5]:  # a scan's, and the embedding's
         file.write_bytes(b"damaged")
     assert len(octcadx.suggest(study)) == 5  # which finds the damage
     assert octcadx.suggest(study) == before
     shutil.rmtree(study.folder / "cache")
     (tmp_path / "0.png").unlink()
-    told = []
-    assert len(octcadx.suggest(study, tell=told.append)) == 4
-    assert len(told) == 1
-    assert "0.png" in told[0]
+    messages = []
+    assert len(octcadx.suggest(study, tell=messages.append)) == 4
+    assert len(messages) == 1
+    assert "0.png" in messages[0]
 
 
 def test_the_doubtful_label_is_the_wrong_one(patch_study, tmp_path):
@@ -91,17 +91,17 @@ def test_the_doubtful_label_is_the_wrong_one(patch_study, tmp_path):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_windows_features_are_of_its_own_columns_with_or_without_views(scans_of, device):
-    volume, measurer = octcadx.read_volume(scans_of("MI")[0]), FeatureExtractor(device=device)
+    volume, extractor = octcadx.read_volume(scans_of("MI")[0]), FeatureExtractor(device=device)
     grid = octcadx.Settings().grid(volume)
-    plain, with_views = (measurer.measure(volume, grid, views) for views in (False, True))
+    plain, with_views = (extractor.measure(volume, grid, views) for views in (False, True))
     assert np.allclose(plain.features, with_views.features, atol=0.02, rtol=0.01)
     assert (len(plain.drifts), len(with_views.drifts)) == (0, 14)
     volume.frames[:, :, 1000:] = volume.frames[:, ::-1, 1000:]
-    change = np.abs(measurer.measure(volume, grid, False).features - plain.features).mean(axis=1)
+    change = np.abs(extractor.measure(volume, grid, False).features - plain.features).mean(axis=1)
     assert (change[0::7] < change[6::7] / 5).all()
 
 
-def test_50_labels_from_the_queue_teach_it_the_other_retinal_scans(shared, tmp_path):
+def test_50_labels_from_the_queue_teach_the_live_model_the_other_retinal_scans(shared, tmp_path):
     """Among training patients only: the test patients are kept for the benchmark."""
     rows = [row for row in rows_of(shared / "retina" / "table.csv") if row["split"] == "train"][::2]
     scheme = octcadx.Settings(classes="CNV,DME,DRUSEN,NORMAL", high_risk="CNV,DME", ready_cut=True)
@@ -140,8 +140,9 @@ def test_a_worksheet_shows_each_patch_and_comes_back_as_its_label(trained, tmp_p
     (label,) = trained.labels.all()
     frame, top, left, height, width = label.window
     pixels = trained.scans.read(trained.scans.get(label.scan)).frames[frame]
-    shown = np.asarray(Image.open(table.with_name("0002.png")))
+    picture = np.asarray(Image.open(table.with_name("0002.png")))
     assert label.answer == "HSIL"
     assert (
-        np.corrcoef(shown.flat, pixels[top : top + height, left : left + width].flat)[0, 1] > 0.999
+        np.corrcoef(picture.flat, pixels[top : top + height, left : left + width].flat)[0, 1]
+        > 0.999
     )

@@ -1,1 +1,1 @@
-"""Labelling that learns as it goes: cached features, the live model, and what to label next."""
+"""Active learning: cached patch features, the live model, and the choice of what to label next."""

@@ -1,4 +1,4 @@
-"""Answers a labeller's questions, each from the study as it is at that moment."""
+"""The active learner, which says what to label next and what the live model suggests."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,30 +8,36 @@ from skimage.measure import points_in_poly
 
 from octcadx.labelling.curve import AccuracyPoint, accuracy_curve
 from octcadx.labelling.embedding import Vectors
-from octcadx.labelling.live_model import LiveModel, labelled_rows, margins, thinned
+from octcadx.labelling.live_model import LiveModel, labelled_rows, margins, subsample_labels
 from octcadx.labelling.map_projection import MapProjection
 from octcadx.labelling.patch import CandidatePatch, PatchId
 from octcadx.labelling.patch_table import UNLABELLED, PatchTable
-from octcadx.labelling.queue import most_useful
+from octcadx.labelling.queue import most_informative
 from octcadx.labelling.round_robin import Rows, round_robin
 from octcadx.labelling.sampling import RandomPatchSampler
 from octcadx.scans.volume import MAX_FRAMES
 from octcadx.study.study import Study
 
-_DISPUTE = 0.15
-"""By how much another class must lead a label, on a scale where certainty leads by 1."""
+_DISPUTE_MARGIN = 0.15
+"""A label is disputed if another class leads it by this much. Full certainty is a lead of 1."""
 _MAP_CELLS = 70
 
 
 class Suggestions(NamedTuple):
+    """The live model's suggestions for one scan, and how much data they rest on."""
+
     labels: int
-    """Of classes, on measured patches."""
+    """The number of class labels on patches whose features are cached."""
     scans: int
+    """The number of training scans."""
     unmeasured: int
+    """The number of training scans whose features are not cached yet."""
     suggestions: list[CandidatePatch]
 
 
 class MapPoint(NamedTuple):
+    """A point on the patch map, with its patch's label or else its suggestion."""
+
     x: float
     y: float
     answer: str | None
@@ -39,7 +45,11 @@ class MapPoint(NamedTuple):
 
 
 class ActiveLearner:
-    """Test patients' patches are offered by `test_queue` alone, and never with a suggestion."""
+    """Answers each query from the study as it is at that moment, refitting when necessary.
+
+    Only `test_queue` offers the patches of test patients, and never with a suggestion. A method's
+    `skipped` patches are not offered again.
+    """
 
     def __init__(self, study: Study, seed: int = 0, sampled: bool = False) -> None:
         self._seed, self._scans = seed, study.scans
@@ -47,130 +57,140 @@ class ActiveLearner:
         self.table, self.sampler = PatchTable(study, sampled), RandomPatchSampler(study)
         self._model: LiveModel | None = None
         self._scores: Vectors | None = None
-        self._layout: tuple[object, MapProjection] | None = None
-        self._spots: tuple[Vectors, Vectors] | None = None
+        self._projection: tuple[object, MapProjection] | None = None
+        self._positions: tuple[Vectors, Vectors] | None = None
 
     def live_model(self) -> LiveModel:
+        """Return the live model, refitted if the labels or the scans have changed."""
         if self.table.refresh() or self._model is None:
-            rows = thinned(self.table, labelled_rows(self.table, self._classes))
+            rows = subsample_labels(self.table, labelled_rows(self.table, self._classes))
             self._model, self._scores = LiveModel(self.table, rows, self._classes), None
         return self._model
 
     def advice(self, scan: int | None) -> Suggestions:
+        """Return the suggestions for a scan's unlabelled patches."""
         model, table = self.live_model(), self.table
         rows = table.rows_of(scan or 0)
-        patches = self._patches(model, rows[table.marks["answer"][rows] == UNLABELLED])
+        patches = self._candidates(model, rows[table.annotations["answer"][rows] == UNLABELLED])
         labels = len(labelled_rows(table, self._classes))
         suggested = [patch for patch in patches if patch.suggestion]
         return Suggestions(labels, len(table.training), table.unmeasured, suggested)
 
     def curve(self) -> list[AccuracyPoint]:
+        """Return the estimated accuracy against the number of labels."""
         self.live_model()
         return accuracy_curve(self.table, self._classes)
 
-    def queue(self, count: int, passed: Sequence[PatchId] = ()) -> list[CandidatePatch]:
-        """While too few patients are measured, the others' patches come at random."""
+    def queue(self, count: int, skipped: Sequence[PatchId] = ()) -> list[CandidatePatch]:
+        """Return the most informative unlabelled patches.
+
+        While too few patients have cached features, patches of the other patients are drawn at
+        random.
+        """
         model, table = self.live_model(), self.table
-        rows = most_useful(table, model, count, self._rows(passed), self._seed)
-        chosen = self._patches(model, rows)
-        waiting = [scan for scan in table.training.values() if not table.holds(scan.id)]
-        firsts = len({table.groups[patch.scan] for patch in chosen})
+        rows = most_informative(table, model, count, self._rows(skipped), self._seed)
+        chosen = self._candidates(model, rows)
+        waiting = [scan for scan in table.training.values() if not table.has_scan(scan.id)]
+        patients_covered = len({table.groups[patch.scan] for patch in chosen})
         drawn = (
-            self.sampler.draw(waiting, count - firsts, set(passed))
-            if waiting and firsts < count
+            self.sampler.draw(waiting, count - patients_covered, set(skipped))
+            if waiting and patients_covered < count
             else []
         )
-        return [*chosen[:firsts], *drawn, *chosen[firsts:]][:count]
+        return [*chosen[:patients_covered], *drawn, *chosen[patients_covered:]][:count]
 
-    def test_queue(self, count: int, passed: Sequence[PatchId] = ()) -> list[CandidatePatch]:
-        tested = [scan for scan in self._scans.all() if scan.split == "test"]
-        return self.sampler.draw(tested, count, set(passed))
+    def test_queue(self, count: int, skipped: Sequence[PatchId] = ()) -> list[CandidatePatch]:
+        """Return unlabelled patches of test patients, drawn at random."""
+        test_scans = [scan for scan in self._scans.all() if scan.split == "test"]
+        return self.sampler.draw(test_scans, count, set(skipped))
 
-    def doubtful(self, count: int, passed: Sequence[PatchId] = ()) -> list[CandidatePatch]:
-        """Labels that a model fitted to the other patients' disputes, the worst first."""
+    def doubtful(self, count: int, skipped: Sequence[PatchId] = ()) -> list[CandidatePatch]:
+        """Return the labels that a model trained on the other patients disputes, worst first."""
         model, table = self.live_model(), self.table
-        rows, answers = labelled_rows(table, self._classes), table.marks["answer"]
+        rows, answers = labelled_rows(table, self._classes), table.annotations["answer"]
         pairs = np.unique([answers[rows], table.patient[rows]], axis=1)
-        # A class that no other patient has could only be disputed.
+        # The labels of a class that only one patient has would always be disputed, so skip them.
         learnable = np.bincount(pairs[0], minlength=self._classes) > 1
-        rows = rows[learnable[answers[rows]] & ~table.marks["confirmed"][rows]]
-        rows = np.setdiff1d(rows, self._rows(passed))
+        rows = rows[learnable[answers[rows]] & ~table.annotations["confirmed"][rows]]
+        rows = np.setdiff1d(rows, self._rows(skipped))
         scores = model.held_out_scores(rows)
         lead = scores.max(axis=1) - scores[np.arange(len(rows)), answers[rows]]
-        worst = [n for n in np.argsort(-lead)[:count] if lead[n] > _DISPUTE]
-        return self._described(rows[worst], scores[worst])
+        worst = [n for n in np.argsort(-lead)[:count] if lead[n] > _DISPUTE_MARGIN]
+        return self._describe(rows[worst], scores[worst])
 
     def like(
-        self, place: PatchId, count: int, passed: Sequence[PatchId] = ()
+        self, patch_id: PatchId, count: int, skipped: Sequence[PatchId] = ()
     ) -> list[CandidatePatch]:
-        """The unlabelled patches that are most like this one."""
-        model, row = self.live_model(), self.table.row_at(place)
+        """Return the unlabelled patches that are most similar to the given patch."""
+        model, row = self.live_model(), self.table.row_of(patch_id)
         if row is None:
             return []
-        nearness = self.table.vectors @ self.table.vectors[row]
+        similarity = self.table.vectors @ self.table.vectors[row]
         # A frame's patches overlap, so each frame gives its best before any gives another.
         frames = self.table.scan * MAX_FRAMES + self.table.windows[:, 0]
-        return self._page(model, self._open([*passed, place]), nearness, frames, count)
+        rows = self._unlabelled_rows([*skipped, patch_id])
+        return self._page(model, rows, similarity, frames, count)
 
     def suggested_as(
-        self, name: str, count: int, passed: Sequence[PatchId] = ()
+        self, name: str, count: int, skipped: Sequence[PatchId] = ()
     ) -> list[CandidatePatch]:
-        """Unlabelled patches: each scan's surest, then each one's next."""
+        """Return unlabelled patches suggested as this class, taking each scan's surest in turn."""
         model = self.live_model()
-        if not model.knows_enough:
+        if not model.can_suggest:
             return []
-        scores, rows = self._all_scores(model), self._open(passed)
+        scores, rows = self._all_scores(model), self._unlabelled_rows(skipped)
         rows = rows[scores[rows].argmax(axis=1) == self._settings.classes.index(name)]
         return self._page(model, rows, margins(scores), self.table.scan, count)
 
     def within(
-        self, lasso: Sequence[tuple[float, float]], count: int, passed: Sequence[PatchId] = ()
+        self, lasso: Sequence[tuple[float, float]], count: int, skipped: Sequence[PatchId] = ()
     ) -> list[CandidatePatch]:
-        """Unlabelled patches inside an outline on the map, the most typical of them first."""
-        model, rows, vectors = self.live_model(), self._open(passed), self.table.vectors
+        """Return the unlabelled patches inside an outline on the map, most typical first."""
+        model, rows, vectors = self.live_model(), self._unlabelled_rows(skipped), self.table.vectors
         if len(rows) == 0 or len(lasso) < 3:
             return []
-        rows = rows[points_in_poly(self._map_spots()[rows], lasso)]
+        rows = rows[points_in_poly(self._map_positions()[rows], lasso)]
         return self._page(model, rows, vectors @ vectors[rows].sum(axis=0), self.table.scan, count)
 
-    def atlas(self, place: PatchId | None, each: int) -> list[CandidatePatch]:
-        """Each class's labelled examples, of other patients first: the most like `place`.
+    def atlas(self, patch_id: PatchId | None, per_class: int) -> list[CandidatePatch]:
+        """Return each class's labelled patches that are most similar to the given patch.
 
-        For a patch that is not a training patient's they are typical ones, which give no hint.
+        Other patients' patches come first. If the patch is not a training patient's, the examples
+        are typical ones, so that they give no hint.
         """
         self.live_model()
-        table, row, found = self.table, place and self.table.row_at(place), []
+        table, row, found = self.table, patch_id and self.table.row_of(patch_id), []
         for answer in range(self._classes):
-            rows = np.flatnonzero(table.marks["answer"] == answer)
+            rows = np.flatnonzero(table.annotations["answer"] == answer)
             rows = rows[rows != row]
             target = table.vectors[rows].sum(axis=0) if row is None else table.vectors[row]
             rows = round_robin(rows[np.argsort(-table.vectors[rows] @ target)], table.patient)
-            hers = table.patient[rows] == (-1 if row is None else table.patient[row])
-            found += self._described(rows[np.argsort(hers, kind="stable")][:each], None)
+            same_patient = table.patient[rows] == (-1 if row is None else table.patient[row])
+            found += self._describe(rows[np.argsort(same_patient, kind="stable")][:per_class], None)
         return found
 
     def map(self) -> list[MapPoint]:
-        """A dot for each place on the map that holds patches; a labelled one if it can be."""
-        model, answers = self.live_model(), self.table.marks["answer"]
+        """Return one point for each occupied cell of the map, preferring labelled patches."""
+        model, answers = self.live_model(), self.table.annotations["answer"]
         if not len(answers):
             return []
-        spots, order = self._map_spots(), np.argsort(answers == UNLABELLED, kind="stable")
-        cells = (spots[order] * _MAP_CELLS).astype(int) @ (1, _MAP_CELLS + 1)
+        positions, order = self._map_positions(), np.argsort(answers == UNLABELLED, kind="stable")
+        cells = (positions[order] * _MAP_CELLS).astype(int) @ (1, _MAP_CELLS + 1)
         rows = order[np.unique(cells, return_index=True)[1]]
-        pairs = zip(spots[rows].tolist(), self._patches(model, rows), strict=True)
+        pairs = zip(positions[rows].tolist(), self._candidates(model, rows), strict=True)
         return [MapPoint(x, y, p.label or p.suggestion, p.label is not None) for (x, y), p in pairs]
 
     def _page(
-        self, model: LiveModel, rows: Rows, merit: Vectors, groups: np.ndarray, count: int
+        self, model: LiveModel, rows: Rows, score: Vectors, groups: np.ndarray, count: int
     ) -> list[CandidatePatch]:
-        return self._patches(model, round_robin(rows[np.argsort(-merit[rows])], groups)[:count])
+        return self._candidates(model, round_robin(rows[np.argsort(-score[rows])], groups)[:count])
 
-    def _open(self, passed: Sequence[PatchId]) -> Rows:
-        unlabelled = np.flatnonzero(self.table.marks["answer"] == UNLABELLED)
-        return np.setdiff1d(unlabelled, self._rows(passed), assume_unique=True)
+    def _unlabelled_rows(self, skipped: Sequence[PatchId]) -> Rows:
+        unlabelled = np.flatnonzero(self.table.annotations["answer"] == UNLABELLED)
+        return np.setdiff1d(unlabelled, self._rows(skipped), assume_unique=True)
 
-    def _rows(self, places: Sequence[PatchId]) -> Rows:
-        rows = {row for place in places if (row := self.table.row_at(place)) is not None}
+    def _rows(self, patch_ids: Sequence[PatchId]) -> Rows:
+        rows = {row for patch_id in patch_ids if (row := self.table.row_of(patch_id)) is not None}
         return np.array(sorted(rows), np.intp)
 
     def _all_scores(self, model: LiveModel) -> Vectors:
@@ -178,23 +198,25 @@ class ActiveLearner:
             self._scores = model.scores(np.arange(len(self.table)))
         return self._scores
 
-    def _map_spots(self) -> Vectors:
+    def _map_positions(self) -> Vectors:
         table = self.table
-        if self._layout is None or self._layout[0] is not table.space:
-            self._layout = table.space, MapProjection(table.vectors)
-        if self._spots is None or self._spots[0] is not table.vectors:
-            self._spots = table.vectors, self._layout[1].spots(table.vectors)
-        return self._spots[1]
+        if self._projection is None or self._projection[0] is not table.embedding:
+            self._projection = table.embedding, MapProjection(table.vectors)
+        if self._positions is None or self._positions[0] is not table.vectors:
+            self._positions = table.vectors, self._projection[1].transform(table.vectors)
+        return self._positions[1]
 
-    def _patches(self, model: LiveModel, rows: Rows | list[int]) -> list[CandidatePatch]:
+    def _candidates(self, model: LiveModel, rows: Rows | list[int]) -> list[CandidatePatch]:
         rows = np.asarray(rows, np.intp)
-        return self._described(rows, model.scores(rows) if model.knows_enough else None)
+        return self._describe(rows, model.scores(rows) if model.can_suggest else None)
 
-    def _described(self, rows: Rows, scores: Vectors | None) -> list[CandidatePatch]:
+    def _describe(self, rows: Rows, scores: Vectors | None) -> list[CandidatePatch]:
         table, names, patches = self.table, self._settings.answers, []
         for index, row in enumerate(rows.tolist()):
-            answer = table.marks["answer"][row]
+            answer = table.annotations["answer"][row]
             label = None if answer == UNLABELLED else names[answer]
             suggestion = None if scores is None else names[scores[index].argmax()]
-            patches.append(CandidatePatch(table.place(row), table.window(row), label, suggestion))
+            patches.append(
+                CandidatePatch(table.patch_id(row), table.window(row), label, suggestion)
+            )
         return patches

@@ -1,4 +1,4 @@
-"""Patches' features and thumbnails: a file to a scan, by its pixels. It may be deleted at will."""
+"""The cache of patch features and thumbnails. It may be deleted at any time."""
 
 import hashlib
 import io
@@ -24,23 +24,27 @@ from octcadx.study.study import Study
 
 ENCODER = "resnet18_short.a1_in1k"
 MOST_FRAMES = 60_000
-"""That are kept: about 2 GB of the device's."""
-_SPACE, _SUFFIX = "space", ".safetensors"
+"""The most frames that the cache keeps, which is about 2 GB for the device's scans."""
+_EMBEDDING, _SUFFIX = "space", ".safetensors"
 _VERSION = 2
-"""Raised whenever features, tiles, readability or the space change."""
+"""Increase this whenever the features, tiles, readability or embedding change."""
 
 
 @dataclass(frozen=True)
 class ScanFeatures:
+    """The features of one scan's readable patches. The cache stores the fields by name."""
+
     windows: NDArray[np.int32]
-    """(patches, 5): the readable ones."""
+    """(patches, 5): the fields of each patch's `PatchWindow`."""
     features: NDArray[np.float16]
     """(patches, features)"""
     drifts: NDArray[np.float16]
-    """(views, features): how features move when a patch is only moved or relit. May be empty."""
+    """(views, features): how features change when a patch is augmented. It may be empty."""
 
 
 class FeatureCache:
+    """A study's cache folder, with one file for each scan, named by the digest of its pixels."""
+
     def __init__(self, study: Study) -> None:
         settings = study.settings
         name = f"{ENCODER}-v{_VERSION}-{settings.window}-{settings.stride}-{settings.ready_cut:d}"
@@ -48,10 +52,11 @@ class FeatureCache:
 
     def digests(self) -> set[str]:
         names = os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208, as it is far quicker
-        return {name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX)} - {_SPACE}
+        stems = {name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX)}
+        return stems - {_EMBEDDING}
 
     def discard(self, digests: Iterable[str]) -> None:
-        """These scans' files, and all that an earlier version has left."""
+        """Delete these scans' files, and the folders of other versions and settings."""
         for digest in digests:
             with suppress(OSError):
                 self._file(digest).unlink()
@@ -59,28 +64,28 @@ class FeatureCache:
             if folder != self.folder:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def store(self, digest: str, measured: ScanFeatures, frames: Pixels, grid: PatchGrid) -> None:
-        strips = {f"strip {n}": _strip(frames, grid, n) for n in set(measured.windows[:, 0])}
+    def store(self, digest: str, features: ScanFeatures, frames: Pixels, grid: PatchGrid) -> None:
+        strips = {f"strip {n}": _strip(frames, grid, n) for n in set(features.windows[:, 0])}
         self.folder.mkdir(parents=True, exist_ok=True)
-        atomic_write(self._file(digest), save(vars(measured) | strips))
+        atomic_write(self._file(digest), save(vars(features) | strips))
 
     def read(self, digest: str) -> ScanFeatures | None:
         arrays = self._arrays(digest, "windows", "features", "drifts")
         return ScanFeatures(*arrays) if arrays else None
 
-    def space(
-        self, digests: Sequence[str], learn: Callable[[], Embedding | None]
+    def embedding(
+        self, digests: Sequence[str], fit: Callable[[], Embedding | None]
     ) -> Embedding | None:
-        """The space of just these scans. The last one is kept."""
+        """Return the embedding of exactly these scans: the stored one, or else a new fit."""
         key = np.frombuffer(hashlib.sha256("".join(digests).encode()).digest(), np.uint8)
-        stored = self._arrays(_SPACE, "key", "centre", "axes")
+        stored = self._arrays(_EMBEDDING, "key", "centre", "axes")
         if stored and np.array_equal(stored[0], key):
             return Embedding(*stored[1:])
-        if space := learn():
-            arrays = {name: np.ascontiguousarray(array) for name, array in vars(space).items()}
-            with suppress(OSError):  # it only saves time
-                atomic_write(self._file(_SPACE), save(arrays | {"key": key}))
-        return space
+        if embedding := fit():
+            arrays = {name: np.ascontiguousarray(array) for name, array in vars(embedding).items()}
+            with suppress(OSError):  # storing it only saves time later
+                atomic_write(self._file(_EMBEDDING), save(arrays | {"key": key}))
+        return embedding
 
     def thumbnail(self, digest: str, window: PatchWindow) -> NDArray[np.uint8] | None:
         with suppress(OSError):
@@ -89,7 +94,7 @@ class FeatureCache:
         return None
 
     def _arrays(self, stem: str, *names: str) -> list[np.ndarray]:
-        """None at all if the file is absent or damaged. A damaged one goes, to be made again."""
+        """Return no arrays if the file is missing or damaged. A damaged file is deleted."""
         try:
             with safe_open(self._file(stem), "numpy") as file:
                 present = set(file.keys())

@@ -1,7 +1,8 @@
-"""A space in which patches lie close if their tissue is alike. It is learnt without labels.
+"""An embedding in which patches of similar tissue lie close together. It needs no labels.
 
-Published features also tell where a patch lies in its window, and how it is tilted and lit. The
-directions in which they drift under such changes are shrunk, and the largest of the rest are kept.
+Pretrained features also encode a patch's position, rotation and brightness. The embedding shrinks
+the directions in which features drift under such changes, and keeps the principal components of the
+rest.
 """
 
 from dataclasses import dataclass
@@ -15,11 +16,13 @@ Vectors = NDArray[np.float32]
 
 DIMENSIONS = 64
 _SHRINKAGE = 0.3
-_TINY = 1e-6
+_EPSILON = 1e-6
 
 
 @dataclass(frozen=True)
 class Embedding:
+    """A linear projection of features to unit vectors. The cache stores its fields by name."""
+
     centre: Vectors
     axes: Vectors
     """(features, DIMENSIONS)"""
@@ -27,30 +30,30 @@ class Embedding:
     @classmethod
     def fit(cls, features: np.ndarray, drifts: np.ndarray) -> Self:
         features = features.astype(np.float32)
-        centre, spread = features.mean(axis=0), features.std(axis=0)
-        spread += 0.01 * spread.mean() + _TINY
-        moves = drifts / spread
-        noise = moves.T @ moves / max(len(moves), 1)
+        centre, std = features.mean(axis=0), features.std(axis=0)
+        std += 0.01 * std.mean() + _EPSILON
+        scaled_drifts = drifts / std
+        noise = scaled_drifts.T @ scaled_drifts / max(len(scaled_drifts), 1)
         width = len(noise)
         noise[np.diag_indices(width)] += _SHRINKAGE * (np.trace(noise) / width or 1)
         root = cholesky(noise, lower=True)
-        quiet = _unit(solve_triangular(root, ((features - centre) / spread).T, lower=True).T)
-        _, largest = eigh(quiet.T @ quiet, subset_by_index=(width - DIMENSIONS, width - 1))
-        return cls(centre, solve_triangular(root.T, largest[:, ::-1]) / spread[:, None])
+        whitened = _normalise(solve_triangular(root, ((features - centre) / std).T, lower=True).T)
+        _, largest = eigh(whitened.T @ whitened, subset_by_index=(width - DIMENSIONS, width - 1))
+        return cls(centre, solve_triangular(root.T, largest[:, ::-1]) / std[:, None])
 
-    def place(self, features: np.ndarray) -> Vectors:
-        """(patches, DIMENSIONS), each of length 1."""
-        return _unit((features - self.centre) @ self.axes)
+    def transform(self, features: np.ndarray) -> Vectors:
+        """Return unit vectors of shape (patches, DIMENSIONS)."""
+        return _normalise((features - self.centre) @ self.axes)
 
 
-def rbf_kernel(these: Vectors, those: Vectors) -> Vectors:
-    """(these, those): a Gaussian kernel, which is 1 for the same patch."""
-    products: Vectors = these @ those.T
+def rbf_kernel(first: Vectors, second: Vectors) -> Vectors:
+    """Return the Gaussian kernel between two sets of unit vectors. It is 1 for equal vectors."""
+    products: Vectors = first @ second.T
     products -= 1
     np.exp(products, out=products)
     return products
 
 
-def _unit(vectors: Vectors) -> Vectors:
+def _normalise(vectors: Vectors) -> Vectors:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.asarray(vectors / (lengths + _TINY), np.float32)
+    return np.asarray(vectors / (lengths + _EPSILON), np.float32)

@@ -1,4 +1,4 @@
-"""The live model: kernel ridge regression on the labels. It suggests, and gives no verdict."""
+"""The live model, which is refitted after each label. It suggests labels and gives no verdict."""
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky
@@ -8,22 +8,24 @@ from octcadx.labelling.patch_table import UNLABELLED, PatchTable
 from octcadx.labelling.round_robin import Rows, round_robin
 
 NOISE = 0.05
-MOST_LABELS = 1500
-"""That are fitted, so that a refit takes a fraction of a second in any study."""
+MAX_LABELS = 1500
+"""The most labels that are trained on, so that a refit takes a fraction of a second."""
 _CHUNK = 4000
 
 
 class LiveModel:
+    """Kernel ridge regression from the embedded patches to their labels."""
+
     def __init__(self, table: PatchTable, rows: Rows, classes: int) -> None:
         self.rows, self.classes, self._table = rows, classes, table
-        self._vectors, answers = table.vectors[rows], table.marks["answer"][rows]
-        self.knows_enough = len(set(answers.tolist())) > 1
-        """With one class it would suggest that for everything."""
-        self._root = noisy_root(self._vectors)
-        self._weights = cho_solve(self._root, np.eye(classes, dtype="f")[answers] - 1 / classes)
+        self._vectors, answers = table.vectors[rows], table.annotations["answer"][rows]
+        self.can_suggest = len(set(answers.tolist())) > 1
+        """False until two classes have labels: one class would be suggested for every patch."""
+        self._cholesky = kernel_cholesky(self._vectors)
+        self._weights = cho_solve(self._cholesky, np.eye(classes, dtype="f")[answers] - 1 / classes)
 
     def scores(self, rows: Rows) -> Vectors:
-        """(rows, classes). The highest is its suggestion."""
+        """Return scores of shape (rows, classes). The highest score is the suggestion."""
         return self.scores_at(self._table.vectors[rows])
 
     def scores_at(self, vectors: Vectors) -> Vectors:
@@ -33,41 +35,44 @@ class LiveModel:
         )
 
     def held_out_scores(self, rows: Rows) -> Vectors:
-        """Each row's scores from the model as it would be without any of that patient's labels."""
+        """Return each row's scores as they would be without the labels of that row's patient."""
         scores, patient = self.scores(rows), self._table.patient
-        inverse = cho_solve(self._root, np.eye(len(self.rows), dtype="f"))
-        asked, fitted = patient[rows], patient[self.rows]
-        for one in np.intersect1d(asked, fitted):
-            hers, own = asked == one, fitted == one
-            # Taking a block out of a ridge regression needs no new fit.
-            change = inverse[:, own] @ np.linalg.solve(inverse[own][:, own], self._weights[own])
-            scores[hers] -= rbf_kernel(self._table.vectors[rows[hers]], self._vectors) @ change
+        inverse = cho_solve(self._cholesky, np.eye(len(self.rows), dtype="f"))
+        row_patients, label_patients = patient[rows], patient[self.rows]
+        for left_out in np.intersect1d(row_patients, label_patients):
+            scored, removed = row_patients == left_out, label_patients == left_out
+            # Ridge regression has a closed form for leaving out a block, so no refit is needed.
+            change = inverse[:, removed] @ np.linalg.solve(
+                inverse[removed][:, removed], self._weights[removed]
+            )
+            scores[scored] -= rbf_kernel(self._table.vectors[rows[scored]], self._vectors) @ change
         return scores
 
 
-def noisy_root(vectors: Vectors) -> tuple[Vectors, bool]:
-    """The Cholesky factor of labelled patches' kernel, as `cho_solve` takes it."""
+def kernel_cholesky(vectors: Vectors) -> tuple[Vectors, bool]:
+    """Return the Cholesky factor of the regularised kernel, in the form that `cho_solve` takes."""
     kernel = rbf_kernel(vectors, vectors) + NOISE * np.eye(len(vectors), dtype="f")
     return cholesky(kernel, lower=True), True
 
 
 def labelled_rows(table: PatchTable, classes: int) -> Rows:
-    answers = table.marks["answer"]
+    """Return the rows that are labelled with a class, and not as unsure or unusable."""
+    answers = table.annotations["answer"]
     return np.flatnonzero((answers != UNLABELLED) & (answers < classes))
 
 
-def thinned(table: PatchTable, rows: Rows) -> Rows:
-    """At most MOST_LABELS of labelled rows: the newest, evenly over classes and patients."""
-    answers = table.marks["answer"]
-    rows = rows[np.argsort(-table.marks["action"][rows], kind="stable")]
-    if len(rows) > MOST_LABELS:
+def subsample_labels(table: PatchTable, rows: Rows) -> Rows:
+    """Keep at most MAX_LABELS rows: the newest, spread evenly over classes and patients."""
+    answers = table.annotations["answer"]
+    rows = rows[np.argsort(-table.annotations["action"][rows], kind="stable")]
+    if len(rows) > MAX_LABELS:
         rows = round_robin(
             round_robin(rows, table.patient * (answers.max() + 1) + answers), answers
         )
-    return np.sort(rows[:MOST_LABELS])
+    return np.sort(rows[:MAX_LABELS])
 
 
 def margins(scores: Vectors) -> Vectors:
-    """How far the best class leads the next."""
+    """Return how far each row's best class leads its second best."""
     ordered = np.sort(scores, axis=1)
     return np.asarray(ordered[:, -1] - ordered[:, -2])

@@ -1,20 +1,22 @@
-"""A patch that is offered for labelling."""
+"""The types that identify a patch and offer it for labelling."""
 
 from typing import NamedTuple
 
 from octcadx.imaging.grid import PatchWindow
 
 PatchId = tuple[int, int, int]
-"""(scan, frame, patch)"""
+"""A scan's id, a frame's index, and the patch's index in that frame."""
 
 
 class CandidatePatch(NamedTuple):
+    """A patch that is offered for labelling or review."""
+
     place: PatchId
     window: PatchWindow
     label: str | None = None
-    """A person's."""
+    """The label that a person gave, if any."""
     suggestion: str | None = None
-    """The live model's."""
+    """The class that the live model suggests, if any."""
 
     @property
     def scan(self) -> int:

@@ -1,4 +1,4 @@
-"""Patches drawn at random, evenly over patients. It needs no features, and asks no model."""
+"""Random sampling of patches, which needs neither features nor a model."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -16,27 +16,31 @@ from octcadx.study.study import Study
 
 
 class RandomPatchSampler:
+    """Draws patches at random, evenly over patients."""
+
     def __init__(self, study: Study) -> None:
         self._study = study
         self._grids: dict[int, PatchGrid] = {}
         self.faults: dict[int, str] = {}
-        """By scan, why it could not be read."""
+        """The error message of each scan that could not be read, by scan id."""
 
     def draw(
-        self, scans: Sequence[Scan], count: int, passed: Collection[PatchId]
+        self, scans: Sequence[Scan], count: int, skipped: Collection[PatchId]
     ) -> list[CandidatePatch]:
-        """Unlabelled, readable patches. Those with the fewest labels come first."""
+        """Return unlabelled, readable patches. Patients with the fewest labels come first."""
         asked = Counter({key: n.total() for key, n in self._study.labels.counts().items()})
-        single = self._study.settings.is_patch
-        unfinished = [scan for scan in scans if not (single(scan.frames) and asked[scan.id])]
-        asked.update(place[0] for place in passed)
+        is_single_patch = self._study.settings.is_patch
+        unfinished = [
+            scan for scan in scans if not (is_single_patch(scan.frames) and asked[scan.id])
+        ]
+        asked.update(patch_id[0] for patch_id in skipped)
         streams = (
-            roundrobin(*(self._patches(scan, passed) for scan in hers))
-            for hers in by_patient(unfinished, asked)
+            roundrobin(*(self._patches(scan, skipped) for scan in patient_scans))
+            for patient_scans in by_patient(unfinished, asked)
         )
         return list(islice(roundrobin(*streams), count))
 
-    def _patches(self, scan: Scan, passed: Collection[PatchId]) -> Iterator[CandidatePatch]:
+    def _patches(self, scan: Scan, skipped: Collection[PatchId]) -> Iterator[CandidatePatch]:
         settings = self._study.settings
         if scan.id not in self._grids:
             try:
@@ -48,14 +52,20 @@ class RandomPatchSampler:
         labelled = {settings.cell_of(label.window) for label in self._study.labels.of(scan.id)}
         rng = np.random.default_rng(int(scan.digest[:16], 16))
         for frame, patch in rng.permutation(np.argwhere(grid.readable)).tolist():
-            if (frame, patch) not in labelled and (scan.id, frame, patch) not in passed:
+            if (frame, patch) not in labelled and (scan.id, frame, patch) not in skipped:
                 yield CandidatePatch((scan.id, frame, patch), grid.window(frame, patch))
 
 
 def by_patient(scans: Sequence[Scan], counts: Counter[int]) -> list[list[Scan]]:
-    """Patients, and each one's scans, from the lowest count; among equals, as if at random."""
+    """Group scans by patient. Patients and their scans are ordered from the lowest count.
+
+    Ties are broken in a fixed pseudo-random order.
+    """
     patients = defaultdict(list)
     for scan in sorted(scans, key=lambda scan: (counts[scan.id], scan.digest)):
         patients[scan.owner].append(scan)
-    total = {name: sum(counts[scan.id] for scan in hers) for name, hers in patients.items()}
+    total = {
+        name: sum(counts[scan.id] for scan in patient_scans)
+        for name, patient_scans in patients.items()
+    }
     return [patients[n] for n in sorted(patients, key=lambda n: (total[n], shuffled_place(n)))]

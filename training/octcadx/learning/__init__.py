@@ -1,9 +1,9 @@
-"""All that needs torch."""
+"""Everything that needs torch: data loading, networks, tasks, the trainer and inference."""
 
 import os
 
-# torch reads these as it loads. Its idle threads would spin on the cores that ours need, and
-# each large tensor would be paged in anew, 4 kB at a time.
+# torch reads these when it is imported. Without them its idle threads spin on the cores that our
+# threads need, and each large tensor is paged in again, 4 kB at a time.
 for _name, _value in {
     "GOMP_SPINCOUNT": "1000",
     "KMP_BLOCKTIME": "0",

@@ -1,4 +1,4 @@
-"""Running a piece of work on each core, where torch's own threads would share it out badly."""
+"""A parallel map over the CPU's cores, for work that torch's own threads divide badly."""
 
 import os
 import threading
@@ -9,32 +9,36 @@ from functools import cache
 import torch
 
 
-def on_each_core[T, R](work: Callable[[T], R], items: Iterable[T], device: str = "cpu") -> list[R]:
-    """In order, without gradients. Inside `work`, torch keeps to the one core.
+def map_on_cores[T, R](
+    function: Callable[[T], R], items: Iterable[T], device: str = "cpu"
+) -> list[R]:
+    """Apply `function` to each item without gradients, and return the results in order.
 
-    For a GPU they go one by one: Apple's crashes if two threads use it.
+    Inside `function`, torch uses one thread. On a GPU the items are handled one at a time, because
+    Apple's GPU crashes if two threads use it.
     """
 
-    def quietly(item: T) -> R:
+    def without_gradients(item: T) -> R:
         with torch.inference_mode(inferring), torch.no_grad():
-            return work(item)
+            return function(item)
 
-    pieces, inferring = list(items), torch.is_inference_mode_enabled()
-    if device != "cpu" or len(pieces) < 2 or (cores := torch.get_num_threads()) == 1:
-        return list(map(quietly, pieces))
-    return list(_pool(cores, os.getpid()).map(quietly, pieces))
+    pending, inferring = list(items), torch.is_inference_mode_enabled()
+    if device != "cpu" or len(pending) < 2 or (cores := torch.get_num_threads()) == 1:
+        return list(map(without_gradients, pending))
+    return list(_pool(cores, os.getpid()).map(without_gradients, pending))
 
 
 @cache
 def _pool(cores: int, process: int) -> ThreadPoolExecutor:
-    everyone = threading.Barrier(cores)
+    """Return a pool of single-threaded workers. `process` gives a forked process its own pool."""
+    barrier = threading.Barrier(cores)
 
-    def keep_to_one_core(_: int) -> None:
+    def use_one_thread(_: int) -> None:
         torch.get_num_threads()  # torch would otherwise set this thread's count at its first use
         torch.set_num_threads(1)
-        everyone.wait()
+        barrier.wait()
 
     pool = ThreadPoolExecutor(cores, "core")
-    list(pool.map(keep_to_one_core, range(cores)))
-    torch.set_num_threads(cores)  # the count for threads that are yet to start
+    list(pool.map(use_one_thread, range(cores)))
+    torch.set_num_threads(cores)  # restores the count for threads that start later
     return pool

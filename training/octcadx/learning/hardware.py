@@ -1,4 +1,4 @@
-"""Which device to use, and at what precision."""
+"""Choosing the device and the precision."""
 
 import os
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ import torch
 from octcadx.errors import UserError
 from octcadx.language import tr, tr_noop
 
-Precision = Literal["32-true", "bf16-mixed", "16-mixed"]
-NO_ROOM = tr_noop(
+PrecisionName = Literal["32-true", "bf16-mixed", "16-mixed"]
+OUT_OF_MEMORY = tr_noop(
     "Even the smallest batch does not fit in memory. Choose a smaller backbone or size."
 )
 
@@ -24,11 +24,12 @@ def choose_device(wanted: str = "auto") -> torch.device:
         "cpu": True,
     }
     if wanted == "auto":
-        wanted = next(name for name, found in present.items() if found)
+        wanted = next(name for name, available in present.items() if available)
     if not present[wanted]:
         raise UserError(
             tr(
-                "This computer's torch finds no '{wanted}' device. Use 'auto' or 'cpu'.",
+                "PyTorch cannot find a '{wanted}' device on this computer. Set the device to "
+                "'auto' or 'cpu'.",
                 wanted=wanted,
             )
         )
@@ -36,9 +37,9 @@ def choose_device(wanted: str = "auto") -> torch.device:
 
 
 def gpu_names() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES takes them."""
-    count, given = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return given.split(",")[:count] if given else [str(number) for number in range(count)]
+    """Return the GPUs' identifiers, in the form that CUDA_VISIBLE_DEVICES takes."""
+    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[:count] if visible else [str(number) for number in range(count)]
 
 
 def describe_device(device: torch.device) -> str:
@@ -47,8 +48,8 @@ def describe_device(device: torch.device) -> str:
     return tr("Apple's GPU") if device.type == "mps" else tr("the CPU")
 
 
-def choose_precision(device: torch.device, wanted: str = "auto") -> Precision:
-    """Mixed only where the hardware has units for it: emulated, it is far slower."""
+def choose_precision(device: torch.device, wanted: str = "auto") -> PrecisionName:
+    """'auto' gives mixed precision only with hardware support, as emulation is far slower."""
     if wanted == "full" or device.type == "mps":
         return "32-true"
     if device.type == "cuda":
@@ -56,7 +57,7 @@ def choose_precision(device: torch.device, wanted: str = "auto") -> Precision:
             return "bf16-mixed"
         has_tensor_cores = torch.cuda.get_device_capability(device)[0] >= 7
         return "16-mixed" if has_tensor_cores or wanted == "mixed" else "32-true"
-    # oneDNN does the sums, and ONEDNN_MAX_CPU_ISA may keep it from those units.
+    # oneDNN does the arithmetic, and ONEDNN_MAX_CPU_ISA may stop it from using the CPU's bf16.
     native = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return "bf16-mixed" if native or wanted == "mixed" else "32-true"
 

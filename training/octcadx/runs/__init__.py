@@ -1,1 +1,1 @@
-"""A training run's configuration, and the table of pre-training methods. It needs no torch."""
+"""What a training run is to do: its configuration and the table of methods. It needs no torch."""

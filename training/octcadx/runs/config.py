@@ -1,37 +1,26 @@
-"""A run's configuration: the source of the form, the command's options and the saved run."""
+"""A run's configuration. The window's form, the command's options and the stored run all use it."""
 
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 from pydantic.fields import FieldInfo
 
 from octcadx.imaging.inputs import InputKind
 from octcadx.language import tr, tr_noop
+from octcadx.runs.methods import METHODS as METHODS
+from octcadx.runs.methods import MethodOption
 
-PretrainMethod = Literal[
-    "ctl",
-    "outpainting",
-    "simclr",
-    "simsiam",
-    "context-restoration",
-    "inpainting",
-    "autoencoder",
-    "rotation",
-]
+if TYPE_CHECKING:
+    PretrainMethod = str
+else:  # pydantic, the form and the command line all read their choices from the Literal
+    PretrainMethod = Literal[*METHODS]
 FinetuneTask = Literal["patches", "volumes", "segmentation"]
-METHODS: tuple[PretrainMethod, ...] = get_args(PretrainMethod)
-NOT_RUNS = ("published", "random")
-"""What a network can start from, besides a run."""
+_STARTING_WEIGHTS = ("published", "random")
+"""The values of `start` that do not name an earlier run."""
 
-_MEANINGFUL_FOR: dict[str, tuple[PretrainMethod, ...]] = {
-    "mask": ("outpainting", "inpainting"),
-    "hidden_share": ("outpainting", "inpainting"),
-    "temperature": ("ctl", "simclr"),
-}
-_METHODS_IN_3D = ("outpainting", "inpainting", "autoencoder")
 # The form shows the options and their choices by these names, so they need translations.
-_SHOWN = (
+_FORM_LABELS = (
     tr_noop("name"), tr_noop("backbone"), tr_noop("dimensions"), tr_noop("input_kind"),
     tr_noop("size"), tr_noop("epochs"), tr_noop("batch"), tr_noop("learning_rate"),
     tr_noop("seed"), tr_noop("device"),
@@ -47,124 +36,181 @@ def _option(description: str, default: object = None, **limits: Any) -> Any:
 
 
 class _Config(BaseModel):
-    """An option that is None takes the recipe's value."""
+    """The options that all runs share. An option that is None takes the recipe's value."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", str_strip_whitespace=True, allow_inf_nan=False
     )
 
     name: str = _option(
-        tr_noop("The run's and its model's name; numbered if empty."), "", max_length=100
+        tr_noop("The name of the run and of its model. If it is empty, the run is numbered."),
+        "",
+        max_length=100,
     )
     start: str | None = _option(
-        tr_noop("An earlier run's name, or 'published' or 'random' weights.")
+        tr_noop(
+            "The weights to start from: the name of an earlier run, 'published' for "
+            "pretrained (ImageNet) weights, or 'random'."
+        )
     )
     backbone: str | None = _option(
         tr_noop(
-            "resnet18, resnet50, resnet101, vgg19_bn, efficientnet_b7, vit_small_patch16_224, or "
-            "another of timm's; in 3D, unet3d or unet3d_small."
+            "The network: resnet18, resnet50, resnet101, vgg19_bn, efficientnet_b7, "
+            "vit_small_patch16_224, or another timm model. In 3D, use unet3d or unet3d_small."
         )
     )
-    dimensions: int | None = _option(tr_noop("2 for frames, 3 for volumes."), ge=2, le=3)
-    input_kind: InputKind | None = _option(tr_noop("What the network is shown."))
+    dimensions: int | None = _option(
+        tr_noop("2 to train on single frames, or 3 to train on volumes."), ge=2, le=3
+    )
+    input_kind: InputKind | None = _option(
+        tr_noop("The network's input: the grey image, its LBP texture map, or both.")
+    )
     size: int | None = _option(
-        tr_noop("A patch's side in the network's input, in pixels."), ge=64, le=1024, multiple_of=32
+        tr_noop("The side length, in pixels, that each patch is resized to for the network."),
+        ge=64,
+        le=1024,
+        multiple_of=32,
     )
-    epochs: int | None = _option(tr_noop("Passes over the data."), ge=1, le=1_000_000)
-    batch: int | None = _option(tr_noop("Patches in a step, over all devices."), ge=2, le=65_536)
+    epochs: int | None = _option(
+        tr_noop("The number of passes over the training data."), ge=1, le=1_000_000
+    )
+    batch: int | None = _option(
+        tr_noop("The number of patches in each training step, summed over all devices."),
+        ge=2,
+        le=65_536,
+    )
     learning_rate: float | None = _option(
-        tr_noop("The encoder's highest rate; the other layers' follows it."), gt=0
+        tr_noop(
+            "The encoder's peak learning rate. The rate of the other layers is scaled with it."
+        ),
+        gt=0,
     )
-    seed: int = _option(tr_noop("Fixes all that is random."), 0, ge=0, lt=2**31)
+    seed: int = _option(
+        tr_noop("The random seed, which makes a run repeatable."), 0, ge=0, lt=2**31
+    )
     device: Literal["auto", "cpu", "cuda", "mps"] = _option(
-        tr_noop("Where to train; 'auto' takes a GPU if there is one."), "auto"
+        tr_noop("The device to train on. 'auto' uses a GPU if there is one."), "auto"
     )
     devices: int = _option(
-        tr_noop("How many GPUs, or CPU processes, share each batch."), 1, ge=1, le=64
+        tr_noop("The number of GPUs, or CPU processes, that share each batch."), 1, ge=1, le=64
     )
     precision: Literal["auto", "full", "mixed"] = _option(
-        tr_noop("'auto' mixes in 16-bit numbers where the hardware is faster with them."), "auto"
+        tr_noop(
+            "Full (32-bit) or mixed (16-bit) precision. 'auto' uses mixed precision where the "
+            "hardware is faster with it."
+        ),
+        "auto",
     )
     memory: float | None = _option(
-        tr_noop("The GB that a batch may take; by default, what is free."), gt=0
+        tr_noop("The most memory that a batch may use, in GB. The default is the free memory."),
+        gt=0,
     )
     weights: Path | None = _option(
-        tr_noop("A folder with the published weights, for a computer with no network.")
+        tr_noop("A folder that holds the pretrained weights, for a computer that is offline.")
     )
     allow_long: bool = _option(
-        tr_noop("Go ahead even if the run would take more than a day."), False
+        tr_noop("Start the run even if it would take more than a day."), False
     )
 
     @field_validator("name")
     @classmethod
-    def _not_reserved(cls, name: str) -> str:
-        if name in NOT_RUNS:
+    def _check_name(cls, name: str) -> str:
+        if name in _STARTING_WEIGHTS:
             raise ValueError(
-                tr("'{name}' stands for starting weights, so it cannot name a run", name=name)
+                tr(
+                    "'{name}' is reserved for starting weights, so choose another name for the run",
+                    name=name,
+                )
             )
         return name
 
     @classmethod
     def fields_in_order(cls) -> dict[str, FieldInfo]:
-        """The kind of run's own settings first."""
+        """Return the fields, with those of this kind of run before the shared ones."""
         return {name: cls.model_fields[name] for name in (*cls.__annotations__, *cls.model_fields)}
 
     @property
     def parent(self) -> str | None:
-        """The run that this one starts from."""
-        return None if self.start in NOT_RUNS else self.start or None
+        """The name of the earlier run that this run starts from, if there is one."""
+        return None if self.start in _STARTING_WEIGHTS else self.start or None
 
 
 class FinetuneConfig(_Config):
+    """The options of a fine-tuning run, which learns from labels, pathology or masks.
+
+    The fields are the keyword arguments of `finetune`, and the options of `octcadx finetune`. A
+    field that is left as None takes the recipe's value. An unknown field or an invalid value raises
+    pydantic's `ValidationError`.
+    """
+
     recipe: Literal["default", "quick", "paper"] = _option(
         tr_noop(
-            "'default' trains the network; 'quick' fits its last layer alone; "
-            "'paper' is as published."
+            "'default' trains the network, 'quick' trains only its last layer, and 'paper' "
+            "uses the settings of the papers."
         ),
         "default",
     )
     task: FinetuneTask | None = _option(
         tr_noop(
-            "Learn from patch labels, volumes' pathology or masks. By default patches; "
-            "volumes in 3D."
+            "What to learn from: patch labels (patches), pathology (volumes) or masks "
+            "(segmentation). The default is patches in 2D, and volumes in 3D."
         )
     )
 
     @property
     def title(self) -> str:
+        """The word that a run with no name is named after."""
         return self.recipe if self.task in (None, "patches") else self.task or ""
 
 
 class PretrainConfig(_Config):
-    method: PretrainMethod = _option(tr_noop("The task that needs no labels."), ...)
+    """The options of a self-supervised pre-training run, which needs no labels.
+
+    The fields are the keyword arguments of `pretrain`, and the options of `octcadx pretrain`. Only
+    `method` is required, and a field that is left as None takes the recipe's value. `mask`,
+    `hidden_share` and `temperature` apply to some methods only. An unknown field or an invalid
+    value raises pydantic's `ValidationError`.
+    """
+
+    method: PretrainMethod = _option(
+        tr_noop("The self-supervised method, which needs no labels."), ...
+    )
     recipe: Literal["default", "paper"] = _option(
-        tr_noop("'default' has the settings that measured best; 'paper' is as published."),
+        tr_noop(
+            "'default' uses the settings that did best in measurements, and 'paper' uses the "
+            "settings of the papers."
+        ),
         "default",
     )
-    mask: Literal["random", "central"] | None = _option(tr_noop("Up to ten boxes, or one."))
-    hidden_share: float | None = _option(
-        tr_noop("The share of a crop that a mask hides."), gt=0, le=0.9
+    mask: Literal["random", "central"] | None = _option(
+        tr_noop("The shape of the mask: up to ten boxes (random), or one box (central).")
     )
-    temperature: float | None = _option(tr_noop("The contrastive loss's temperature."), gt=0)
+    hidden_share: float | None = _option(
+        tr_noop("The fraction of each crop that the mask hides."), gt=0, le=0.9
+    )
+    temperature: float | None = _option(tr_noop("The temperature of the contrastive loss."), gt=0)
 
     @model_validator(mode="after")
-    def _fits_the_method(self) -> Self:
-        for option, methods in _MEANINGFUL_FOR.items():
-            if getattr(self, option) is not None and self.method not in methods:
-                names = tr(" and ").join(methods)
+    def _check_method_options(self) -> Self:
+        method = METHODS[self.method]
+        for option in get_args(MethodOption):
+            if getattr(self, option) is not None and option not in method.options:
+                names = tr(" and ").join(m.name for m in METHODS.values() if option in m.options)
                 raise ValueError(
-                    tr("{option} is a setting of {methods} only", option=tr(option), methods=names)
+                    tr(
+                        "the option {option} applies only to {methods}",
+                        option=tr(option),
+                        methods=names,
+                    )
                 )
-        if self.dimensions == 3 and not self.works_in_3d:
-            raise ValueError(tr("only {names} work in 3D", names=", ".join(_METHODS_IN_3D)))
+        if self.dimensions == 3 and not method.works_in_3d:
+            names = ", ".join(m.name for m in METHODS.values() if m.works_in_3d)
+            raise ValueError(tr("only these methods work in 3D: {names}", names=names))
         return self
 
     @property
-    def works_in_3d(self) -> bool:
-        return self.method in _METHODS_IN_3D
-
-    @property
     def title(self) -> str:
+        """The word that a run with no name is named after."""
         return self.method
 
 

@@ -1,1 +1,1 @@
-"""From scans to batches: tile extraction, the dataset and augmentations."""
+"""The path from scans to batches: tile extraction, the dataset and augmentations."""

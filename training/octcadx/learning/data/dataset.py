@@ -1,4 +1,4 @@
-"""Tiles, cut once and kept on disk, so that memory does not grow with the study."""
+"""The training tiles. They are kept on disk, so that memory use does not grow with the study."""
 
 import math
 from collections import defaultdict
@@ -13,97 +13,112 @@ from torch import Tensor
 from octcadx.imaging.tiles import Planes
 
 UNKNOWN = -1
-"""In a mask, a pixel that nobody has painted or checked."""
-WHOLE_WIDTH = np.array([[0, 1]], np.float32)
+"""The value of a mask's pixel that nobody has painted or checked."""
+FULL_WIDTH = np.array([[0, 1]], np.float32)
 
 
 class TrainingTile(NamedTuple):
+    """A network input that was cut from a scan, with its labels or its mask."""
+
     pixels: Planes
-    spans: NDArray[np.float32] = WHOLE_WIDTH
-    answers: Sequence[str] = ()
-    """One for each span."""
+    spans: NDArray[np.float32] = FULL_WIDTH
+    """Each window's left and right edge, as fractions of the tile's width."""
+    labels: Sequence[str] = ()
+    """The class of each window."""
     mask: NDArray[np.int16] | None = None
 
 
 class TileRecord(NamedTuple):
+    """The position of a tile in a `TileFile`, and all about the tile except its pixels."""
+
     offset: int
     shape: tuple[int, ...]
     spans: NDArray[np.float32]
-    answers: Sequence[str]
+    labels: Sequence[str]
     regions: dict[int, int]
-    """The mask's count of pixels for each region number."""
+    """The number of the mask's pixels that have each region number."""
 
 
 class Batch(NamedTuple):
+    """Tiles of one shape, on the device, with their windows and targets."""
+
     tiles: Tensor  # (tiles, channels, rows, columns); in 3D, frames come before rows
-    owners: Tensor  # (windows,): the tile that each lies in
+    tile_index: Tensor  # (windows,): the tile that each window lies in
     spans: Tensor  # (windows, 2)
     targets: Tensor  # (windows,) class indices
-    masks: Tensor | None = None  # as tiles, without the channels
+    masks: Tensor | None = None  # shaped like the tiles, without the channel axis
 
 
 class TileFile:
+    """A scratch file of tiles and masks."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 
-    def add(self, cut: TrainingTile) -> TileRecord:
+    def add(self, tile: TrainingTile) -> TileRecord:
         offset, regions = self._file.seek(0, 2), {}
-        self._file.write(cut.pixels.astype(np.float16).tobytes())
-        if cut.mask is not None:
-            self._file.write(cut.mask.tobytes())
-            counts = np.bincount(cut.mask[cut.mask != UNKNOWN]).tolist()
+        self._file.write(tile.pixels.astype(np.float16).tobytes())
+        if tile.mask is not None:
+            self._file.write(tile.mask.tobytes())
+            counts = np.bincount(tile.mask[tile.mask != UNKNOWN]).tolist()
             regions = {number: count for number, count in enumerate(counts) if count}
-        return TileRecord(offset, cut.pixels.shape, cut.spans, cut.answers, regions)
+        return TileRecord(offset, tile.pixels.shape, tile.spans, tile.labels, regions)
 
-    def read(self, example: TileRecord) -> tuple[Tensor, Tensor | None]:
-        self._file.seek(example.offset)
-        pixels = self._next(example.shape, torch.float16)
-        return pixels, self._next(example.shape[1:], torch.int16) if example.regions else None
+    def read(self, record: TileRecord) -> tuple[Tensor, Tensor | None]:
+        self._file.seek(record.offset)
+        pixels = self._next(record.shape, torch.float16)
+        return pixels, self._next(record.shape[1:], torch.int16) if record.regions else None
 
-    def _next(self, shape: tuple[int, ...], kind: torch.dtype) -> Tensor:
-        stored = bytearray(self._file.read(kind.itemsize * math.prod(shape)))
-        return torch.frombuffer(stored, dtype=kind).view(shape)
+    def _next(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+        stored = bytearray(self._file.read(dtype.itemsize * math.prod(shape)))
+        return torch.frombuffer(stored, dtype=dtype).view(shape)
 
 
 class TileDataset:
-    """Tiles in batches of one shape each."""
+    """A set of tiles, served in batches whose tiles all have the same shape."""
 
     def __init__(
-        self, file: TileFile, examples: Sequence[TileRecord], classes: Sequence[str], batch: int
+        self, file: TileFile, records: Sequence[TileRecord], classes: Sequence[str], batch_size: int
     ) -> None:
-        self._file, self.all, self.classes, self._batch = file, examples, classes, batch
+        self._file, self._batch_size = file, batch_size
+        self.records, self.classes = records, classes
         self._by_shape = defaultdict(list)
-        for example in examples:
-            self._by_shape[example.shape].append(example)
-        self.steps = sum(map(self._batch_count, self._by_shape.values()))
+        for record in records:
+            self._by_shape[record.shape].append(record)
+        self.steps_per_epoch = sum(map(self._batch_count, self._by_shape.values()))
 
-    def plan(self, seed: int) -> list[list[TileRecord]]:
-        """One epoch's batches. They are of even size: a last one of one would upset batch norm."""
+    def batches(self, seed: int) -> list[list[TileRecord]]:
+        """Return one epoch's shuffled batches.
+
+        Their sizes are nearly equal, because a last batch of one tile would upset batch norm.
+        """
         order = np.random.default_rng(seed).permutation
         batches = [
-            [same[index] for index in part]
-            for same in self._by_shape.values()
-            for part in np.array_split(order(len(same)), self._batch_count(same))
+            [same_shape[index] for index in part]
+            for same_shape in self._by_shape.values()
+            for part in np.array_split(order(len(same_shape)), self._batch_count(same_shape))
         ]
         return [batches[index] for index in order(len(batches))]
 
-    def load(self, chosen: Sequence[TileRecord], device: torch.device | str) -> Batch:
-        pixels, masks = zip(*map(self._file.read, chosen), strict=True)
+    def load(self, records: Sequence[TileRecord], device: torch.device | str) -> Batch:
+        pixels, masks = zip(*map(self._file.read, records), strict=True)
+        spans = [record.spans for record in records]
         return Batch(
             torch.stack(pixels).to(device).float(),
-            torch.repeat_interleave(torch.tensor([len(e.spans) for e in chosen])).to(device),
-            torch.from_numpy(np.concatenate([example.spans for example in chosen])).to(device),
-            self.targets(chosen).to(device),
+            torch.repeat_interleave(torch.tensor(list(map(len, spans)))).to(device),
+            torch.from_numpy(np.concatenate(spans)).to(device),
+            self.targets(records).to(device),
             None if masks[0] is None else torch.stack(masks).to(device).long(),
         )
 
-    def targets(self, examples: Sequence[TileRecord]) -> Tensor:
-        indices = [self.classes.index(name) for example in examples for name in example.answers]
+    def targets(self, records: Sequence[TileRecord]) -> Tensor:
+        indices = [self.classes.index(name) for record in records for name in record.labels]
         return torch.tensor(indices, dtype=torch.long)
 
-    def _batch_count(self, same: Sequence[TileRecord]) -> int:
-        first = same[0]
-        strip = len(first.shape) == 3 and not first.regions
-        tiles = max(self._batch * first.shape[-2] // first.shape[-1], 1) if strip else self._batch
-        count = math.ceil(len(same) / tiles)
-        return max(min(count, len(same) // 2), 1) if tiles > 1 else count
+    def _batch_count(self, same_shape: Sequence[TileRecord]) -> int:
+        first = same_shape[0]
+        tiles = self._batch_size
+        if len(first.shape) == 3 and not first.regions:  # a wide strip counts as several patches
+            tiles = max(tiles * first.shape[-2] // first.shape[-1], 1)
+        count = math.ceil(len(same_shape) / tiles)
+        return max(min(count, len(same_shape) // 2), 1) if tiles > 1 else count

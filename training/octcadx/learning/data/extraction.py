@@ -1,4 +1,4 @@
-"""From a training set's scans to the tiles that each kind of work learns from."""
+"""Extracting training tiles from scans."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,80 +23,82 @@ from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
 _READERS = min(CORES, 8)
-_LOOKS_OF_A_SCAN = 3
+_APPEARANCE_FRAMES = 3
 _TILES_AHEAD = 256
 
 
 @dataclass(frozen=True)
 class TileExtractor:
-    study: Study
-    chosen: TrainingSet
-    recipe: Recipe
-    _looks: dict[Scan, AppearanceFeatures] = field(default_factory=dict)
+    """Cuts a training set's scans into the tiles that its task learns from."""
 
-    def cut_all(
+    study: Study
+    training_set: TrainingSet
+    recipe: Recipe
+    _appearances: dict[Scan, AppearanceFeatures] = field(default_factory=dict)
+
+    def extract_all(
         self, file: TileFile, progress: ProgressCallback
     ) -> tuple[dict[Scan, list[TileRecord]], list[str]]:
-        """The tiles of each scan that has any, and a message for each that cannot be read."""
-        scans, tiles, faults = list(self.chosen.labelled), {}, []
-        told = track_progress(scans, tr("Reading scans"), progress)
-        for scan, cuts in zip(told, prefetch(self._cut, scans, _READERS), strict=True):
+        """Return the tiles of each scan that has any, and a message for each unreadable scan."""
+        scans, tiles, errors = list(self.training_set.labelled), {}, []
+        tracked = track_progress(scans, tr("Reading scans"), progress)
+        for scan, future in zip(tracked, prefetch(self._extract, scans, _READERS), strict=True):
             try:
-                if examples := [file.add(cut) for cut in cuts.result()]:
-                    tiles[scan] = examples
+                if records := [file.add(tile) for tile in future.result()]:
+                    tiles[scan] = records
             except UserError as error:
-                faults.append(tr("Left out {error}", error=error))
-        return tiles, faults
+                errors.append(tr("Skipped {error}", error=error))
+        return tiles, errors
 
     def appearance(self) -> AppearanceModel | None:
-        """Of the frames that were cut for a classifier, if any of them was readable."""
-        looks = [self._looks[scan] for scan in self.chosen.labelled if scan in self._looks]
-        patients = len({scan.owner for scan in self._looks})
-        return AppearanceModel.of(np.concatenate(looks), patients) if looks else None
+        """Model what a classifier's training frames look like, if any of them was readable."""
+        scans = (scan for scan in self.training_set.labelled if scan in self._appearances)
+        features = [self._appearances[scan] for scan in scans]
+        patients = len({scan.owner for scan in self._appearances})
+        return AppearanceModel.of(np.concatenate(features), patients) if features else None
 
-    def _cut(self, scan: Scan) -> Iterator[TrainingTile]:
-        """The first tiles are cut now. The rest are cut as they are stored, to bound memory."""
-        cutter = {
+    def _extract(self, scan: Scan) -> Iterator[TrainingTile]:
+        """Cut the first tiles now, and the rest as they are stored, to limit memory use."""
+        extract = {
             "patches": self._patches,
             "volumes": self._volume,
             "segmentation": self._masked,
-            "pretraining": self._stacks if self.recipe.dimensions == 3 else self._readable,
-        }[self.chosen.work]
-        volume, targets = self.study.scans.read(scan), self.chosen.labelled[scan]
-        if self.chosen.work in ("patches", "volumes"):
-            self._note_looks(scan, volume, targets)
-        return spy(cutter(volume, targets), _TILES_AHEAD)[1]
+            "pretraining": self._stacks if self.recipe.dimensions == 3 else self._readable_patches,
+        }[self.training_set.work]
+        volume, targets = self.study.scans.read(scan), self.training_set.labelled[scan]
+        if self.training_set.work in ("patches", "volumes"):
+            self._record_appearance(scan, volume, targets)
+        return spy(extract(volume, targets), _TILES_AHEAD)[1]
 
-    def _note_looks(self, scan: Scan, volume: Volume, targets: list[TrainingTarget]) -> None:
-        learnt = sorted({t.window.frame for t in targets if t.window}) or range(scan.frames)
-        spaced = np.linspace(0, len(learnt) - 1, _LOOKS_OF_A_SCAN).round().astype(int)
-        some = sorted({learnt[place] for place in spaced})
-        grid = self.study.settings.grid(volume, some)
+    def _record_appearance(self, scan: Scan, volume: Volume, targets: list[TrainingTarget]) -> None:
+        labelled = sorted({t.window.frame for t in targets if t.window}) or range(scan.frames)
+        spaced = np.linspace(0, len(labelled) - 1, _APPEARANCE_FRAMES).round().astype(int)
+        frames = sorted({labelled[index] for index in spaced})
+        grid = self.study.settings.grid(volume, frames)
         if grid.readable.any():
-            self._looks[scan] = appearance_features(volume.frames[some], grid)[
-                grid.readable.any(axis=1)
-            ]
+            features = appearance_features(volume.frames[frames], grid)
+            self._appearances[scan] = features[grid.readable.any(axis=1)]
 
     def _patches(self, volume: Volume, targets: list[TrainingTarget]) -> Iterator[TrainingTile]:
-        answers = {target.window: target.answer for target in targets if target.window}
+        labels = {target.window: target.answer for target in targets if target.window}
         strips = defaultdict(list)
-        for window in answers:
+        for window in labels:
             strips[window._replace(left=0)].append(window)
         for strip, windows in strips.items():
             for tile in iter_tiles(volume.frames[strip.frame], windows, self.recipe.input):
                 yield TrainingTile(
-                    tile.pixels, tile.spans, [answers[window] for window in tile.windows]
+                    tile.pixels, tile.spans, [labels[window] for window in tile.windows]
                 )
 
-    def _readable(self, volume: Volume, _: list[TrainingTarget]) -> Iterator[TrainingTile]:
-        grid, form = self.study.settings.grid(volume), self.recipe.input._replace(crop_first=True)
+    def _readable_patches(self, volume: Volume, _: list[TrainingTarget]) -> Iterator[TrainingTile]:
+        grid, spec = self.study.settings.grid(volume), self.recipe.input._replace(crop_first=True)
         for frame, readable in enumerate(grid.readable):
             windows: list[PatchWindow] = []
             for patch in np.flatnonzero(readable).tolist():
                 apart = not windows or grid.lefts[patch] >= windows[-1].left + grid.width
                 if apart or self.recipe.overlapping:
                     windows.append(grid.window(frame, patch))
-            for tile in iter_tiles(volume.frames[frame], windows, form):
+            for tile in iter_tiles(volume.frames[frame], windows, spec):
                 yield TrainingTile(tile.pixels)
 
     def _stacks(self, volume: Volume, _: list[TrainingTarget]) -> Iterator[TrainingTile]:
@@ -109,12 +111,12 @@ class TileExtractor:
         grid = self.study.settings.grid(volume)
         if grid.readable.any():
             pixels = stack(volume.frames, grid.window(0, 0), self.recipe.input)
-            yield TrainingTile(pixels, answers=[targets[0].answer])
+            yield TrainingTile(pixels, labels=[targets[0].answer])
 
     def _masked(self, volume: Volume, targets: list[TrainingTarget]) -> Iterator[TrainingTile]:
-        frames, form = volume.frames, self.recipe.input
+        frames, spec = volume.frames, self.recipe.input
         window = self.study.settings.grid(volume).window(0, 0)
-        shape = whole_frame_shape(frames.shape[1:], window, form)
+        shape = whole_frame_shape(frames.shape[1:], window, spec)
         masks, known = np.full((len(frames), *shape), UNKNOWN, np.int16), set()
         for target in targets:
             frame, mask = self.study.masks.read(target.mask or 0)
@@ -123,8 +125,8 @@ class TileExtractor:
             known.add(frame)
         if self.recipe.dimensions == 2:
             for frame in sorted(known):
-                yield TrainingTile(whole_frame(frames[frame], window, form), mask=masks[frame])
+                yield TrainingTile(whole_frame(frames[frame], window, spec), mask=masks[frame])
             return
         for slab in slabs(len(frames)):
             if known.intersection(slab):
-                yield TrainingTile(stack(frames[slab], window, form), mask=masks[slab])
+                yield TrainingTile(stack(frames[slab], window, spec), mask=masks[slab])

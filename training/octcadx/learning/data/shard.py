@@ -1,4 +1,4 @@
-"""One process's share of a batch, and the random numbers that go with it."""
+"""One process's part of a batch, and the random numbers for its augmentations."""
 
 import numpy as np
 import torch
@@ -12,8 +12,11 @@ def derived_seed(*numbers: int) -> int:
 
 
 class BatchShard:
-    """Numbers are drawn for the whole batch and then cut, so a tile's views do not depend on who
-    makes them. They follow from the step alone, so a resumed run draws them again."""
+    """The slice of a batch that this process handles, with a seeded random generator.
+
+    Random numbers are drawn for the whole batch and then sliced, so a tile's views do not depend on
+    the number of processes. They depend only on the step, so a resumed run draws the same ones.
+    """
 
     def __init__(
         self,
@@ -21,24 +24,25 @@ class BatchShard:
         count: int,
         device: torch.device | str = "cpu",
         part: slice | None = None,
-        team: DistributedContext | None = None,
+        distributed: DistributedContext | None = None,
     ) -> None:
         self.count, self.part = count, part or slice(0, count)
-        self._device, self._team = device, team
+        self._device, self._distributed = device, distributed
         self._generator = torch.Generator(device).manual_seed(seed)
 
     def uniform(self, *shape: int) -> Tensor:
-        """(own tiles, *shape), from 0 to 1."""
+        """Return random numbers from 0 to 1, of shape (this process's tiles, *shape)."""
         drawn = torch.rand(self.count, *shape, generator=self._generator, device=self._device)
         return drawn[self.part]
 
     def signed(self, limit: float, *shape: int) -> Tensor:
+        """Like `uniform`, but from -`limit` to `limit`."""
         return (self.uniform(*shape) * 2 - 1) * limit
 
-    def gather(self, own: Tensor) -> Tensor:
-        """(own tiles, ...) → (all the batch's tiles, ...)"""
-        if self._team is None:
-            return own
-        whole = own.new_zeros(self.count, *own.shape[1:])
-        whole[self.part] = own
-        return self._team.total(whole)
+    def gather(self, local: Tensor) -> Tensor:
+        """Join every process's rows: (this process's tiles, ...) → (the batch's tiles, ...)."""
+        if self._distributed is None:
+            return local
+        whole = local.new_zeros(self.count, *local.shape[1:])
+        whole[self.part] = local
+        return self._distributed.all_reduce(whole)

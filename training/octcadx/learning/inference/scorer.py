@@ -1,4 +1,4 @@
-"""Stored models, loaded to score or to segment volumes."""
+"""Inference with stored models."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,35 +16,37 @@ from octcadx.imaging.appearance import appearance_features
 from octcadx.imaging.grid import PatchGrid
 from octcadx.imaging.threads import parallel_map
 from octcadx.imaging.tiles import Tile, iter_tiles, slabs, stack
-from octcadx.learning.cores import on_each_core
+from octcadx.learning.cores import map_on_cores
 from octcadx.learning.hardware import choose_device
 from octcadx.learning.networks.classifier import pool_windows
 from octcadx.learning.networks.network import UNet
 from octcadx.learning.networks.stored import (
-    appearance_in,
     load_stored,
+    stored_appearance,
     stored_classifier,
     stored_encoder,
 )
 from octcadx.scans.volume import Volume
 from octcadx.study.models import Model
 
-# The logit of a class that the model never learnt: a probability of 0 that float16 can hold.
-_NEVER = -1e4
-_STRIPS_FOR_A_CORE, _STRIPS_FOR_A_GPU = 3, 16
-# Long strips and small strides are taken in parts of at most so many windows' area.
-_WINDOWS_FOR_A_CORE, _WINDOWS_FOR_A_GPU = 8, 64
+# The logit of a class that the model never learnt. It gives a probability of 0, and fits float16.
+_UNLEARNT_LOGIT = -1e4
+_STRIPS_PER_CORE, _STRIPS_PER_GPU = 3, 16
+# A batch covers at most the area of this many windows, which limits memory use.
+_WINDOWS_PER_CORE, _WINDOWS_PER_GPU = 8, 64
 
 
 class Scorer:
+    """A loaded classifier, which gives a volume's class probabilities and its CAM."""
+
     def __init__(self, model: Model, classes: Sequence[str], device: str = "auto") -> None:
-        """`classes` are the study's, which may be more than the model has learnt."""
+        """`classes` are the study's classes, which may be more than the model has learnt."""
         card = self._card = model.card
         self._classes, self._outputs = len(classes), [classes.index(n) for n in card.classes]
         self._device = choose_device(device)
         weights = model.read_weights()
         self._network = stored_classifier(model, weights).to(self._device)
-        self._appearance = appearance_in(weights)
+        self._appearance = stored_appearance(weights)
 
     @torch.inference_mode()
     def predict(self, volume: Volume, grid: PatchGrid) -> Prediction:
@@ -54,76 +56,83 @@ class Scorer:
         cam = torch.full((grid.shape[0], self._classes, *strip), torch.nan)
         frames = np.flatnonzero(grid.readable.any(axis=1)).tolist()
         if self._card.task == "patches":
-            work = partial(self._patches, volume, grid, strip)
-            found = on_each_core(work, self._batches(frames), self._device.type)
-            for frame, pair in zip(frames, flatten(found), strict=True):
+            score = partial(self._score_patches, volume, grid, strip)
+            results = map_on_cores(score, self._batches(frames), self._device.type)
+            for frame, pair in zip(frames, flatten(results), strict=True):
                 probabilities[frame], cam[frame] = pair
         elif frames:
-            probabilities[:], cam[:] = self._whole(volume, grid, strip)
+            probabilities[:], cam[:] = self._score_volume(volume, grid, strip)
         probabilities[~torch.from_numpy(grid.readable)] = torch.nan
-        strange = np.isin(range(len(cam)), frames)  # to a model that kept nothing of what it saw
+        # A model with no record of its training frames finds every readable frame unfamiliar.
+        out_of_distribution = np.isin(range(len(cam)), frames)
         if self._appearance:
-            strange = self._appearance.is_strange(appearance_features(volume.frames, grid))
-        return Prediction(probabilities.numpy(), cam.half().numpy(), strange)
+            features = appearance_features(volume.frames, grid)
+            out_of_distribution = self._appearance.is_strange(features)
+        return Prediction(probabilities.numpy(), cam.half().numpy(), out_of_distribution)
 
     def _batches(self, frames: list[int]) -> list[list[int]]:
-        """As many for each core. A frame that is cropped first is a few strips' work by itself."""
+        """Divide the frames evenly among the cores. Frames that are cropped first cost more."""
         on_cpu = self._device.type == "cpu"
         cores, size = (
-            (torch.get_num_threads(), _STRIPS_FOR_A_CORE) if on_cpu else (1, _STRIPS_FOR_A_GPU)
+            (torch.get_num_threads(), _STRIPS_PER_CORE) if on_cpu else (1, _STRIPS_PER_GPU)
         )
-        size = size // _STRIPS_FOR_A_CORE if self._card.crop_first else size
+        size = size // _STRIPS_PER_CORE if self._card.crop_first else size
         count = min(cores * math.ceil(len(frames) / (cores * size)), len(frames))
         return list(map(list, divide(count, frames))) if frames else []
 
-    def _patches(
+    def _score_patches(
         self, volume: Volume, grid: PatchGrid, strip: tuple[int, int], frames: list[int]
     ) -> list[tuple[Tensor, Tensor]]:
-        """Each frame's probabilities and CAM."""
-        form = self._card.input
-        most = _WINDOWS_FOR_A_CORE if self._device.type == "cpu" else _WINDOWS_FOR_A_GPU
+        """Return each frame's probabilities and CAM."""
+        spec = self._card.input
+        limit = _WINDOWS_PER_CORE if self._device.type == "cpu" else _WINDOWS_PER_GPU
 
         def cut(frame: int) -> Iterator[Tile]:
             windows = [grid.window(frame, patch) for patch in range(grid.shape[1])]
-            return spy(iter_tiles(volume.frames[frame], windows, form), most)[1]  # cut so many now
+            # The first tiles are cut now, in parallel, and the rest on demand.
+            return spy(iter_tiles(volume.frames[frame], windows, spec), limit)[1]
 
-        tiles, found, edges = flatten(parallel_map(cut, frames)), [], []
-        for some in constrained_batches(
-            tiles, most * form.size, get_len=lambda tile: tile.pixels.shape[-1], strict=False
+        tiles, results, edges = flatten(parallel_map(cut, frames)), [], []
+        for batch in constrained_batches(
+            tiles, limit * spec.size, get_len=lambda tile: tile.pixels.shape[-1], strict=False
         ):
-            found.append(self._maps(np.stack([tile.pixels for tile in some])))
-            edges += [tile.spans for tile in some]
-        edges = edges[: len(edges) // len(frames)]  # every frame has the same
-        owners = torch.repeat_interleave(torch.tensor(list(map(len, edges))))
+            results.append(self._maps(np.stack([tile.pixels for tile in batch])))
+            edges += [tile.spans for tile in batch]
+        edges = edges[: len(edges) // len(frames)]  # every frame has the same windows
+        tile_index = torch.repeat_interleave(torch.tensor(list(map(len, edges))))
         spans = torch.from_numpy(np.concatenate(edges))
         return [
             (
-                pool_windows(maps, owners, spans).softmax(dim=1),
+                pool_windows(maps, tile_index, spans).softmax(dim=1),
                 _mosaic(maps, grid, strip[1]) if len(maps) > 1 else _resized(maps[0], strip),
             )
-            for maps in torch.cat(found).split(len(edges))
+            for maps in torch.cat(results).split(len(edges))
         ]
 
-    def _whole(
+    def _score_volume(
         self, volume: Volume, grid: PatchGrid, strip: tuple[int, int]
     ) -> tuple[Tensor, Tensor]:
-        """One answer for the volume, and its 3D map laid over each frame's strip."""
+        """Return the volume's probabilities, and its 3D CAM resampled to each frame's strip."""
         frames, rows, _ = volume.frames.shape
         maps = self._maps(stack(volume.frames, grid.window(0, 0), self._card.input)[None])
         by_frame = interpolate(maps, (frames, rows, strip[1]), mode="trilinear")[0].unbind(1)
         pairs = zip(by_frame, grid.tops, strict=True)
-        cam = torch.stack([_resized(one[:, top : top + grid.height], strip) for one, top in pairs])
+        cam = torch.stack(
+            [_resized(frame_map[:, top : top + grid.height], strip) for frame_map, top in pairs]
+        )
         return maps[0].flatten(1).mean(dim=1).softmax(dim=0), cam
 
     def _maps(self, pixels: np.ndarray) -> Tensor:
-        """(tiles, the study's classes, ...) calibrated logits."""
-        learnt = self._network.cam(torch.from_numpy(pixels).to(self._device)).cpu()
-        maps = torch.full((len(pixels), self._classes, *learnt.shape[2:]), _NEVER)
-        maps[:, self._outputs] = learnt / (self._card.temperature or 1)
+        """Return calibrated logits of shape (tiles, the study's classes, ...)."""
+        logits = self._network.cam(torch.from_numpy(pixels).to(self._device)).cpu()
+        maps = torch.full((len(pixels), self._classes, *logits.shape[2:]), _UNLEARNT_LOGIT)
+        maps[:, self._outputs] = logits / (self._card.temperature or 1)
         return maps
 
 
 class Segmenter:
+    """A loaded segmentation model, which gives each pixel of a volume its region number."""
+
     def __init__(self, model: Model, device: str = "auto") -> None:
         card = self._card = model.card
         self._device = choose_device(device)
@@ -137,13 +146,13 @@ class Segmenter:
         regions = np.empty(volume.frames.shape, np.uint8)
         for slab in slabs(len(regions)):
             pixels = stack(volume.frames[slab], grid.window(0, 0), self._card.input)
-            given = torch.from_numpy(pixels).to(self._device)
+            tiles = torch.from_numpy(pixels).to(self._device)
             if self._card.dimensions == 3:
-                logits = self._network(given[None])[0].unbind(1)
+                logits = self._network(tiles[None])[0].unbind(1)
             else:
-                logits = [self._network(one[None])[0] for one in given.unbind(1)]
-            for frame, one in zip(slab, logits, strict=True):
-                likeliest = _resized(one, regions.shape[1:]).movedim(0, -1).max(dim=-1).indices
+                logits = [self._network(tile[None])[0] for tile in tiles.unbind(1)]
+            for frame, maps in zip(slab, logits, strict=True):
+                likeliest = _resized(maps, regions.shape[1:]).movedim(0, -1).max(dim=-1).indices
                 regions[frame] = np.take(self._card.regions, likeliest.cpu().numpy())
         return Segmentation.of(regions)
 

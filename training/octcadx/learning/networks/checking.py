@@ -1,6 +1,7 @@
-"""Whether a model's weights are those of the network that its card describes.
+"""Checking that a model's weights fit the network that its card describes.
 
-`python -m octcadx.learning.networks.checking FILE` prints why those of a model file are not.
+`python -m octcadx.learning.networks.checking FILE LANGUAGE` checks a model file. It prints the
+error as a JSON string, which is empty if the weights fit.
 """
 
 import json
@@ -18,7 +19,7 @@ from octcadx.study.models import Weights
 
 
 def check_network(file: Path, card: ModelCard, weights: Weights) -> None:
-    """Build the network and fill it, as scoring or fine-tuning would."""
+    """Build the network and load its weights, as scoring or fine-tuning would."""
     encoder = stored_encoder(file, card, weights)
     network: Network
     if card.role == "verdict":

@@ -1,4 +1,4 @@
-"""An encoder and one linear layer, run once over a tile and pooled for each of its windows."""
+"""The classifier network, and the pooling of its map over windows."""
 
 from typing import Any
 
@@ -10,30 +10,32 @@ from octcadx.learning.networks.network import Network
 
 
 class Classifier(Network):
-    def __init__(self, encoder: Any, form: InputSpec, classes: int) -> None:
-        super().__init__(encoder, form)
+    """An encoder and a linear layer. It runs once over a tile, and is pooled for each window."""
+
+    def __init__(self, encoder: Any, spec: InputSpec, classes: int) -> None:
+        super().__init__(encoder, spec)
         self.head = nn.Linear(self.width, classes)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
     def cam(self, tiles: Tensor) -> Tensor:
-        """(tiles, classes, ...), bias included."""
+        """Return class activation maps of shape (tiles, classes, ...), with the bias included."""
         logits: Tensor = self.head(self.features(tiles).movedim(1, -1))
         return logits.movedim(-1, 1)
 
-    def forward(self, tiles: Tensor, owners: Tensor, spans: Tensor) -> Tensor:
-        """(windows, classes) logits."""
-        return pool_windows(self.cam(tiles), owners, spans)
+    def forward(self, tiles: Tensor, tile_index: Tensor, spans: Tensor) -> Tensor:
+        """Return logits of shape (windows, classes)."""
+        return pool_windows(self.cam(tiles), tile_index, spans)
 
 
-def pool_windows(maps: Tensor, owners: Tensor, spans: Tensor) -> Tensor:
-    """The mean of tile `owners[i]`'s map over window i, for every i: (windows, channels).
+def pool_windows(maps: Tensor, tile_index: Tensor, spans: Tensor) -> Tensor:
+    """Average the map of tile `tile_index[i]` over window i, giving (windows, channels).
 
-    A cell that a window's edge cuts counts by the part inside.
+    A cell on a window's edge is weighted by the part of it that lies inside the window.
     """
     columns = maps.shape[-1]
     starts = torch.arange(columns, device=maps.device)
     left, right = (spans * columns).T[..., None]
     inside: Tensor = (right.minimum(starts + 1) - left.maximum(starts)).clamp(min=0)
-    shares = inside / inside.sum(dim=1, keepdim=True)  # (windows, columns)
-    return (maps.float().flatten(2, -2).mean(dim=2)[owners] * shares[:, None]).sum(dim=2)
+    weights = inside / inside.sum(dim=1, keepdim=True)  # (windows, columns)
+    return (maps.float().flatten(2, -2).mean(dim=2)[tile_index] * weights[:, None]).sum(dim=2)

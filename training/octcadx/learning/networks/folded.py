@@ -1,4 +1,4 @@
-"""A trained ResNet, made only to run: batch norm is folded in, and timm need not be loaded."""
+"""A fast ResNet for inference."""
 
 import re
 from collections.abc import Mapping
@@ -15,28 +15,30 @@ _NAME = re.compile(r"resnet(18|34|50|101)(_short)?(\.[\w-]+)?")
 _EPSILON = 1e-5
 
 
-def folds(backbone: str) -> bool:
+def can_fold(backbone: str) -> bool:
     return _NAME.fullmatch(backbone) is not None
 
 
 class FoldedResNet(nn.Module):
+    """A trained ResNet with batch norm folded into its convolutions. It does not need timm."""
+
     def __init__(self, backbone: str, tensors: Mapping[str, Tensor]) -> None:
-        """`tensors` have timm's names. One that is missing is a KeyError."""
+        """`tensors` must have timm's names. A missing tensor raises KeyError."""
         super().__init__()
         depth, short, _ = _NAME.findall(backbone)[0]
         self.stem = _Convolution(tensors, "conv1", "bn1", 2)
         self.stages = nn.Sequential()
         for stage, blocks in enumerate(_BLOCKS[int(depth)][: 3 if short else 4]):
-            strides = [1 + (stage > 0 and n == 0) for n in range(blocks)]
-            made = (_Block(tensors, f"layer{stage + 1}.{n}", s) for n, s in enumerate(strides))
-            self.stages.append(nn.Sequential(*made))
+            strides = [2 if stage > 0 and n == 0 else 1 for n in range(blocks)]
+            layers = (_Block(tensors, f"layer{stage + 1}.{n}", s) for n, s in enumerate(strides))
+            self.stages.append(nn.Sequential(*layers))
 
     def maps(self, tiles: Tensor) -> list[Tensor]:
-        """Each stage's."""
-        found = [functional.max_pool2d(self.stem(tiles), 3, 2, 1).relu_()]
+        """Return the feature map of each stage."""
+        outputs = [functional.max_pool2d(self.stem(tiles), 3, 2, 1).relu_()]
         for stage in self.stages:
-            found.append(stage(found[-1]))
-        return found[1:]
+            outputs.append(stage(outputs[-1]))
+        return outputs[1:]
 
     def forward_features(self, tiles: Tensor) -> Tensor:
         return self.maps(tiles)[-1]
@@ -74,16 +76,16 @@ class _Convolution(nn.Module):
         mean, variance, scale, shift = (
             tensors[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias")
         )
-        plain = tensors[f"{name}.weight"]
-        weight, bias = fuse_conv_bn_weights(plain, None, mean, variance, _EPSILON, scale, shift)
+        unfused = tensors[f"{name}.weight"]
+        weight, bias = fuse_conv_bn_weights(unfused, None, mean, variance, _EPSILON, scale, shift)
         self.register_buffer("weight", weight.detach().to(memory_format=torch.channels_last))
         self.register_buffer("bias", bias.detach())
         self._stride = stride
-        quick = stride == 1 and weight.shape[-1] == 3
-        self._filters = winograd.filters_of(self.weight) if quick else None
+        winograd_fits = stride == 1 and weight.shape[-1] == 3
+        self._filters = winograd.transform_filters(self.weight) if winograd_fits else None
 
     def forward(self, maps: Tensor, added: Tensor | None = None) -> Tensor:
-        if self._filters is not None and winograd.suits(self.weight, maps):
+        if self._filters is not None and winograd.is_faster(self.weight, maps):
             shape = len(maps), len(self.bias), *maps.shape[2:]
             sums = torch.empty(shape, memory_format=torch.channels_last)
             bias = self.bias[:, None, None]

@@ -1,4 +1,4 @@
-"""The U-Net's two halves. The decoder serves any encoder, in 2D and 3D."""
+"""The U-Net's 3D encoder, and a decoder that fits any encoder in 2D or 3D."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,7 @@ class _Conv3d(nn.Conv3d):
     """Avoids a bug of oneDNN 3.12 on CPUs with AVX-512 bf16.
 
     When it pads a map of two frames, it sums the weights' gradient over the wrong frames, and
-    over memory past the last one. A map that is padded already gives the right sums.
+    over memory past the last one. Padding the map first gives the right sums.
     """
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -23,17 +23,19 @@ class _Conv3d(nn.Conv3d):
         return functional.conv3d(padded, self.weight, self.bias, padding=(0, 1, 1))
 
 
-def _two_convolutions(dimensions: int, given: int, middle: int, made: int) -> nn.Sequential:
-    flat = dimensions == 2
-    convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if flat else (_Conv3d, nn.BatchNorm3d)
+def _two_convolutions(
+    dimensions: int, in_channels: int, middle: int, out_channels: int
+) -> nn.Sequential:
+    is_2d = dimensions == 2
+    convolution, norm = (nn.Conv2d, nn.BatchNorm2d) if is_2d else (_Conv3d, nn.BatchNorm3d)
     layers: list[nn.Module] = []
-    for before, after in ((given, middle), (middle, made)):
+    for before, after in ((in_channels, middle), (middle, out_channels)):
         layers += [convolution(before, after, 3, padding=1, bias=False), norm(after), nn.ReLU(True)]
     return nn.Sequential(*layers)
 
 
 class Encoder3d(nn.Module):
-    """Four levels that each double their channels, after Çiçek and others (2016)."""
+    """A 3D U-Net encoder with four levels that double their channels (Çiçek et al., 2016)."""
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
@@ -46,7 +48,7 @@ class Encoder3d(nn.Module):
 
     def forward_features(self, stacks: Tensor) -> Tensor:
         for level, layers in enumerate(self.levels):
-            if level:  # a shallow volume runs out of frames to halve
+            if level:  # the depth of a shallow volume may already be 1
                 halves = [min(side, 2) for side in stacks.shape[2:]]
                 stacks = functional.max_pool3d(stacks, halves, ceil_mode=True)
             stacks = layers(stacks)
@@ -54,18 +56,20 @@ class Encoder3d(nn.Module):
 
 
 class Decoder(nn.Module):
-    """Doubles the deepest map up to the input size, joining the encoder's map at each stride."""
+    """Upsamples the deepest map to the input size, with a skip connection at each stride."""
 
     def __init__(self, dimensions: int, channels: Mapping[int, int]) -> None:
-        """`channels` are those of the encoder's maps, by stride."""
+        """`channels` gives the channel count of the encoder's map at each stride."""
         super().__init__()
         self._strides = [stride for stride in (16, 8, 4, 2, 1) if stride < max(channels)]
         self.levels, self.width = nn.ModuleList(), channels[max(channels)]
         for stride in self._strides:
-            made = channels[stride] if dimensions == 3 else _WIDTH_PER_STRIDE * stride
-            given = self.width + channels.get(stride, 0)
-            self.levels.append(_two_convolutions(dimensions, given, made, made))
-            self.width = made
+            out_channels = channels[stride] if dimensions == 3 else _WIDTH_PER_STRIDE * stride
+            in_channels = self.width + channels.get(stride, 0)
+            self.levels.append(
+                _two_convolutions(dimensions, in_channels, out_channels, out_channels)
+            )
+            self.width = out_channels
 
     def forward(self, maps: Mapping[int, Tensor]) -> Tensor:
         decoded = maps[max(maps)]

@@ -1,4 +1,4 @@
-"""Published weights: the one thing that is ever downloaded."""
+"""Finding and loading pretrained weights, which are the only thing that is ever downloaded."""
 
 import hashlib
 import os
@@ -14,14 +14,14 @@ from safetensors.torch import load_file
 from octcadx.errors import UserError
 from octcadx.imaging.inputs import InputSpec
 from octcadx.language import tr
-from octcadx.learning.networks.backbones import make_encoder, published_config
+from octcadx.learning.networks.backbones import make_encoder, pretrained_config
 from octcadx.study.weights_origin import WeightsOrigin
 
 FOLDER_VARIABLE = "OCTCADX_WEIGHTS"
 _FILE = "model.safetensors"
-_PATIENCE_SECONDS = 60
-# SHA-256, as the hub lists it, so that these are known on a computer with no network.
-_PUBLISHED = {
+_TIMEOUT_SECONDS = 60
+# The SHA-256 checksums that the hub lists, so that these files are recognised offline.
+_KNOWN_CHECKSUMS = {
     "timm/resnet18.a1_in1k": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
     "timm/resnet50.a1_in1k": "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
     "timm/efficientnet_b0.ra_in1k": (
@@ -39,11 +39,14 @@ _ONLY_IMAGENET = re.compile(r"((?!_ft_).)*in\d+k(_ft_in\d+k)*(_\d+)?")
 
 
 def find_weights(backbone: str, folder: Path | None) -> Path:
-    """From the user's folder if she names one, else from the hub's cache, else from the hub."""
-    repository = getattr(published_config(backbone), "hf_hub_id", None)
+    """Find the weights in the user's folder if one is named, or else in the hub's cache or hub."""
+    repository = getattr(pretrained_config(backbone), "hf_hub_id", None)
     if not repository:
         raise UserError(
-            tr("{backbone} has no published weights. Start from 'random' ones.", backbone=backbone)
+            tr(
+                "{backbone} has no pretrained weights. Start from 'random' weights.",
+                backbone=backbone,
+            )
         )
     address = f"https://huggingface.co/{repository}"
     if named := folder or os.environ.get(FOLDER_VARIABLE):
@@ -52,8 +55,8 @@ def find_weights(backbone: str, folder: Path | None) -> Path:
                 return file
         raise UserError(
             tr(
-                "{named}: holds no {file}. Copy that file from {address}.",
-                named=named,
+                "The folder {folder} does not contain {file}. Copy that file from {address}.",
+                folder=named,
                 file=_FILE,
                 address=address,
             )
@@ -64,17 +67,17 @@ def find_weights(backbone: str, folder: Path | None) -> Path:
     with suppress(FileNotFoundError):
         return Path(huggingface_hub.hf_hub_download(repository, _FILE, local_files_only=True))
     try:
-        # Asked once first: the download would retry a missing network for half a minute.
+        # Check the connection first: offline, the download would retry for half a minute.
         url = huggingface_hub.hf_hub_url(repository, _FILE)
-        huggingface_hub.get_hf_file_metadata(url, token=False, timeout=_PATIENCE_SECONDS)
+        huggingface_hub.get_hf_file_metadata(url, token=False, timeout=_TIMEOUT_SECONDS)
         return Path(huggingface_hub.hf_hub_download(repository, _FILE, token=False))
     except Exception as error:  # the hub's client and its HTTP library raise many kinds
         raise UserError(
             tr(
-                "The published weights of {backbone} could not be downloaded; "
-                "there may be no network. Connect once, "
-                "or copy {file} from {address} into a folder and give that as the weights folder; "
-                "or start from 'random' weights. Your labels are safe.",
+                "The pretrained weights of {backbone} could not be downloaded. This computer may "
+                "be offline. Connect it once and try again. Or copy {file} from {address} into a "
+                "folder, and choose that folder as the weights folder. Or start from 'random' "
+                "weights. Your labels are safe.",
                 backbone=backbone,
                 file=_FILE,
                 address=address,
@@ -83,18 +86,18 @@ def find_weights(backbone: str, folder: Path | None) -> Path:
 
 
 def origin_of(backbone: str, file: Path) -> WeightsOrigin:
-    """A file counts as the published one only if it has that one's checksum. No hub is asked."""
-    config, checksum = published_config(backbone), _sha256(file)
-    published = _PUBLISHED.get(config.hf_hub_id)
-    if published is None:
+    """Identify a weights file by its checksum, without contacting the hub."""
+    config, checksum = pretrained_config(backbone), _sha256(file)
+    expected = _KNOWN_CHECKSUMS.get(config.hf_hub_id)
+    if expected is None:
         cached = huggingface_hub.try_to_load_from_cache(config.hf_hub_id, _FILE)
-        published = _downloaded_sha256(Path(cached)) if isinstance(cached, str) else None
+        expected = _downloaded_sha256(Path(cached)) if isinstance(cached, str) else None
     name = "ImageNet" if _ONLY_IMAGENET.fullmatch(config.tag or "") else config.hf_hub_id
-    return WeightsOrigin(source=name if checksum == published else None, sha256=checksum)
+    return WeightsOrigin(source=name if checksum == expected else None, sha256=checksum)
 
 
 def _downloaded_sha256(cached: Path) -> str:
-    """Where there are links, the cache names a file by the checksum that it was to have."""
+    """Return a cached file's intended checksum. A cache with symlinks has it in the file name."""
     name = cached.resolve().name
     return name if re.fullmatch(r"[0-9a-f]{64}", name) else _sha256(cached)
 
@@ -104,11 +107,15 @@ def _sha256(file: Path) -> str:
         return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
-def pretrained_encoder(backbone: str, form: InputSpec, file: Path) -> Any:
-    """An encoder for grey input, with every tensor from a colour classifier's weights."""
+def pretrained_encoder(backbone: str, spec: InputSpec, file: Path) -> Any:
+    """Build an encoder for grey input, with every tensor from a colour classifier's weights."""
     try:
-        return make_encoder(backbone, form, load_file(file))
+        return make_encoder(backbone, spec, load_file(file))
     except (SafetensorError, KeyError, RuntimeError) as error:
         raise UserError(
-            tr("{file}: damaged, or not the weights of {backbone}.", file=file, backbone=backbone)
+            tr(
+                "{file}: this file is damaged, or it is not the weights of {backbone}.",
+                file=file,
+                backbone=backbone,
+            )
         ) from error

@@ -1,4 +1,4 @@
-"""The loops of Winograd's convolution: images to transformed 6 × 6 tiles, and their adjoint.
+"""The numba kernels of Winograd's convolution, between images and transformed 6 × 6 tiles.
 
 Images are (images, rows, columns, channels), and tiles (36, tiles, channels). Tiles lie 4 apart.
 """
@@ -7,24 +7,24 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+Float32Array = NDArray[np.float32]
 _kernel = numba.njit(nogil=True, cache=True, fastmath={"contract"})
 
 
 @numba.njit(inline="always", fastmath={"contract"})
 def _mix(
-    target: Floats,
-    place: int,
+    target: Float32Array,
+    offset: int,
     adding: bool,
-    source: Floats,
+    source: Float32Array,
     starts: NDArray[np.int64],
     shift: int,
-    weights: Floats,
+    weights: Float32Array,
     length: int,
 ) -> None:
-    """A weighted sum of six runs of `source`."""
+    """Write or add a weighted sum of six runs of `source` to `target`."""
     # Unsigned, or numba would test each index for a negative one and not vectorise.
-    at = np.uint64(place)
+    at = np.uint64(offset)
     a, b, c = (
         np.uint64(starts[0] + shift),
         np.uint64(starts[1] + shift),
@@ -43,7 +43,7 @@ def _mix(
 
 
 @_kernel
-def gather(images: Floats, matrix: Floats, margin: int, tiles: Floats) -> None:
+def gather(images: Float32Array, matrix: Float32Array, margin: int, tiles: Float32Array) -> None:
     """Each tile is `matrix @ pixels @ matrix.T`. Its pixels start `margin` up and to the left."""
     count, rows, columns, channels = images.shape
     down, across = (rows + 3) // 4, (columns + 3) // 4
@@ -68,22 +68,22 @@ def gather(images: Floats, matrix: Floats, margin: int, tiles: Floats) -> None:
 
 
 @_kernel
-def scatter(tiles: Floats, matrix: Floats, margin: int, images: Floats) -> None:
+def scatter(tiles: Float32Array, matrix: Float32Array, margin: int, images: Float32Array) -> None:
     """Add each `matrix.T @ tile @ matrix` to its pixels."""
     count, rows, columns, channels = images.shape
     down, across, side = (rows + 3) // 4, (columns + 3) // 4, 4 + 2 * margin
     line, wide, plane = columns * channels, (4 * across + 2) * channels, tiles[0].size
     source, target, bands = tiles.reshape(-1), images.reshape(-1), np.empty(6 * wide, np.float32)
-    turned, planes, below = matrix.T.copy(), np.arange(6) * plane, np.arange(6) * wide
+    transposed, planes, below = matrix.T.copy(), np.arange(6) * plane, np.arange(6) * wide
     for strip in range(count * down):
         image, top = strip // down, 4 * (strip % down) - margin
         bands[:] = 0
         for i in range(6):
             first = 6 * i * plane + strip * across * channels
             for j in range(side):
-                place, row = i * wide + j * channels, turned[j]
+                offset, row = i * wide + j * channels, transposed[j]
                 for x in range(0, across * channels, channels):
-                    _mix(bands, place + 4 * x, True, source, planes, first + x, row, channels)
+                    _mix(bands, offset + 4 * x, True, source, planes, first + x, row, channels)
         for j in range(max(-top, 0), min(side, rows - top)):
-            place = (image * rows + top + j) * line
-            _mix(target, place, True, bands, below, margin * channels, turned[j], line)
+            offset = (image * rows + top + j) * line
+            _mix(target, offset, True, bands, below, margin * channels, transposed[j], line)

@@ -1,16 +1,26 @@
-"""Tasks that need no labels. A file names its own in `TASKS`, by their `PretrainMethod`."""
+"""The self-supervised pretext tasks. The table in `octcadx.runs.methods` lists them."""
 
-from collections.abc import Callable
-from importlib import import_module
-from pkgutil import iter_modules
+from pkgutil import resolve_name
 from typing import Any
 
 from octcadx.learning.recipes.recipe import Recipe
 from octcadx.learning.tasks.base import TrainingTask
-from octcadx.runs.config import PretrainMethod
+from octcadx.runs.methods import METHODS
 
-PRETEXTS: dict[PretrainMethod, Callable[[Any, Recipe], TrainingTask[Any]]] = {
-    method: task
-    for module in iter_modules(__path__, f"{__name__}.")
-    for method, task in getattr(import_module(module.name), "TASKS", {}).items()
-}
+
+def pretext_task(method: str, encoder: Any, recipe: Recipe) -> TrainingTask[Any]:
+    """Build the named method's task around an encoder."""
+    task: TrainingTask[Any] = _load(METHODS[method].task)(encoder, recipe)
+    return task
+
+
+def pretraining_recipe(method: str, kind: str, dimensions: int) -> Recipe:
+    """Return the named method's recipe. `kind` is 'default' or 'paper'."""
+    row = METHODS[method]
+    reference = row.paper_recipe if kind == "paper" else row.default_recipe
+    recipe: Recipe = _load(f"{reference}_3D" if dimensions == 3 else reference)
+    return recipe
+
+
+def _load(reference: str) -> Any:
+    return resolve_name(f"octcadx.learning.{reference}")

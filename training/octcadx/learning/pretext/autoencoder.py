@@ -1,4 +1,4 @@
-"""The thesis's control: restore a crop of which nothing is hidden."""
+"""The autoencoder, which is the control in the thesis."""
 
 import torch
 from torch import Tensor
@@ -9,10 +9,9 @@ from octcadx.learning.pretext.restoration import CorruptedBatch, RestorationTask
 
 
 class Autoencoder(RestorationTask):
-    caption = tr_noop("shown")
+    """Reconstructs a crop in which nothing is hidden."""
 
-    def spoil(self, crops: Tensor, share: BatchShard) -> CorruptedBatch:
+    caption = tr_noop("input")
+
+    def corrupt(self, crops: Tensor, shard: BatchShard) -> CorruptedBatch:
         return CorruptedBatch(crops, crops, torch.ones_like(crops[:, :1], dtype=torch.bool))
-
-
-TASKS = {"autoencoder": Autoencoder}

@@ -1,6 +1,7 @@
-"""CTL and SimCLR: tell a tile's other view from the views of all other tiles.
+"""Contrastive learning, as in CTL and SimCLR.
 
-Their recipes set them apart: CTL's input is the texture map, and SimCLR's the grey image.
+The two differ only in their recipes: CTL's input has the texture map, and SimCLR's is the grey
+image.
 """
 
 from typing import Any
@@ -19,22 +20,24 @@ from octcadx.learning.tasks.base import TrainingTask
 
 
 class TwoViewTask(TrainingTask[Tensor]):
-    """Its lesson is (tiles, 2, channels, rows, columns)."""
+    """The base of tasks that take two views of each tile: (tiles, 2, channels, rows, columns)."""
 
-    fewest_tiles = 2
+    min_tiles = 2
 
     def __init__(self, encoder: Any, recipe: Recipe) -> None:
         super().__init__(recipe)
         self.network = Network(encoder, recipe.input)
 
-    def prepare(self, batch: Batch, share: BatchShard) -> Tensor:
-        return torch.stack([augment(batch, self.recipe, share).tiles for _ in range(2)], dim=1)
+    def prepare(self, batch: Batch, shard: BatchShard) -> Tensor:
+        return torch.stack([augment(batch, self.recipe, shard).tiles for _ in range(2)], dim=1)
 
-    def pictures(self, lesson: Tensor) -> dict[str, Tensor]:
-        return {tr("view {number}", number=n + 1): lesson[0, n] for n in range(2)}
+    def previews(self, inputs: Tensor) -> dict[str, Tensor]:
+        return {tr("view {number}", number=n + 1): inputs[0, n] for n in range(2)}
 
 
 class ContrastiveTask(TwoViewTask):
+    """Learns to tell the other view of a tile from the views of all other tiles."""
+
     def __init__(self, encoder: Any, recipe: Recipe) -> None:
         super().__init__(encoder, recipe)
         hidden, embedding = recipe.projection
@@ -43,19 +46,19 @@ class ContrastiveTask(TwoViewTask):
             nn.Linear(self.network.width, hidden), norm, nn.ReLU(), nn.Linear(hidden, embedding)
         )
 
-    def loss(self, lesson: Tensor, share: BatchShard) -> Tensor:
-        embedded = self.projector(self.network.pooled(lesson.flatten(0, 1)))
-        with torch.autocast(lesson.device.type, enabled=False):
-            return nt_xent(embedded.float().unflatten(0, (-1, 2)), self.recipe.temperature, share)
+    def loss(self, inputs: Tensor, shard: BatchShard) -> Tensor:
+        embedded = self.projector(self.network.pooled(inputs.flatten(0, 1)))
+        with torch.autocast(inputs.device.type, enabled=False):
+            return nt_xent(embedded.float().unflatten(0, (-1, 2)), self.recipe.temperature, shard)
 
 
-def nt_xent(pairs: Tensor, temperature: float, share: BatchShard) -> Tensor:
-    """`pairs` are (own tiles, 2, embedding). The negatives are those of every process."""
-    own = functional.normalize(pairs, dim=2)
-    similarity = own.flatten(0, 1) @ share.gather(own).flatten(0, 1).T / temperature
-    itself = torch.arange(2 * share.part.start, 2 * share.part.stop, device=pairs.device)
-    others = similarity.scatter(1, itself[:, None], -torch.inf)
-    return functional.cross_entropy(others, itself ^ 1)  # a pair's views are neighbours
+def nt_xent(pairs: Tensor, temperature: float, shard: BatchShard) -> Tensor:
+    """Return the NT-Xent loss. The negatives come from every process.
 
-
-TASKS = {"ctl": ContrastiveTask, "simclr": ContrastiveTask}
+    `pairs` has the shape (this process's tiles, 2, embedding).
+    """
+    local = functional.normalize(pairs, dim=2)
+    similarity = local.flatten(0, 1) @ shard.gather(local).flatten(0, 1).T / temperature
+    diagonal = torch.arange(2 * shard.part.start, 2 * shard.part.stop, device=pairs.device)
+    others = similarity.scatter(1, diagonal[:, None], -torch.inf)
+    return functional.cross_entropy(others, diagonal ^ 1)  # a pair's views are neighbours

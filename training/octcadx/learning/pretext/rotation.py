@@ -1,4 +1,4 @@
-"""RotNet: say by how many quarter turns a crop was turned."""
+"""Rotation prediction, as in RotNet."""
 
 from typing import Any, NamedTuple
 
@@ -16,28 +16,30 @@ from octcadx.learning.tasks.base import TrainingTask
 
 
 class RotatedBatch(NamedTuple):
+    """Rotated crops, and the number of quarter turns of each."""
+
     crops: Tensor
     turns: Tensor
 
 
 class RotationTask(TrainingTask[RotatedBatch]):
+    """Predicts by how many quarter turns a crop was rotated."""
+
     def __init__(self, encoder: Any, recipe: Recipe) -> None:
         super().__init__(recipe)
         self.network = Network(encoder, recipe.input)
+        # The classification head. Checkpoints store its weights under this name.
         self.guesser = nn.Linear(self.network.width, 4)
 
-    def prepare(self, batch: Batch, share: BatchShard) -> RotatedBatch:
-        crops, turns = tissue_crops(batch, self.recipe, share), (share.uniform() * 4).long()
+    def prepare(self, batch: Batch, shard: BatchShard) -> RotatedBatch:
+        crops, turns = tissue_crops(batch, self.recipe, shard), (shard.uniform() * 4).long()
         pairs = zip(crops, turns.tolist(), strict=True)
         return RotatedBatch(
             torch.stack([crop.rot90(count, (1, 2)) for crop, count in pairs]), turns
         )
 
-    def loss(self, lesson: RotatedBatch, share: BatchShard) -> Tensor:
-        return cross_entropy(self.guesser(self.network.pooled(lesson.crops)).float(), lesson.turns)
+    def loss(self, inputs: RotatedBatch, shard: BatchShard) -> Tensor:
+        return cross_entropy(self.guesser(self.network.pooled(inputs.crops)).float(), inputs.turns)
 
-    def pictures(self, lesson: RotatedBatch) -> dict[str, Tensor]:
-        return {tr("turned {angle}°", angle=90 * int(lesson.turns[0])): lesson.crops[0]}
-
-
-TASKS = {"rotation": RotationTask}
+    def previews(self, inputs: RotatedBatch) -> dict[str, Tensor]:
+        return {tr("rotated {angle}°", angle=90 * int(inputs.turns[0])): inputs.crops[0]}

@@ -1,4 +1,4 @@
-"""SimSiam: predict a tile's other view's embedding, with no negatives."""
+"""SimSiam."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from octcadx.learning.recipes.recipe import Recipe
 
 
 class SimSiam(TwoViewTask):
+    """Predicts the embedding of a tile's other view. It uses no negatives."""
+
     def __init__(self, encoder: Any, recipe: Recipe) -> None:
         super().__init__(encoder, recipe)
         bottleneck, width = recipe.projection
@@ -19,19 +21,23 @@ class SimSiam(TwoViewTask):
         )
         self.predictor = nn.Sequential(*_layer(width, bottleneck), nn.Linear(bottleneck, width))
 
-    def loss(self, lesson: Tensor, share: BatchShard) -> Tensor:
-        embedded = self.projector(self.network.pooled(lesson.flatten(0, 1)))
+    def loss(self, inputs: Tensor, shard: BatchShard) -> Tensor:
+        embedded = self.projector(self.network.pooled(inputs.flatten(0, 1)))
         predicted = self.predictor(embedded)
         return negative_cosine(predicted.unflatten(0, (-1, 2)), embedded.unflatten(0, (-1, 2)))
 
 
 def negative_cosine(predicted: Tensor, embedded: Tensor) -> Tensor:
-    """Both are (tiles, 2, width). Without the stopped gradient, all embeddings would collapse."""
+    """Return SimSiam's loss for two tensors of shape (tiles, 2, width).
+
+    The targets' gradient is stopped, or all embeddings would collapse to one.
+    """
     return -cosine_similarity(predicted.float(), embedded.flip(1).detach().float(), dim=2).mean()
 
 
-def _layer(given: int, made: int) -> list[nn.Module]:
-    return [nn.Linear(given, made, bias=False), nn.BatchNorm1d(made), nn.ReLU()]
-
-
-TASKS = {"simsiam": SimSiam}
+def _layer(in_features: int, out_features: int) -> list[nn.Module]:
+    return [
+        nn.Linear(in_features, out_features, bias=False),
+        nn.BatchNorm1d(out_features),
+        nn.ReLU(),
+    ]

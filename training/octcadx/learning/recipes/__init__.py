@@ -1,1 +1,1 @@
-"""Every setting of a run, and where each comes from."""
+"""Recipes, which hold a run's hyperparameters, and the rules that choose and adjust them."""

@@ -1,19 +1,19 @@
-"""The default settings. docs/training.md says how they were chosen."""
+"""The default recipes. docs/training.md gives the reasons for their settings."""
 
 from dataclasses import replace
 
 from octcadx.imaging.inputs import InputSpec
 from octcadx.learning.recipes.recipe import Augmentations, Recipe
-from octcadx.runs.config import FinetuneTask, PretrainMethod
+from octcadx.runs.config import FinetuneTask
 
 QUICK_PENALTY = 10.0
 QUICK_ITERATIONS = 150
 QUICK_READY_CUT_SIZE = 224
-"""That of the published weights' own training, which a frozen network cannot leave."""
+"""The input size that the ImageNet weights were trained at, which a frozen network needs."""
 
-# Never upside down, since decay with depth marks the classes.
-_GENTLE = Augmentations(tilt=0.12, sides=(0.89, 1.13), shift=0.09, unmoved=0.25, gain=0.2)
-_BOLD = Augmentations(
+# No vertical flips, because the signal's decay with depth tells the classes apart.
+_WEAK = Augmentations(tilt=0.12, sides=(0.89, 1.13), shift=0.09, unmoved=0.25, gain=0.2)
+_STRONG = Augmentations(
     tilt=0.2, sides=(0.4, 1), roams=True, gain=0.3, gamma=0.5, noise=0.5, scale=0.7
 )
 
@@ -22,7 +22,7 @@ PATCHES = Recipe(
     published=True,
     # A 600-pixel window at 192 makes the stride of 100 a whole number of feature cells.
     input=InputSpec(192, crop_first=False),
-    views=_GENTLE,
+    views=_WEAK,
     optimiser="adamw",
     learning_rate=7e-3,
     momentum=0.8,
@@ -40,7 +40,7 @@ PATCHES = Recipe(
     balance=0.5,
 )
 
-# With nothing learnt but the linear layer, the last stage's features are needed.
+# Only the linear layer is trained, so it needs the features of the last stage.
 QUICK = replace(PATCHES, backbone="resnet18")
 
 VOLUMES = replace(
@@ -68,9 +68,9 @@ SEGMENTATION_3D = replace(
     SEGMENTATION, backbone=VOLUMES.backbone, published=False, batch=4, tiles_seen=600
 )
 
-CONTRAST = replace(
+CONTRASTIVE = replace(
     PATCHES,
-    views=_BOLD,
+    views=_STRONG,
     temperature=0.2,
     head_rate=3e-3,
     momentum=0.9,
@@ -81,24 +81,17 @@ CONTRAST = replace(
     fewest_epochs=10,
     epochs=40,
 )
-RESTORATION = replace(CONTRAST, views=_GENTLE, learning_rate=5e-4, batch=16, crop=128)
+CTL = replace(CONTRASTIVE, input=CONTRASTIVE.input._replace(kind="grey+lbp"))
+SIMSIAM = replace(CONTRASTIVE, projection=(128, 512))
+RESTORATION = replace(CONTRASTIVE, views=_WEAK, learning_rate=5e-4, batch=16, crop=128)
 RESTORATION_3D = replace(
     RESTORATION, backbone=VOLUMES.backbone, published=False, input=VOLUMES.input, crop=64, batch=4
 )
+ROTATION = replace(RESTORATION, learning_rate=CONTRASTIVE.learning_rate)
 
-# The rates above suit ResNets' published weights, which are large. These suit other starts.
+# The rates above suit a ResNet's pretrained weights, which are large. These suit other weights.
 LOWER_RATE = 1e-3
 RATE_WITHOUT_BATCH_NORM = 1e-4
-
-
-def pretraining(method: PretrainMethod, dimensions: int) -> Recipe:
-    if method == "ctl":
-        return replace(CONTRAST, input=CONTRAST.input._replace(kind="grey+lbp"))
-    if method in ("simclr", "simsiam"):
-        return CONTRAST if method == "simclr" else replace(CONTRAST, projection=(128, 512))
-    if method == "rotation":
-        return replace(RESTORATION, learning_rate=CONTRAST.learning_rate)
-    return RESTORATION if dimensions == 2 else RESTORATION_3D
 
 
 def fine_tuning(task: FinetuneTask, dimensions: int, quick: bool) -> Recipe:

@@ -1,6 +1,7 @@
-"""The papers' settings. A remark marks each that a paper leaves open.
+"""The recipes of the papers. A comment marks each setting that a paper leaves unspecified.
 
-CTL: Chen, Wang and Ma, arXiv 2108.05081. The thesis: Sodha, Arizona State University, 2020.
+The CTL paper is Chen, Wang and Ma, arXiv 2108.05081.
+The thesis is Sodha, Arizona State University, 2020.
 """
 
 import math
@@ -8,11 +9,11 @@ from dataclasses import replace
 
 from octcadx.imaging.inputs import InputSpec
 from octcadx.learning.recipes.recipe import Augmentations, Recipe
-from octcadx.runs.config import FinetuneTask, PretrainMethod
+from octcadx.runs.config import FinetuneTask
+from octcadx.runs.methods import MethodSpec
 
-_TEXTURE = InputSpec(
-    224, crop_first=True, kind="lbp", scaling="min-max"
-)  # 224: the authors' program
+# The size of 224 is from the authors' code.
+_TEXTURE = InputSpec(224, crop_first=True, kind="lbp", scaling="min-max")
 _GREY = InputSpec(224, crop_first=True, kind="grey", scaling="z-score")
 
 CTL = Recipe(
@@ -20,10 +21,10 @@ CTL = Recipe(
     published=False,
     input=_TEXTURE,
     overlapping=True,
-    views=Augmentations(tilt=math.pi, upside_down=True),  # open: the range of the rotation
+    views=Augmentations(tilt=math.pi, upside_down=True),  # unspecified: the range of the rotation
     projection=(512, 128),
     projection_norm=False,
-    temperature=0.5,  # the authors' program
+    temperature=0.5,  # from the authors' code
     optimiser="adam",
     learning_rate=1e-2,
     weight_decay=1e-6,
@@ -67,52 +68,42 @@ CONTEXT_RESTORATION = replace(
     input=_GREY,
     views=None,
     crop=224,
-    learning_rate=1e-3,  # open: Adam's usual rate
+    learning_rate=1e-3,  # unspecified: Adam's usual rate
     weight_decay=0,
 )
 
 OUTPAINTING = Recipe(
     backbone="resnet18",
     published=False,
-    input=InputSpec(224, crop_first=True, kind="grey", scaling="min-max"),  # open: the scale
+    input=InputSpec(224, crop_first=True, kind="grey", scaling="min-max"),  # unspecified: size
     overlapping=True,
-    views=Augmentations(sides=(0.7, 1.3)),  # open: the crops' range of sizes
-    crop=160,  # open
+    views=Augmentations(sides=(0.7, 1.3)),  # unspecified: the crops' range of sizes
+    crop=160,  # unspecified
     mask="random",
     hidden_share=0.25,
     optimiser="sgd",
     learning_rate=1.0,
-    momentum=0,  # open
+    momentum=0,  # unspecified
     schedule="plateau",
-    batch=32,  # open
-    epochs=150,  # open: it stops early
+    batch=32,  # unspecified
+    epochs=150,  # unspecified: the thesis stops early
 )
 
 OUTPAINTING_3D = replace(
     OUTPAINTING,
     backbone="unet3d",
-    input=OUTPAINTING.input._replace(size=128, crop_first=False),  # open: the scale
-    crop=64,  # by 64, by as many frames as there are, up to 32
-    batch=6,  # open
+    input=OUTPAINTING.input._replace(size=128, crop_first=False),  # unspecified: size
+    crop=64,  # 64 × 64 pixels, and up to 32 frames deep
+    batch=6,  # unspecified
 )
 
 
-def pretraining(method: PretrainMethod, dimensions: int) -> Recipe:
-    of_the_ctl_paper = {
-        "ctl": CTL,
-        "simclr": SIMCLR,
-        "simsiam": SIMSIAM,
-        "context-restoration": CONTEXT_RESTORATION,
-    }
-    return of_the_ctl_paper.get(method, OUTPAINTING if dimensions == 2 else OUTPAINTING_3D)
-
-
-def fine_tuning(task: FinetuneTask, dimensions: int, parent: str | None) -> Recipe:
-    """The CTL paper's for patches, unless the parent's method is one of the thesis's."""
-    if task == "patches" and parent not in ("outpainting", "inpainting", "autoencoder", "rotation"):
+def fine_tuning(task: FinetuneTask, dimensions: int, parent: MethodSpec | None) -> Recipe:
+    """Use the CTL paper's recipe for patches, unless the parent's method is from the thesis."""
+    if task == "patches" and not (parent and parent.publication == "thesis"):
         return CTL_FINE_TUNING
     thesis = OUTPAINTING if dimensions == 2 else OUTPAINTING_3D
-    form = thesis.input._replace(crop_first=task == "patches")
+    spec = thesis.input._replace(crop_first=task == "patches")
     return replace(
-        thesis, input=form, views=None, optimiser="adam", learning_rate=1e-3, momentum=0.9
+        thesis, input=spec, views=None, optimiser="adam", learning_rate=1e-3, momentum=0.9
     )

@@ -1,4 +1,7 @@
-"""All that decides what a run learns. It is stored in the model's card."""
+"""A recipe: the hyperparameters of a run.
+
+Model cards store the field names, and a checkpoint's fingerprint covers the fields in their order.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,61 +12,65 @@ from octcadx.learning.networks.backbones import WIDTHS_3D
 
 @dataclass(frozen=True, kw_only=True)
 class Augmentations:
-    """The limits of a random view, which is also mirrored half of the time."""
+    """The ranges of the random augmentations. Half of the views are also flipped horizontally."""
 
     tilt: float = 0
-    """Radians."""
+    """The largest rotation, in radians."""
     upside_down: bool = False
+    """Whether half of the views are flipped vertically."""
     sides: tuple[float, float] = (1, 1)
-    """The part of the tile that is in sight, as a share of its side."""
+    """The range of the zoom: the visible part's side, as a fraction of the tile's side."""
     shift: float = 0
-    """In half sides."""
+    """The largest translation, as a fraction of half the tile's side."""
     roams: bool = False
-    """A small view may lie anywhere in the tile."""
+    """Whether a zoomed-in view may lie anywhere in the tile, as in a random resized crop."""
     unmoved: float = 0
-    """The share of views that are only mirrored. Moving one smooths the speckle that scans have."""
+    """The fraction of views that are only flipped, because resampling smooths the speckle."""
     gain: float = 0
     gamma: float = 0
     noise: float = 0
     blur: float = 0
     scale: float = 1
-    """The view's size in pixels, as a share of the tile's."""
+    """The view's size in pixels, as a fraction of the tile's size."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
+    """The network, its input, the augmentations, the optimiser and the schedule of a run."""
+
     backbone: str
     published: bool
-    """It descends from published weights, not random ones."""
+    """Whether the network descends from pretrained weights, and not from random ones."""
     input: InputSpec
     views: Augmentations | None
 
     optimiser: Literal["adam", "adamw", "sgd", "lars"]
     learning_rate: float
     head_rate: float | None = None
-    """For all but the encoder."""
+    """The learning rate of all layers outside the encoder."""
     momentum: float = 0.9
-    """For Adam, its first beta."""
+    """The momentum of SGD and LARS, or the first beta of Adam."""
     weight_decay: float = 0
     frozen: tuple[str, ...] = ()
+    """The names of the encoder's modules that are not trained."""
     batch: int
 
     schedule: Literal["constant", "cosine", "plateau", "cycles"]
     warm_up: float = 0
-    """As a share of the epochs."""
+    """The fraction of the epochs over which the learning rate rises."""
     epochs: int
     tiles_seen: int | None = None
-    """If given, there are epochs enough to see so many tiles, from `fewest_epochs` to `epochs`."""
+    """If given, the run lasts long enough to see this many tiles: `fewest_epochs` to `epochs`."""
     fewest_epochs: int = 1
 
     remeasures_norm: bool = False
-    """At the end, batch norm's statistics are taken from plain tiles, as scoring will show them."""
+    """Whether batch norm's statistics are recomputed at the end, on tiles with no augmentation."""
     label_smoothing: float = 0
     balance: float = 0
-    """A class weighs its count to the power of minus this."""
+    """A class's weight in the loss is its count to the power of minus this number."""
 
     overlapping: bool = False
-    """Pre-train on every patch of a frame, not only on some that lie apart."""
+    """Whether pre-training uses every patch of a frame, or only patches that do not overlap."""
     temperature: float = 0.5
     projection: tuple[int, int] = (512, 128)
     projection_norm: bool = True

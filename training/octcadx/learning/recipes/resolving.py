@@ -1,4 +1,4 @@
-"""A run's recipe: the named one, then what its parent fixes, then its user's options."""
+"""Working out the recipe of a run."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,64 +7,76 @@ from torch import nn
 
 from octcadx.errors import UserError
 from octcadx.language import tr
-from octcadx.learning.networks.backbones import WIDTHS_3D, fixed_size, known_backbone
+from octcadx.learning.networks.backbones import WIDTHS_3D, canonical_backbone, fixed_size
+from octcadx.learning.pretext import pretraining_recipe
 from octcadx.learning.recipes import default, paper
 from octcadx.learning.recipes.recipe import Recipe
 from octcadx.runs.config import PretrainConfig, RunConfig
-from octcadx.splits.run_planning import dimensions_of, run_task_of
+from octcadx.runs.methods import METHODS
+from octcadx.runs.planning import dimensions_of, run_task_of
 from octcadx.study.card import ModelCard
 from octcadx.study.settings import Settings
 
-CONTRASTIVE = ("ctl", "simclr", "simsiam")
 _OPTIONS = ("batch", "temperature", "mask", "hidden_share")
 
 
 def resolve(config: RunConfig, parent: ModelCard | None, settings: Settings) -> Recipe:
-    recipe = _named(config, parent)
-    backbone = known_backbone(config.backbone or (parent or recipe).backbone)
+    """Start from the named recipe, then apply what the parent fixes, then the user's options."""
+    recipe = _base_recipe(config, parent)
+    backbone = canonical_backbone(config.backbone or (parent or recipe).backbone)
     if (backbone in WIDTHS_3D) != (recipe.dimensions == 3):
         raise UserError(
             tr(
-                "{backbone} is no backbone for work in {dimensions}D.",
+                "The backbone {backbone} does not work in {dimensions}D. Choose another backbone.",
                 backbone=backbone,
                 dimensions=recipe.dimensions,
             )
         )
-    form = recipe.input
+    spec = recipe.input
     if settings.ready_cut and recipe.dimensions == 2:
-        size = default.QUICK_READY_CUT_SIZE if config.recipe == "quick" else form.size
-        form = form._replace(size=size, crop_first=True)
+        size = default.QUICK_READY_CUT_SIZE if config.recipe == "quick" else spec.size
+        spec = spec._replace(size=size, crop_first=True)
     if side := fixed_size(backbone):
-        form = form._replace(size=side, crop_first=True)
-    form = form._replace(size=config.size or form.size, kind=config.input_kind or form.kind)
+        spec = spec._replace(size=side, crop_first=True)
+    spec = spec._replace(size=config.size or spec.size, kind=config.input_kind or spec.kind)
     published = config.start == "published" or (recipe.published and config.start != "random")
     if parent:
         _refuse_changes(config, backbone, parent)
-        form = parent.input._replace(crop_first=form.crop_first)
+        spec = parent.input._replace(crop_first=spec.crop_first)
         published = not parent.starts_at_random
     elif published and backbone in WIDTHS_3D:
         raise UserError(
-            tr("{backbone} has no published weights. Start from 'random' ones.", backbone=backbone)
+            tr(
+                "{backbone} has no pretrained weights. Start from 'random' weights.",
+                backbone=backbone,
+            )
         )
 
-    if config.recipe == "quick" and published and not parent and form.kind == "grey+lbp":
-        raise UserError(tr("Frozen published weights cannot use grey+lbp. Choose another recipe."))
+    if config.recipe == "quick" and published and not parent and spec.kind == "grey+lbp":
+        raise UserError(
+            tr(
+                "The 'quick' recipe does not train the pretrained weights, so it cannot use "
+                "grey+lbp input. Choose another recipe."
+            )
+        )
 
-    recipe = replace(recipe, backbone=backbone, input=form, published=published)
-    if side:  # views and crops keep the one size that it takes
+    recipe = replace(recipe, backbone=backbone, input=spec, published=published)
+    if side:  # the backbone takes one size only, so views and crops must keep that size
         views = recipe.views and replace(recipe.views, scale=1)
-        recipe = replace(recipe, crop=form.size, views=views)
-    given = {name: value for name in _OPTIONS if (value := getattr(config, name, None))}
+        recipe = replace(recipe, crop=spec.size, views=views)
+    overrides = {name: value for name in _OPTIONS if (value := getattr(config, name, None))}
     if config.epochs:
         schedule = "cosine" if recipe.schedule == "cycles" else recipe.schedule
-        given |= {"epochs": config.epochs, "tiles_seen": None, "schedule": schedule}
+        overrides |= {"epochs": config.epochs, "tiles_seen": None, "schedule": schedule}
     if config.batch and recipe.optimiser == "lars":  # SimCLR scales its rate to the batch
-        given["learning_rate"] = recipe.learning_rate * config.batch / recipe.batch
-    return replace(recipe, **given)
+        overrides["learning_rate"] = recipe.learning_rate * config.batch / recipe.batch
+    return replace(recipe, **overrides)
 
 
-def suited_to(encoder: Any, recipe: Recipe, config: RunConfig, parent: ModelCard | None) -> Recipe:
-    """Settle the learning rates, which depend on what the encoder is made of."""
+def with_learning_rates(
+    encoder: Any, recipe: Recipe, config: RunConfig, parent: ModelCard | None
+) -> Recipe:
+    """Return the recipe with its final learning rates, which depend on the encoder's layers."""
     if config.recipe != "paper":
         recipe = _default_rates(encoder, recipe, config, parent)
     if config.learning_rate is None:
@@ -76,11 +88,12 @@ def suited_to(encoder: Any, recipe: Recipe, config: RunConfig, parent: ModelCard
 def _default_rates(
     encoder: Any, recipe: Recipe, config: RunConfig, parent: ModelCard | None
 ) -> Recipe:
-    """A default recipe's rate and frozen stages are those of a ResNet with published weights."""
+    """Adjust a default recipe, whose rate and frozen stages suit a pretrained ResNet."""
     if recipe.published and recipe.backbone.startswith("resnet") and hasattr(encoder, "layer1"):
-        if recipe.input.kind != "grey" and not parent:  # its early stages know only grey images
+        if recipe.input.kind != "grey" and not parent:  # the frozen stages only know grey images
             return replace(recipe, frozen=())
-        if parent and parent.task in CONTRASTIVE and not isinstance(config, PretrainConfig):
+        method = METHODS.get(parent.task) if parent else None
+        if method and method.family == "contrastive" and not isinstance(config, PretrainConfig):
             # The full rate would wipe out what pre-training has learnt.
             return replace(recipe, learning_rate=default.LOWER_RATE)
         return recipe
@@ -90,20 +103,18 @@ def _default_rates(
     return replace(recipe, frozen=(), learning_rate=rate, head_rate=3e-3)
 
 
-def _named(config: RunConfig, parent: ModelCard | None) -> Recipe:
-    dimensions, work = dimensions_of(config, parent), run_task_of(config, parent)
+def _base_recipe(config: RunConfig, parent: ModelCard | None) -> Recipe:
+    dimensions, task = dimensions_of(config, parent), run_task_of(config, parent)
     if isinstance(config, PretrainConfig):
-        source = paper if config.recipe == "paper" else default
-        recipe: Recipe = source.pretraining(config.method, dimensions)
-        return recipe
-    assert work != "pretraining"
+        return pretraining_recipe(config.method, config.recipe, dimensions)
+    assert task != "pretraining"
     if config.recipe == "paper":
-        return paper.fine_tuning(work, dimensions, parent.task if parent else None)
-    return default.fine_tuning(work, dimensions, config.recipe == "quick")
+        return paper.fine_tuning(task, dimensions, METHODS.get(parent.task) if parent else None)
+    return default.fine_tuning(task, dimensions, config.recipe == "quick")
 
 
 def _refuse_changes(config: RunConfig, backbone: str, parent: ModelCard) -> None:
-    for what, asked, fixed in (
+    for option, asked, fixed in (
         (tr("backbone"), backbone, parent.backbone),
         (tr("input"), config.input_kind, parent.input_kind),
         (tr("size"), config.size, parent.input_size),
@@ -111,9 +122,10 @@ def _refuse_changes(config: RunConfig, backbone: str, parent: ModelCard) -> None
         if asked not in (None, fixed):
             raise UserError(
                 tr(
-                    "'{parent}' has the {what} {fixed}, which cannot be changed.",
+                    "The model '{parent}' has the {option} {value}, and a run that starts from it "
+                    "must use the same {option}.",
                     parent=config.parent,
-                    what=what,
-                    fixed=fixed,
+                    option=option,
+                    value=fixed,
                 )
             )

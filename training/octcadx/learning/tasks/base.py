@@ -1,4 +1,4 @@
-"""What the loop trains. A method is a task: its views, its head and its loss."""
+"""The base class of everything that the training loop can train."""
 
 from collections.abc import Iterable
 
@@ -12,28 +12,33 @@ from octcadx.learning.recipes.recipe import Recipe
 ValidationMetrics = dict[str, float]
 
 
-class TrainingTask[Lesson](nn.Module):
+class TrainingTask[TaskInput](nn.Module):
+    """A network with its augmentations and its loss.
+
+    `TaskInput` is the type that `prepare` makes from a batch, and that `loss` and `previews` take.
+    """
+
     network: Network
-    fewest_tiles = 1
-    """That a process needs in a step."""
+    min_tiles = 1
+    """The fewest tiles that one process needs in a step."""
 
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
         self.recipe = recipe
 
-    def prepare(self, batch: Batch, share: BatchShard) -> Lesson:
-        """What the network is shown, and what it should answer. Always at full precision."""
+    def prepare(self, batch: Batch, shard: BatchShard) -> TaskInput:
+        """Make the network's input and its targets. This always runs in full precision."""
         raise NotImplementedError
 
-    def loss(self, lesson: Lesson, share: BatchShard) -> Tensor:
-        """The mean over this process's windows."""
+    def loss(self, inputs: TaskInput, shard: BatchShard) -> Tensor:
+        """Return the mean loss over this process's windows."""
         raise NotImplementedError
 
-    def pictures(self, lesson: Lesson) -> dict[str, Tensor]:
-        """What the task sees of the first tile, by caption: (channels, ...) each."""
+    def previews(self, inputs: TaskInput) -> dict[str, Tensor]:
+        """Return images of the first tile, by caption. Each has the shape (channels, ...)."""
         raise NotImplementedError
 
-    def check(self, batches: Iterable[tuple[Batch, BatchShard]]) -> ValidationMetrics:
-        """Figures on held-back patients, with at least their `loss`."""
-        losses = [self.loss(self.prepare(batch, share), share).item() for batch, share in batches]
+    def validate(self, batches: Iterable[tuple[Batch, BatchShard]]) -> ValidationMetrics:
+        """Return the metrics on the validation batches. They always include `loss`."""
+        losses = [self.loss(self.prepare(batch, shard), shard).item() for batch, shard in batches]
         return {"loss": sum(losses) / len(losses)}

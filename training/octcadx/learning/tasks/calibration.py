@@ -8,11 +8,13 @@ _RANGE = (0.25, 4.0)
 
 
 def fit_temperature(logits: Tensor, targets: Tensor) -> float:
-    """The divisor of the logits that best predicts held-out labels."""
-    # Without a little doubt, a few labels all called rightly would make the model certain.
-    doubt = 1 / (len(targets) + 2)
+    """Return the divisor of the logits that best predicts the validation labels."""
+    # Without label smoothing, a few correct predictions would make the model certain.
+    smoothing = 1 / (len(targets) + 2)
 
     def loss(temperature: float) -> float:
-        return float(cross_entropy(logits.double() / temperature, targets, label_smoothing=doubt))
+        return float(
+            cross_entropy(logits.double() / temperature, targets, label_smoothing=smoothing)
+        )
 
     return float(minimize_scalar(loss, bounds=_RANGE, method="bounded").x)

@@ -1,4 +1,4 @@
-"""Learning the classes of patches, or of whole volumes."""
+"""Supervised classification of patches or whole volumes."""
 
 from collections.abc import Container, Iterable
 from typing import Any
@@ -22,35 +22,37 @@ from octcadx.progress import ProgressCallback, ProgressUpdate, track_progress
 
 
 class ClassificationTask(TrainingTask[Batch]):
+    """Trains a classifier with class-weighted cross-entropy, and calibrates it in validation."""
+
     network: Classifier
     class_weights: Tensor
 
     def __init__(
-        self, encoder: Any, recipe: Recipe, examples: TileDataset, high_risk: Container[str] = ()
+        self, encoder: Any, recipe: Recipe, dataset: TileDataset, high_risk: Container[str] = ()
     ) -> None:
         super().__init__(recipe)
-        self._classes = examples.classes
+        self._classes = dataset.classes
         self._high_risk = {name: n for n, name in enumerate(self._classes) if name in high_risk}
-        self.network = Classifier(encoder, recipe.input, len(examples.classes))
-        counts = torch.bincount(examples.targets(examples.all))
+        self.network = Classifier(encoder, recipe.input, len(dataset.classes))
+        counts = torch.bincount(dataset.targets(dataset.records))
         self.register_buffer("class_weights", class_weights(counts, recipe.balance))
 
-    def prepare(self, batch: Batch, share: BatchShard) -> Batch:
-        return augment(batch, self.recipe, share)
+    def prepare(self, batch: Batch, shard: BatchShard) -> Batch:
+        return augment(batch, self.recipe, shard)
 
-    def loss(self, lesson: Batch, share: BatchShard) -> Tensor:
-        logits = self.network(lesson.tiles, lesson.owners, lesson.spans)
-        return self._weighted_loss(logits, lesson.targets)
+    def loss(self, inputs: Batch, shard: BatchShard) -> Tensor:
+        logits = self.network(inputs.tiles, inputs.tile_index, inputs.spans)
+        return self._weighted_loss(logits, inputs.targets)
 
-    def pictures(self, lesson: Batch) -> dict[str, Tensor]:
-        names = dict.fromkeys(self._classes[n] for n in lesson.targets[lesson.owners == 0])
-        return {", ".join(names): lesson.tiles[0]}
+    def previews(self, inputs: Batch) -> dict[str, Tensor]:
+        names = dict.fromkeys(self._classes[n] for n in inputs.targets[inputs.tile_index == 0])
+        return {", ".join(names): inputs.tiles[0]}
 
-    def check(self, batches: Iterable[tuple[Batch, BatchShard]]) -> ValidationMetrics:
-        pairs = [(self.network(b.tiles, b.owners, b.spans), b.targets) for b, _ in batches]
+    def validate(self, batches: Iterable[tuple[Batch, BatchShard]]) -> ValidationMetrics:
+        pairs = [(self.network(b.tiles, b.tile_index, b.spans), b.targets) for b, _ in batches]
         logits, targets = (torch.cat(parts).cpu() for parts in zip(*pairs, strict=True))
         temperature = fit_temperature(logits, targets)
-        figures = {
+        metrics = {
             "loss": cross_entropy(logits / temperature, targets).item(),
             "accuracy": (logits.argmax(dim=1) == targets).double().mean().item(),
             "count": len(targets),
@@ -59,37 +61,39 @@ class ClassificationTask(TrainingTask[Batch]):
         risk = (logits / temperature).softmax(dim=1)[:, list(self._high_risk.values())].sum(dim=1)
         for name, index in self._high_risk.items():
             found = risk[targets == index] >= REVIEW_THRESHOLD
-            figures |= {f"found {name}": int(found.sum()), f"total {name}": len(found)}
-        return figures
+            metrics |= {f"found {name}": int(found.sum()), f"total {name}": len(found)}
+        return metrics
 
-    def take_lesion_counts(self, figures: ValidationMetrics) -> dict[str, LesionCount]:
-        """Remove them from the figures that `check` gave."""
+    def pop_lesion_counts(self, metrics: ValidationMetrics) -> dict[str, LesionCount]:
+        """Remove the counts of lesions from the metrics that `validate` gave, and return them."""
         return {
             name: LesionCount(
-                found=int(figures.pop(f"found {name}", 0)),
-                total=int(figures.pop(f"total {name}", 0)),
+                found=int(metrics.pop(f"found {name}", 0)),
+                total=int(metrics.pop(f"total {name}", 0)),
             )
             for name in self._high_risk
         }
 
-    def fit_head(self, examples: TileDataset, progress: ProgressCallback) -> None:
-        """Logistic regression on the frozen encoder's standardised features."""
+    def fit_head(self, dataset: TileDataset, progress: ProgressCallback) -> None:
+        """Train only the head, by logistic regression on the encoder's standardised features."""
         device, pairs = self.class_weights.device, []
         with torch.no_grad():
-            for chosen in track_progress(examples.plan(0), tr("Measuring patches"), progress):
-                batch = examples.load(chosen, device)
+            for records in track_progress(
+                dataset.batches(0), tr("Extracting patch features"), progress
+            ):
+                batch = dataset.load(records, device)
                 maps = self.network.eval().features(batch.tiles)
-                pairs.append((pool_windows(maps, batch.owners, batch.spans), batch.targets))
+                pairs.append((pool_windows(maps, batch.tile_index, batch.spans), batch.targets))
         features, targets = map(torch.cat, zip(*pairs, strict=True))
-        mean, spread = features.mean(dim=0), features.std(dim=0) + 1e-3
-        scores = (features - mean) / spread
-        layer = nn.Linear(features.shape[1], len(examples.classes)).to(device)
+        mean, std = features.mean(dim=0), features.std(dim=0) + 1e-3
+        standardised = (features - mean) / std
+        layer = nn.Linear(features.shape[1], len(dataset.classes)).to(device)
         optimiser = torch.optim.LBFGS(layer.parameters(), max_iter=5, line_search_fn="strong_wolfe")
 
         def loss_with_gradient() -> Tensor:
             optimiser.zero_grad()
-            penalty = QUICK_PENALTY * layer.weight.square().sum() / (2 * len(scores))
-            loss: Tensor = self._weighted_loss(layer(scores), targets) + penalty
+            penalty = QUICK_PENALTY * layer.weight.square().sum() / (2 * len(standardised))
+            loss: Tensor = self._weighted_loss(layer(standardised), targets) + penalty
             loss.backward()
             return loss.detach()
 
@@ -101,8 +105,8 @@ class ClassificationTask(TrainingTask[Batch]):
                 )
             )
         with torch.no_grad():
-            self.network.head.weight.copy_(layer.weight / spread)
-            self.network.head.bias.copy_(layer.bias - layer.weight @ (mean / spread))
+            self.network.head.weight.copy_(layer.weight / std)
+            self.network.head.bias.copy_(layer.bias - layer.weight @ (mean / std))
 
     def _weighted_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         smoothing = self.recipe.label_smoothing
@@ -111,6 +115,6 @@ class ClassificationTask(TrainingTask[Batch]):
 
 
 def class_weights(counts: Tensor, balance: float) -> Tensor:
-    """With a mean of 1 over the labels. A `balance` of 1 makes all classes count the same."""
+    """Return weights whose mean over the labels is 1. A `balance` of 1 equalises the classes."""
     weights = counts.clamp(min=1).float() ** -balance
     return weights * counts.sum() / (weights * counts).sum()

@@ -1,1 +1,1 @@
-"""The one training loop, with its schedule, checkpoints and progress reports."""
+"""The trainer and its training loop, with the schedule, checkpoints and progress reports."""

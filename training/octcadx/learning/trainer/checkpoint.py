@@ -1,62 +1,102 @@
-"""A run's state on disk, from which it goes on as if unbroken. Nothing is pickled."""
+"""Checkpoints, from which a run resumes as if it had never stopped. Nothing is pickled."""
 
+import hashlib
 import json
-import math
+from collections import defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
 from octcadx.files import atomic_write
+from octcadx.imaging.inputs import InputSpec
+from octcadx.learning.recipes.recipe import Augmentations, Recipe
+from octcadx.study.weights_origin import WeightsOrigin
 
 Tensors = dict[str, Tensor]
+# Stored fingerprints are hashes of text with these labels, whatever the classes are called.
+_FINGERPRINT_LABELS: dict[type, str] = {
+    Recipe: "Recipe",
+    InputSpec: "Input",
+    Augmentations: "Views",
+}
 
 
-def on_cpu(tensors: Tensors) -> Tensors:
-    """Copies that safetensors can store."""
-    return {name: one.detach().to("cpu", copy=True).contiguous() for name, one in tensors.items()}
+def cpu_copies(tensors: Tensors) -> Tensors:
+    """Return contiguous copies on the CPU, which safetensors can store."""
+    return {name: t.detach().to("cpu", copy=True).contiguous() for name, t in tensors.items()}
+
+
+class LoopState(TypedDict):
+    """The part of a run's state that is not tensors. A checkpoint stores it as JSON."""
+
+    done: int
+    epoch_loss: float
+    schedule: dict[str, Any]
+    capacity: int
+    precision: dict[str, Any]
+    fell_back: NotRequired[bool]
 
 
 class TrainingState(NamedTuple):
-    """All that a run needs to go on."""
+    """Everything that a run needs in order to resume."""
 
     groups: dict[str, Tensors]
-    numbers: dict[str, Any]
+    """The task's weights, the best weights so far, and each parameter's optimiser state."""
+    numbers: LoopState
 
-    def copied(self) -> TrainingState:
-        return TrainingState(
-            {name: on_cpu(some) for name, some in self.groups.items()}, self.numbers
-        )
+    def copy(self) -> TrainingState:
+        groups = {name: cpu_copies(group) for name, group in self.groups.items()}
+        return TrainingState(groups, self.numbers)
 
     def is_finite(self) -> bool:
-        """A gradient that was not finite shows here, in the weights or the optimiser's moments."""
+        """Return whether no tensor holds a NaN or an infinity, waiting once for each device.
+
+        A gradient that was not finite shows here too, in the weights or the optimiser's moments.
+        """
         # A NaN or an infinity reaches the extremes, which are quicker to find than `isfinite`.
-        tensors = (one for some in self.groups.values() for one in some.values() if one.numel())
-        return all(math.isfinite(one.min()) and math.isfinite(one.max()) for one in tensors)
+        extremes = defaultdict[torch.device, list[Tensor]](list)
+        for group in self.groups.values():
+            for tensor in group.values():
+                if tensor.is_floating_point() and tensor.numel():
+                    extremes[tensor.device] += tensor.min(), tensor.max()
+        return all(torch.stack(values).isfinite().all() for values in extremes.values())
 
 
 class Checkpoint:
-    def __init__(self, file: Path, fingerprint: str) -> None:
-        """A checkpoint with another fingerprint is of other data or settings, and is not read."""
-        self._file, self._fingerprint = file, fingerprint
+    """A run's checkpoint file. A file that was written for other data or settings is ignored."""
+
+    def __init__(
+        self,
+        file: Path,
+        recipe: Recipe,
+        origin: WeightsOrigin | None,
+        scans: list[tuple[str, bool]],
+    ) -> None:
+        """`scans` has each scan's digest, and whether the scan is used for validation."""
+        self._file = file
+        self._fingerprint = _fingerprint(recipe, origin, scans)
+        # The first release left the starting weights out of its fingerprints.
+        self._accepted = {self._fingerprint, _fingerprint(recipe, None, scans)}
 
     def write(self, state: TrainingState) -> None:
-        """A state that is not finite is not written, so the last sound one stays."""
+        """Store the state if it is finite. Otherwise the previous checkpoint stays."""
         if not state.is_finite():
             return
         groups, numbers = state
-        flat = {f"{group}/{k}": v for group, some in groups.items() for k, v in some.items()}
+        flat = {f"{name}/{key}": t for name, group in groups.items() for key, t in group.items()}
         metadata = {"fingerprint": self._fingerprint, "numbers": json.dumps(numbers)}
-        atomic_write(self._file, save(on_cpu(flat), metadata))
+        atomic_write(self._file, save(cpu_copies(flat), metadata))
 
     def read(self) -> TrainingState | None:
-        """None if there is none to use. The run then starts over, to the same end."""
+        """Return the stored state, or None if there is no usable one and the run must restart."""
         groups: dict[str, Tensors] = {}
         try:
             with safe_open(self._file, "pt") as stored:
-                if stored.metadata()["fingerprint"] != self._fingerprint:
+                if stored.metadata()["fingerprint"] not in self._accepted:
                     return None
                 for name in stored.offset_keys():
                     group, _, key = name.partition("/")
@@ -64,8 +104,23 @@ class Checkpoint:
                 state = TrainingState(groups, json.loads(stored.metadata()["numbers"]))
         except SafetensorError, OSError:
             return None
-        return state if state.is_finite() else None  # earlier releases stored any state
+        return state if state.is_finite() else None  # the first release stored any state
 
     def delete(self) -> None:
-        for file in self._file.parent.glob(f"{self._file.name}*"):  # and drafts that a kill left
+        """Delete the file, and any partly written copies that a killed run left."""
+        for file in self._file.parent.glob(f"{self._file.name}*"):
             file.unlink(missing_ok=True)
+
+
+def _fingerprint(
+    recipe: Recipe, origin: WeightsOrigin | None, scans: list[tuple[str, bool]]
+) -> str:
+    weights = f"source={origin.source!r} sha256={origin.sha256!r}" if origin else ""
+    return hashlib.sha256(f"{_stable_repr(recipe)}{weights}{scans}".encode()).hexdigest()
+
+
+def _stable_repr(value: Any) -> str:
+    if (label := _FINGERPRINT_LABELS.get(type(value))) is None:
+        return repr(value)
+    fields = value._asdict() if isinstance(value, InputSpec) else vars(value)
+    return f"{label}({', '.join(f'{name}={_stable_repr(v)}' for name, v in fields.items())})"

@@ -1,4 +1,4 @@
-"""What a run tells its user: the loss, the time left, and a picture of what the task sees."""
+"""Progress reports during training."""
 
 import io
 import json
@@ -29,69 +29,87 @@ _PREVIEW_SECONDS = 10
 
 
 class ProgressReporter:
+    """Reports the loss and the time left, and writes a preview of the task's input.
+
+    It also holds a run that would take more than a day, until the user resumes it.
+    """
+
     def __init__(
         self,
         run: Run,
         task: TrainingTask[Any],
-        examples: TileDataset,
-        team: DistributedContext,
+        dataset: TileDataset,
+        distributed: DistributedContext,
         progress: ProgressCallback,
     ) -> None:
-        self._run, self._task, self._examples, self._team = run, task, examples, team
+        self._run, self._task, self._dataset, self._distributed = run, task, dataset, distributed
         self._progress = progress
         self._times = deque[float](maxlen=_TIMED_STEPS)
         self._next_preview, self._warned = 0.0, run.warned.exists()
 
-    def stepped(
-        self, done: int, total: int, loss: float, checked: float | None, batch: Sequence[TileRecord]
+    def report_step(
+        self,
+        done: int,
+        total: int,
+        loss: float,
+        validation_loss: float | None,
+        batch: Sequence[TileRecord],
     ) -> None:
-        if self._team.rank:
+        if self._distributed.rank:
             return
         if done == total or time.monotonic() > self._next_preview:
             self._write_preview(batch[:1], done)
             self._next_preview = time.monotonic() + _PREVIEW_SECONDS
         # Timed from the end of the first step, which is slow on a GPU.
         self._times.append(time.monotonic())
-        timed, hardware = len(self._times) - 1, self._team.hardware
-        left = (self._times[-1] - self._times[0]) / timed * (total - done) if timed else None
+        timed, hardware = len(self._times) - 1, self._distributed.hardware
+        seconds_left = (
+            (self._times[-1] - self._times[0]) / timed * (total - done) if timed else None
+        )
         self._progress(
             ProgressUpdate(
-                tr("Training on {hardware}", hardware=hardware), done, total, loss, checked, left
+                tr("Training on {hardware}", hardware=hardware),
+                done,
+                total,
+                loss,
+                validation_loss,
+                seconds_left,
             )
         )
         allowed = self._run.config.allow_long or self._warned
-        if timed == _TRIAL_STEPS - 1 and left and left > _DAY and not allowed:
+        if timed == _TRIAL_STEPS - 1 and seconds_left and seconds_left > _DAY and not allowed:
             self._run.warned.touch()
             raise RunHeld(
                 tr(
-                    "'{name}' could take {time} on {hardware}, so it is held. Choose fewer epochs, "
-                    "a smaller backbone or a GPU; or resume it to go ahead.",
+                    "The run '{name}' could take {time} on {hardware}, so it is on hold. "
+                    "Choose fewer "
+                    "epochs, a smaller backbone or a GPU. To run it anyway, resume it.",
                     name=self._run.name,
-                    time=format_duration(left),
+                    time=format_duration(seconds_left),
                     hardware=hardware,
                 )
             )
 
     @torch.no_grad()
     def _write_preview(self, tiles: Sequence[TileRecord], seed: int) -> None:
-        task, device = self._task.eval(), self._team.device
-        lesson = task.prepare(
-            self._examples.load(tiles, device), BatchShard(seed, len(tiles), device)
+        task, device = self._task.eval(), self._distributed.device
+        inputs = task.prepare(
+            self._dataset.load(tiles, device), BatchShard(seed, len(tiles), device)
         )
-        pictures, captions, panels = task.pictures(lesson), [], []
-        # Past the first, channels are shown only where there is room.
-        for channel, kind in enumerate(task.recipe.input.channels[: 1 + (len(pictures) < 3)]):
-            captions += [caption + " (LBP)" * (kind == "lbp") for caption in pictures]
-            panels += _grey_levels([picture[channel] for picture in pictures.values()])
+        previews, captions, panels = task.previews(inputs), [], []
+        # The second channel is shown only if there is room.
+        for channel, kind in enumerate(task.recipe.input.channels[: 2 if len(previews) < 3 else 1]):
+            captions += [f"{caption} (LBP)" if kind == "lbp" else caption for caption in previews]
+            panels += _grey_levels([image[channel] for image in previews.values()])
         png, text = io.BytesIO(), PngInfo()
         text.add_text("captions", json.dumps(captions))
         Image.fromarray(torch.cat(panels, dim=1).numpy()).save(png, "PNG", pnginfo=text)
-        with suppress(PermissionError):  # on Windows, while a window is reading the last one
+        with suppress(PermissionError):  # on Windows, while the plugin reads the old file
             atomic_write(self._run.preview, png.getvalue())
 
 
 def _grey_levels(planes: list[Tensor]) -> list[Tensor]:
-    """On one scale, so that they can be compared. A stack shows its middle frame."""
+    """Convert planes to 8 bits on one common scale. A 3D stack gives its middle frame."""
     flat = torch.stack([plane[len(plane) // 2] if plane.ndim == 3 else plane for plane in planes])
     low, high = flat.min(), flat.max()
     return list(((flat - low) / (high - low + 1e-9) * 255).byte().cpu())
