@@ -116,7 +116,7 @@ def test_a_run_that_the_first_release_left_resumes_from_its_checkpoint(stripes, 
     monkeypatch.setattr("octcadx.learning.trainer.loop._MIN_SECONDS_BETWEEN_SAVES", 0)
     with pytest.raises(KeyboardInterrupt):
         finetune(stripes, stop, name="a", size=64, epochs=3)
-    scans = [(scan.digest, False) for scan in stripes.scans.all() if scan.split == "train"]
+    scans = sorted((scan.digest, False) for scan in stripes.scans.all() if scan.split == "train")
     fingerprint = hashlib.sha256(f"{RELEASED_RECIPE}{scans}".encode()).hexdigest()
     file = stripes.runs.named("a").checkpoint
     with safe_open(file, "pt") as stored:

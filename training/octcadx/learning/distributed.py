@@ -37,8 +37,8 @@ class DistributedContext:
         if self.local_world_size > present:
             raise UserError(
                 tr(
-                    "The run asks for {count} GPUs, but this computer has {present}. "
-                    "Lower the number of devices.",
+                    "The run asks for {count} GPUs, but this computer "
+                    "has {present}. Lower the number of devices.",
                     count=self.local_world_size,
                     present=present,
                 )

@@ -28,8 +28,8 @@ def choose_device(wanted: str = "auto") -> torch.device:
     if not present[wanted]:
         raise UserError(
             tr(
-                "PyTorch cannot find a '{wanted}' device on this computer. Set the device to "
-                "'auto' or 'cpu'.",
+                "PyTorch cannot find a '{wanted}' device on this "
+                "computer. Set the device to 'auto' or 'cpu'.",
                 wanted=wanted,
             )
         )

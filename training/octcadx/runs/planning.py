@@ -22,8 +22,8 @@ def dimensions_of(config: RunConfig, parent: ParentCard | None) -> int:
     if parent and config.dimensions not in (None, parent.dimensions):
         raise UserError(
             tr(
-                "The model '{parent}' is a {dimensions}D model, so a run that starts from it must "
-                "also be {dimensions}D.",
+                "The model '{parent}' is a {dimensions}D model, so a "
+                "run that starts from it must also be {dimensions}D.",
                 parent=config.parent,
                 dimensions=parent.dimensions,
             )
@@ -53,8 +53,8 @@ def run_task_of(
         if is_3d:
             raise UserError(
                 tr(
-                    "A 3D network classifies volumes, not patches. "
-                    "To classify patches, train in 2D."
+                    "A 3D network classifies volumes, not "
+                    "patches. To classify patches, train in 2D."
                 )
             )
         raise UserError(
@@ -63,22 +63,23 @@ def run_task_of(
     if task == "segmentation" and config.recipe == "quick":
         raise UserError(
             tr(
-                "The 'quick' recipe can only classify. For segmentation, use the 'default' or "
-                "'paper' recipe."
+                "The 'quick' recipe can only classify. For "
+                "segmentation, use the 'default' or 'paper' recipe."
             )
         )
     if task == "volumes" and config.recipe == "quick" and parent is None:
         raise UserError(
             tr(
-                "The 'quick' recipe does not train the network, and a 3D network starts from "
-                "random weights. Use the 'default' recipe, or start from a pre-trained model."
+                "The 'quick' recipe does not train the network, and a "
+                "3D network starts from random weights. Use the "
+                "'default' recipe, or start from a pre-trained model."
             )
         )
     if config.recipe == "quick" and config.learning_rate:
         raise UserError(
             tr(
-                "The 'quick' recipe has no learning rate, because it solves for the last layer "
-                "directly. Remove the learning rate, or choose another recipe."
+                "The 'quick' recipe has no learning rate, because it solves for the last "
+                "layer directly. Remove the learning rate, or choose another recipe."
             )
         )
     return task

@@ -39,12 +39,12 @@ def resolve(config: RunConfig, parent: ModelCard | None, settings: Settings) -> 
     if side := fixed_size(backbone):
         spec = spec._replace(size=side, crop_first=True)
     spec = spec._replace(size=config.size or spec.size, kind=config.input_kind or spec.kind)
-    published = config.start == "published" or (recipe.published and config.start != "random")
+    pretrained = config.start == "published" or (recipe.published and config.start != "random")
     if parent:
         _refuse_changes(config, backbone, parent)
         spec = parent.input._replace(crop_first=spec.crop_first)
-        published = not parent.starts_at_random
-    elif published and backbone in WIDTHS_3D:
+        pretrained = not parent.starts_at_random
+    elif pretrained and backbone in WIDTHS_3D:
         raise UserError(
             tr(
                 "{backbone} has no pretrained weights. Start from 'random' weights.",
@@ -52,7 +52,7 @@ def resolve(config: RunConfig, parent: ModelCard | None, settings: Settings) -> 
             )
         )
 
-    if config.recipe == "quick" and published and not parent and spec.kind == "grey+lbp":
+    if config.recipe == "quick" and pretrained and not parent and spec.kind == "grey+lbp":
         raise UserError(
             tr(
                 "The 'quick' recipe does not train the pretrained weights, so it cannot use "
@@ -60,7 +60,7 @@ def resolve(config: RunConfig, parent: ModelCard | None, settings: Settings) -> 
             )
         )
 
-    recipe = replace(recipe, backbone=backbone, input=spec, published=published)
+    recipe = replace(recipe, backbone=backbone, input=spec, published=pretrained)
     if side:  # the backbone takes one size only, so views and crops must keep that size
         views = recipe.views and replace(recipe.views, scale=1)
         recipe = replace(recipe, crop=spec.size, views=views)

@@ -58,11 +58,12 @@ class TrainingState(NamedTuple):
         A gradient that was not finite shows here too, in the weights or the optimiser's moments.
         """
         # A NaN or an infinity reaches the extremes, which are quicker to find than `isfinite`.
+        # On a CPU, `min` and `max` are many times slower than `amin` and `amax` on channels-last.
         extremes = defaultdict[torch.device, list[Tensor]](list)
         for group in self.groups.values():
             for tensor in group.values():
                 if tensor.is_floating_point() and tensor.numel():
-                    extremes[tensor.device] += tensor.min(), tensor.max()
+                    extremes[tensor.device] += tensor.amin(), tensor.amax()
         return all(torch.stack(values).isfinite().all() for values in extremes.values())
 
 

@@ -81,9 +81,9 @@ class ProgressReporter:
             self._run.warned.touch()
             raise RunHeld(
                 tr(
-                    "The run '{name}' could take {time} on {hardware}, so it is on hold. "
-                    "Choose fewer "
-                    "epochs, a smaller backbone or a GPU. To run it anyway, resume it.",
+                    "The run '{name}' could take {time} on {hardware}, "
+                    "so it is on hold. Choose fewer epochs, a smaller "
+                    "backbone or a GPU. To run it anyway, resume it.",
                     name=self._run.name,
                     time=format_duration(seconds_left),
                     hardware=hardware,

@@ -79,8 +79,8 @@ class OptimiserStepper:
             if self._distributed.world_size > 1:  # the other processes cannot retry the step
                 raise UserError(
                     tr(
-                        "A batch did not fit in memory. "
-                        "Set a limit with the memory option, and start the run again."
+                        "A batch did not fit in memory. Set a limit with "
+                        "the memory option, and start the run again."
                     )
                 )
             already_smallest = len(micro_batches) == len(self._micro_batches(batch, capacity=1))

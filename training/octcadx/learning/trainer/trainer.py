@@ -162,9 +162,8 @@ class Trainer:
         if len(training.records) < task.min_tiles:
             raise UserError(
                 tr(
-                    "This method needs at least two training patches, and there is only one. "
-                    "Add more "
-                    "scans."
+                    "This method needs at least two training "
+                    "patches, and there is only one. Add more scans."
                 )
             )
         if self.parent:
