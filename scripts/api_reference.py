@@ -279,7 +279,10 @@ def render() -> str:
         for name in names:
             blocks += describe(exports[name], is_exported=True)
 
-    blocks += ["## Results", "The functions above return these classes, or pass them to `progress`."]
+    blocks += [
+        "## Results",
+        "The functions above return these classes, or pass them to `progress`.",
+    ]
     aliases = []
     for one in reachable_types(list(exports.values())):
         if isinstance(one.node, ast.Assign | ast.TypeAlias):
