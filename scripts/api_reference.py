@@ -197,10 +197,12 @@ def signature(name: str, function: ast.FunctionDef) -> str:
     arguments = function.args
     positional = [*arguments.posonlyargs, *arguments.args]
     defaults = [None] * (len(positional) - len(arguments.defaults)) + arguments.defaults
-    parts = [part for part in map(parameter, positional, defaults) if part not in ("self", "cls")]
+    parts = list(map(parameter, positional, defaults, strict=True))
+    if parts and parts[0] in ("self", "cls"):
+        del parts[0]
     if arguments.vararg or arguments.kwonlyargs:
         parts.append(f"*{ast.unparse(arguments.vararg)}" if arguments.vararg else "*")
-    parts += map(parameter, arguments.kwonlyargs, arguments.kw_defaults)
+    parts += map(parameter, arguments.kwonlyargs, arguments.kw_defaults, strict=True)
     if arguments.kwarg:
         parts.append(f"**{ast.unparse(arguments.kwarg)}")
     has_result = function.returns and function.name != "__init__"
