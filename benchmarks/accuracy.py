@@ -1,6 +1,9 @@
-"""Accuracy, through the command line.
+"""Measures the accuracy of models, through the command line.
 
-`accuracy.py demo|segmentation|volumes`, or `accuracy.py retina|strangers TABLE` with retinal scans.
+    accuracy.py demo|segmentation|volumes
+    accuracy.py retina|strangers TABLE
+
+TABLE lists retinal scans. `strangers` measures how well out-of-distribution scans are flagged.
 """
 
 import csv
@@ -25,7 +28,7 @@ def document(*arguments: object) -> Any:
 
 
 def demo(folder: Path) -> None:
-    """The demo's model, on freshly simulated patients."""
+    """Test the demo's model on freshly simulated patients."""
     study, fresh = folder / "demo", folder / "fresh"
     for run in ("first", "second"):
         print(f"demo, {run} run: {octcadx('demo', study, '--no-window')[1]:.1f} s")
@@ -39,7 +42,7 @@ def demo(folder: Path) -> None:
 
 
 def synthetic_task(folder: Path, task: str) -> None:
-    """A default segmenter or volume classifier, on synthetic test patients."""
+    """Train a default segmenter or volume classifier, and test it on synthetic test patients."""
     study, data = folder / "study", folder / "data"
     octcadx("simulate", data, "--patients", 100, "--volumes", 1, "--frames", 4, "--seed", 5)
     octcadx("init", study)
@@ -56,8 +59,8 @@ def retinal_study(folder: Path, table: str) -> None:
     octcadx("import", folder, "--table", table)
 
 
-def strangers(folder: Path, table: str) -> None:
-    """A retinal model and a synthetic cervical one, each on its own kind of scan and the other."""
+def out_of_distribution(folder: Path, table: str) -> None:
+    """Give a retinal and a synthetic cervical model both kinds of scan, and count the flags."""
     retinal, cervical, data, fresh = (folder / name for name in "rcdf")
     retinal_study(retinal, table)
     octcadx("simulate", data, "--patients", 30, "--volumes", 1, "--seed", 12)
@@ -67,10 +70,10 @@ def strangers(folder: Path, table: str) -> None:
     octcadx("import", cervical, "--patch-labels", data / "patches.csv")
     with Path(table).open(encoding="utf-8") as lines:
         rows = [row for row in csv.DictReader(lines) if row["split"] == "test"]
-    eyes = [Path(table).parent / row["path"] for row in rows]
+    retinal_scans = [Path(table).parent / row["path"] for row in rows]
     for model, study in (("retinal", retinal), ("synthetic", cervical)):
         octcadx("finetune", study, "--recipe", "quick")
-        for kind, files in (("retinal", eyes), ("synthetic", [fresh / "scans"])):
+        for kind, files in (("retinal", retinal_scans), ("synthetic", [fresh / "scans"])):
             scores = document("score", study, *files)
             unlike = sum("Unlike" in (score["reason"] or "") for score in scores)
             verdicts = dict(Counter(score["verdict"] for score in scores))
@@ -84,8 +87,8 @@ def retina(folder: Path, table: str) -> None:
         seconds = octcadx("finetune", folder, "--recipe", recipe, "--seed", seed, "--name", name)[1]
         patch = document("evaluate", folder, "--model", name)["patch"]
         keys = ("count", "accuracy", "sensitivity", "specificity", "auc")
-        figures = (f"{key} {patch[key]:.4g}" for key in keys)
-        print(f"retinal, {name}: {seconds:.0f} s,", *figures, flush=True)
+        metrics = (f"{key} {patch[key]:.4g}" for key in keys)
+        print(f"retinal, {name}: {seconds:.0f} s,", *metrics, flush=True)
 
 
 if __name__ == "__main__":
@@ -95,6 +98,6 @@ if __name__ == "__main__":
         elif sys.argv[1:] in (["segmentation"], ["volumes"]):
             synthetic_task(Path(scratch), sys.argv[1])
         elif len(sys.argv) == 3 and sys.argv[1] in ("retina", "strangers"):
-            (retina if sys.argv[1] == "retina" else strangers)(Path(scratch), sys.argv[2])
+            (retina if sys.argv[1] == "retina" else out_of_distribution)(Path(scratch), sys.argv[2])
         else:
             sys.exit(__doc__)

@@ -1,4 +1,4 @@
-"""Each piece of work beside its baseline, in one run: `speed.py [--retina TABLE] [PART...]`.
+"""Times each operation against its baseline: `speed.py [--retina TABLE] [PART...]`.
 
 The parts are lbp, scoring, paper, training, retina, gpu and window, which needs a screen.
 """
@@ -20,7 +20,7 @@ from sample_data import simulate
 
 PARTS = ("lbp", "scoring", "paper", "training", "retina", "gpu", "window")
 GPU_EPOCHS = 20
-"""As in baselines.py, which is not imported, since it would load torch before the engine does."""
+"""The same as in baselines.py. Importing that would load torch before the engine does."""
 
 
 def report(work: str, ours: float, baseline: float, least: float, goal: float) -> None:
@@ -35,18 +35,20 @@ def baseline(name: str, paths: list[Path], device: str) -> float:
 
 
 class Benchmark:
+    """The parts of the benchmark, which share their scans and a trained model."""
+
     def __init__(self, folder: Path, table: str | None) -> None:
         self.folder, self.table = folder, table
 
     @cached_property
     def scans(self) -> list[Path]:
-        """20 synthetic volumes, of which no frame has lost contact: each costs both sides alike."""
+        """20 fully readable synthetic volumes, so that the baseline does the same work."""
         table = simulate(self.folder / "scans", patients=36, seed=404, volumes=1)
         paths, settings = sorted((table.parent / "scans").iterdir()), octcadx.Settings()
         return [p for p in paths if settings.grid(octcadx.read_volume(p)).readable.all()][:20]
 
     def study(self, name: str, count: int) -> octcadx.Study:
-        """All its patients train. Every patch has a label, which need not be true."""
+        """Make a study of training patients only, with an arbitrary label on every patch."""
         study = octcadx.Study.create(self.folder / name)
         rows = "".join(f"{path},{n},train\n" for n, path in enumerate(self.scans[:count]))
         (study.folder / "scans.csv").write_text(f"path,patient,split\n{rows}", "utf-8")
@@ -63,30 +65,34 @@ class Benchmark:
         return study
 
     @cached_property
-    def scores_on(self) -> str:
+    def scoring_device(self) -> str:
         """Scoring takes the best device, so its baselines do too."""
         from octcadx.learning.hardware import choose_device
 
-        print(f"Both sides score on {(device := choose_device().type)}.")
+        print(f"Ours and the baseline score on {(device := choose_device().type)}.")
         return device
 
     @cached_property
     def papers_pipeline(self) -> float:
-        return baseline("papers_pipeline", self.scans[:1], self.scores_on)
+        return baseline("papers_pipeline", self.scans[:1], self.scoring_device)
 
-    def scored(self, study: octcadx.Study, count: int, work=octcadx.score, repeats=3) -> float:
-        def afresh() -> float:
+    def scoring_seconds(
+        self, study: octcadx.Study, count: int, work=octcadx.score, repeats=3
+    ) -> float:
+        def without_cache() -> float:
             for table in ("predictions", "findings"):
                 study.database.rows(f"DELETE FROM {table}")
             return seconds(lambda: work(study, self.scans[:count]))
 
-        return statistics.median(afresh() for _ in range(repeats))
+        return statistics.median(without_cache() for _ in range(repeats))
 
     def with_model_loaded(self, study: octcadx.Study, repeats: int) -> float:
         from octcadx.operations.score import StudyScorer
 
-        (scoring := StudyScorer(study, study.models.get())).warm_up()
-        return self.scored(study, 1, lambda _, one: scoring.judge(scoring.read(*one)), repeats)
+        (scorer := StudyScorer(study, study.models.get())).warm_up()
+        return self.scoring_seconds(
+            study, 1, lambda _, one: scorer.judge(scorer.read(*one)), repeats
+        )
 
     def lbp(self) -> None:
         frame = tifffile.imread(self.scans[0])[0]
@@ -99,15 +105,17 @@ class Benchmark:
             command("score", study.folder, *paths)
 
         study, count = self.trained, len(self.scans)
-        one, many = self.with_model_loaded(study, 9), self.scored(study, count) / count
-        plain = baseline("scoring", self.scans, self.scores_on) / count
+        one, many = self.with_model_loaded(study, 9), self.scoring_seconds(study, count) / count
+        plain = baseline("scoring", self.scans, self.scoring_device) / count
         for work, ours in (("one volume", one), (f"each of {count} volumes", many)):
             report(f"{work}, beside the paper's pipeline", ours, self.papers_pipeline, 40, 100)
             report(f"{work}, beside a plain script", ours, plain, 4, 8)
-        for some in (1, count):
-            ours = self.scored(study, some, by_command)
-            theirs = seconds(partial(baseline, "scoring", self.scans[:some], self.scores_on))
-            report(f"{some} by command, with start-up, beside that script", ours, theirs, 4, 8)
+        for volumes in (1, count):
+            ours = self.scoring_seconds(study, volumes, by_command)
+            theirs = seconds(
+                partial(baseline, "scoring", self.scans[:volumes], self.scoring_device)
+            )
+            report(f"{volumes} by command, with start-up, beside that script", ours, theirs, 4, 8)
 
     def paper(self) -> None:
         study = self.study("paper", 1)
@@ -118,7 +126,7 @@ class Benchmark:
         report("one volume, with the paper's model", ours, self.papers_pipeline, 3, 5)
 
     def training(self, device: str = "cpu", volumes: int = 10, pretrained_on: int = 2) -> None:
-        """A whole run, from files to a stored model, for each patch that it fits."""
+        """Time whole runs, from files to a stored model, per patch that is trained on."""
         self.trained  # noqa: B018, since the baselines' imports are not timed either
         paper = {"recipe": "paper", "backbone": "resnet18"}
         for name, count, run, targets in (
@@ -138,9 +146,9 @@ class Benchmark:
                 options |= {"epochs": GPU_EPOCHS, "precision": "auto"}
             ours = seconds(partial(run, study, **options))
             card = study.models.all()[-1].card
-            fitted = sum(card.fitted_labels.values()) or card.fitted_tiles
-            theirs = baseline(name, self.scans[:count], device) * fitted / (70 * count)
-            report(f"{name} on {device}: {card.epochs} × {fitted} patches", ours, theirs, *targets)
+            patches = sum(card.fitted_labels.values()) or card.fitted_tiles
+            theirs = baseline(name, self.scans[:count], device) * patches / (70 * count)
+            report(f"{name} on {device}: {card.epochs} × {patches} patches", ours, theirs, *targets)
 
     def retina(self) -> None:
         if not self.table:
@@ -156,10 +164,10 @@ class Benchmark:
         report(f"retinal fine-tuning to {accuracy:.1%}, against {plain:.1%}", ours, theirs, 2, 4)
 
     def gpu(self) -> None:
-        if self.scores_on != "cuda":
+        if self.scoring_device != "cuda":
             return print("The GPU rows are not measured: there is no CUDA GPU.")
         self.training("cuda", len(self.scans), len(self.scans))
-        ours = self.scored(self.trained, len(self.scans))
+        ours = self.scoring_seconds(self.trained, len(self.scans))
         report("scoring on cuda", ours, baseline("scoring", self.scans, "cuda"), 2, 4)
 
     def window(self) -> None:

@@ -1,7 +1,8 @@
-"""Every command and panel action on a small study, a tenfold and a hundredfold one. Needs a screen.
+"""Times every command and panel action on studies of 125 to 12,500 volumes. It needs a screen.
 
-The largest has 7,000 patients and 12,500 volumes: synthetic, of two small frames, one labelled.
-Their cached features are those of the small study's scans, since measuring is timed elsewhere.
+The largest study has 7,000 patients. Each synthetic volume has two small frames, one of them
+labelled. The larger studies reuse the smallest one's cached features, since feature extraction is
+timed elsewhere.
 `width.py DIR` keeps the studies in that new folder.
 """
 
@@ -11,6 +12,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from subprocess import DEVNULL
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -23,7 +25,7 @@ from octcadx.labelling.cache import FeatureCache
 from sample_data import simulate
 
 VOLUMES = (125, 1_250, 12_500)
-SHRUNK = 6
+DOWNSCALE = 6
 
 
 def write_tables(folder: Path, volumes: int, sources: list[tuple[np.ndarray, str]]) -> None:
@@ -32,7 +34,7 @@ def write_tables(folder: Path, volumes: int, sources: list[tuple[np.ndarray, str
     (folder / "scans").mkdir(parents=True)
     for n in range(volumes):
         frames, answer = sources[n % patients % len(sources)]
-        # Each row is shifted by itself, or the volumes would be found to be copies of each other.
+        # Each row gets its own shift, or the volumes would be detected as duplicates.
         columns = np.arange(frames.shape[2]) + rng.integers(-12, 13, (*frames.shape[:2], 1))
         noisy = np.take_along_axis(frames, columns % frames.shape[2], axis=2)
         tifffile.imwrite(folder / f"scans/{n}.tif", noisy)
@@ -43,7 +45,7 @@ def write_tables(folder: Path, volumes: int, sources: list[tuple[np.ndarray, str
         (folder / f"{name}.csv").write_text("\n".join(lines), "utf-8")
 
 
-def lend_features(small: Path, study: Path) -> None:
+def copy_features(small: Path, study: Path) -> None:
     files = sorted(FeatureCache(octcadx.Study(small)).folder.glob("?" * 64 + ".safetensors"))
     (cache := FeatureCache(opened := octcadx.Study(study)).folder).mkdir(parents=True)
     for scan in (scan for scan in opened.scans.all() if scan.split == "train"):
@@ -51,10 +53,10 @@ def lend_features(small: Path, study: Path) -> None:
 
 
 def with_peak(*arguments: object) -> tuple[float, float]:
-    """A command's seconds, and the most megabytes that it had."""
+    """Run a command, and return its seconds and its peak memory in megabytes."""
     started, peak = time.perf_counter(), 0
     process = psutil.Popen(
-        [sys.executable, "-m", "octcadx", *map(str, arguments)], stdout=-3, stderr=-3
+        [sys.executable, "-m", "octcadx", *map(str, arguments)], stdout=DEVNULL, stderr=DEVNULL
     )
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)
@@ -68,6 +70,7 @@ def commands(folder: Path, small: Path) -> Iterator[tuple[str, float]]:
     study = folder / "study"
 
     def timed(words: str) -> tuple[str, float]:
+        """A word that starts with @ is a path in `folder`."""
         name, *options = [folder / w[1:] if w[0] == "@" else w for w in words.split()]
         names = (name, options.pop(0)) if name == "exam" else (name,)
         return words.replace("@", ""), seconds(partial(command, *names, study, *options))
@@ -78,7 +81,7 @@ def commands(folder: Path, small: Path) -> Iterator[tuple[str, float]]:
         taken, peak = with_peak(name, study, *options)
         yield from [(name, taken), (f"{name}: peak MB", peak)]
     if study != small:
-        lend_features(small, study)
+        copy_features(small, study)
     command("suggest", study)
     yield from map(
         timed,
@@ -109,7 +112,9 @@ def commands(folder: Path, small: Path) -> Iterator[tuple[str, float]]:
 def main(folder: Path) -> None:
     table = simulate(folder / "sources", patients=20, seed=407, volumes=1, frames=2)
     rows = [line.split(",") for line in table.read_text("utf-8").splitlines()[1:]]
-    sources = [(tifffile.imread(table.parent / r[0])[:, ::SHRUNK, ::SHRUNK], r[2]) for r in rows]
+    sources = [
+        (tifffile.imread(table.parent / r[0])[:, ::DOWNSCALE, ::DOWNSCALE], r[2]) for r in rows
+    ]
     columns = []
     for volumes in VOLUMES:
         write_tables(folder / str(volumes), volumes, sources)

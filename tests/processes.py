@@ -1,4 +1,4 @@
-"""Processes that start at once, as forks of one that has loaded torch. That takes seconds."""
+"""Starts commands quickly, by forking a process that has already loaded torch."""
 
 import atexit
 import multiprocessing
@@ -13,18 +13,20 @@ from octcadx.study.recovery import mirroring
 
 FORKS = sys.platform == "linux"
 CONTEXT = multiprocessing.get_context("forkserver" if FORKS else "spawn")
-_HEAVY = [
+_PRELOADED = [
     "octcadx.learning.trainer.trainer",
     "octcadx.learning.inference.scorer",
     "octcadx.operations.train",
+    "octcadx.evaluation.evaluate",
+    "octcadx.exchange.scan_import",
+    "torch._dynamo",
 ]
-_HEAVY += ["octcadx.evaluation.evaluate", "octcadx.exchange.scan_import", "torch._dynamo"]
 if FORKS:
-    CONTEXT.set_forkserver_preload([*_HEAVY, "pytest", "pypdf"])
+    CONTEXT.set_forkserver_preload([*_PRELOADED, "pytest", "pypdf"])
 
 
 def run_octcadx(arguments, variables, fork):
-    """With `variables` it never forks, since libraries read them as they load."""
+    """With environment `variables` there is no fork, since libraries read them on load."""
     line = [sys.executable, "-m", "octcadx", *arguments]
     if variables or not (fork and FORKS):
         environment = os.environ | {"PYTHONIOENCODING": "utf-8"} | variables

@@ -1,4 +1,4 @@
-"""Files and commands for tests."""
+"""Helpers that write files and run commands for tests."""
 
 import csv
 import json
@@ -49,6 +49,7 @@ def device_name(patient, clock=1):
 
 
 def command(*arguments, status=0, fork=True, **variables):
+    """Run `octcadx` in another process, and check its exit status."""
     done = run_octcadx(list(map(str, arguments)), variables, fork)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
@@ -56,11 +57,12 @@ def command(*arguments, status=0, fork=True, **variables):
 
 
 def document(*arguments, **options):
+    """Run a command with --json, and return what it prints."""
     return json.loads(command(*arguments, "--json", **options).stdout)
 
 
 def add_stripes(study, folder, labels_and_splits):
-    """Ready-cut patches, a patient to each: MI has stripes across and CC has stripes down."""
+    """Add ready-cut patches, one per patient. MI has horizontal stripes and CC vertical ones."""
     first, lines = len(study.scans.all()), ["path,patient,label,split"]
     for n, (label, split) in enumerate(labels_and_splits, first):
         rng = np.random.default_rng(n)
@@ -86,7 +88,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's lim
 
 @contextmanager
 def no_room(size):
-    """The system refuses to write past so many bytes of any file, as on a full disk."""
+    """Make the system refuse to write past `size` bytes of any file, as on a full disk."""
     import resource
 
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -98,6 +100,7 @@ def no_room(size):
 
 
 def damage(database, how):
+    """`how` is "overwritten", "cut", "emptied", "deleted" or "one page"."""
     with closing(sqlite3.connect(database)) as sql:
         (page,) = sql.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'labels'").fetchone()
     whole, start = database.read_bytes(), 4096 * (page - 1)
@@ -125,5 +128,5 @@ class Touching:
 
 
 def pdf_pages(file):
-    """Each page's text, on one line."""
+    """Return each page's text as one line."""
     return [" ".join(page.extract_text().split()) for page in PdfReader(file).pages]

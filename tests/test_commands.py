@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 from functools import partial
+from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
@@ -12,13 +13,15 @@ import numpy as np
 import pytest
 import tifffile
 from npe2 import PluginManifest
+from typer.main import get_command
 
 import octcadx
+from octcadx.cli import app
 from octcadx.learning.networks.weights import find_weights
 from octcadx.scans.files import SUFFIXES
 from support import command, document, rows_of, write_table
 
-# Every Python process that finds this on its path notes each use of the network.
+# Every Python process that finds this on its path records each use of the network.
 LISTENER = """import os, sys
 def note(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
@@ -28,7 +31,9 @@ sys.addaudithook(note)
 """
 
 
-def test_the_main_job_under_a_plain_locale_and_with_no_use_of_the_network(tmp_path, monkeypatch):
+def test_the_main_workflow_under_a_plain_locale_and_with_no_use_of_the_network(
+    tmp_path, monkeypatch
+):
     data, study = tmp_path / "数据 é", tmp_path / "my study"
     find_weights("resnet18.a1_in1k", None)
     (tmp_path / "sitecustomize.py").write_text(LISTENER)
@@ -58,7 +63,7 @@ def test_the_main_job_under_a_plain_locale_and_with_no_use_of_the_network(tmp_pa
         "auc",
     }
     assert (
-        "2 test patients. The scans, or those that it was trained on, are synthetic"
+        "2 test patients. The test scans or the model's training scans are synthetic"
         in run("evaluate", study).stdout
     )
     assert not (tmp_path / "network").exists()
@@ -66,19 +71,39 @@ def test_the_main_job_under_a_plain_locale_and_with_no_use_of_the_network(tmp_pa
     assert (tmp_path / "network").exists()
 
 
-def test_a_mendable_fault_is_one_line_that_names_the_cause(study, tmp_path):
+def test_a_user_error_is_one_line_that_names_the_cause(study, tmp_path):
     for arguments, cause in (
         (["score", tmp_path / "none"], "none: not a study"),
         (["score", study.folder], "no model yet"),
         (["import", study.folder, "--table", tmp_path / "none.csv"], "none.csv: "),
         (["init", tmp_path / "new", "--classes", "A,B"], "--high-risk"),
         (["init", tmp_path / "new", "--classes", "A,B", "--high-risk", "C"], "'C' is not one"),
-        (["finetune", study.folder, "--epochs", 0], "epochs: "),
+        (["finetune", study.folder, "--epochs", 0], "epochs: The value must be at least 1."),
+        (["init", tmp_path / "new", "--arms", 9], "arms: The value must be at most 4."),
         (["demo", study.folder, "--no-window"], "not a demo"),
     ):
         done = command(*arguments, status=1)
         assert (done.stdout, done.stderr.count("\n")) == ("", 1)
         assert cause in done.stderr
+
+
+def test_version_prints_the_installed_version():
+    assert command("--version").stdout == f"octcadx {version('napari-octcadx')}\n"
+
+
+def test_help_lists_every_command_under_a_heading():
+    text = command("--help").stdout
+    assert all(each.rich_help_panel in text for each in get_command(app).commands.values())
+    assert text.index("Get started") < text.index("Train models") < text.index("Evaluate models")
+
+
+def test_every_command_and_option_has_a_help_sentence():
+    pending = [get_command(app)]
+    while pending:
+        each = pending.pop()
+        pending += getattr(each, "commands", {}).values()
+        for part in (each, *each.params):
+            assert (part.help or "").strip().endswith("."), (each.name, part.name)
 
 
 def test_the_demos_model_finds_lesions_in_fresh_synthetic_patients(tmp_path):
@@ -119,7 +144,7 @@ def test_retinal_scans_are_imported_learnt_and_evaluated(shared, tmp_path):
 @pytest.mark.parametrize(
     ("script", "heavy"),
     [
-        ("import octcadx.cli", "torch numba napari qtpy scipy"),
+        ("import octcadx.cli", "torch numba napari qtpy scipy numpy"),
         (
             "import napari_octcadx.widgets.panel, napari_octcadx.samples",
             "torch timm sklearn pyqtgraph",

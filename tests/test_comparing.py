@@ -1,4 +1,4 @@
-"""Models are compared on patients whom none of them has fitted."""
+"""Models are compared on patients whom none of them was trained on."""
 
 import numpy as np
 
@@ -8,24 +8,24 @@ from support import add_stripes, command
 QUICK = {"recipe": "quick", "size": 64}
 
 
-def test_a_later_model_holds_back_patients_on_whom_the_first_can_be_measured(patch_study, tmp_path):
+def test_a_later_models_validation_patients_also_measure_the_first_model(patch_study, tmp_path):
     pair = [("MI", "train"), ("CC", "train")]
     study = add_stripes(patch_study, tmp_path, pair * 10 + [("CC", "test")])
-    for label in study.labels.all()[:20]:  # so that the first model learns them back to front
+    for label in study.labels.all()[:20]:  # the first model learns swapped labels
         study.labels.give(label.scan, [label.window], "CC" if label.answer == "MI" else "MI")
     first = octcadx.finetune(study, name="wrong", **QUICK)
-    assert "fitted all the patients" in octcadx.compare_models(study).left_out["wrong"]
+    assert "trained on all the labelled patients" in octcadx.compare_models(study).left_out["wrong"]
     for _ in range(20):
         study.labels.undo()
     add_stripes(study, tmp_path, pair * 40)
     second = octcadx.finetune(study, name="right", **QUICK)
 
     result = octcadx.compare_models(study)
-    held = [
+    validation = [
         s for s in study.scans.all() if s.split == "train" and not second.card.seen.has_fitted(s)
     ]
-    assert not any(map(first.card.seen.has_fitted, held))
-    assert result.patients == result.labels == len(held) == 12
+    assert not any(map(first.card.seen.has_fitted, validation))
+    assert result.patients == result.labels == len(validation) == 12
     assert (result.figures["wrong"]["accuracy"], result.figures["right"]["accuracy"]) == (0, 1)
     lines = command("models", study.folder, "--compare").stdout.splitlines()
     assert " ".join(lines[2].split()) == "wrong ImageNet (80c49dee) 20 0.0% 0.0% 0.0% active"

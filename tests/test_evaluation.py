@@ -1,6 +1,10 @@
+"""Metrics against independent calculations, and the evaluation report."""
+
 import csv
 import json
 import re
+import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy import stats
 from scipy.spatial.distance import cosine
-from sklearn import metrics
+from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
 import octcadx
@@ -17,6 +21,7 @@ from octcadx.evaluation.agreement import fleiss_kappa
 from octcadx.evaluation.bootstrap import bootstrap_intervals
 from octcadx.evaluation.cases import PatchCase
 from octcadx.evaluation.metrics import binary_metrics, calibration, patch_metrics
+from octcadx.evaluation.results import EvaluationReport, PatchMetrics, VerdictMetrics
 from octcadx.evaluation.similarity import texture_similarity
 from octcadx.imaging.grid import PatchWindow
 from octcadx.progress import no_progress
@@ -24,11 +29,11 @@ from support import command, device_name, rows_of, write_scan, write_table
 
 
 def test_the_papers_table_v_comes_out_to_the_digit():
-    truth, called = [True] * 59 + [False] * 228, [True] * 54 + [False] * 227 + [True] * 6
-    figures = binary_metrics(truth, called)
+    truth, predicted = [True] * 59 + [False] * 228, [True] * 54 + [False] * 227 + [True] * 6
+    metrics = binary_metrics(truth, predicted)
     found = {
-        name: [round(100 * value, 2) for value in (figures[name], *interval)]
-        for name, interval in figures["intervals"].items()
+        name: [round(100 * value, 2) for value in (metrics[name], *interval)]
+        for name, interval in metrics["intervals"].items()
     }
     assert found == {
         "two_way_accuracy": [96.17, 93.25, 98.07],
@@ -40,21 +45,23 @@ def test_the_papers_table_v_comes_out_to_the_digit():
 
 
 @given(st.integers(0, 999))
-def test_patch_figures_match_scikit_learn_and_a_count_of_pairs(seed):
+def test_patch_metrics_match_scikit_learn_and_a_count_of_pairs(seed):
     rng = np.random.default_rng(seed)
     truth, probabilities = np.append(rng.integers(0, 4, 30), range(4)), rng.dirichlet([1] * 4, 34)
-    figures = patch_metrics(truth.tolist(), probabilities, [1, 3])
+    metrics = patch_metrics(truth.tolist(), probabilities, [1, 3])
     high, risk = truth % 2 == 1, probabilities[:, 1] + probabilities[:, 3]
-    assert figures["confusion"] == metrics.confusion_matrix(truth, probabilities.argmax(1)).tolist()
-    assert figures["accuracy"] == metrics.accuracy_score(truth, probabilities.argmax(1))
-    assert figures["sensitivity"] == metrics.recall_score(high, risk >= 0.5)
-    assert figures["specificity"] == metrics.recall_score(~high, risk < 0.5)
-    assert figures["auc"] == pytest.approx((risk[high, None] > risk[~high]).mean())
+    assert (
+        metrics["confusion"] == reference.confusion_matrix(truth, probabilities.argmax(1)).tolist()
+    )
+    assert metrics["accuracy"] == reference.accuracy_score(truth, probabilities.argmax(1))
+    assert metrics["sensitivity"] == reference.recall_score(high, risk >= 0.5)
+    assert metrics["specificity"] == reference.recall_score(~high, risk < 0.5)
+    assert metrics["auc"] == pytest.approx((risk[high, None] > risk[~high]).mean())
 
 
-def test_an_undefined_figure_is_none():
-    figures = patch_metrics([0], np.array([[0.9, 0.1]]), [1])
-    assert (figures["specificity"], figures["sensitivity"], figures["auc"]) == (1, None, None)
+def test_an_undefined_metric_is_none():
+    metrics = patch_metrics([0], np.array([[0.9, 0.1]]), [1])
+    assert (metrics["specificity"], metrics["sensitivity"], metrics["auc"]) == (1, None, None)
     assert patch_metrics([], np.zeros((0, 2)), [1])["accuracy"] is None
 
 
@@ -106,7 +113,7 @@ def test_calibration_matches_scikit_learn():
         calibration_curve(high, risk, n_bins=10, strategy="uniform"),
     )
     assert np.array(found["bins"])[:, :2] == pytest.approx(np.transpose([risks, shares]))
-    assert found["brier"] == pytest.approx(metrics.brier_score_loss(high, risk))
+    assert found["brier"] == pytest.approx(reference.brier_score_loss(high, risk))
 
 
 def test_fleiss_kappa_has_the_textbook_value():
@@ -117,30 +124,59 @@ def test_fleiss_kappa_has_the_textbook_value():
     assert fleiss_kappa(np.array([[2, 0], [2, 0]])) is None
 
 
-def test_the_report_names_no_one_and_lets_no_volume_drop_out(trained, tmp_path):
-    tested = [scan for scan in trained.scans.all() if scan.split == "test"]
-    blank = write_scan(tmp_path / device_name("Secret", 1))
-    gone = write_scan(tmp_path / device_name("Secret", 2), 1)
-    rows = (f"{file.name},Secret,HSIL,test,<b>$East$" for file in (blank, gone))
-    octcadx.import_table(trained, write_table(tmp_path, "path,patient,label,split,site", *rows))
-    gone.unlink()
-    done = command("evaluate", trained.folder, "--out", tmp_path / "out", "--json", status=1)
-    report = json.loads(done.stdout)
-    assert gone.name in done.stderr
-    east = report["sites"]["<b>$East$"]
+@pytest.fixture(scope="module")
+def evaluated(trained_once, tmp_path_factory):
+    """The output of `octcadx evaluate`, with a patient who has a blank scan and a missing one."""
+    folder = tmp_path_factory.mktemp("evaluated")
+    study = octcadx.Study(shutil.copytree(trained_once.folder, folder / "study"))
+    blank = write_scan(folder / device_name("Secret", 1))
+    missing = write_scan(folder / device_name("Secret", 2), 1)
+    rows = (f"{file.name},Secret,HSIL,test,<b>$East$" for file in (blank, missing))
+    octcadx.import_table(study, write_table(folder, "path,patient,label,split,site", *rows))
+    missing.unlink()
+    done = command("evaluate", study.folder, "--out", folder / "out", "--json", status=1)
+    files = {file.suffix: file.read_text("utf-8-sig") for file in (folder / "out").iterdir()}
+    return SimpleNamespace(
+        study=study, missing=missing, done=done, report=json.loads(done.stdout), files=files
+    )
+
+
+def test_a_volume_that_cannot_be_read_counts_as_a_miss(evaluated):
+    report, east = evaluated.report, evaluated.report["sites"]["<b>$East$"]
+    assert evaluated.missing.name in evaluated.done.stderr
     assert (east["volume"]["inadequate"], east["volume"]["sensitivity"]) == (2, 0)
     assert (east["patient"]["count"], east["patient"]["specificity"]) == (1, None)
     assert (report["volume"]["count"], report["patient"]["count"]) == (7, 6)
 
-    files = {file.suffix: file.read_text("utf-8-sig") for file in (tmp_path / "out").iterdir()}
-    secrets = "Secret", str(tmp_path), *(scan.patient for scan in tested)
-    assert [x for x in secrets for text in (*files.values(), done.stdout) if x in text] == []
-    page = files[".html"]
-    assert (page.count("<svg") >= 4, "&lt;b&gt;$East$" in page, "synthetic" in page) == (True,) * 3
+
+def test_the_report_names_no_patient_and_no_file(evaluated):
+    patients = {scan.patient for scan in evaluated.study.scans.all() if scan.split == "test"}
+    secrets = "Secret", str(evaluated.missing.parent), *patients
+    texts = *evaluated.files.values(), evaluated.done.stdout
+    assert [secret for secret in secrets for text in texts if secret in text] == []
+
+
+def test_the_html_report_is_self_contained_and_escaped(evaluated):
+    page = evaluated.files[".html"]
+    assert page.count("<svg") >= 4
+    assert "&lt;b&gt;$East$" in page
+    assert "synthetic" in page
     assert not re.search(r"""(src|href)=["'](?!#)""", page)
-    table = {tuple(row[:3]): row[3:] for row in csv.reader(files[".csv"].splitlines())}
-    assert float(table["patch", "all", "auc"][0]) == report["patch"]["auc"]
+
+
+def test_the_csv_report_has_the_same_metrics(evaluated):
+    table = {tuple(row[:3]): row[3:] for row in csv.reader(evaluated.files[".csv"].splitlines())}
+    assert float(table["patch", "all", "auc"][0]) == evaluated.report["patch"]["auc"]
     assert table["patient", "<b>$East$", "specificity"][0] == "undefined"
+
+
+def test_the_report_has_the_keys_that_its_types_declare(evaluated):
+    report = evaluated.report
+    assert report.keys() == EvaluationReport.__annotations__.keys() - {"segmentation"}
+    assert report["patch"].keys() == PatchMetrics.__annotations__.keys()
+    for level in ("volume", "patient"):
+        assert VerdictMetrics.__required_keys__ <= report[level].keys()
+        assert report[level].keys() <= VerdictMetrics.__annotations__.keys()
 
 
 def test_similarity_is_the_cosine_of_a_confused_patchs_texture_and_the_other_class(stripes):
@@ -169,7 +205,7 @@ def test_an_external_study_is_tested_whole_unless_the_model_knows_its_pixels(
     report = octcadx.evaluate(trained, external=study)
     assert (report["external"], report["volume"]["count"], report["volume"]["auc"]) == (True, 2, 1)
     known = next(scan for scan in trained.scans.all() if scan.split == "train")
-    study.scans.correct(1, known.patient, None)  # another hospital's patient may have her id
+    study.scans.correct(1, known.patient, None)  # another hospital's patient may have the same ID
     assert octcadx.evaluate(trained, external=study)["volume"]["count"] == 2
     dimmer = (trained.scans.read(known).frames * 0.9).astype(np.uint8)
     octcadx.import_scans(study, write_scan(tmp_path / "dimmer.tif", pixels=dimmer))

@@ -13,19 +13,21 @@ import pytest
 
 import octcadx
 from octcadx import Study, UserError
-from octcadx.errors import MENDABLE, describe_error
+from octcadx.errors import MENDABLE, StudyDamagedError, describe_error
 from octcadx.imaging.grid import PatchWindow
 from octcadx.jobs.client import ScoringWorker
+from octcadx.jobs.protocol import WorkerFailure, decode_reply, encode
 from octcadx.operations.training_worker import TrainingWorker
 from octcadx.splits.run_planning import queue_run
 from octcadx.study.recovery import backups
+from octcadx.study.runs import RunCancelled
 from support import command, damage, no_room, on_linux, write_scan
 
 FIRST, SECOND = (PatchWindow(frame, 0, 0, 24, 32) for frame in range(2))
 TINY = {"epochs": 1, "size": 64, "start": "random"}
 
 
-def labelled(folder):
+def labelled_study(folder):
     study = Study.create(folder / "study")
     octcadx.import_scans(study, write_scan(folder / "scan.tif"))
     study.labels.give(1, [FIRST], "CC")
@@ -37,13 +39,13 @@ def answers(study):
 
 
 def message_of(work):
-    with pytest.raises(MENDABLE) as fault:
+    with pytest.raises(MENDABLE) as raised:
         work()
-    return describe_error(fault.value)
+    return describe_error(raised.value)
 
 
 @on_linux
-def test_with_no_room_nothing_is_half_written_and_all_goes_on_once_there_is(stripes, tmp_path):
+def test_a_full_disk_leaves_nothing_half_written_and_the_run_can_resume(stripes, tmp_path):
     octcadx.finetune(stripes, **TINY)
     before, table = answers(stripes), tmp_path / "labels.csv"
     with no_room(100):
@@ -59,7 +61,7 @@ def test_with_no_room_nothing_is_half_written_and_all_goes_on_once_there_is(stri
 @on_linux
 def test_a_read_only_study_opens_and_says_why_it_takes_no_label():
     with TemporaryDirectory() as folder:  # pytest's own is closed to other users
-        study = labelled(Path(folder))
+        study = labelled_study(Path(folder))
         me, paths = os.geteuid(), [Path(folder), *Path(folder).rglob("*")]
         for path in paths:
             path.chmod(0o555)
@@ -78,8 +80,8 @@ def test_a_read_only_study_opens_and_says_why_it_takes_no_label():
 
 
 @pytest.mark.parametrize("how", ["overwritten", "cut", "emptied", "deleted", "one page"])
-def test_a_damaged_study_comes_back_whole(tmp_path, how):
-    study = labelled(tmp_path)
+def test_a_damaged_study_is_restored_completely(tmp_path, how):
+    study = labelled_study(tmp_path)
     with pytest.raises(UserError, match="not damaged"):
         octcadx.restore_study(study.folder)
     damage(study.database.file, how)
@@ -98,8 +100,8 @@ def test_a_commands_work_is_in_a_backup_when_it_ends(study, tmp_path):
     assert len(study.scans.all()) == 1
 
 
-def test_unnoticed_damage_pushes_out_no_sound_backup(tmp_path):
-    study = labelled(tmp_path)
+def test_unnoticed_damage_replaces_no_good_backup(tmp_path):
+    study = labelled_study(tmp_path)
     for answer in ("MI", "EP", "CY", "HSIL"):
         study.labels.give(1, [SECOND], answer)
         backups.back_up_changed()
@@ -129,14 +131,16 @@ def test_a_run_after_a_restore_inherits_nothing_from_a_forgotten_one(stripes):
 
 
 def test_the_study_keeps_no_write_ahead_log_and_a_second_writer_waits_its_turn(tmp_path):
-    study = labelled(tmp_path)
+    study = labelled_study(tmp_path)
     script = (
         "import sys, octcadx; s = octcadx.Study(sys.argv[1]); print(flush=True); s.labels.undo()"
     )
     with closing(sqlite3.connect(study.database.file)) as sql:
         assert sql.execute("PRAGMA journal_mode").fetchone() == ("delete",)
         sql.execute("BEGIN IMMEDIATE")
-        other = subprocess.Popen([sys.executable, "-c", script, study.folder], stdout=-1)
+        other = subprocess.Popen(
+            [sys.executable, "-c", script, study.folder], stdout=subprocess.PIPE
+        )
         other.stdout.readline()
         with pytest.raises(subprocess.TimeoutExpired):
             other.wait(0.5)
@@ -161,18 +165,43 @@ def test_a_damaged_prediction_is_made_again(trained):
 
 @on_linux
 def test_a_worker_that_runs_out_of_memory_says_so_and_the_next_try_works(trained):
-    worker, model, (one, other, *_) = (
-        ScoringWorker(trained),
-        trained.models.get(),
-        trained.scans.all(),
-    )
-    with closing(worker):
+    model, (one, other, *_) = trained.models.get(), trained.scans.all()
+    with closing(ScoringWorker(trained)) as worker:
         worker.predict(model, one.path, one.digest)
         psutil.Process(worker.process.pid).rlimit(psutil.RLIMIT_AS, (1, psutil.RLIM_INFINITY))
         large = write_scan(trained.folder / "large.tif", shape=(60, 1000, 1200))
         with pytest.raises(UserError, match="memory"):
             worker.predict(model, large, "")
         assert worker.predict(model, other.path, other.digest)
+
+
+@pytest.mark.parametrize("when", ["before the worker starts", "while it runs"])
+def test_a_damaged_study_raises_the_same_error_through_a_worker(tmp_path, when):
+    study = labelled_study(tmp_path)
+    with closing(ScoringWorker(study)) as worker:
+        if when == "while it runs":
+            worker.stint(None, False)
+        damage(study.database.file, "overwritten")
+        with pytest.raises(StudyDamagedError, match="Restore") as raised:
+            worker.stint(None, False)
+        assert raised.value.file == study.database.file
+        octcadx.restore_study(study.folder)
+        assert worker.stint(None, False).faults == []
+
+
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [
+        (UserError("病人 \udcff"), UserError),
+        (RunCancelled(), RunCancelled),
+        (FileNotFoundError(2, "No such file", "scan.tif"), UserError),
+        (KeyError(1), UserError),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_workers_error_keeps_its_message_and_a_user_error_its_class(error, expected):
+    received = decode_reply(encode(WorkerFailure.from_error(error)).encode()).to_error()
+    assert (type(received), str(received)) == (expected, describe_error(error))
 
 
 def test_logs_hold_no_patients_name(patch_study, tmp_path, caplog):

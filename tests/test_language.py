@@ -26,7 +26,7 @@ def test_each_message_in_the_source_has_a_translation_with_its_fields():
 
 
 @pytest.mark.parametrize(
-    ("system", "setting", "spoken"),
+    ("system", "setting", "expected"),
     [
         ("zh-Hans-CN", None, "zh_CN"),
         ("Chinese (Simplified)_China", None, "zh_CN"),
@@ -35,9 +35,9 @@ def test_each_message_in_the_source_has_a_translation_with_its_fields():
         ("en_US", "zh_CN", "zh_CN"),
     ],
 )
-def test_the_setting_comes_before_the_system(system, setting, spoken, own_language):
+def test_the_setting_comes_before_the_system(system, setting, expected, own_language):
     language.save_language(setting)
-    assert language.preferred_language(system) == spoken
+    assert language.preferred_language(system) == expected
 
 
 def test_with_no_window_the_locales_variables_decide(own_language, monkeypatch):

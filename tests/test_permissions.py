@@ -1,4 +1,4 @@
-"""Who may read the pseudonym key, and what is in a study."""
+"""Who may read a study's files and the pseudonym key."""
 
 import os
 import stat
@@ -52,7 +52,7 @@ def work_in(folder, tmp_path):
     ],
     ids=["at home", "in /tmp", "in a group's", "plain mkdir", "a group reads", "a group works"],
 )
-def test_a_study_is_its_owners_or_its_groups(tmp_path, parent, prepared, folders, files):
+def test_a_study_is_open_only_to_its_owner_or_its_group(tmp_path, parent, prepared, folders, files):
     folder = folder_with(parent, tmp_path / "parent") / "study"
     study = work_in(folder_with(prepared, folder) if prepared else folder, tmp_path)
     mirror = octcadx.set_second_disk(study, folder_with(0o777, tmp_path / "disk")).second_disk
@@ -73,7 +73,7 @@ def test_a_folder_in_use_keeps_its_permissions_and_closing_it_closes_the_study(t
     assert ({mode(path) for path in ours}, mode(folder / "notes.txt")) == ({0o640, 0o750}, 0o644)
 
 
-def test_the_key_is_its_owners_alone_even_in_a_shared_folder(tmp_path):
+def test_only_its_owner_may_read_the_key_even_in_a_shared_folder(tmp_path):
     study = work_in(tmp_path / "study", tmp_path)
     key = folder_with(0o2777, tmp_path / "shared") / "key.csv"
     assert octcadx.export_anonymous(study, tmp_path / "out", key).notes == []

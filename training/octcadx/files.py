@@ -1,4 +1,4 @@
-"""Writing a file so that a kill or a power cut leaves it whole, or as it was."""
+"""Atomic writes: after a crash or a power cut, a file is either complete or unchanged."""
 
 import os
 import secrets
@@ -34,8 +34,9 @@ def atomic_copy(source: Path, file: Path, on_chunk: Callable[[], None] = lambda:
 
 @contextmanager
 def atomic_path(file: Path) -> Iterator[Path]:
-    """An empty file to fill, which takes the place of `file` if the block ends without an error."""
-    draft = file.with_name(f"{file.name}.{secrets.randbelow(10**9)}.draft")  # two may write one
+    """Yield an empty draft file, which replaces `file` if the block ends without an error."""
+    # The name is random, since two processes may write the same file.
+    draft = file.with_name(f"{file.name}.{secrets.randbelow(10**9)}.draft")
     try:
         create_file(draft).close()
         yield draft
@@ -52,7 +53,7 @@ def atomic_path(file: Path) -> Iterator[Path]:
 
 
 def remove_drafts(folder: Path, seconds_old: float) -> None:
-    """Those that a kill left."""
+    """Delete old draft files, which killed processes have left behind."""
     for draft in folder.glob("*.[0-9]*.draft"):
         with suppress(OSError):
             if time.time() - draft.stat().st_mtime >= seconds_old:
@@ -61,18 +62,20 @@ def remove_drafts(folder: Path, seconds_old: float) -> None:
 
 def require_empty(folder: Path) -> None:
     if folder.exists() and any(folder.iterdir()):
-        raise UserError(tr("{folder}: not empty. Choose a new folder.", folder=folder))
+        raise UserError(
+            tr("{folder}: this folder is not empty. Choose a new folder.", folder=folder)
+        )
 
 
 def write_new(file: Path, content: bytes) -> None:
-    """For an export, whose path a user typed: it may be her only copy of something else."""
-    _make_way(file)
+    """Write a file at a path that the user typed. An existing file is never overwritten."""
+    _prepare_new_file(file)
     atomic_write(file, content)
 
 
 def write_private(file: Path, content: bytes) -> bool:
-    """As `write_new`, for its owner's eyes only. False if its disk cannot enforce that."""
-    _make_way(file)
+    """Write a new file that only its owner may read. Return False if the disk cannot do that."""
+    _prepare_new_file(file)
     with atomic_path(file) as draft:
         draft.unlink()
         private = create_private_file(draft)
@@ -81,7 +84,7 @@ def write_private(file: Path, content: bytes) -> bool:
     return private
 
 
-def _make_way(file: Path) -> None:
+def _prepare_new_file(file: Path) -> None:
     if file.exists():
-        raise UserError(tr("{file}: exists already. Choose another name.", file=file))
+        raise UserError(tr("{file}: this file exists already. Choose another name.", file=file))
     make_folder(file.parent)

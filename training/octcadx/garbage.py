@@ -1,8 +1,8 @@
-"""Python's garbage collector, in the processes that are ours."""
+"""Tuning of Python's garbage collector, for the processes that this package starts."""
 
 import gc
 
 
 def reduce_garbage_collection() -> None:
-    """It would go through torch's or napari's million objects again and again as they load."""
+    """Collect less often, or the objects of torch or napari are scanned many times as they load."""
     gc.set_threshold(50_000, 20, 20)

@@ -1,6 +1,6 @@
-"""The language that people are spoken to in. It is English until the window or a report chooses.
+"""The language of messages. It is English until the window or a report chooses another.
 
-The translations are gettext catalogues in `locale/`; `scripts/translations.py` keeps them in step.
+The translations are gettext catalogues in `locale/`; `scripts/translations.py` updates them.
 """
 
 import locale
@@ -18,45 +18,45 @@ Language = Literal["en", "zh_CN"]
 NAMES: dict[Language, str] = {"en": "English", "zh_CN": "简体中文"}
 LANGUAGE_VARIABLE = "OCTCADX_LANGUAGE"
 FONT_FILE = files("octcadx") / "locale" / "font" / "wqy-microhei.ttc"
-"""It has Chinese, which a computer's own fonts may lack."""
+"""A font with Chinese characters, which the computer's own fonts may lack."""
 SETTING = user_config_path("octcadx", appauthor=False) / "language"
 
-_of_the_process: Language = "en"
-_for_now: ContextVar[Language | None] = ContextVar("language", default=None)
+_process_language: Language = "en"
+_thread_language: ContextVar[Language | None] = ContextVar("language", default=None)
 
 
 def tr(english: str, /, **values: object) -> str:
-    """The translation, with its `{fields}` filled. The values are never read as a template."""
-    words = _catalogue(current_language()).get(english, english)
-    return words.format(**values) if values else words
+    """Translate a message and fill in its `{fields}`. The values are never read as a template."""
+    message = _catalogue(current_language()).get(english, english)
+    return message.format(**values) if values else message
 
 
 def tr_noop(english: str) -> str:
-    """Marks a constant for the catalogue. `tr` translates it where it is shown."""
+    """Mark a constant for the catalogue. `tr` translates it where it is shown."""
     return english
 
 
 def current_language() -> Language:
-    return _for_now.get() or _of_the_process
+    return _thread_language.get() or _process_language
 
 
 def set_language(language: Language) -> None:
-    global _of_the_process
-    _of_the_process = language
+    global _process_language
+    _process_language = language
 
 
 @contextmanager
 def using_language(language: Language) -> Iterator[None]:
-    """For this thread alone."""
-    token = _for_now.set(language)
+    """Use a language within the block, in this thread only."""
+    token = _thread_language.set(language)
     try:
         yield
     finally:
-        _for_now.reset(token)
+        _thread_language.reset(token)
 
 
 def saved_language() -> Language | None:
-    """The user's setting; None if she follows the system."""
+    """Return the language that the user has chosen, or None to follow the system."""
     with suppress(OSError, ValueError):
         return nearest_language(SETTING.read_text("ascii")) if SETTING.stat().st_size else None
     return None
@@ -68,7 +68,7 @@ def save_language(language: Language | None) -> None:
 
 
 def preferred_language(system: str | None = None) -> Language:
-    """The variable's, else the setting's, else the system's."""
+    """Use the environment variable, else the user's setting, else the system's language."""
     from babel import default_locale
 
     # Windows has no locale variables.
@@ -77,7 +77,7 @@ def preferred_language(system: str | None = None) -> Language:
 
 
 def nearest_language(name: str) -> Language:
-    """For a name such as `zh`, `zh-Hans-CN` or `Chinese (Simplified)_China`."""
+    """Match a name such as `zh`, `zh-Hans-CN` or `Chinese (Simplified)_China` to a language."""
     return "zh_CN" if name.strip().casefold().startswith(("zh", "chinese")) else "en"
 
 

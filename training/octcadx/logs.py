@@ -1,4 +1,4 @@
-"""Keeping patients' names out of logs. A scan's file name, and so any message, may hold one."""
+"""Keeps patients' names out of logs. A scan's file name, and so any message, may contain one."""
 
 import logging
 import sys
@@ -7,32 +7,32 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_hushed = ContextVar("hushed", default=False)
+_silenced = ContextVar("silenced", default=False)
 
 
 def anonymous_traceback(error: BaseException | None) -> str:
-    """Where it and its causes were raised, and their kinds, but not their messages."""
+    """Format the traceback of an error and its causes, with their classes but no messages."""
     if error is None:
         return ""
-    places = "".join(traceback.format_tb(error.__traceback__))
-    earlier = anonymous_traceback(error.__cause__ or error.__context__)
-    return f"{earlier}{places}{type(error).__name__}\n"
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    causes = anonymous_traceback(error.__cause__ or error.__context__)
+    return f"{causes}{frames}{type(error).__name__}\n"
 
 
-def log_no_messages() -> None:
-    """For a worker, whose standard error is a log. What its user must know is in the study."""
+def use_anonymous_tracebacks() -> None:
+    """Hide the messages of uncaught errors in a worker, whose standard error is a log file."""
     sys.excepthook = lambda _, error, __: sys.stderr.write(anonymous_traceback(error))
 
 
 def silence_logs(logger: str) -> None:
     """Silence a library that logs file names, but only within `logs_silenced`."""
-    logging.getLogger(logger).addFilter(lambda _: not _hushed.get())
+    logging.getLogger(logger).addFilter(lambda _: not _silenced.get())
 
 
 @contextmanager
 def logs_silenced() -> Iterator[None]:
-    token = _hushed.set(True)
+    token = _silenced.set(True)
     try:
         yield
     finally:
-        _hushed.reset(token)
+        _silenced.reset(token)

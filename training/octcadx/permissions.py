@@ -1,6 +1,6 @@
-"""Who may open what is written. A file or folder is never more open than the folder it is in.
+"""Permissions of new files and folders, which never grant more access than their parent folder.
 
-Windows does that itself, as new files inherit their folder's access list.
+Windows does this by itself, since new files inherit their folder's access list.
 """
 
 import os
@@ -20,15 +20,15 @@ def file_mode(folder: Path) -> int:
 
 
 def create_file(file: Path) -> BinaryIO:
-    """Open a file for writing from its start."""
+    """Create or empty a file, with its folder's permissions, and open it for writing."""
     mode = file_mode(file.parent)
     stream = open(file, "wb", opener=lambda path, flags: os.open(path, flags, mode))  # noqa: SIM115
-    _share(file, file.parent, mode & _GROUP)
+    _share_with_group(file, file.parent, mode & _GROUP)
     return stream
 
 
 def make_folder(folder: Path, like: Path | None = None) -> None:
-    """Make a folder and its parents, each as open as its own parent, or as `like`."""
+    """Make a folder and its parents. Each gets the permissions of its parent, or of `like`."""
     if folder.is_dir():
         return
     if not folder.parent.exists() and folder.parent != folder:
@@ -37,7 +37,7 @@ def make_folder(folder: Path, like: Path | None = None) -> None:
     # Python takes 0o700 on Windows as an order to drop the inherited access list.
     mode = 0o777 if sys.platform == "win32" else like.stat().st_mode & 0o777 | _OWNER
     folder.mkdir(mode, exist_ok=True)
-    _share(folder, like, mode & _GROUP | stat.S_ISGID)  # all that is made in it is the group's
+    _share_with_group(folder, like, mode & _GROUP | stat.S_ISGID)  # new files inherit the group
 
 
 def make_study_folder(folder: Path) -> None:
@@ -46,23 +46,23 @@ def make_study_folder(folder: Path) -> None:
     mode = stat.S_IMODE(folder.stat().st_mode)
     if sys.platform != "win32" and mode & stat.S_IROTH and not mode & stat.S_IWOTH:
         closed = _OTHERS if _is_shared(folder) else _OTHERS | _GROUP
-        with suppress(OSError):  # it is someone else's, or its disk has no permissions
+        with suppress(OSError):  # another user owns it, or its disk has no permissions
             if not any(folder.iterdir()):
                 folder.chmod(mode & ~closed)
 
 
 def restrict_to(folder: Path, paths: Iterable[Path]) -> None:
-    """Take from each path whatever `folder` does not grant to the group and to others."""
+    """Remove from each path the permissions that `folder` denies to the group and to others."""
     withheld = (_GROUP | _OTHERS) & ~folder.stat().st_mode
     for path in paths if sys.platform != "win32" else ():
-        with suppress(OSError):  # it is absent, or someone else's
+        with suppress(OSError):  # the path is absent, or another user owns it
             mode = path.lstat().st_mode
             if mode & withheld and not stat.S_ISLNK(mode):
                 path.chmod(stat.S_IMODE(mode) & ~withheld)
 
 
 def create_private_file(file: Path) -> bool:
-    """Make an empty file that only its owner may open. False if its disk cannot enforce that."""
+    """Make an empty file that only its owner may open. Return False if the disk cannot do that."""
     file.touch(0o600, exist_ok=False)
     if sys.platform != "win32":
         return not file.stat().st_mode & (_GROUP | _OTHERS)
@@ -87,11 +87,11 @@ def create_private_file(file: Path) -> bool:
 
 
 def _is_shared(folder: Path) -> bool:
-    """A group works in it together. A sticky folder, such as /tmp, is for each user's own files."""
+    """Whether a group works in the folder together. In a sticky one, such as /tmp, it does not."""
     return folder.stat().st_mode & (stat.S_IWGRP | stat.S_ISVTX) == stat.S_IWGRP
 
 
-def _share(path: Path, folder: Path, added: int) -> None:
+def _share_with_group(path: Path, folder: Path, added: int) -> None:
     """In a group's folder, one member's umask must not lock the others out."""
     if sys.platform != "win32" and _is_shared(folder):
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""How long jobs tell a progress bar, a window or a script where they are."""
+"""Progress reports from long jobs to a progress bar, the window or a script."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
@@ -7,6 +7,8 @@ from octcadx.language import tr, tr_noop
 
 
 class ProgressUpdate(NamedTuple):
+    """How many of a stage's steps are done. Only training reports the optional fields."""
+
     stage: str
     done: int
     total: int
@@ -22,8 +24,8 @@ class ProgressUpdate(NamedTuple):
 ProgressCallback = Callable[[ProgressUpdate], None]
 
 
-def no_progress(step: ProgressUpdate) -> None:
-    """The default listener."""
+def no_progress(update: ProgressUpdate) -> None:
+    """Ignore an update. This is the default `ProgressCallback`."""
 
 
 def track_progress[T](items: Collection[T], stage: str, progress: ProgressCallback) -> Iterator[T]:
@@ -34,12 +36,12 @@ def track_progress[T](items: Collection[T], stage: str, progress: ProgressCallba
 
 
 def format_duration(seconds: float) -> str:
-    """As a person would say it: '40 seconds', '3 hours'."""
-    for words, length in (
+    """Round a duration to one unit, such as '40 seconds' or '3 hours'."""
+    for message, length in (
         (tr_noop("{count:,} days"), 86_400),
         (tr_noop("{count:,} hours"), 3_600),
         (tr_noop("{count:,} minutes"), 60),
     ):
         if seconds >= 1.5 * length:
-            return tr(words, count=round(seconds / length))
+            return tr(message, count=round(seconds / length))
     return tr("{count} seconds", count=max(round(seconds), 2))

@@ -1,8 +1,8 @@
-"""When two spellings are one name."""
+"""The rule for when two spellings count as the same name."""
 
 import unicodedata
 
 
 def normalise_name(text: str) -> str:
-    """Without letter case, full-width forms or extra spaces."""
+    """Remove differences of letter case, full-width forms and spacing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -1,9 +1,11 @@
-"""The `octcadx` command: thin wrappers round the Python API.
+"""The `octcadx` command: thin wrappers around the Python API.
 
-Each command imports the engine when it runs, so that `--help` is instant.
+Each command imports the engine only when it runs, so that `--help` and `--version` are quick.
 """
 
 import sys
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -11,57 +13,76 @@ from octcadx.cli import (
     backups,
     clinic,
     demo,
-    evidence,
+    evaluation,
     exam,
     labels,
     models,
-    results,
+    scoring,
     studies,
     training,
 )
-from octcadx.cli.output import complain
+from octcadx.cli.output import print_warning
 from octcadx.errors import MENDABLE, describe_error
 from octcadx.garbage import reduce_garbage_collection
 
-app = typer.Typer(
-    help="Read cervical OCT: label, train, score and evaluate. For research use only.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command()(demo.demo)
-app.command()(demo.simulate)
-app.command()(studies.init)
-app.command("import")(studies.import_)
-app.command()(studies.view)
-app.command()(backups.backup)
-app.command()(backups.restore)
-app.command()(clinic.watch)
-app.command()(clinic.exams)
-app.add_typer(exam.app, name="exam")
-app.command()(clinic.report)
-app.command()(labels.suggest)
-app.command()(labels.labels)
-app.command()(studies.export)
-app.command()(training.pretrain)
-app.command()(training.finetune)
-app.command()(training.runs)
-app.command()(models.models)
-app.command()(results.score)
-app.command()(results.segment)
-app.command()(evidence.evaluate)
-app.command()(evidence.tune)
-app.command()(evidence.compare)
-app.command()(evidence.readers)
-app.command()(evidence.duplicates)
+_CLINIC = "Read exams in the clinic"
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Get started": [demo.demo, demo.simulate, studies.init, studies.view],
+    "Manage a study's data": [
+        studies.import_,
+        studies.export,
+        studies.duplicates,
+        backups.backup,
+        backups.restore,
+    ],
+    _CLINIC: [clinic.watch, clinic.exams, clinic.report],
+    "Label patches": [labels.suggest, labels.labels],
+    "Train models": [training.pretrain, training.finetune, training.runs, models.models],
+    "Apply a model": [scoring.score, scoring.segment],
+    "Evaluate models": [
+        evaluation.evaluate,
+        evaluation.tune,
+        evaluation.compare,
+        evaluation.readers,
+    ],
+}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for group, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(command.__name__.rstrip("_"), rich_help_panel=group)(command)
+app.add_typer(exam.app, name="exam", rich_help_panel=_CLINIC)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"octcadx {version('napari-octcadx')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
+    """Read cervical OCT scans, and train and evaluate models for them. For research use only.
+
+    New users can start with `octcadx demo`. For a command's options, add --help after its name.
+    """
 
 
 def main() -> None:
     reduce_garbage_collection()
-    # A name that the terminal's encoding lacks must not end a command.
+    # A name that the terminal cannot encode must not end a command.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="octcadx")
     except MENDABLE as error:
-        complain(describe_error(error))
+        print_warning(describe_error(error))
         sys.exit(1)

@@ -1,4 +1,4 @@
-"""Commands about labels: what to label next, what there is, and what is in doubt."""
+"""Commands that suggest patches to label, count the labels, and find doubtful ones."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -11,83 +11,94 @@ import octcadx
 from octcadx.cli.output import (
     JsonOption,
     StudyArgument,
-    complain,
+    print_json,
+    print_table,
+    print_text,
+    print_warning,
     progress_bars,
-    say,
-    say_json,
-    say_table,
 )
 
 if TYPE_CHECKING:
     from octcadx.operations.suggest import SuggestedPatch
 
 WeightsOption = Annotated[
-    Path | None, typer.Option(help="A folder with the published weights, if there is no network.")
+    Path | None,
+    typer.Option(
+        help="Read the pretrained ImageNet weights from this folder, on a computer that is offline."
+    ),
 ]
 
 
 def suggest(
     study: StudyArgument,
-    count: Annotated[int, typer.Option(help="How many patches.")] = 20,
+    count: Annotated[int, typer.Option(help="The number of patches to list.")] = 20,
     test: Annotated[
-        bool, typer.Option("--test", help="Test patients' patches instead, drawn at random.")
+        bool, typer.Option("--test", help="List random patches of test patients instead.")
     ] = False,
-    seed: Annotated[int, typer.Option(min=0, help="Fixes the picks that are left to chance.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The seed for the random choices.")] = 0,
     out: Annotated[
-        Path | None, typer.Option(help="A new folder for their pictures, and a table to fill in.")
+        Path | None,
+        typer.Option(
+            help="Write pictures of the patches, and a table to fill in, to this new folder."
+        ),
     ] = None,
     weights: WeightsOption = None,
     json: JsonOption = False,
 ) -> None:
-    """List the patches most worth labelling next."""
+    """List the patches that are most useful to label next."""
     opened = octcadx.Study(study)
     with progress_bars() as progress:
-        offered = octcadx.suggest(opened, count, test, seed, weights, progress, complain)
-    none = f"No {'test' if test else 'training'} patient has a readable patch without a label."
-    if out and offered:
-        table = octcadx.write_worksheet(opened, offered, out)
-        complain(f"Fill in the labels in {table}, and import it with --patch-labels.")
-    _say_patches(offered, json, none)
+        patches = octcadx.suggest(opened, count, test, seed, weights, progress, print_warning)
+    if_empty = f"No {'test' if test else 'training'} patient has a readable patch without a label."
+    if out and patches:
+        table = octcadx.write_worksheet(opened, patches, out)
+        print_warning(f"Fill in the labels in {table}, and import it with --patch-labels.")
+    _print_patches(patches, json, if_empty)
 
 
 def labels(
     study: StudyArgument,
-    by_patient: Annotated[bool, typer.Option("--by-patient", help="A row to a patient.")] = False,
+    by_patient: Annotated[
+        bool, typer.Option("--by-patient", help="Print a row for each patient.")
+    ] = False,
     doubtful: Annotated[
-        bool, typer.Option("--doubtful", help="List those that a cross-validated model disputes.")
+        bool,
+        typer.Option(
+            "--doubtful", help="List the labels that a cross-validated model disagrees with."
+        ),
     ] = False,
     weights: WeightsOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Count a study's labels and say what is missing, or list the doubtful ones."""
+    """Count the labels and say what is missing, or list doubtful labels."""
     opened = octcadx.Study(study)
     if doubtful:
         with progress_bars() as progress:
-            offered = octcadx.doubtful_labels(opened, weights, progress, complain)
-        _say_patches(offered, json, "No label is disputed.")
+            patches = octcadx.doubtful_labels(opened, weights, progress, print_warning)
+        _print_patches(patches, json, "No doubtful labels were found.")
         return
-    tally, answers = octcadx.count_labels(opened), opened.settings.answers
+    counts, answers = octcadx.count_labels(opened), opened.settings.answers
     if json:
-        say_json(to_jsonable_python(tally))
+        print_json(to_jsonable_python(counts))
         return
     if by_patient:
         rows = (
-            (p.patient or "?", p.split, *(p.labels[a] for a in answers)) for p in tally.patients
+            (p.patient or "?", p.split, *(p.labels[a] for a in answers)) for p in counts.patients
         )
-        say_table(("patient", "split", *answers), rows)
+        print_table(("patient", "split", *answers), rows)
     else:
-        say_table(("", *answers), ((name, *(n[a] for a in answers)) for name, n in tally.totals))
-    for line in tally.missing:
-        say(line)
+        print_table(("", *answers), ((name, *(n[a] for a in answers)) for name, n in counts.totals))
+    for line in counts.missing:
+        print_text(line)
 
 
-def _say_patches(offered: list[SuggestedPatch], json: bool, none: str) -> None:
+def _print_patches(patches: list[SuggestedPatch], json: bool, if_empty: str) -> None:
     if json:
-        say_json([asdict(one) | {"path": str(one.path)} for one in offered])
+        print_json([asdict(one) | {"path": str(one.path)} for one in patches])
         return
-    for one in offered:
+    for one in patches:
         notes = [f"labelled {one.label}"] if one.label else []
         notes += [f"suggested {one.suggestion}"] if one.suggestion else []
-        say(", ".join([f"{one.path}: frame {one.frame}", f"patch {one.patch}", *notes]))
-    if not offered:
-        say(none)
+        print_text(", ".join([f"{one.path}: frame {one.frame}", f"patch {one.patch}", *notes]))
+    if not patches:
+        print_text(if_empty)

@@ -1,7 +1,7 @@
 """The command that lists, compares and chooses models."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,24 +9,29 @@ import octcadx
 from octcadx.cli.output import (
     JsonOption,
     StudyArgument,
-    exit_on,
+    exit_if_failed,
     percent,
+    print_json,
+    print_table,
+    print_text,
     progress_bars,
-    say,
-    say_json,
-    say_table,
 )
 
 if TYPE_CHECKING:
+    from octcadx.evaluation.results import MetricName
     from octcadx.study.models import Model
     from octcadx.study.study import Study
+
+_COMPARED: tuple[MetricName, ...] = ("accuracy", "sensitivity", "specificity")
 
 
 def models(
     study: StudyArgument,
-    activate: Annotated[str | None, typer.Option(help="Make this model the active one.")] = None,
+    activate: Annotated[
+        str | None, typer.Option(help="Make the model with this name the active one.")
+    ] = None,
     compare: Annotated[
-        bool, typer.Option("--compare", help="Measure them on the same validation patients.")
+        bool, typer.Option("--compare", help="Measure the models on the same validation patients.")
     ] = False,
     json: JsonOption = False,
 ) -> None:
@@ -37,47 +42,50 @@ def models(
     if compare:
         _compare(opened, json)
     elif json:
-        say_json([summary(model) for model in opened.models.all()])
+        print_json([model_document(model) for model in opened.models.all()])
     else:
         header = ("model", "task", "recipe", "from", "labels", "own validation", "")
-        say_table(header, map(_row, opened.models.all()))
+        print_table(header, map(_row, opened.models.all()))
 
 
 def _compare(study: Study, json: bool) -> None:
     with progress_bars() as progress:
         result = octcadx.compare_models(study, progress)
     if json:
-        say_json(asdict(result))
+        print_json(asdict(result))
     else:
-        say(result.summary)
-        keys, rows = ("accuracy", "sensitivity", "specificity"), []
+        print_text(result.summary)
+        rows = []
         for model in study.models.all():
-            if figures := result.figures.get(model.name):
+            if metrics := result.figures.get(model.name):
                 name, _, _, origin, labels, _, active = _row(model)
-                rows.append((name, origin, labels, *(percent(figures[k]) for k in keys), active))
+                rows.append(
+                    (name, origin, labels, *(percent(metrics.get(k)) for k in _COMPARED), active)
+                )
         if rows:
-            say_table(("model", "from", "labels", *keys, ""), rows)
+            print_table(("model", "from", "labels", *_COMPARED, ""), rows)
         for name in (*result.figures, *result.left_out):
-            say(f"{name}: {result.remark(name)}")
-    exit_on(result.failures)
+            print_text(f"{name}: {result.remark(name)}")
+    exit_if_failed(result.failures)
 
 
-def summary(model: Model) -> dict[str, Any]:
+def model_document(model: Model) -> dict[str, object]:
+    """Return a model's card for JSON, without the record of the data that it has seen."""
     card = model.card.model_dump(mode="json", exclude={"seen"})
     return {"name": model.name, "active": model.active, **card}
 
 
 def _row(model: Model) -> tuple[object, ...]:
     card = model.card
-    figure = "" if card.role == "pretrained" else percent(card.validation_accuracy)
+    validation = "" if card.role == "pretrained" else percent(card.validation_accuracy)
     if "iou" in card.validation:
-        figure = f"IoU {card.validation['iou']:.2f}"
+        validation = f"IoU {card.validation['iou']:.2f}"
     return (
         model.name,
         card.task,
         card.recipe,
         card.origin,
         sum(card.fitted_labels.values()),
-        f"{figure}{' (synthetic)' * card.synthetic}".strip(),
-        "active" * model.active,
+        f"{validation} (synthetic)".strip() if card.synthetic else validation,
+        "active" if model.active else "",
     )

@@ -1,4 +1,4 @@
-"""A command's options are its run configuration's fields, so it cannot drift from the form."""
+"""Makes a command's options from a run configuration, so that they match the window's form."""
 
 import inspect
 from collections.abc import Callable
@@ -14,6 +14,8 @@ _FLAGS = {"start": ["--from"], "input_kind": ["--input"], "allow_long": ["--allo
 def options_of[Command: Callable[..., Any]](
     config: type[RunConfig],
 ) -> Callable[[Command], Command]:
+    """Replace the `**options` of a command with an option for each field of `config`."""
+
     def add(command: Command) -> Command:
         options = [
             inspect.Parameter(

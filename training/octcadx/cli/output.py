@@ -1,4 +1,4 @@
-"""Results go to standard output; progress and faults go to standard error."""
+"""Shared options and output. Results go to standard output, and the rest to standard error."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,29 +13,31 @@ from rich.console import Console
 
 from octcadx.progress import ProgressCallback, ProgressUpdate
 
-StudyArgument = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
-ModelOption = Annotated[str | None, typer.Option(help="A model's name. Default: the active one.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, and no more.")]
+StudyArgument = Annotated[Path, typer.Argument(metavar="STUDY", help="The folder of the study.")]
+ModelOption = Annotated[
+    str | None, typer.Option(help="Use the model with this name. By default, use the active model.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 
 # Users' text may hold brackets and colons, which are not markup.
 _results = Console(markup=False, emoji=False, highlight=False)
 _messages = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 
-def say(text: str) -> None:
+def print_text(text: str) -> None:
     _results.print(text, soft_wrap=True)
 
 
-def complain(text: str) -> None:
+def print_warning(text: str) -> None:
     _messages.print(text, soft_wrap=True)
 
 
-def say_json(document: object) -> None:
+def print_json(document: object) -> None:
     print(json.dumps(document, allow_nan=False))
 
 
-def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Not rich's table, which takes seconds for a long worklist, and cuts figures to fit."""
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """rich's own table takes seconds for a long worklist, and cuts numbers short to fit."""
     lines = [[" ".join(str(cell).split()) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
@@ -46,16 +48,17 @@ def percent(fraction: float | None) -> str:
     return "undefined" if fraction is None else f"{fraction:.1%}"
 
 
-def exit_on(failures: Sequence[str], notes: Sequence[str] = ()) -> None:
+def exit_if_failed(failures: Sequence[str], notes: Sequence[str] = ()) -> None:
+    """Print the notes and failures, and exit with status 1 if there is any failure."""
     for message in (*notes, *failures):
-        complain(message)
+        print_warning(message)
     if failures:
         raise typer.Exit(1)
 
 
 @contextmanager
 def progress_bars() -> Iterator[ProgressCallback]:
-    """A bar for each stage on a terminal; in a log, a line for each."""
+    """Show a bar for each stage on a terminal, or a line for each stage in a log."""
     display = bars.Progress(
         bars.TextColumn("{task.description}"),
         bars.BarColumn(),

@@ -1,4 +1,4 @@
-"""Commands that make, fill, export from and open a study."""
+"""Commands that create and open a study, and import, export and check its data."""
 
 import subprocess
 import sys
@@ -9,14 +9,14 @@ from typing import Annotated
 import typer
 
 import octcadx
-from octcadx.cli.models import summary
+from octcadx.cli.models import model_document
 from octcadx.cli.output import (
     JsonOption,
     StudyArgument,
-    exit_on,
+    exit_if_failed,
+    print_json,
+    print_text,
     progress_bars,
-    say,
-    say_json,
 )
 from octcadx.errors import UserError
 
@@ -24,23 +24,44 @@ from octcadx.errors import UserError
 def init(
     study: StudyArgument,
     classes: Annotated[
-        str | None, typer.Option(help="As A,B,C. Default: MI,EP,CY,HSIL,CC.")
+        str | None,
+        typer.Option(help="The class names, separated by commas. By default, MI,EP,CY,HSIL,CC."),
     ] = None,
-    high_risk: Annotated[str | None, typer.Option(help="As B,C. Default: HSIL,CC.")] = None,
-    ready_cut: Annotated[bool, typer.Option("--ready-cut", help="Each image is a patch.")] = False,
-    window: Annotated[int | None, typer.Option(help="A patch's side. Default: 600.")] = None,
-    stride: Annotated[int | None, typer.Option(help="Between patches. Default: 100.")] = None,
+    high_risk: Annotated[
+        str | None,
+        typer.Option(help="The high-risk classes, separated by commas. By default, HSIL,CC."),
+    ] = None,
+    ready_cut: Annotated[
+        bool, typer.Option("--ready-cut", help="Treat each single image as one ready-cut patch.")
+    ] = False,
+    window: Annotated[
+        int | None, typer.Option(help="The side of a patch, in pixels. By default, 600.")
+    ] = None,
+    stride: Annotated[
+        int | None,
+        typer.Option(help="The step from one patch to the next, in pixels. By default, 100."),
+    ] = None,
     threshold: Annotated[
-        float | None, typer.Option(help="A hot cell's risk. Default: 0.8.")
+        float | None,
+        typer.Option(help="The risk from which a patch counts towards a cross. By default, 0.8."),
     ] = None,
-    arms: Annotated[int | None, typer.Option(help="Arms that a cross needs. Default: 4.")] = None,
-    wrap: Annotated[bool, typer.Option("--wrap", help="Frames are circular sweeps.")] = False,
+    arms: Annotated[
+        int | None,
+        typer.Option(
+            help="How many of its 4 arms (neighbouring patches) a cross needs. By default, 4."
+        ),
+    ] = None,
+    wrap: Annotated[
+        bool, typer.Option("--wrap", help="Treat each frame as a circular sweep, whose ends meet.")
+    ] = False,
     name_pattern: Annotated[
         list[str] | None,
-        typer.Option(help="A regular expression for file names, with groups patient and clock."),
+        typer.Option(
+            help="A regular expression for file names, with the groups patient and clock."
+        ),
     ] = None,
 ) -> None:
-    """Make an empty study."""
+    """Create an empty study."""
     if classes is not None and high_risk is None:
         raise UserError("Say which of the classes are high-risk, with --high-risk.")
     given = {
@@ -56,54 +77,75 @@ def init(
     }
     settings = octcadx.Settings.model_validate({k: v for k, v in given.items() if v is not None})
     octcadx.Study.create(study, settings)
-    say(f"Made {study}: {', '.join(settings.classes)} ({', '.join(settings.high_risk)} high-risk).")
+    names, risky = ", ".join(settings.classes), ", ".join(settings.high_risk)
+    print_text(f"Created the study {study}, with the classes {names} (high-risk: {risky}).")
 
 
 def import_(
     study: StudyArgument,
-    paths: Annotated[list[Path] | None, typer.Argument(help="Scans, or folders of them.")] = None,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="The scans to import, or folders that contain them.")
+    ] = None,
     table: Annotated[
         Path | None,
-        typer.Option(help="Columns: path, patient, and any of label, clock, site, split, date."),
+        typer.Option(
+            help="Import the scans in this table. It has the columns path and patient, "
+            "and may have label, clock, site, split and date."
+        ),
     ] = None,
     patch_labels: Annotated[
-        Path | None, typer.Option(help="Columns: path, frame, patch, label.")
+        Path | None,
+        typer.Option(
+            help="Import the patch labels in this table. "
+            "It has the columns path, frame, patch and label."
+        ),
     ] = None,
     masks: Annotated[
-        Path | None, typer.Option(help="A folder of masks, each named as its scan is.")
+        Path | None,
+        typer.Option(help="Import the masks in this folder. Each is named after its scan."),
     ] = None,
     blank_is_background: Annotated[
-        bool, typer.Option("--blank-is-background", help="A mask's blank frames were checked.")
+        bool,
+        typer.Option(
+            "--blank-is-background",
+            help="Treat the blank frames of masks as checked, and all background.",
+        ),
     ] = False,
-    model: Annotated[Path | None, typer.Option(help="A model that a study exported.")] = None,
+    model: Annotated[
+        Path | None, typer.Option(help="Import this model file, which another study exported.")
+    ] = None,
     pathology: Annotated[
-        Path | None, typer.Option(help="Columns: patient, clock, diagnosis, and perhaps date.")
+        Path | None,
+        typer.Option(
+            help="Import the biopsy results in this table. "
+            "It has the columns patient, clock and diagnosis, and may have date."
+        ),
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Add scans, a table of scans, patch labels, masks, pathology or a model to a study."""
+    """Add scans, patch labels, masks, pathology or a model to a study."""
     from octcadx.exchange.import_any import import_any
 
     if sum(map(bool, (paths, table, patch_labels, masks, model, pathology))) != 1:
         raise UserError(
-            "Name one thing to import: scans, a --table, --patch-labels, --masks, --pathology "
-            "or a --model."
+            "Give exactly one thing to import: scans, --table, --patch-labels, --masks, "
+            "--pathology or --model."
         )
     opened = octcadx.Study(study)
     if pathology:
         biopsies = octcadx.import_pathology(opened, pathology)
         if json:
-            say_json(asdict(biopsies))
+            print_json(asdict(biopsies))
         else:
-            say(f"Biopsies: {biopsies.biopsies}.")
-        exit_on(biopsies.unmatched, biopsies.notes)
+            print_text(f"Biopsies: {biopsies.biopsies}.")
+        exit_if_failed(biopsies.unmatched, biopsies.notes)
         return
     if model:
         added = octcadx.import_model(opened, model)
         if json:
-            say_json(summary(added))
+            print_json(model_document(added))
         else:
-            say(f"Added '{added.name}'. It is not active: see `octcadx models --help`.")
+            print_text(f"Added '{added.name}'. To use this model, run `octcadx models --activate`.")
         return
     with progress_bars() as progress:
         if table:
@@ -115,58 +157,82 @@ def import_(
         else:
             result = import_any(opened, paths or (), progress)
     if json:
-        say_json(asdict(result))
+        print_json(asdict(result))
     else:
         what = "Frames with a mask" if masks else "Labels"
-        say(f"Scans: {len(result.scans)} ({result.added} new). {what}: {result.labels}.")
-    exit_on(result.failures, result.notes)
+        print_text(f"Scans: {len(result.scans)} ({result.added} new). {what}: {result.labels}.")
+    exit_if_failed(result.failures, result.notes)
 
 
 def export(
     study: StudyArgument,
-    labels: Annotated[Path | None, typer.Option(help="A CSV file for all the labels.")] = None,
+    labels: Annotated[
+        Path | None, typer.Option(help="Write all the labels to this CSV file.")
+    ] = None,
     patches: Annotated[
-        Path | None, typer.Option(help="A new folder for labelled patches, in class folders.")
+        Path | None,
+        typer.Option(help="Write the labelled patches to this new folder, sorted by class."),
     ] = None,
-    model: Annotated[Path | None, typer.Option(help="A file for one model.")] = None,
-    name: Annotated[str | None, typer.Option(help="That model. Default: the active one.")] = None,
+    model: Annotated[Path | None, typer.Option(help="Write one model to this file.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The model for --model. By default, the active model.")
+    ] = None,
     anonymous: Annotated[
-        Path | None, typer.Option(help="A new folder for the whole study, under pseudonyms.")
+        Path | None, typer.Option(help="Write the whole study to this new folder, with pseudonyms.")
     ] = None,
-    key: Annotated[Path | None, typer.Option(help="A CSV file for those, to keep.")] = None,
+    key: Annotated[
+        Path | None,
+        typer.Option(help="With --anonymous, write the key to the pseudonyms to this CSV file."),
+    ] = None,
 ) -> None:
-    """Write a study's labels, labelled patches or a model, or all its data with no names."""
+    """Export labels, labelled patches, a model, or a copy with pseudonyms."""
     if sum(map(bool, (labels, patches, model, anonymous))) != 1:
-        raise UserError("Name one thing to export: --labels, --patches, a --model or --anonymous.")
+        raise UserError("Give exactly one of --labels, --patches, --model and --anonymous.")
     opened = octcadx.Study(study)
     if labels:
-        say(f"Wrote {octcadx.export_labels(opened, labels):,} labels to {labels}.")
+        print_text(f"Wrote {octcadx.export_labels(opened, labels):,} labels to {labels}.")
     elif model:
-        say(f"Wrote '{octcadx.export_model(opened, model, name).name}' to {model}.")
+        print_text(f"Wrote '{octcadx.export_model(opened, model, name).name}' to {model}.")
     elif patches:
         with progress_bars() as progress:
             result = octcadx.export_patches(opened, patches, progress)
-        say(f"Wrote {result.patches:,} patches to {patches}.")
-        exit_on(result.failures, result.notes)
+        print_text(f"Wrote {result.patches:,} patches to {patches}.")
+        exit_if_failed(result.failures, result.notes)
     elif anonymous:
         with progress_bars() as progress:
             shared = octcadx.export_anonymous(opened, anonymous, key, progress)
-        say(f"Wrote {shared.scans:,} scans of {shared.patients:,} patients to {anonymous}.")
-        exit_on(shared.failures, shared.notes)
+        print_text(f"Wrote {shared.scans:,} scans of {shared.patients:,} patients to {anonymous}.")
+        exit_if_failed(shared.failures, shared.notes)
+
+
+def duplicates(study: StudyArgument, json: JsonOption = False) -> None:
+    """List scans or frames that appear under two file names or two patients."""
+    with progress_bars() as progress:
+        found = octcadx.find_duplicates(octcadx.Study(study), progress)
+    if json:
+        print_json([vars(one) | {"paths": list(map(str, one.paths))} for one in found])
+        return
+    for one in found:
+        patients = " and ".join(
+            name or "an unknown patient" for name in dict.fromkeys(one.patients)
+        )
+        print_text(f"{'One scan' if one.whole else 'A frame in common'}, of {patients}:")
+        print_text("\n".join(f"  {path}" for path in one.paths))
+    print_text(f"Duplicates: {len(found)}.")
 
 
 def view(
     path: Annotated[
-        Path | None, typer.Argument(help="A study, a scan or a folder of frames.")
+        Path | None, typer.Argument(help="The study, scan or folder of frames to open.")
     ] = None,
 ) -> None:
-    """Open the window."""
+    """Open the napari window."""
     if path and not path.exists():
         raise UserError(f"{path}: there is no such file or folder.")
     open_window(*[path] if path else [])
 
 
 def open_window(*paths: Path) -> None:
-    # A process of its own: the engine never imports Qt, and the window never shares one with torch.
+    # The window gets its own process, since Qt and torch must not be loaded together.
     command = [sys.executable, "-P", "-m", "napari_octcadx", *map(str, paths)]
     raise typer.Exit(subprocess.run(command, check=False).returncode)

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import octcadx
-from octcadx.cli.models import summary
+from octcadx.cli.models import model_document
 from octcadx.cli.options import options_of
 from octcadx.cli.output import (
     JsonOption,
     StudyArgument,
-    complain,
+    print_json,
+    print_table,
+    print_text,
+    print_warning,
     progress_bars,
-    say,
-    say_json,
-    say_table,
 )
 from octcadx.errors import UserError
 from octcadx.progress import ProgressCallback, format_duration
@@ -28,7 +28,11 @@ if TYPE_CHECKING:
     from octcadx.study.study import Study
 
 HoldOption = Annotated[
-    bool, typer.Option("--hold", help="Only make the run, to start later or on several machines.")
+    bool,
+    typer.Option(
+        "--hold",
+        help="Create the run without starting it, to start it later or on several machines.",
+    ),
 ]
 
 
@@ -36,7 +40,7 @@ HoldOption = Annotated[
 def pretrain(
     study: StudyArgument, json: JsonOption = False, hold: HoldOption = False, **options: Any
 ) -> None:
-    """Train an encoder on the training patients' scans, labelled or not."""
+    """Pre-train an encoder on the training patients' scans, without labels."""
     _start(octcadx.Study(study), PretrainConfig(**options), json, hold)
 
 
@@ -50,23 +54,25 @@ def finetune(
 
 def runs(
     study: StudyArgument,
-    resume: Annotated[str | None, typer.Option(help="Go on with this run.")] = None,
-    cancel: Annotated[str | None, typer.Option(help="Stop this run, or unqueue it.")] = None,
+    resume: Annotated[str | None, typer.Option(help="Continue the run with this name.")] = None,
+    cancel: Annotated[
+        str | None, typer.Option(help="Stop the run with this name, or take it out of the queue.")
+    ] = None,
     json: JsonOption = False,
 ) -> None:
     """List a study's runs, or resume or cancel one."""
     opened = octcadx.Study(study)
     if cancel is not None:
         if (run := opened.runs.named(cancel)).ended:
-            raise UserError(f"'{cancel}' is {run.state}, so there is nothing to cancel.")
+            raise UserError(f"The run '{cancel}' is {run.state}, so there is nothing to cancel.")
         opened.runs.cancel(run.id)
     if resume is not None:
         _wait_for(opened, partial(octcadx.resume, opened, resume), json)
     elif json:
-        say_json([_document(run) for run in opened.runs.all()])
+        print_json([_document(run) for run in opened.runs.all()])
     else:
         rows = [(run.id, run.name, run.state, _remark(run)) for run in opened.runs.all()]
-        say_table(("", "run", "state", ""), rows)
+        print_table(("", "run", "state", ""), rows)
 
 
 def _start(study: Study, config: RunConfig, json: bool, hold: bool) -> None:
@@ -77,11 +83,13 @@ def _start(study: Study, config: RunConfig, json: bool, hold: bool) -> None:
         _wait_for(study, partial(train, study, config), json)
         return
     run = queue_run(study, config)
-    study.runs.hold(run.id, "Made to be started later.")
+    study.runs.hold(run.id, "Created to be started later.")
     if json:
-        say_json(_document(study.runs.get(run.id)))
+        print_json(_document(study.runs.get(run.id)))
     else:
-        say(f"Made '{run.name}', run number {run.id}. Start it with `octcadx runs --resume`.")
+        print_text(
+            f"Created '{run.name}', run number {run.id}. Start it with `octcadx runs --resume`."
+        )
 
 
 def _wait_for(study: Study, train: Callable[[ProgressCallback], Model], json: bool) -> None:
@@ -93,13 +101,17 @@ def _wait_for(study: Study, train: Callable[[ProgressCallback], Model], json: bo
     except RunHeld as held:
         raise UserError(f"{held} Use `octcadx runs --resume`, or --allow-long.") from held
     if notes := study.runs.get(model.id).message:
-        complain(notes)
+        print_warning(notes)
     if json:
-        say_json(summary(model))
+        print_json(model_document(model))
         return
-    say(f"Trained '{model.name}'{', now active' * model.active}. {model.card.summary}")
+    print_text(
+        f"Trained '{model.name}'{', now active' if model.active else ''}. {model.card.summary}"
+    )
     if not model.active and model.role != "pretrained":
-        say("It is not active: choose it in the window, or with `octcadx models --activate`.")
+        print_text(
+            "To use this model, make it active in the window or with `octcadx models --activate`."
+        )
 
 
 def _remark(run: Run) -> str:
@@ -110,7 +122,7 @@ def _remark(run: Run) -> str:
     return f"{step.stage}: {step.done} of {step.total}{left}"
 
 
-def _document(run: Run) -> dict[str, Any]:
+def _document(run: Run) -> dict[str, object]:
     config = run.config.model_dump(mode="json")
     return {
         "id": run.id,

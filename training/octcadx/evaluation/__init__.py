@@ -1,1 +1,1 @@
-"""Figures on test patients."""
+"""Evaluation of models on test patients: metrics, tuning, reader studies and reports."""

@@ -1,4 +1,4 @@
-"""Intervals from drawing patients, since one patient's patches and volumes are not independent."""
+"""Confidence intervals from resampling patients, since one patient's cases are not independent."""
 
 from collections.abc import Sequence
 
@@ -6,53 +6,57 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from octcadx.evaluation.metrics import binary_ratios, outcomes
+from octcadx.evaluation.results import Intervals
 
-DRAWS = 2000
-# Past this share of draws without a figure, the rest would flatter it.
-_MOST_UNDEFINED = 0.05
+RESAMPLES = 2000
+# If a metric is undefined in more of the resamples, the others would give too good an interval.
+_MAX_UNDEFINED_SHARE = 0.05
 
 
 def bootstrap_intervals(
     patients: Sequence[str],
     truth: ArrayLike,
-    called: ArrayLike,
-    score: ArrayLike,
-    right: ArrayLike | None = None,
-) -> dict[str, list[float] | None]:
-    """Percentile intervals at 95%. The draws are the same for the same cases.
+    predicted: ArrayLike,
+    scores: ArrayLike,
+    correct: ArrayLike | None = None,
+) -> Intervals:
+    """Compute 95% percentile intervals. The same cases always give the same intervals.
 
-    `patients` has each case's group from `groups_of`: those who share frames are drawn as one.
+    `patients` has each case's group from `patient_groups`, so that patients who share frames are
+    drawn together. `correct` says whether each case got the right class out of all the classes.
     """
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(patients))}
-    owner, count = np.array([numbers[name] for name in patients], int), max(len(numbers), 1)
-    times = np.random.default_rng(0).multinomial(count, [1 / count] * count, DRAWS).astype(float)
+    indices = {name: index for index, name in enumerate(dict.fromkeys(patients))}
+    patient_of, count = np.array([indices[name] for name in patients], int), max(len(indices), 1)
+    # (resamples, patients): how often each patient is drawn
+    draws = np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)
+    weights = draws.astype(float)
 
-    def drawn(cases: ArrayLike) -> NDArray[np.float64]:
-        return np.asarray(times @ np.bincount(owner, np.asarray(cases, float), count))
+    def totals(cases: ArrayLike) -> NDArray[np.float64]:
+        return np.asarray(weights @ np.bincount(patient_of, np.asarray(cases, float), count))
 
-    ratios = binary_ratios(*map(drawn, outcomes(truth, called)))
-    if right is not None:
-        ratios = {"accuracy": (drawn(right), drawn(np.ones(len(owner))))} | ratios
+    ratios = binary_ratios(*map(totals, outcomes(truth, predicted)))
+    if correct is not None:
+        ratios = {"accuracy": (totals(correct), totals(np.ones(len(patient_of))))} | ratios
     high = np.asarray(truth, bool)
-    wins = _pairs_won(owner, count, high, np.asarray(score))
-    ratios["auc"] = ((times @ wins) * times).sum(axis=1), drawn(high) * drawn(~high)
+    pairs = _concordant_pairs(patient_of, count, high, np.asarray(scores))
+    ratios["auc"] = ((weights @ pairs) * weights).sum(axis=1), totals(high) * totals(~high)
     return {name: _interval(*ratio) if count > 1 else None for name, ratio in ratios.items()}
 
 
-def _pairs_won(
-    owner: NDArray[np.int_], count: int, high: NDArray[np.bool_], score: NDArray[np.float64]
+def _concordant_pairs(
+    patient_of: NDArray[np.int_], count: int, high: NDArray[np.bool_], scores: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """(patients, patients): how often one's high-risk cases outscore another's low-risk ones."""
-    wins, low_owner, low_score = np.zeros((count, count)), owner[~high], score[~high]
-    for patient in np.unique(owner[high]):
-        hers = np.sort(score[high & (owner == patient)])
-        below = np.searchsorted(hers, low_score, "left") + np.searchsorted(hers, low_score, "right")
-        wins[patient] = np.bincount(low_owner, len(hers) - below / 2, count)  # a tie is a half
-    return wins
+    """Count how often a high-risk case of patient i outscores a low-risk case of patient j."""
+    pairs, low_patients, low_scores = np.zeros((count, count)), patient_of[~high], scores[~high]
+    for patient in np.unique(patient_of[high]):
+        own = np.sort(scores[high & (patient_of == patient)])
+        below = np.searchsorted(own, low_scores, "left") + np.searchsorted(own, low_scores, "right")
+        pairs[patient] = np.bincount(low_patients, len(own) - below / 2, count)  # a tie is a half
+    return pairs
 
 
 def _interval(hits: NDArray[np.float64], trials: NDArray[np.float64]) -> list[float] | None:
-    if (trials == 0).mean() > _MOST_UNDEFINED:
+    if (trials == 0).mean() > _MAX_UNDEFINED_SHARE:
         return None
     low, high = np.quantile(hits[trials > 0] / trials[trials > 0], (0.025, 0.975)).tolist()
-    return [low, high] if low < high else None  # with no error to draw, it would claim certainty
+    return [low, high] if low < high else None  # an interval of no width would claim certainty

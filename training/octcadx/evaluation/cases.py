@@ -1,4 +1,4 @@
-"""What a model said of each patch, volume and exam whose truth is known."""
+"""A model's predictions for the patches, volumes and exams that have ground truth."""
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
@@ -14,7 +14,7 @@ from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.rule import Risk, VotingRule
 from octcadx.diagnosis.verdict import VerdictPolicy, if_whole
 from octcadx.diagnosis.vote import Verdict
-from octcadx.errors import UserError
+from octcadx.errors import StudyDamagedError, UserError
 from octcadx.imaging.grid import PatchWindow
 from octcadx.language import tr
 from octcadx.progress import ProgressCallback, track_progress
@@ -30,9 +30,12 @@ Predict = Callable[[Scan], Prediction]
 
 
 class PatchCase(NamedTuple):
+    """A labelled patch and the model's class probabilities, which are NaN if it is unreadable."""
+
     scan: Scan
     window: PatchWindow
     label: int
+    """An index into the study's classes."""
     probabilities: NDArray[np.float32]
 
     @property
@@ -45,7 +48,7 @@ class PatchCase(NamedTuple):
 
 
 class BinaryCase(NamedTuple):
-    """A volume or an exam."""
+    """A volume or an exam, with its ground truth and the model's verdict."""
 
     scan: Scan
     """For an exam, one of its scans."""
@@ -54,25 +57,35 @@ class BinaryCase(NamedTuple):
     score: float
 
     @property
-    def called(self) -> bool:
+    def predicted(self) -> bool:
         return self.verdict == "high-risk"
 
 
 @dataclass
 class ScoredCases:
-    """It keeps no activation maps, so that a large study fits in memory."""
+    """The predictions and ground truth for a set of scans, from which any rule's verdicts follow.
+
+    Activation maps are dropped, so that a large study fits in memory.
+    """
 
     settings: Settings
-    judge: VerdictPolicy
+    policy: VerdictPolicy
     predictions: dict[Scan, Prediction] = field(default_factory=dict)
     patches: list[PatchCase] = field(default_factory=list)
     truth: dict[Scan, bool] = field(default_factory=dict)
-    """Whether its pathology is high-risk; for a ready-cut patch, its label."""
+    """Whether each scan's pathology is high-risk. A ready-cut patch's label is used instead."""
     exams: list[tuple[list[Scan], bool]] = field(default_factory=list)
+    """Each exam's scans, and whether any of its pathology is high-risk."""
     failures: dict[int, str] = field(default_factory=dict)
+    """Why each scan could not be scored, by scan id."""
     frames_expected: dict[int | None, int] = field(default_factory=dict)
-    """By exam."""
+    """How many frames a complete volume has, by exam id."""
     groups: PatientGroups = field(default_factory=dict)
+
+    def probabilities(self, scan: Scan, window: PatchWindow) -> NDArray[np.float32]:
+        if scan not in self.predictions:
+            return np.full(len(self.settings.classes), np.nan, np.float32)
+        return np.asarray(self.predictions[scan].probabilities[self.settings.cell_of(window)])
 
     def risk(self, scan: Scan) -> Risk:
         if scan not in self.predictions:
@@ -80,14 +93,14 @@ class ScoredCases:
         return self.predictions[scan].share(self.settings.risk_indices)
 
     def verdict(self, scan: Scan, rule: VotingRule) -> Verdict:
-        """A scan that could not be read counts as inadequate, and never drops out."""
+        """A scan that could not be read counts as inadequate, and is never dropped."""
         return self.finding(scan, rule).verdict or "inadequate"
 
     def finding(self, scan: Scan, rule: VotingRule) -> VolumeFinding:
         if scan not in self.predictions:
             return VolumeFinding(verdict="inadequate")
-        found = self.judge.under(rule).finding(self.predictions[scan])
-        return if_whole(found, scan.frames, self.frames_expected.get(scan.exam, 1))
+        finding = self.policy.under(rule).finding(self.predictions[scan])
+        return if_whole(finding, scan.frames, self.frames_expected.get(scan.exam, 1))
 
     def volumes(self, rule: VotingRule) -> list[BinaryCase]:
         return [
@@ -96,15 +109,15 @@ class ScoredCases:
         ]
 
     def patients(self, rule: VotingRule) -> list[BinaryCase]:
-        """By the rules that the clock face has."""
+        """Assess each exam as the clinic does. Its score is that of its deciding clock position."""
         cases = []
         for scans, high in self.exams:
             readings = [self._reading(scan, rule) for scan in scans]
-            places: dict[object, float] = {}
+            highest: dict[object, float] = {}
             for scan in scans:
-                place = scan.clock or scan.digest
-                places[place] = max(places.get(place, 0), rule.score(self.risk(scan)))
-            scores = [*sorted(places.values(), reverse=True), *[0.0] * rule.volumes_needed]
+                position = scan.clock or scan.digest
+                highest[position] = max(highest.get(position, 0), rule.score(self.risk(scan)))
+            scores = [*sorted(highest.values(), reverse=True), *[0.0] * rule.volumes_needed]
             result = assess(readings).result
             cases.append(BinaryCase(scans[0], high, result, scores[rule.volumes_needed - 1]))
         return cases
@@ -120,9 +133,9 @@ def score_cases(
     scans: Sequence[Scan],
     predict: Predict,
     progress: ProgressCallback,
-    also: Container[int] = (),
+    extra_scans: Container[int] = (),
 ) -> ScoredCases:
-    """An exam is high-risk if any of its pathology is. Then all its volumes are scored."""
+    """Score the scans that have ground truth, the rest of their exams, and `extra_scans`."""
     settings, labels = study.settings, defaultdict(list)
     scored = ScoredCases(
         settings, verdict_policy_for(settings, model.card), groups=patient_groups(study)
@@ -139,34 +152,37 @@ def score_cases(
     for scan in sorted(scans, key=lambda scan: scan.order):
         is_patch = settings.is_patch(scan.frames)
         visit = scan.owner if is_patch else scan.exam
-        own = next((x.answer for x in labels[scan.id]), None) if is_patch else scan.pathology
-        if own:
-            scored.truth[scan] = settings.is_high_risk(own)
-        if own and is_patch:
-            diagnoses[visit].append(own)
+        truth = next((x.answer for x in labels[scan.id]), None) if is_patch else scan.pathology
+        if truth:
+            scored.truth[scan] = settings.is_high_risk(truth)
+        if truth and is_patch:
+            diagnoses[visit].append(truth)
         if visit:
             visits[visit].append(scan)
     scored.exams = [
-        (hers, any(map(settings.is_high_risk, diagnoses[visit])))
-        for visit, hers in visits.items()
+        (members, any(map(settings.is_high_risk, diagnoses[visit])))
+        for visit, members in visits.items()
         if diagnoses[visit]
     ]
 
-    needed = {scan for hers, _ in scored.exams for scan in hers} | scored.truth.keys()
-    wanted = [scan for scan in scans if scan in needed or labels[scan.id] or scan.id in also]
-    unread = np.full(len(settings.classes), np.nan, np.float32)
+    needed = {scan for members, _ in scored.exams for scan in members} | scored.truth.keys()
+    wanted = [scan for scan in scans if scan in needed or labels[scan.id] or scan.id in extra_scans]
     for scan in track_progress(wanted, tr("Scoring"), progress):
         try:
             full = predict(scan)
             scored.predictions[scan] = Prediction(
                 full.probabilities, full.cam[:0].copy(), full.strange
             )
+        except StudyDamagedError:
+            raise
         except UserError as error:
             scored.failures[scan.id] = str(error)
-        known = scored.predictions.get(scan)
         for _, window, answer, *_ in labels[scan.id]:
-            shares = known.probabilities[settings.cell_of(window)] if known else unread
-            scored.patches.append(PatchCase(scan, window, settings.classes.index(answer), shares))
+            index, probabilities = (
+                settings.classes.index(answer),
+                scored.probabilities(scan, window),
+            )
+            scored.patches.append(PatchCase(scan, window, index, probabilities))
     if scored.failures and not scored.predictions:
         raise UserError(next(iter(scored.failures.values())))
     return scored

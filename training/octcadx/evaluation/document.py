@@ -1,4 +1,4 @@
-"""A report as sections of tables and plots, and as one HTML file that needs no other."""
+"""The parts of a report, and their rendering as one self-contained HTML page."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 
 class ReportTable(NamedTuple):
+    """A table whose cells are ready to print."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -16,14 +18,16 @@ class ReportTable(NamedTuple):
 
 @dataclass
 class ReportSection:
+    """A heading, followed by paragraphs, tables and plots."""
+
     title: str
     remarks: Sequence[str] = ()
     tables: Sequence[ReportTable] = ()
     plots: Sequence[str] = ()
-    """As SVG."""
+    """Each plot is an SVG element."""
 
 
-def html(title: str, sections: Sequence[ReportSection]) -> bytes:
+def render_html(title: str, sections: Sequence[ReportSection]) -> bytes:
     from jinja2 import Environment
 
     template = files("octcadx.evaluation").joinpath("document.html").read_text("utf-8")

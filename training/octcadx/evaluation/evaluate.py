@@ -1,24 +1,29 @@
-"""Evaluating, comparing and tuning a study's models, as calls that load them."""
+"""The Python API for evaluating, comparing and tuning models. It runs them in this process."""
 
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.rule import VoterKind
 from octcadx.errors import UserError
-from octcadx.evaluation.levels import Evaluation, begin_test, evaluate_with, heading
+from octcadx.evaluation.levels import Evaluation, evaluate_with
 from octcadx.evaluation.model_comparison import ModelComparison, compare_with
-from octcadx.evaluation.segmentation import segmentation_metrics
+from octcadx.evaluation.results import EvaluationReport
+from octcadx.evaluation.segmentation import evaluate_segmenter
 from octcadx.evaluation.tuning import TuningResult, tune_with
 from octcadx.operations.score import StudyScorer, scorings
 from octcadx.progress import ProgressCallback, no_progress
-from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
-_MUST_MATCH = ("classes", "risk_indices", "ready_cut", "window", "stride")
+_SETTINGS_THAT_MUST_MATCH = {
+    "classes": "classes",
+    "risk_indices": "high-risk classes",
+    "ready_cut": "use of ready-cut patches",
+    "window": "window",
+    "stride": "stride",
+}
 
 
 def evaluate(
@@ -27,10 +32,20 @@ def evaluate(
     progress: ProgressCallback = no_progress,
     external: Study | None = None,
     out: str | os.PathLike[str] | None = None,
-) -> dict[str, Any]:
-    """On its test patients, or on all of an `external` study's. Ready for JSON.
+) -> EvaluationReport:
+    """Measure a model on the study's test patients, who then stay in the test split for good.
 
-    `out` is a new folder for the report as HTML, CSV and JSON.
+    Args:
+        model: A model's name. By default, the active model.
+        external: Test on all the patients of this other study instead. It must have the same
+            classes, window and stride.
+        out: A new folder, to write the report into as HTML, CSV and JSON.
+
+    Returns:
+        A dict that is ready for JSON. `report["patch"]["accuracy"]` is one of its metrics.
+
+    Raises:
+        UserError: The model has seen one of the test scans, or there is nothing to test on.
     """
     evaluation = evaluation_of(study, model, progress, external)
     if out:
@@ -43,33 +58,31 @@ def evaluate(
 def evaluation_of(
     study: Study, model: str | None, progress: ProgressCallback, external: Study | None = None
 ) -> Evaluation:
+    """Do the work of `evaluate`, and keep the patches and error messages as well as the report."""
     only_segments = study.models.active("segmentation") and not study.models.active()
     chosen = study.models.get(model, "segmentation" if only_segments else "verdict")
-    tested, scoring = external or study, StudyScorer(study, chosen)
-    for name in _MUST_MATCH:
-        if getattr(tested.settings, name) != getattr(study.settings, name):
-            what = "high-risk classes" if name == "risk_indices" else name
-            raise UserError(f"{tested.folder}: it and {study.folder} differ in their {what}.")
-    if chosen.role != "segmentation":
-        study.models.working_as("verdict", model)
-        predict = partial(_predict, tested, scoring)
-        return evaluate_with(tested, chosen, predict, progress, external is not None)
-    masked = tested.masks.index()
-    scans = [scan for scan in begin_test(tested, chosen, bool(external)) if scan.id in masked]
-    if not scans:
-        raise UserError(f"{tested.folder}: no test patient has a mask to evaluate on.")
-    figures, failures = segmentation_metrics(tested, scoring, scans, progress)
-    report = heading(chosen, scans, failures) | {
-        "external": bool(external),
-        "segmentation": figures,
-    }
-    return Evaluation(tested, report, [], failures)
+    test_study, scorer = external or study, StudyScorer(study, chosen)
+    for name, title in _SETTINGS_THAT_MUST_MATCH.items():
+        if getattr(test_study.settings, name) != getattr(study.settings, name):
+            raise UserError(
+                f"The studies {test_study.folder} and {study.folder} differ in their {title}, "
+                "so a model of one cannot be tested on the other."
+            )
+    if chosen.role == "segmentation":
+        return evaluate_segmenter(test_study, scorer, progress, external is not None)
+    study.models.working_as("verdict", model)  # refuses a model that is only pre-trained
+    predict = partial(_predict, test_study, scorer)
+    return evaluate_with(test_study, chosen, predict, progress, external is not None)
 
 
 def compare_models(study: Study, progress: ProgressCallback = no_progress) -> ModelComparison:
-    """The models that classify patches, on the same validation patients."""
-    loaded = scorings(study)
-    return compare_with(study, lambda model, scan: _predict(study, loaded(model), scan), progress)
+    """Measure the study's patch classifiers on the same validation patients.
+
+    These are labelled training patients whom none of the compared models was trained on. The test
+    patients are not used.
+    """
+    scorer_for = scorings(study)
+    return compare_with(study, lambda model, s: _predict(study, scorer_for(model), s), progress)
 
 
 def tune(
@@ -80,13 +93,23 @@ def tune(
     name: str = "",
     progress: ProgressCallback = no_progress,
 ) -> TuningResult:
-    """A copy of a model, with the rule that finds this share of validation patients' lesions."""
-    chosen: Model = study.models.working_as("verdict", model)
+    """Copy a model, with a voting rule that reaches a sensitivity on the validation patients.
+
+    The copy is not made active. Tuning needs 3 high-risk and 3 low-risk training patients who have
+    pathology and whom the model was not trained on.
+
+    Args:
+        sensitivity: The share of high-risk volumes to find, such as 0.95.
+        model: The name of the model to copy. By default, the active model.
+        voter: The voting rule that gives the verdict: "cross" or "trained".
+        name: The name of the copy. By default, the model's name with the sensitivity added.
+    """
+    chosen = study.models.working_as("verdict", model)
     predict = partial(_predict, study, StudyScorer(study, chosen))
     return tune_with(study, chosen, predict, sensitivity, voter, name, progress)
 
 
-def _predict(source: Study, scoring: StudyScorer, scan: Scan) -> Prediction:
-    """A stored prediction needs no file."""
-    stored = scoring.study.models.prediction(scoring.model, scan.digest)
-    return stored or scoring.predict(source.scans.read(scan))
+def _predict(source: Study, scorer: StudyScorer, scan: Scan) -> Prediction:
+    """The scan's file is read only if no prediction is stored."""
+    stored = scorer.study.models.prediction(scorer.model, scan.digest)
+    return stored or scorer.predict(source.scans.read(scan))

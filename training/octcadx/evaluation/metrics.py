@@ -1,33 +1,23 @@
-"""The basic figures, as fractions. One that is undefined is None."""
+"""Classification metrics, as fractions. An undefined metric is None."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from octcadx.study.settings import Settings
+from octcadx.evaluation.results import Calibration, Metrics, RocCurve
 
 PATCH_THRESHOLD = 0.5
-"""The risk from which a patch counts as called high-risk."""
-
-
-def proportions(**counts: tuple[int, int]) -> dict[str, Any]:
-    """Each (hits, trials) as a fraction, with its exact Clopper-Pearson 95% interval."""
-    figures: dict[str, Any] = {name: k / n if n else None for name, (k, n) in counts.items()}
-    figures["intervals"] = {
-        name: [float(end) for end in binomtest(k, n).proportion_ci(method="exact")] if n else None
-        for name, (k, n) in counts.items()
-    }
-    return figures
+"""A patch is predicted high-risk if its risk is at least this."""
 
 
 def binary_ratios[Count: (int, NDArray[np.float64])](
     tp: Count, fn: Count, tn: Count, fp: Count
 ) -> dict[str, tuple[Count, Count]]:
-    """Each figure's hits and trials."""
+    """Return each metric's numerator and denominator."""
     return {
         "two_way_accuracy": (tp + tn, tp + fn + tn + fp),
         "sensitivity": (tp, tp + fn),
@@ -37,74 +27,81 @@ def binary_ratios[Count: (int, NDArray[np.float64])](
     }
 
 
-def outcomes(truth: ArrayLike, called: ArrayLike) -> NDArray[np.bool_]:
-    """(4, cases): whether each is a TP, FN, TN or FP."""
-    high, flagged = np.asarray(truth, bool), np.asarray(called, bool)
+def outcomes(truth: ArrayLike, predicted: ArrayLike) -> NDArray[np.bool_]:
+    """Return whether each case is a TP, FN, TN or FP, with shape (4, cases)."""
+    high, flagged = np.asarray(truth, bool), np.asarray(predicted, bool)
     return np.array([high & flagged, high & ~flagged, ~high & ~flagged, ~high & flagged])
 
 
 def binary_metrics(
-    truth: ArrayLike, called: ArrayLike, score: ArrayLike | None = None, right: int | None = None
-) -> dict[str, Any]:
-    """`right` is how many got their very class, where there are classes."""
-    tp, fn, tn, fp = outcomes(truth, called).sum(axis=1).tolist()
+    truth: ArrayLike,
+    predicted: ArrayLike,
+    scores: ArrayLike | None = None,
+    correct: int | None = None,
+) -> Metrics:
+    """Compute the two-way metrics, with their exact intervals.
+
+    `scores` gives the AUC. `correct` is the number of cases that got the right class out of all
+    the classes, and gives the accuracy.
+    """
+    tp, fn, tn, fp = outcomes(truth, predicted).sum(axis=1).tolist()
     count, ratios = tp + fn + tn + fp, binary_ratios(tp, fn, tn, fp)
-    has_auc = score is not None and tp + fn and tn + fp
-    return {
+    if correct is not None:
+        ratios = {"accuracy": (correct, count)} | ratios
+    has_auc = scores is not None and tp + fn and tn + fp
+    metrics = {
         "count": count,
-        **proportions(**({} if right is None else {"accuracy": (right, count)}), **ratios),
-        "auc": float(roc_auc_score(truth, score)) if has_auc else None,
+        **{name: k / n if n else None for name, (k, n) in ratios.items()},
+        "intervals": {name: _exact_interval(*ratio) for name, ratio in ratios.items()},
+        "auc": float(roc_auc_score(truth, scores)) if has_auc else None,
         "two_way_confusion": [[tn, fp], [fn, tp]],
     }
+    return cast(Metrics, metrics)
 
 
-def confusion_counts(truth: ArrayLike, called: ArrayLike, classes: int) -> NDArray[np.int_]:
+def _exact_interval(hits: int, trials: int) -> list[float] | None:
+    if not trials:
+        return None
+    return [float(end) for end in binomtest(hits, trials).proportion_ci(method="exact")]
+
+
+def confusion_counts(truth: ArrayLike, predicted: ArrayLike, classes: int) -> NDArray[np.int_]:
     confusion = np.zeros((classes, classes), int)
-    np.add.at(confusion, (np.asarray(truth, int), np.asarray(called, int)), 1)
+    np.add.at(confusion, (np.asarray(truth, int), np.asarray(predicted, int)), 1)
     return confusion
 
 
 def patch_metrics(
     truth: Sequence[int], probabilities: np.ndarray, high_risk: Sequence[int]
-) -> dict[str, Any]:
-    """For (patches, classes) probabilities."""
+) -> Metrics:
+    """Compute the metrics for class indices and probabilities of shape (patches, classes)."""
     confusion = confusion_counts(truth, probabilities.argmax(axis=1), probabilities.shape[1])
-    risk, right = probabilities[:, high_risk].sum(axis=1), int(confusion.trace())
-    figures = binary_metrics(np.isin(truth, high_risk), risk >= PATCH_THRESHOLD, risk, right)
-    return figures | {"confusion": confusion.tolist()}
+    risk, correct = probabilities[:, high_risk].sum(axis=1), int(confusion.trace())
+    metrics = binary_metrics(np.isin(truth, high_risk), risk >= PATCH_THRESHOLD, risk, correct)
+    return {**metrics, "confusion": confusion.tolist()}
 
 
-def label_metrics(settings: Settings, scored: Sequence[tuple[str, np.ndarray]]) -> dict[str, Any]:
-    """`patch_metrics` for labels, each with its patch's probabilities. NaN ones are left out."""
-    readable = [(answer, row) for answer, row in scored if not np.isnan(row).any()]
-    truth = [settings.classes.index(answer) for answer, _ in readable]
-    probabilities = np.reshape([row for _, row in readable], (len(truth), len(settings.classes)))
-    return patch_metrics(truth, probabilities, settings.risk_indices)
-
-
-def roc_points(truth: ArrayLike, score: ArrayLike) -> list[tuple[float, float]] | None:
-    """(1 - specificity, sensitivity)"""
+def roc_points(truth: ArrayLike, scores: ArrayLike) -> RocCurve | None:
     if len(np.unique(truth)) < 2:
         return None
-    false, true, _ = roc_curve(truth, score)
-    return list(zip(false.tolist(), true.tolist(), strict=True))
+    false_positive_rate, true_positive_rate, _ = roc_curve(truth, scores)
+    return list(zip(false_positive_rate.tolist(), true_positive_rate.tolist(), strict=True))
 
 
-def calibration(truth: ArrayLike, risk: ArrayLike) -> dict[str, Any] | None:
-    """In tenths of risk: the mean risk, the share that is truly high-risk, and how many."""
+def calibration(truth: ArrayLike, risk: ArrayLike) -> Calibration | None:
     high, risks = np.asarray(truth, float), np.asarray(risk, float)
     if not len(risks):
         return None
-    tenth = np.searchsorted(np.linspace(0, 1, 11)[1:-1], risks)
+    bin_of = np.searchsorted(np.linspace(0, 1, 11)[1:-1], risks)
     bins = [
-        (float(risks[some].mean()), float(high[some].mean()), int(some.sum()))
-        for some in (tenth == one for one in np.unique(tenth))
+        (float(risks[members].mean()), float(high[members].mean()), int(members.sum()))
+        for members in (bin_of == index for index in np.unique(bin_of))
     ]
-    error = sum(abs(said - found) * count for said, found, count in bins) / len(risks)
+    error = sum(abs(predicted - observed) * n for predicted, observed, n in bins) / len(risks)
     return {"bins": bins, "expected_error": error, "brier": float(((risks - high) ** 2).mean())}
 
 
-def mcnemar(one_right: Sequence[bool], other_right: Sequence[bool]) -> float | None:
-    """The exact two-sided p that two judges of the same cases are right equally often."""
-    wins = [one for one, other in zip(one_right, other_right, strict=True) if one != other]
-    return float(binomtest(sum(wins), len(wins)).pvalue) if wins else None
+def mcnemar(first_correct: Sequence[bool], second_correct: Sequence[bool]) -> float | None:
+    """Return McNemar's exact two-sided p value, for two classifiers on the same cases."""
+    discordant = [a for a, b in zip(first_correct, second_correct, strict=True) if a != b]
+    return float(binomtest(sum(discordant), len(discordant)).pvalue) if discordant else None

@@ -1,14 +1,14 @@
-"""A study's models side by side, on validation patients whom none of them has fitted."""
+"""Compares a study's models on validation patients whom none of them was trained on."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from octcadx.diagnosis.prediction import Prediction
-from octcadx.errors import UserError
-from octcadx.evaluation.metrics import label_metrics
+from octcadx.errors import StudyDamagedError, UserError
+from octcadx.evaluation.metrics import patch_metrics
+from octcadx.evaluation.results import Metrics
 from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.splits.leakage import groups_trained_on, patient_groups
@@ -20,38 +20,42 @@ from octcadx.study.study import Study
 
 @dataclass(frozen=True)
 class ModelComparison:
+    """The metrics of several models on the same patches. The dicts are keyed by model name."""
+
     patients: int
     labels: int
+    """The number of labelled patches that the models were compared on."""
     synthetic: bool
-    figures: dict[str, dict[str, Any]]
-    """By model, as `evaluate` gives them for patches."""
+    figures: dict[str, Metrics]
+    """The patch metrics of each model that could be compared."""
     left_out: dict[str, str]
-    """By model, why it has none."""
+    """Why each of the other models could not be compared."""
     failures: list[str]
+    """Error messages for scans that could not be scored."""
     origins: dict[str, str]
-    """By model, the run and the weights that it started from."""
+    """The run and the weights that each model started from."""
 
     @property
     def summary(self) -> str:
+        """A sentence that says what the models were compared on."""
         if not self.figures:
             return tr("No model has validation patients. Label more patients, and fine-tune.")
-        words = tr_noop(
-            "On the same {labels:,} labels, of {patients:,} patients whom none of them has fitted."
+        message = tr_noop(
+            "Compared on {labels:,} labels of {patients:,} patients that no model was trained on."
         )
         if self.synthetic:
-            words = tr_noop(
-                "On the same {labels:,} synthetic labels, "
-                "of {patients:,} patients whom none of them has fitted."
+            message = tr_noop(
+                "Compared on {labels:,} synthetic labels "
+                "of {patients:,} patients that no model was trained on."
             )
-        return tr(words, labels=self.labels, patients=self.patients)
+        return tr(message, labels=self.labels, patients=self.patients)
 
     def remark(self, model: str) -> str:
-        """Why it has no figures, or how little they may say."""
+        """Say how uncertain a model's accuracy is, or why the model was left out."""
         if interval := model in self.figures and self.figures[model]["intervals"]["accuracy"]:
             low, high = interval
-            return tr(
-                "The 95% interval of its accuracy is {low:.0%} to {high:.0%}.", low=low, high=high
-            )
+            message = tr_noop("The accuracy's 95% confidence interval is {low:.0%} to {high:.0%}.")
+            return tr(message, low=low, high=high)
         return self.left_out.get(model, "")
 
 
@@ -60,9 +64,13 @@ def compare_with(
     predict: Callable[[Model, Scan], Prediction],
     progress: ProgressCallback = no_progress,
 ) -> ModelComparison:
-    """The active model is always in; then the newest first, while some patient remains."""
+    """Compare the patch classifiers. `predict` runs them, in this process or in a worker.
+
+    The active model is taken first, and then the others from newest to oldest. A model is left
+    out if it was trained on all the patients who remain.
+    """
     labelled, groups = training_set(study).labelled, patient_groups(study)
-    shared, models, left_out = list(labelled), list[Model](), {}
+    common, models, left_out = list(labelled), list[Model](), {}
     for model in sorted(study.models.all(), key=lambda model: (not model.active, -model.id)):
         try:
             if model.card.task != "patches":
@@ -70,49 +78,61 @@ def compare_with(
         except UserError as error:
             left_out[model.name] = str(error)
             continue
-        spent = groups_trained_on(study, model.card.seen, groups)
-        if remaining := [scan for scan in shared if groups[scan.id] not in spent]:
-            shared, models = remaining, [*models, model]
+        trained_on = groups_trained_on(study, model.card.seen, groups)
+        if remaining := [scan for scan in common if groups[scan.id] not in trained_on]:
+            common, models = remaining, [*models, model]
         elif models:
             left_out[model.name] = tr(
-                "It has fitted all the patients who the others are compared on."
+                "This model cannot be compared, "
+                "because it was trained on all the validation patients."
             )
         else:
-            left_out[model.name] = tr("It has fitted all the patients who have labels.")
+            left_out[model.name] = tr(
+                "This model cannot be compared, "
+                "because it was trained on all the labelled patients."
+            )
 
-    predictions, faults = dict[tuple[int, int], np.ndarray](), dict[int, str]()
+    predictions, errors = dict[tuple[int, int], np.ndarray](), dict[int, str]()
     for model, scan in track_progress(
-        [(m, s) for m in models for s in shared], tr("Scoring"), progress
+        [(m, s) for m in models for s in common], tr("Scoring"), progress
     ):
         try:
             predictions[model.id, scan.id] = predict(model, scan).probabilities
+        except StudyDamagedError:
+            raise
         except UserError as error:
-            faults[model.id] = str(error)
-    for model in models:  # one that cannot be loaded must not cost the others their patients
-        if not any((model.id, scan.id) in predictions for scan in shared):
-            left_out[model.name] = faults.pop(model.id)
+            errors[model.id] = str(error)
+    for model in models:  # a model that cannot be loaded must not block the others
+        if not any((model.id, scan.id) in predictions for scan in common):
+            left_out[model.name] = errors.pop(model.id)
     models = [model for model in models if model.name not in left_out]
-    scored = [s for s in shared if models and all((m.id, s.id) in predictions for m in models)]
-    figures = {
-        model.name: _figures(study, labelled, {s: predictions[model.id, s.id] for s in scored})
+    scored = [s for s in common if models and all((m.id, s.id) in predictions for m in models)]
+    metrics = {
+        model.name: _label_metrics(
+            study, labelled, {s: predictions[model.id, s.id] for s in scored}
+        )
         for model in models
     }
     return ModelComparison(
         len({groups[scan.id] for scan in scored}),
-        max((one["count"] for one in figures.values()), default=0),
+        max((m["count"] for m in metrics.values()), default=0),
         any(scan.synthetic for scan in scored),
-        figures,
+        metrics,
         left_out,
-        list(dict.fromkeys(faults.values())),
+        list(dict.fromkeys(errors.values())),
         {model.name: model.card.origin for model in models},
     )
 
 
-def _figures(study: Study, labelled: Labelled, scored: dict[Scan, np.ndarray]) -> dict[str, Any]:
+def _label_metrics(study: Study, labelled: Labelled, scored: dict[Scan, np.ndarray]) -> Metrics:
+    """Unreadable patches are left out."""
+    settings = study.settings
     pairs = [
-        (answer, probabilities[study.settings.cell_of(window)])
+        (settings.classes.index(answer), probabilities[settings.cell_of(window)])
         for scan, probabilities in scored.items()
         for answer, window, _ in labelled[scan]
         if window
     ]
-    return label_metrics(study.settings, pairs)
+    readable = [(label, row) for label, row in pairs if not np.isnan(row).any()]
+    rows = np.reshape([row for _, row in readable], (-1, len(settings.classes)))
+    return patch_metrics([label for label, _ in readable], rows, settings.risk_indices)

@@ -1,4 +1,4 @@
-"""How alike in texture the patches of confused classes are."""
+"""Measures how similar in texture the classes are that a model confuses."""
 
 import random
 from collections import defaultdict
@@ -18,36 +18,39 @@ from octcadx.splits.leakage import patient_groups
 from octcadx.study.study import Study
 
 _TEXTURE = InputSpec(224, crop_first=True, kind="lbp")
-_MOST_PATCHES = 20
+_MAX_PATCHES = 20
 
 
 def texture_similarity(
     study: Study, patches: Sequence[PatchCase], progress: ProgressCallback
 ) -> dict[tuple[int, int], list[float]]:
-    """By pair of classes: cosines of the LBP vectors of a misclassified patch and of other
-    patients' patches of the class that it was taken for. Each side is a sample of 20 at most."""
+    """Return cosine similarities of LBP vectors, for each pair of confused class indices.
+
+    Up to 20 misclassified patches are each compared with up to 20 patches of other patients that
+    truly belong to the predicted class.
+    """
     errors, members = defaultdict(list), defaultdict(list)
     for case in random.Random(0).sample(list(patches), len(patches)):
         members[case.label].append(case)
         if case.called != case.label:
             errors[case.label, case.called].append(case)
-    sides = {
-        (label, called): (wrong[:_MOST_PATCHES], members[called][:_MOST_PATCHES])
-        for (label, called), wrong in sorted(errors.items())
+    samples = {
+        (label, predicted): (wrong[:_MAX_PATCHES], members[predicted][:_MAX_PATCHES])
+        for (label, predicted), wrong in sorted(errors.items())
     }
     windows = defaultdict(set)
-    for case in (case for pair in sides.values() for side in pair for case in side):
+    for case in (case for pair in samples.values() for sample in pair for case in sample):
         windows[case.scan].add(case.window)
     vectors: dict[object, NDArray[np.float32]] = {}
     for scan in track_progress(windows, tr("Reading scans"), progress) if windows else ():
-        with suppress(UserError):  # it was scored before its file went
+        with suppress(UserError):  # the file may have gone since it was scored
             frames = study.scans.read(scan).frames
             for window in windows[scan]:
                 codes = cut_tiles(frames[window.frame], [window], _TEXTURE)[0].pixels.ravel()
                 vectors[scan, window] = codes / (np.linalg.norm(codes) or 1)
     cosines, groups = defaultdict[tuple[int, int], list[float]](list), patient_groups(study)
-    for (label, called), (wrong, others) in sides.items():
-        cosines[min(label, called), max(label, called)] += [
+    for (label, predicted), (wrong, others) in samples.items():
+        cosines[min(label, predicted), max(label, predicted)] += [
             float(vectors[one[:2]] @ vectors[other[:2]])
             for one in wrong
             for other in others

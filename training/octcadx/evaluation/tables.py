@@ -1,13 +1,19 @@
-"""An evaluation's figures as tables and sentences, for the page, the terminal and the window."""
+"""An evaluation's results as tables and sentences, for the report, the terminal and the window."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from octcadx.evaluation.document import ReportSection, ReportTable
+from octcadx.evaluation.results import (
+    EvaluationReport,
+    Level,
+    MetricName,
+    Metrics,
+    ReaderStudyReport,
+    VoterComparison,
+)
 from octcadx.language import tr, tr_noop
 
-Figures = Mapping[str, Any]
-NAMES = {
+METRIC_TITLES: dict[MetricName, str] = {
     "accuracy": tr_noop("accuracy, all classes"),
     "two_way_accuracy": tr_noop("two-way accuracy"),
     "sensitivity": tr_noop("sensitivity"),
@@ -16,158 +22,183 @@ NAMES = {
     "npv": "NPV",
     "auc": "AUC",
 }
-LEVELS = {"patch": tr_noop("Patches"), "volume": tr_noop("Volumes"), "patient": tr_noop("Patients")}
+LEVELS: dict[Level, str] = {
+    "patch": tr_noop("Patches"),
+    "volume": tr_noop("Volumes"),
+    "patient": tr_noop("Patients"),
+}
 _NOTICE = "For research use only. Not validated for clinical decisions."
-_INTERVALS = (
-    "Figures are in %, but for AUC. The exact (Clopper-Pearson) interval treats cases as "
-    "independent. The bootstrap draws patients, so trust it where one patient has many cases. "
-    "It is undefined where the patients do not differ, as at 100%."
+_ABOUT_INTERVALS = (
+    "All metrics except AUC are in %. The exact (Clopper-Pearson) interval treats cases as "
+    "independent. The bootstrap interval resamples patients, so use it when a patient has many "
+    "cases. It is undefined if the patients do not differ, for example at 100%."
 )
+_COUNT_MESSAGES = {
+    "patch": tr_noop(
+        "Patches scored: {count:,}. "
+        "Unreadable and left out: {unreadable:,} ({unreadable_high_risk:,} high-risk)."
+    ),
+    "volume": tr_noop(
+        "Volumes with pathology: {count:,}. Inadequate, counted as negative: {inadequate:,}."
+    ),
+    "patient": tr_noop("Visits: {count:,}. Incomplete, counted as negative: {incomplete:,}."),
+}
 
 
-def number(key: str, value: float | None) -> str:
+def format_metric(name: str, value: float | None) -> str:
+    """Format `auc`, `kappa` and `p` as fractions, and any other metric in per cent."""
     if value is None:
         return tr("undefined")
-    if key == "p" and value < 1e-4:
+    if name == "p" and value < 1e-4:
         return "< 0.0001"
-    return f"{value:.4f}" if key in ("auc", "kappa", "p") else f"{100 * value:.2f}"
+    return f"{value:.4f}" if name in ("auc", "kappa", "p") else f"{100 * value:.2f}"
 
 
-def span(key: str, ends: Sequence[float] | None) -> str:
-    return "–".join(number(key, end) for end in ends) if ends else tr("undefined")
+def _format_interval(name: str, ends: Sequence[float] | None) -> str:
+    return "–".join(format_metric(name, end) for end in ends) if ends else tr("undefined")
 
 
-def figure_table(figures: Figures) -> ReportTable:
+def figure_table(metrics: Metrics) -> ReportTable:
+    """Make a table with a row for each metric, and both kinds of interval."""
     rows = [
         (
-            tr(name),
-            number(key, figures[key]),
-            "" if key == "auc" else span(key, figures["intervals"][key]),
-            span(key, figures["bootstrap"][key]),
+            tr(title),
+            format_metric(name, metrics[name]),
+            "" if name == "auc" else _format_interval(name, metrics["intervals"][name]),
+            _format_interval(name, metrics["bootstrap"][name]),
         )
-        for key, name in NAMES.items()
-        if key in figures
+        for name, title in METRIC_TITLES.items()
+        if name in metrics
     ]
     return ReportTable("", ("", tr("value"), tr("exact 95%"), tr("bootstrap 95%")), rows)
 
 
-def side_by_side(title: str, first: str, columns: Mapping[str, Figures | None]) -> ReportTable:
-    """A row for each, with exact intervals: the shape of the CTL paper's Tables IV and V."""
-    present = {name: figures for name, figures in columns.items() if figures and figures["count"]}
-    keys = [key for key in NAMES if any(one.get(key) is not None for one in present.values())]
+def groups_table(title: str, heading: str, groups: Mapping[str, Metrics | None]) -> ReportTable:
+    """Make a table with a row for each group, like Tables IV and V of the CTL paper."""
+    present = {group: metrics for group, metrics in groups.items() if metrics and metrics["count"]}
+    names = [n for n in METRIC_TITLES if any(m.get(n) is not None for m in present.values())]
 
-    def cell(key: str, figures: Figures) -> str:
-        ends = figures.get("intervals", {}).get(key)
-        if key == "auc" and not figures.get("roc", True):
+    def cell(name: MetricName, metrics: Metrics) -> str:
+        if name == "auc" and not metrics.get("roc", True):  # a reader gives no scores
             return ""
-        return number(key, figures.get(key)) + (f"\n({span(key, ends)})" if ends else "")
+        value, ends = format_metric(name, metrics.get(name)), metrics.get("intervals", {}).get(name)
+        return f"{value}\n({_format_interval(name, ends)})" if ends else value
 
-    rows = [(name, x["count"], *(cell(key, x) for key in keys)) for name, x in present.items()]
-    return ReportTable(title, (first, "n", *(tr(NAMES[key]) for key in keys)), rows)
-
-
-def matrix(title: str, names: Sequence[str], counts: Sequence[Sequence[int]]) -> ReportTable:
-    rows = [(name, *row) for name, row in zip(names, counts, strict=True)]
-    return ReportTable(title, ("truth \\ called", *names), rows)
+    rows = [(group, m["count"], *(cell(name, m) for name in names)) for group, m in present.items()]
+    return ReportTable(title, (heading, "n", *(tr(METRIC_TITLES[name]) for name in names)), rows)
 
 
-def basis(report: Figures) -> str:
-    words = tr_noop("Model '{model}' on {count:,} test patients.")
+def matrix(title: str, classes: Sequence[str], confusion: Sequence[Sequence[int]]) -> ReportTable:
+    """Make a table of a confusion matrix."""
+    rows = [(name, *row) for name, row in zip(classes, confusion, strict=True)]
+    return ReportTable(title, ("true \\ predicted", *classes), rows)
+
+
+def basis(report: EvaluationReport) -> str:
+    """Say which model was evaluated, and on whom."""
+    message = tr_noop("Model '{model}' on {count:,} test patients.")
     if report["external"]:
-        words = tr_noop("Model '{model}' on {count:,} patients of an external study.")
-    said = tr(words, model=report["model"], count=report["patients"])
+        message = tr_noop("Model '{model}' on {count:,} patients of an external study.")
+    sentences = [tr(message, model=report["model"], count=report["patients"])]
     if report["synthetic"]:
-        said += " " + tr("The scans, or those that it was trained on, are synthetic.")
+        sentences.append(tr("The test scans or the model's training scans are synthetic."))
     if failed := len(report["failures"]):
-        said += " " + tr("Scans that could not be scored: {n}.", n=failed)
-    return said
+        sentences.append(tr("Scans that could not be scored: {n}.", n=failed))
+    return " ".join(sentences)
 
 
-def counts(level: str, figures: Figures) -> str:
-    if level == "patch":
-        words = tr_noop(
-            "{count:,} scored. Left out as unreadable: {unreadable:,} ({lesions:,} high-risk)."
-        )
-        return tr(words, lesions=figures["unreadable_high_risk"], **figures)
-    if level == "volume":
-        return tr(
-            "{count:,} with pathology. Inadequate, and counted as negative: {inadequate:,}.",
-            **figures,
-        )
-    return tr("{count:,} visits. Incomplete, and counted as negative: {incomplete:,}.", **figures)
+def counts(level: Level, metrics: Metrics) -> str:
+    """Say how many cases a level has, and what became of those that could not be read."""
+    return tr(_COUNT_MESSAGES[level], **metrics)
 
 
-def sections(report: Figures) -> Iterator[ReportSection]:
-    yield ReportSection("", [basis(report), _NOTICE, _INTERVALS * ("patch" in report)])
-    if figures := report.get("segmentation"):
-        ious = [*figures["iou_by_region"].items(), ("mean", figures["iou"])]
-        table = ReportTable(
-            "", ("region", "IoU, %"), [(key, number("iou", iou)) for key, iou in ious]
-        )
-        yield ReportSection("Segmentation", [f"Frames with a mask: {figures['frames']}"], [table])
+def reader_study_title(name: str) -> str:
+    return f"Reader study: {name}"
+
+
+def sections(report: EvaluationReport) -> Iterator[ReportSection]:
+    """Yield the sections of the report, without their plots."""
+    if segmentation := report.get("segmentation"):
+        yield ReportSection("", [basis(report), _NOTICE])
+        ious = [*segmentation["iou_by_region"].items(), ("mean", segmentation["iou"])]
+        rows = [(region, format_metric("iou", iou)) for region, iou in ious]
+        remark = f"Frames with a mask: {segmentation['frames']}"
+        yield ReportSection("Segmentation", [remark], [ReportTable("", ("region", "IoU, %"), rows)])
         return
+    yield ReportSection("", [basis(report), _NOTICE, _ABOUT_INTERVALS])
     for level in LEVELS:
         if report[level]["count"] or report[level].get("unreadable"):
-            yield _level(report, level)
-    if report["sites"]:
+            yield _level_section(report, level)
+    if sites := report["sites"]:
         tables = (
-            side_by_side(title, "hospital", {site: x[level] for site, x in report["sites"].items()})
+            groups_table(title, "hospital", {site: sites[site][level] for site in sites})
             for level, title in LEVELS.items()
         )
         yield ReportSection("By hospital", tables=[table for table in tables if table.rows])
     if report["voters"]:
-        yield voters(report["voters"])
+        yield voters_section(report["voters"])
     for name in report["reader_studies_left_out"]:
-        yield ReportSection(
-            f"Readers: {name}", ["Left out: some of its scans are no longer tested."]
+        remark = (
+            "This reader study is left out, because some of its scans have left the test split."
         )
-    yield from map(_readers, report["reader_studies"])
+        yield ReportSection(reader_study_title(name), [remark])
+    yield from map(_reader_study_section, report["reader_studies"])
 
 
-def voters(figures: Figures) -> ReportSection:
-    table = side_by_side("", "voter", {kind: figures[kind] for kind in ("cross", "trained")})
-    test = (
-        f"McNemar's exact p, treating volumes as independent: {number('p', figures['mcnemar_p'])}."
-    )
-    return ReportSection("The cross and the trained voter", [test], [table])
+def voters_section(voters: VoterComparison) -> ReportSection:
+    table = groups_table("", "voter", {"cross": voters["cross"], "trained": voters["trained"]})
+    p = format_metric("p", voters["mcnemar_p"])
+    remark = f"McNemar's exact p value, which treats volumes as independent: {p}."
+    return ReportSection("The cross rule and the trained voter", [remark], [table])
 
 
-def _level(report: Figures, level: str) -> ReportSection:
-    figures, rule = report[level], report["rule"]
+def _level_section(report: EvaluationReport, level: Level) -> ReportSection:
+    metrics, rule = report[level], report["rule"]
     remarks = {
-        "patch": "A patch is called high-risk from a risk of 0.5.",
-        "volume": f"By the cross at {rule['threshold']:.3g}, with {rule['arms']} arms."
-        if rule["voter"] == "cross"
-        else "By the trained voter.",
-        "patient": f"High-risk volumes needed: {rule['volumes_needed']}. A visit is truly "
-        "high-risk if any of its pathology is, or any of its ready-cut patches.",
+        "patch": "A patch is predicted high-risk if its risk is 0.5 or more.",
+        "volume": "The trained voter gives the verdicts.",
+        "patient": f"High-risk volumes needed for a high-risk result: {rule['volumes_needed']}. "
+        "A visit is truly high-risk if any of its pathology results or ready-cut patches is.",
     }
-    tables = [figure_table(figures)]
+    if rule["voter"] == "cross":
+        remarks["volume"] = (
+            f"The cross rule gives the verdicts, with a threshold of {rule['threshold']:.3g} "
+            f"and {rule['arms']} arms."
+        )
+    tables = [figure_table(metrics)]
     if level == "patch":
-        tables.append(matrix("", report["classes"], figures["confusion"]))
-        tables.append(matrix("", ("low-risk", "high-risk"), figures["two_way_confusion"]))
+        tables.append(matrix("", report["classes"], metrics["confusion"]))
+        tables.append(matrix("", ("low-risk", "high-risk"), metrics["two_way_confusion"]))
     else:
-        verdicts = figures["verdicts_by_pathology"]
+        verdicts = report[level]["verdicts_by_pathology"]
         rows = [(pathology, *row.values()) for pathology, row in verdicts.items()]
-        tables.append(ReportTable("", ("truth \\ verdict", *verdicts["high-risk"]), rows))
-    return ReportSection(LEVELS[level], [f"{counts(level, figures)} {remarks[level]}"], tables)
+        tables.append(ReportTable("", ("pathology \\ verdict", *verdicts["high-risk"]), rows))
+    return ReportSection(LEVELS[level], [f"{counts(level, metrics)} {remarks[level]}"], tables)
 
 
-def _readers(study: Figures) -> ReportSection:
-    others = {"Average": study["average"], "Model": study["model"], "Consensus": study["consensus"]}
-    others["Model, on those"] = study["model_on_consensus"]
-    kappas = [(" and ".join(x["readers"]), number("kappa", x["kappa"])) for x in study["kappa"]]
-    kappas.append(("All (Fleiss)", number("kappa", study["fleiss_kappa"])))
-    times = [(name, f"{one['median_seconds']:.1f}") for name, one in study["readers"].items()]
-    judges = study["readers"] | {"Model": study["model"]}
+def _reader_study_section(study: ReaderStudyReport) -> ReportSection:
+    readers = study["readers"]
+    groups: dict[str, Metrics | None] = {
+        **readers,
+        "Average": study["average"],
+        "Model": study["model"],
+        "Consensus": study["consensus"],
+        "Model, on the consensus items": study["model_on_consensus"],
+    }
+    kappas = [(" and ".join(pair["readers"]), pair["kappa"]) for pair in study["kappa"]]
+    kappas.append(("All (Fleiss)", study["fleiss_kappa"]))
+    agreement = [(who, format_metric("kappa", kappa)) for who, kappa in kappas]
+    times = [(name, f"{metrics['median_seconds']:.1f}") for name, metrics in readers.items()]
+    raters = [*readers.items(), ("Model", study["model"])]
     remark = (
-        f"{study['items']} {study['level']}. The average is of the readers who have finished. "
-        f"The consensus leaves out {study['unsettled']} disagreements that are not settled."
+        f"The reader study has {study['items']} {study['level']}. The average includes only the "
+        f"readers who have finished. The consensus leaves out {study['unsettled']} disputed items "
+        "that have no agreed answer."
     )
     tables = [
-        side_by_side("", "", study["readers"] | others),
-        ReportTable("Agreement", ("readers", "kappa"), kappas),
-        ReportTable("Time", ("", "median seconds"), times),
-        *(matrix(name, study["choices"], one["confusion"]) for name, one in judges.items()),
+        groups_table("", "", groups),
+        ReportTable("Agreement", ("readers", "kappa"), agreement),
+        ReportTable("Time per item", ("", "median seconds"), times),
+        *(matrix(name, study["choices"], metrics["confusion"]) for name, metrics in raters),
     ]
-    return ReportSection(f"Readers: {study['name']}", [remark], tables)
+    return ReportSection(reader_study_title(study["name"]), [remark], tables)

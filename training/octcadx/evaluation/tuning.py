@@ -1,10 +1,10 @@
-"""Choosing a model's operating point, on validation patients only."""
+"""Chooses a model's operating point, on validation patients only."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,10 @@ from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 
 from octcadx.diagnosis.qualification import LesionCount, ModelQualification
 from octcadx.diagnosis.rule import TrainedVoter, VoterKind, VotingRule, matrix_figures
-from octcadx.errors import UserError
+from octcadx.errors import UserError, parse_options
 from octcadx.evaluation.cases import BinaryCase, Predict, ScoredCases, score_cases
 from octcadx.evaluation.metrics import binary_metrics, mcnemar
+from octcadx.evaluation.results import Metrics, VoterComparison
 from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback
 from octcadx.runs.config import FinetuneConfig
@@ -31,14 +32,23 @@ from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
-_FEWEST_PATIENTS, _FOLDS, _MOST_VOLUMES_NEEDED = 3, 5, 3
+_MIN_PATIENTS, _FOLDS, _MAX_VOLUMES_NEEDED = 3, 5, 3
+
+
+class TuningMetrics(VoterComparison):
+    """Both voters' metrics on the validation volumes, and the tuned rule's on their patients."""
+
+    patient: Metrics
 
 
 @dataclass(frozen=True)
 class TuningResult:
+    """What `tune` returns."""
+
     model: Model
-    figures: dict[str, Any]
-    """On the patients that it was tuned on, so they flatter it."""
+    """The tuned copy, which is not active."""
+    metrics: TuningMetrics
+    """These are optimistic, since they come from the patients that the model was tuned on."""
 
 
 def tune_with(
@@ -50,61 +60,76 @@ def tune_with(
     name: str,
     progress: ProgressCallback,
 ) -> TuningResult:
+    """Do the work of `tune`. `predict` runs the model, in this process or in a worker."""
     if not 0 < sensitivity <= 1:
-        raise UserError(tr("A sensitivity is a fraction, such as 0.95."))
-    config = FinetuneConfig(name=name or f"{model.name[:80]}-sens{100 * sensitivity:g}")
+        raise UserError(tr("The sensitivity must be above 0 and at most 1, such as 0.95."))
+    if voter not in get_args(VoterKind):
+        raise UserError(tr("The voter must be 'cross' or 'trained'."))
+    name = name or f"{model.name[:80]}-sens{100 * sensitivity:g}"
+    config = parse_options(FinetuneConfig, {"name": name})
     refuse_leaks(study, model)
     scored = score_cases(study, model, _validation_scans(study, model), predict, progress)
-    if scored.failures:  # it would take them for missed lesions, and lower the threshold
+    if scored.failures:  # they would count as missed lesions, and lower the threshold
         raise UserError(next(iter(scored.failures.values())))
     volumes = scored.volumes(study.settings.rule)
-    _require_enough(scored, volumes)
+    _require_enough_patients(scored, volumes)
     high = np.array([case.high_risk for case in volumes])
 
-    levels = np.array([case.score for case in volumes])
-    trained, chances = _train_voter(scored, volumes, sensitivity)
-    chosen = {"threshold": cut_for(sensitivity, levels, high), "voter": voter, "trained": trained}
+    cross_scores = np.array([case.score for case in volumes])
+    trained, voter_scores = _train_voter(scored, volumes, sensitivity)
+    chosen = {
+        "threshold": cut_for(sensitivity, cross_scores, high),
+        "voter": voter,
+        "trained": trained,
+    }
     rule = _with_patient_rule(scored, study.settings.rule.model_copy(update=chosen), sensitivity)
-    calls = {"cross": levels >= rule.threshold, "trained": chances >= trained.threshold}
+    predicted = {
+        "cross": cross_scores >= rule.threshold,
+        "trained": voter_scores >= trained.threshold,
+    }
     patients = scored.patients(rule)
-    figures = {
-        "cross": binary_metrics(high, calls["cross"], levels),
-        "trained": binary_metrics(high, calls["trained"], chances),
-        "mcnemar_p": mcnemar(*((called == high).tolist() for called in calls.values())),
-        "patient": binary_metrics([x.high_risk for x in patients], [x.called for x in patients]),
+    metrics: TuningMetrics = {
+        "cross": binary_metrics(high, predicted["cross"], cross_scores),
+        "trained": binary_metrics(high, predicted["trained"], voter_scores),
+        "mcnemar_p": mcnemar(*((flags == high).tolist() for flags in predicted.values())),
+        "patient": binary_metrics([x.high_risk for x in patients], [x.predicted for x in patients]),
     }
 
     lock_splits(study, ActionKind.TUNE)
     seen = model.card.seen.plus(scored.predictions, ())
-    changes: dict[str, Any] = {"rule": rule, "seen": seen, "parent": model.name}
+    changes: dict[str, object] = {"rule": rule, "seen": seen, "parent": model.name}
     if lesions := _lesions_found(scored, rule):
         changes["lesions"] = lesions
     card = model.card.model_copy(update=changes)
     copy = study.models.adopt(config, card, model.read_weights())
     study.models.share_predictions(model, copy)
-    return TuningResult(copy, figures)
+    return TuningResult(copy, metrics)
 
 
 def cut_for(sensitivity: float, scores: NDArray[np.float64], high: NDArray[np.bool_]) -> float:
-    """It finds this share with the fewest false alarms, and any more that cost none."""
+    """Return the threshold that reaches a sensitivity with the fewest false positives.
+
+    The threshold is then lowered as far as it can be without adding a false positive.
+    """
     needed = math.ceil(sensitivity * high.sum() - 1e-9)
-    last = np.sort(scores[high])[-needed]
-    if last <= 0:
-        words = tr_noop(
-            "Too many lesions' volumes are unreadable for a sensitivity of {share:.0%}."
+    lowest_needed = np.sort(scores[high])[-needed]
+    if lowest_needed <= 0:
+        message = tr_noop(
+            "A sensitivity of {share:.0%} cannot be reached, because too many high-risk volumes "
+            "are unreadable. Choose a lower sensitivity."
         )
-        raise UserError(tr(words, share=sensitivity))
-    healthy = scores[~high & (scores < last)].max(initial=0)
-    return float(healthy + scores[scores > healthy].min()) / 2
+        raise UserError(tr(message, share=sensitivity))
+    true_negative = scores[~high & (scores < lowest_needed)].max(initial=0)
+    return float(true_negative + scores[scores > true_negative].min()) / 2
 
 
 def _lesions_found(scored: ScoredCases, rule: VotingRule) -> dict[str, LesionCount]:
-    """Among the readable volumes that have a lesion. Nothing, if they are too few to tell by."""
+    """Count the lesions found in readable volumes, by class. Empty if there are too few."""
     lesions, high_risk = defaultdict(list), scored.settings.high_risk_classes
     for scan in scored.truth:
-        found = scored.finding(scan, rule)
-        if scan.pathology in high_risk and found.verdict != "inadequate":
-            missed = found.verdict == "low-risk" or found.only_in_doubt
+        finding = scored.finding(scan, rule)
+        if scan.pathology in high_risk and finding.verdict != "inadequate":
+            missed = finding.verdict == "low-risk" or finding.only_in_doubt
             lesions[scan.pathology].append(not missed)
     counts = {name: LesionCount(found=sum(x), total=len(x)) for name, x in lesions.items()}
     shortfall = ModelQualification(high_risk, counts).shortfall(high_risk)
@@ -112,54 +137,55 @@ def _lesions_found(scored: ScoredCases, rule: VotingRule) -> dict[str, LesionCou
 
 
 def _validation_scans(study: Study, model: Model) -> list[Scan]:
-    """Training patients whose labels the model has not fitted."""
+    """List the scans of training patients whose labels the model was not trained on."""
     scans, groups = study.scans.all(), patient_groups(study)
-    spent = groups_trained_on(study, model.card.seen, groups)
-    return [scan for scan in training_scans(study, scans) if groups[scan.id] not in spent]
+    trained_on = groups_trained_on(study, model.card.seen, groups)
+    return [scan for scan in training_scans(study, scans) if groups[scan.id] not in trained_on]
 
 
-def _require_enough(scored: ScoredCases, volumes: Sequence[BinaryCase]) -> None:
+def _require_enough_patients(scored: ScoredCases, volumes: Sequence[BinaryCase]) -> None:
     readable = [case for case in volumes if not np.isnan(scored.risk(case.scan)).all()]
     high, low = (
         len({scored.groups[c.scan.id] for c in readable if c.high_risk == x}) for x in (True, False)
     )
-    if min(high, low) < _FEWEST_PATIENTS:
-        words = tr_noop(
-            "Tuning needs the pathology of {n} high-risk and {n} low-risk training patients whom "
-            "the model has not fitted. There are {high} and {low}."
+    if min(high, low) < _MIN_PATIENTS:
+        message = tr_noop(
+            "Tuning needs the pathology of {n} high-risk and {n} low-risk training patients that "
+            "the model was not trained on. There are {high} and {low}. "
+            "Add pathology for more patients."
         )
-        raise UserError(tr(words, n=_FEWEST_PATIENTS, high=high, low=low))
+        raise UserError(tr(message, n=_MIN_PATIENTS, high=high, low=low))
 
 
 def _train_voter(
     scored: ScoredCases, volumes: Sequence[BinaryCase], sensitivity: float
 ) -> tuple[TrainedVoter, NDArray[np.float64]]:
-    """With each volume's score from a voter that has not seen its patient."""
+    """Return the voter, and each volume's score from cross-validation over patients."""
     risks = [scored.risk(case.scan) for case in volumes]
     readable = np.array([not np.isnan(risk).all() for risk in risks])
     high = np.array([case.high_risk for case in volumes])
-    given = np.array([matrix_figures(risk) for risk in risks])[readable], high[readable]
-    owners = np.array([scored.groups[case.scan.id] for case in volumes])[readable]
-    learner, chances = (
-        LogisticRegression(alpha=0.1, class_weight="balanced"),
-        np.zeros(len(volumes)),
-    )
-    folds = StratifiedGroupKFold(min(_FOLDS, *np.bincount(given[1])))
-    unseen = cross_val_predict(learner, *given, groups=owners, cv=folds, method="predict_proba")
-    chances[readable] = unseen[:, 1]
-    learner.fit(*given)
-    fitted = {"weights": learner.coef_[0].tolist(), "bias": learner.intercept_[0]}
-    return TrainedVoter(**fitted, threshold=cut_for(sensitivity, chances, high)), chances
+    features, targets = np.array([matrix_figures(risk) for risk in risks])[readable], high[readable]
+    groups = np.array([scored.groups[case.scan.id] for case in volumes])[readable]
+    regression = LogisticRegression(alpha=0.1, class_weight="balanced")
+    folds = StratifiedGroupKFold(min(_FOLDS, *np.bincount(targets)))
+    scores = np.zeros(len(volumes))
+    scores[readable] = cross_val_predict(
+        regression, features, targets, groups=groups, cv=folds, method="predict_proba"
+    )[:, 1]
+    regression.fit(features, targets)
+    weights, bias = regression.coef_[0].tolist(), regression.intercept_[0]
+    threshold = cut_for(sensitivity, scores, high)
+    return TrainedVoter(weights=weights, bias=bias, threshold=threshold), scores
 
 
 def _with_patient_rule(scored: ScoredCases, rule: VotingRule, sensitivity: float) -> VotingRule:
-    """More volumes are asked for only where that spares a healthy patient, and finds enough."""
+    """Require more high-risk volumes only if that avoids false alarms and keeps the sensitivity."""
     best, fewest_alarms = rule, math.inf
-    for needed in range(1, _MOST_VOLUMES_NEEDED + 1):
-        tried = rule.model_copy(update={"volumes_needed": needed})
-        cases = scored.patients(tried)
-        found = np.mean([case.called for case in cases if case.high_risk])
-        alarms = sum(case.called for case in cases if not case.high_risk)
+    for needed in range(1, _MAX_VOLUMES_NEEDED + 1):
+        candidate = rule.model_copy(update={"volumes_needed": needed})
+        cases = scored.patients(candidate)
+        found = np.mean([case.predicted for case in cases if case.high_risk])
+        alarms = sum(case.predicted for case in cases if not case.high_risk)
         if needed == 1 or (found >= sensitivity and alarms < fewest_alarms):
-            best, fewest_alarms = tried, alarms
+            best, fewest_alarms = candidate, alarms
     return best

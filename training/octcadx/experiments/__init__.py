@@ -1,1 +1,1 @@
-"""Comparing methods over a grid of runs."""
+"""Comparisons of training methods over a grid of runs, for `octcadx compare`."""

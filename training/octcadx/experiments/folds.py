@@ -1,4 +1,4 @@
-"""Which patients a run trains on, has labels of, and is tested on."""
+"""Chooses the patients that each run trains on, has labels for, and is tested on."""
 
 import hashlib
 from collections import defaultdict
@@ -16,54 +16,65 @@ from octcadx.study.study import Study
 
 
 class FoldSplitter:
-    """Patients who share pixels go together, and classes are spread evenly."""
+    """Stratified folds and label fractions. Patients who share pixels always stay together."""
 
     def __init__(self, study: Study) -> None:
         self.study, self._scans = study, study.scans.all()
         self._groups, self._labels = patient_groups(study), study.labels.counts()
-        self._taught: dict[FinetuneTask, Container[int]] = {
+        self._labelled: dict[FinetuneTask, Container[int]] = {
             "patches": self._labels,
             "volumes": {scan.id for scan in self._scans if scan.pathology},
             "segmentation": study.masks.index(),
         }
 
     def scans(self, split: Fold) -> list[Scan]:
-        """A fold is cut from the training patients, and the test patients are left out."""
+        """Return the scans with a fold's splits. Folds leave out the study's test patients."""
         if split.folds is None:
             return self._scans
         training = [scan for scan in self._scans if scan.split != "test"]
         if any(scan.patient is None for scan in training):
-            raise UserError("Folds go by patient, and some scans have none. Say whose they are.")
-        dealt = [group for stratum in self._strata(training, split.seed) for group in stratum]
-        if len(dealt) < split.folds:
-            raise UserError(f"There are {len(dealt)} training patients, for {split.folds} folds.")
-        tested = set(dealt[split.fold :: split.folds])
+            raise UserError(
+                "Folds are made by patient, but some scans have no patient ID. "
+                "Enter the patient ID for these scans."
+            )
+        groups = [group for stratum in self._strata(training, split.seed) for group in stratum]
+        if len(groups) < split.folds:
+            raise UserError(
+                f"{len(groups)} training patients are too few for {split.folds} folds. "
+                "Use fewer folds."
+            )
+        tested = set(groups[split.fold :: split.folds])
         return [replace(s, split="test" if self._group(s) in tested else "train") for s in training]
 
-    def untaught(
+    def scans_to_unlabel(
         self, scans: Sequence[Scan], task: FinetuneTask, fraction: float, seed: int
     ) -> set[int]:
-        """The scans that lose their labels. A smaller fraction's patients are among a larger's,
-        and every class keeps one patient."""
+        """Return the ids of the scans whose labels are removed to leave a fraction of patients.
+
+        A smaller fraction keeps a subset of a larger fraction's patients, and every class keeps
+        at least one patient.
+        """
         training = [scan for scan in scans if scan.split != "test"]
-        strata = self._strata([scan for scan in training if scan.id in self._taught[task]], seed)
-        evenly = sorted((n / len(some), group) for some in strata for n, group in enumerate(some))
+        strata = self._strata([scan for scan in training if scan.id in self._labelled[task]], seed)
+        evenly = sorted((n / len(part), group) for part in strata for n, group in enumerate(part))
         kept = {group for _, group in evenly[: max(round(fraction * len(evenly)), len(strata))]}
         return {scan.id for scan in training if self._group(scan) not in kept}
 
     def _strata(self, scans: Sequence[Scan], seed: int) -> list[list[str]]:
-        """By what there is to learn of them, and their worst class; shuffled within each."""
+        """Group patients by the kinds of label they have and their worst class, then shuffle."""
         strata = defaultdict(list)
         groups = map_reduce(scans, self._group)
         for group in sorted(groups, key=lambda g: hashlib.sha256(f"{seed} {g}".encode()).digest()):
-            hers = groups[group]
-            has = (any(scan.id in taught for scan in hers) for taught in self._taught.values())
-            strata[*has, max(map(self._gravity, hers))].append(group)
+            members = groups[group]
+            kinds = (
+                any(scan.id in labelled for scan in members) for labelled in self._labelled.values()
+            )
+            strata[*kinds, max(map(self._severity, members))].append(group)
         return [strata[key] for key in sorted(strata)]
 
     def _group(self, scan: Scan) -> str:
         return self._groups[scan.id]
 
-    def _gravity(self, scan: Scan) -> int:
-        named = *self._labels.get(scan.id, ()), scan.pathology
-        return max(map(self.study.settings.gravity, named))
+    def _severity(self, scan: Scan) -> int:
+        classes = *self._labels.get(scan.id, ()), scan.pathology
+        return max(map(self.study.settings.gravity, classes))

@@ -1,4 +1,4 @@
-"""A comparison's grid, from its TOML file, and the runs that it calls for."""
+"""Reads a comparison's grid from a TOML file, and expands it into jobs."""
 
 import hashlib
 import math
@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from octcadx.errors import UserError, describe_error
+from octcadx.language import tr, tr_noop
 from octcadx.runs.config import (
     METHODS,
     FinetuneConfig,
@@ -22,9 +23,9 @@ from octcadx.text import normalise_name
 
 Start = PretrainMethod | Literal["random", "published"]
 Proportion = Annotated[float, Field(gt=0, le=1)]
-MOST_RUNS = 10_000
+MAX_RUNS = 10_000
 _MASKING = ("outpainting", "inpainting")
-_OURS = ("name", "method", "backbone", "task", "seed", "hidden_share", "devices")
+_SET_BY_THE_GRID = ("name", "method", "backbone", "task", "seed", "hidden_share", "devices")
 
 
 class _Frozen(BaseModel):
@@ -32,11 +33,12 @@ class _Frozen(BaseModel):
 
     @property
     def key(self) -> str:
+        """The name of a job's files. It depends on the field names, so those must not change."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
 
 
 class Fold(_Frozen):
-    """With no folds, it is the study's own."""
+    """One fold of a cross-validation. If `folds` is None, the study's own splits are used."""
 
     folds: int | None = None
     fold: int = 0
@@ -44,13 +46,15 @@ class Fold(_Frozen):
 
 
 class PretrainingJob(_Frozen):
-    """It sees no labels, so all the cells of one split can share it."""
+    """A pre-training run. It uses no labels, so all the trials of one fold can share it."""
 
     split: Fold
     config: PretrainConfig
 
 
 class Trial(_Frozen):
+    """One fine-tuning run and its evaluation: one point of the grid, in one fold or repeat."""
+
     split: Fold
     fraction: float
     parent: PretrainingJob | None
@@ -65,14 +69,19 @@ class Trial(_Frozen):
         return self.parent.config.hidden_share if self.parent else None
 
     @property
-    def turn(self) -> tuple[int, int]:
-        """Cells of one turn have the same labels and the same patients to test on."""
+    def replicate(self) -> tuple[int, int]:
+        """The fold and seed. Trials that share these have the same labels and test patients."""
         return self.split.fold, self.config.seed
 
 
+Job = PretrainingJob | Trial
+
+
 class ExperimentGrid(_Frozen):
+    """The contents of a grid file. Every combination of the listed values is run."""
+
     methods: list[Start] = Field(min_length=1)
-    """The first is the one that the others are tested against."""
+    """The first method is the baseline that the others are tested against."""
     backbones: list[str] = []
     tasks: list[FinetuneTask] = Field(default=["patches"], min_length=1)
     fractions: list[Proportion] = Field(default=[1], min_length=1)
@@ -85,7 +94,7 @@ class ExperimentGrid(_Frozen):
 
     @field_validator("methods", mode="before")
     @classmethod
-    def _as_the_papers_write_them(cls, names: object) -> object:
+    def _accept_the_papers_names(cls, names: object) -> object:
         usual = {"imagenet": "published", "scratch": "random", "cr": "context-restoration"}
         usual |= {"out-painting": "outpainting", "in-painting": "inpainting"}
         if not isinstance(names, list):
@@ -95,26 +104,27 @@ class ExperimentGrid(_Frozen):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.folds is None) == (self.repeats is None):
-            raise ValueError("give either folds or repeats")
+            raise ValueError(tr("Give either folds or repeats, but not both."))
         for table, options in (("pretrain", self.pretrain), ("finetune", self.finetune)):
-            ours = (*_OURS, "start") if table == "finetune" else _OURS
-            if taken := [name for name in options if name in ours]:
-                raise ValueError(f"the grid sets {taken[0]} itself: take it out of [{table}]")
+            reserved = (*_SET_BY_THE_GRID, "start") if table == "finetune" else _SET_BY_THE_GRID
+            if taken := [name for name in options if name in reserved]:
+                message = tr_noop("The grid sets {option} itself. Remove it from [{table}].")
+                raise ValueError(tr(message, option=taken[0], table=table))
         if self.pretrain.get("start") not in (None, "published", "random"):
-            raise ValueError("pre-training starts from 'published' or 'random' weights")
+            raise ValueError(tr("In [pretrain], start must be 'published' or 'random'."))
         if "volumes" in self.tasks and not self.backbones:
-            raise ValueError("volumes need a 3D backbone, such as unet3d_small")
+            raise ValueError(tr("The task volumes needs a 3D backbone, such as unet3d_small."))
         axes = self.methods, self.backbones, self.tasks, self.fractions, self.hidden_shares
-        if math.prod(len(axis) or 1 for axis in axes) * len(self._turns) > MOST_RUNS:
-            raise ValueError(f"a grid may have at most {MOST_RUNS:,} runs")
+        if math.prod(len(axis) or 1 for axis in axes) * len(self._replicates) > MAX_RUNS:
+            raise ValueError(tr("A grid may have at most {limit:,} runs.", limit=MAX_RUNS))
         return self
 
     @property
-    def cells(self) -> list[Trial]:
-        """Turn by turn, so that one that is stopped early has whole tables."""
+    def trials(self) -> list[Trial]:
+        """The trials, by fold or repeat, so that an early stop leaves full tables."""
         backbones: Sequence[str | None] = self.backbones or (None,)
-        axes = self._turns, self.tasks, backbones, self.fractions, self.methods
-        cells = []
+        axes = self._replicates, self.tasks, backbones, self.fractions, self.methods
+        trials = []
         for (split, seed), task, backbone, fraction, method in product(*axes):
             shared = {"backbone": backbone, "allow_long": True}
             own = self.finetune | shared | {"task": task, "seed": seed}
@@ -125,13 +135,18 @@ class ExperimentGrid(_Frozen):
                 configs = (PretrainConfig(**given, hidden_share=one) for one in shares or (None,))
                 parents = [PretrainingJob(split=split, config=config) for config in configs]
             config = FinetuneConfig(**own, start="pretrained" if method in METHODS else method)
-            cells += [
+            trials += [
                 Trial(split=split, fraction=fraction, parent=p, config=config) for p in parents
             ]
-        return list(dict.fromkeys(cells))
+        return list(dict.fromkeys(trials))
 
     @property
-    def _turns(self) -> list[tuple[Fold, int]]:
+    def jobs(self) -> list[Job]:
+        """The trials, with each pre-training just before the first trial that needs it."""
+        return list(dict.fromkeys(job for t in self.trials for job in (t.parent, t) if job))
+
+    @property
+    def _replicates(self) -> list[tuple[Fold, int]]:
         if self.folds:
             splits = (Fold(folds=self.folds, fold=n, seed=self.seed) for n in range(self.folds))
             return [(split, self.seed) for split in splits]
@@ -141,9 +156,9 @@ class ExperimentGrid(_Frozen):
 def read_grid(file: Path) -> ExperimentGrid:
     try:
         grid = ExperimentGrid.model_validate(tomllib.loads(file.read_text("utf-8-sig")))
-        grid.cells  # noqa: B018 (their options are checked as they are made)
+        grid.trials  # noqa: B018 (their options are checked as they are made)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise UserError(f"{file}: not a TOML file in UTF-8: {error}.") from error
+        raise UserError(f"{file}: this is not a TOML file in UTF-8: {error}.") from error
     except ValidationError as error:
-        raise UserError(f"{file}: {describe_error(error)}.") from error
+        raise UserError(f"{file}: {describe_error(error)}") from None
     return grid

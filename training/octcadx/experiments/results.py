@@ -1,111 +1,111 @@
-"""A comparison's figures over its folds or repeats, and tests of their differences."""
+"""The results of a comparison. They are plain dicts, ready for JSON, and name no patient."""
 
-import warnings
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from statistics import mean, stdev
-from typing import Any
+from typing import Any, Literal, TypedDict
 
-import numpy as np
-from scipy.stats import ttest_ind, ttest_rel
+from octcadx.evaluation.results import MetricName
 
-from octcadx.evaluation.tables import NAMES
-from octcadx.experiments.directory import ExperimentDir
-from octcadx.experiments.grid import ExperimentGrid
-
-HEADLINES = {"patches": ("accuracy", "auc"), "volumes": ("auc",), "segmentation": ("iou",)}
-_ARM = ("task", "backbone", "fraction", "method", "hidden_share")
+type TrialMetric = MetricName | Literal["iou"]
 
 
-def summarise(grid: ExperimentGrid, bench: ExperimentDir) -> dict[str, Any]:
-    """An arm is one setting's runs. What failed is counted, and is in no mean."""
-    runs, arms = [], defaultdict(list)
-    for cell in grid.cells:
-        arm = cell.config.task, cell.config.backbone, cell.fraction, cell.method, cell.hidden_share
-        outcome = dict(bench.outcome(cell) or {"error": ""})
-        about = {"turn": cell.turn, "failed": outcome.pop("error", None) is not None}
-        runs.append(dict(zip(_ARM, arm, strict=True)) | outcome | about)
-        arms[arm].append(runs[-1])
-    tests = [
-        test
-        for arm, own in arms.items()
-        for other, baseline in arms.items()
-        if other[:3] == arm[:3] and other[3] == grid.methods[0] and arm[3] != other[3]
-        for test in _tests(own, baseline)
-    ]
-    for test, adjusted in zip(tests, holm([test["paired_p"] for test in tests]), strict=True):
-        test["holm_p"] = adjusted
-    return {
-        "grid": grid.model_dump(
-            mode="json", exclude={"pretrain": {"weights"}, "finetune": {"weights"}}
-        ),
-        "synthetic": any(run.get("synthetic") for run in runs),
-        "left_out": bench.left_out,
-        "runs": runs,
-        "arms": [_arm(own) for own in arms.values()],
-        "tests": tests,
-    }
+class TrialOutcome(TypedDict, total=False):
+    """What a finished trial measured. It has only the metrics that suit its task."""
+
+    accuracy: float | None
+    two_way_accuracy: float | None
+    sensitivity: float | None
+    specificity: float | None
+    ppv: float | None
+    npv: float | None
+    auc: float | None
+    iou: float | None
+    count: int
+    """The number of test patches or volumes."""
+    unread: int
+    """The number of unreadable test patches, or of inadequate test volumes."""
+    labels: int
+    """The number of labels that the run had for training and validation."""
+    published: bool
+    """Whether the model descends from pretrained weights, such as ImageNet's."""
+    weights: str
+    """The starting weights: their source, or `custom`, `random` or `unverified`."""
+    weights_sha256: str | None
+    synthetic: bool
 
 
-def weights_of(runs: Iterable[Mapping[str, Any]]) -> str:
-    """What these runs, or their pre-trainings, started from."""
+class JobOutcome(TrialOutcome, total=False):
+    """What a job stores at its end: an `error`, a pre-training's `crops`, or a trial's outcome."""
 
-    def name(run: Mapping[str, Any]) -> str:
-        # An earlier version's runs took any file for the published weights.
-        known = run.get("weights", "unverified" if run["published"] else "random")
-        return f"custom ({run['weights_sha256'][:8]})" if known == "custom" else str(known)
-
-    return " or ".join(sorted(set(map(name, runs))))
+    error: str
+    crops: int
+    backbone: str
 
 
-def t_tests(one: Sequence[float], other: Sequence[float]) -> tuple[float | None, float | None]:
-    """Two-sided p of the two-sample test, and of the paired one. With no spread there is none."""
-    spread = len(one) > 1 and max(np.ptp(one), np.ptp(other)) > 1e-12
-    paired = spread and np.ptp(np.subtract(one, other)) > 1e-12
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # one side is constant
-        return (
-            float(ttest_ind(one, other).pvalue) if spread else None,
-            float(ttest_rel(one, other).pvalue) if paired else None,
-        )
+class ArmSetting(TypedDict):
+    """The values on the grid's axes that define one arm of a comparison."""
+
+    task: str
+    backbone: str | None
+    fraction: float
+    """The share of the training patients who keep their labels."""
+    method: str
+    hidden_share: float | None
+    """The share of each crop that pre-training masks."""
 
 
-def holm(ps: Sequence[float | None]) -> list[float | None]:
-    """Adjusted for there being several tests."""
-    known = sorted((p, place) for place, p in enumerate(ps) if p is not None)
-    adjusted, highest = dict[int, float](), 0.0
-    for rank, (p, place) in enumerate(known):
-        adjusted[place] = highest = min(max(highest, (len(known) - rank) * p), 1)
-    return [adjusted.get(place) for place in range(len(ps))]
+class TrialResult(ArmSetting, TrialOutcome):
+    """One fine-tuning run. If it failed, the error is left out, since that may name a file."""
+
+    turn: tuple[int, int]
+    """The run's fold and seed."""
+    failed: bool
 
 
-def _arm(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    done, figures = [run for run in runs if not run["failed"]], {}
-    for key in (*NAMES, "iou", "labels"):
-        if any(key in run for run in done):
-            values = [run[key] for run in done if run[key] is not None]
-            spread = stdev(values) if len(values) > 1 else None
-            figures[key] = {
-                "mean": mean(values) if values else None,
-                "sd": spread,
-                "n": len(values),
-            }
-    about = {key: (done or runs)[0][key] for key in _ARM}
-    about["weights"] = weights_of(done)
-    return about | {"runs": len(done), "failed": len(runs) - len(done), "figures": figures}
+class MetricSummary(TypedDict):
+    """The mean and standard deviation of a metric, over the `n` runs in which it is defined."""
+
+    mean: float | None
+    sd: float | None
+    n: int
 
 
-def _tests(
-    own: Sequence[dict[str, Any]], baseline: Sequence[dict[str, Any]]
-) -> list[dict[str, Any]]:
-    tests = []
-    for key in HEADLINES[own[0]["task"]]:
-        both = zip(own, baseline, strict=True)
-        if pairs := [(a, b) for a, b in both if None not in (a.get(key), b.get(key))]:
-            ours, theirs = ([run[key] for run in side] for side in zip(*pairs, strict=True))
-            two_sample, paired = t_tests(ours, theirs)
-            about = {name: pairs[0][0][name] for name in _ARM} | {"figure": key, "n": len(pairs)}
-            found = {"difference": mean(ours) - mean(theirs), "against": baseline[0]["method"]}
-            found["against_hidden_share"] = baseline[0]["hidden_share"]
-            about["weights"], found["against_weights"] = map(weights_of, zip(*pairs, strict=True))
-            tests.append(about | found | {"two_sample_p": two_sample, "paired_p": paired})
-    return tests
+class ArmResult(ArmSetting):
+    """The results of one setting, over all its folds or repeats."""
+
+    weights: str
+    runs: int
+    """The number of runs that finished."""
+    failed: int
+    figures: dict[str, MetricSummary]
+    """A summary of each metric, and of the number of `labels`."""
+
+
+class DifferenceTest(ArmSetting):
+    """The t-tests of one arm against the grid's first method, on one metric."""
+
+    figure: TrialMetric
+    """The name of the metric."""
+    n: int
+    weights: str
+    difference: float
+    against: str
+    against_hidden_share: float | None
+    against_weights: str
+    two_sample_p: float | None
+    paired_p: float | None
+    holm_p: float | None
+    """The paired p value, adjusted for all the tests in the comparison."""
+
+
+class ComparisonResults(TypedDict):
+    """What `compare` and `run_comparison` return."""
+
+    grid: dict[str, Any]
+    """The options of the grid file, with their defaults filled in."""
+    synthetic: bool
+    left_out: int
+    """The number of scans that were skipped, as possibly a test patient's or as missing."""
+    runs: list[TrialResult]
+    arms: list[ArmResult]
+    tests: list[DifferenceTest]
+    behind: bool
+    """Whether the study has changed since the comparison took its snapshot."""

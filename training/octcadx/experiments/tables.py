@@ -1,150 +1,147 @@
-"""A comparison's results in the shapes of the papers' tables."""
+"""A comparison's results as tables, laid out like those in the papers."""
 
 from collections.abc import Iterator, Sequence
 
 from more_itertools import map_reduce
 
 from octcadx.evaluation.document import ReportSection, ReportTable
-from octcadx.evaluation.tables import NAMES, Figures, number
-from octcadx.experiments.results import HEADLINES, weights_of
+from octcadx.evaluation.tables import METRIC_TITLES, format_metric
+from octcadx.experiments.results import ArmResult, ComparisonResults, DifferenceTest
+from octcadx.experiments.summary import MAIN_METRICS, starting_weights
 
 _COLUMNS = ("accuracy", "two_way_accuracy", "sensitivity", "specificity", "auc")
-TITLES = NAMES | {"iou": "IoU"}
+TITLES = dict[str, str](METRIC_TITLES.items(), iou="IoU")
 _STARTS = ("random", "published")
+STALE_NOTE = "The study has changed since this comparison took its snapshot."
 
 
-def method(arm: Figures) -> str:
-    hidden = f", {arm['hidden_share']:.0%} hidden" if arm["hidden_share"] else ""
-    start = arm["weights"] if arm["method"] == "published" else None
-    return f"{start or arm['method']}{hidden}"
+def method_title(method: str, weights: str, hidden_share: float | None = None) -> str:
+    title = weights if method == "published" and weights else method
+    return f"{title}, {hidden_share:.0%} hidden" if hidden_share else title
 
 
-def left_out(count: int) -> str:
-    words = f"Scans left out, as they may be a test patient's or their files were gone: {count}."
-    return words * bool(count)
+def _method_of(arm: ArmResult | DifferenceTest) -> str:
+    return method_title(arm["method"], arm["weights"], arm["hidden_share"])
 
 
-def sections(results: Figures) -> Iterator[ReportSection]:
-    grid, arms = results["grid"], results["arms"]
-    most = [arm for arm in arms if arm["fraction"] == max(grid["fractions"])]
-    yield ReportSection("", _basis(results))
-    if tables := [_by_start(most, task) for task in grid["tasks"] if task != "segmentation"]:
-        yield ReportSection(f"With {max(grid['fractions']):.0%} of the labels", tables=tables)
-    if len(grid["fractions"]) > 1:
-        yield ReportSection(
-            "By share of labelled patients",
-            tables=[_by_fraction(arms, task) for task in grid["tasks"]],
-        )
-    yield ReportSection("By method and task", tables=[_by_task(most, grid["tasks"])])
+def _classifier_of(arm: ArmResult | DifferenceTest) -> str:
+    return f"{_method_of(arm)} on {arm['backbone']}"
+
+
+def skipped_note(count: int) -> str:
+    return f"Scans skipped because they may be a test patient's or their file is missing: {count}."
+
+
+def sections(results: ComparisonResults) -> Iterator[ReportSection]:
+    """Yield the sections of the report, without its curves."""
+    arms, tasks, fractions = results["arms"], results["grid"]["tasks"], results["grid"]["fractions"]
+    best_labelled = [arm for arm in arms if arm["fraction"] == max(fractions)]
+    yield ReportSection("", list(_introduction(results)))
+    if tables := [_by_method(best_labelled, task) for task in tasks if task != "segmentation"]:
+        yield ReportSection(f"With {max(fractions):.0%} of the labels", tables=tables)
+    if len(fractions) > 1:
+        tables = [_by_fraction(arms, task) for task in tasks]
+        yield ReportSection("By share of labelled patients", tables=tables)
+    yield ReportSection("By method and task", tables=[_by_task(best_labelled, tasks)])
     if results["tests"]:
-        yield _tests(results)
+        yield _differences(results["tests"])
 
 
-def _basis(results: Figures) -> list[str]:
-    grid, failed = results["grid"], sum(arm["failed"] for arm in results["arms"])
-    turns = f"Mean ± SD over {grid['repeats']} repeats on the test patients. Repeats differ in "
-    turns += "their seed and their draw of labelled patients, and share one pre-training."
+def _introduction(results: ComparisonResults) -> Iterator[str]:
+    grid, runs = results["grid"], results["runs"]
     if grid["folds"]:
-        turns = f"Mean ± SD over {grid['folds']} folds of the training patients. Each fold has "
-        turns += "its own pre-training, and the test patients are not used."
-    pretrained = [run for run in results["runs"] if run["method"] not in _STARTS]
-    if starts := weights_of(run for run in pretrained if not run["failed"]):
-        turns += f" Pre-training starts from {starts} weights."
-    checksums = sorted({one for run in results["runs"] if (one := run.get("weights_sha256"))})
-    unread = max((run.get("unread", 0) for run in results["runs"]), default=0)
-    return [
-        f"{turns} Figures are in %, but for AUC.",
-        f"SHA-256 of the starting weights: {', '.join(checksums)}." if checksums else "",
-        "The scans are synthetic." * results["synthetic"],
-        f"Runs that failed, and are in no mean: {failed}." * bool(failed),
-        f"The most unreadable patches or inadequate volumes in any run: {unread}." * bool(unread),
-        left_out(results["left_out"]),
-        "The study has changed since this comparison took its snapshot." * results["behind"],
-        "For research use only.",
-    ]
+        design = (
+            f"Each value is the mean ± SD over {grid['folds']} folds of the training patients. "
+            "Each fold has its own pre-training, and the test patients are not used."
+        )
+    else:
+        design = (
+            f"Each value is the mean ± SD over {grid['repeats']} repeats on the test patients. "
+            "Repeats differ in their seed and in which patients keep their labels. "
+            "They share one pre-training."
+        )
+    pretrained = [run for run in runs if run["method"] not in _STARTS and not run["failed"]]
+    if weights := starting_weights(pretrained):
+        design += f" Pre-training starts from {weights} weights."
+    yield f"{design} All metrics except AUC are in %."
+    if checksums := sorted({checksum for run in runs if (checksum := run.get("weights_sha256"))}):
+        yield f"SHA-256 of the starting weights: {', '.join(checksums)}."
+    if results["synthetic"]:
+        yield "The scans are synthetic."
+    if failed := sum(arm["failed"] for arm in results["arms"]):
+        yield f"Runs that failed, and are left out of the means: {failed}."
+    if unread := max((run.get("unread", 0) for run in runs), default=0):
+        yield f"The highest number of unreadable patches or inadequate volumes in a run: {unread}."
+    if results["left_out"]:
+        yield skipped_note(results["left_out"])
+    if results["behind"]:
+        yield STALE_NOTE
+    yield "For research use only."
 
 
-def _cell(arm: Figures, key: str) -> str:
-    if (figure := arm["figures"].get(key)) is None:
+def _cell(arm: ArmResult, name: str) -> str:
+    if (summary := arm["figures"].get(name)) is None:
         return "failed"
-    spread = "" if figure["sd"] is None else f" ± {number(key, figure['sd'])}"
-    fewer = f" (n = {figure['n']})" * (figure["n"] < arm["runs"] + arm["failed"])
-    return f"{number(key, figure['mean'])}{spread}{fewer}"
+    spread = "" if summary["sd"] is None else f" ± {format_metric(name, summary['sd'])}"
+    count = f" (n = {summary['n']})" if summary["n"] < arm["runs"] + arm["failed"] else ""
+    return f"{format_metric(name, summary['mean'])}{spread}{count}"
 
 
-def _by_start(arms: Sequence[Figures], task: str) -> ReportTable:
-    keys = _COLUMNS[task == "volumes" :]  # a volume's verdict has no class
+def _by_method(arms: Sequence[ArmResult], task: str) -> ReportTable:
+    names = _COLUMNS[1:] if task == "volumes" else _COLUMNS  # a volume's verdict has no class
     rows = [
         (
             arm["backbone"],
             "supervised" if arm["method"] in _STARTS else "self-supervised",
-            method(arm),
-            *(_cell(arm, key) for key in keys),
+            _method_of(arm),
+            *(_cell(arm, name) for name in names),
         )
         for arm in arms
         if arm["task"] == task
     ]
-    return ReportTable(task, ("model", "type", "start", *(TITLES[key] for key in keys)), rows)
+    return ReportTable(task, ("model", "type", "start", *(TITLES[name] for name in names)), rows)
 
 
-def _by_fraction(arms: Sequence[Figures], task: str) -> ReportTable:
+def _by_fraction(arms: Sequence[ArmResult], task: str) -> ReportTable:
     rows = [
         (
             f"{arm['fraction']:.0%}",
             f"{arm['figures']['labels']['mean']:,.0f}" if arm["runs"] else "",
-            f"{method(arm)} on {arm['backbone']}",
-            *(_cell(arm, key) for key in HEADLINES[task]),
+            _classifier_of(arm),
+            *(_cell(arm, name) for name in MAIN_METRICS[task]),
         )
         for arm in sorted(arms, key=lambda arm: arm["fraction"])
         if arm["task"] == task
     ]
-    return ReportTable(
-        task, ("share", "labels", "classifier", *(TITLES[k] for k in HEADLINES[task])), rows
-    )
+    titles = (TITLES[name] for name in MAIN_METRICS[task])
+    return ReportTable(task, ("share", "labels", "classifier", *titles), rows)
 
 
-def _by_task(arms: Sequence[Figures], tasks: Sequence[str]) -> ReportTable:
-    lines = map_reduce(arms, lambda arm: f"{method(arm)} on {arm['backbone']}")
+def _by_task(arms: Sequence[ArmResult], tasks: Sequence[str]) -> ReportTable:
+    names, rows = {task: MAIN_METRICS[task][-1] for task in tasks}, []
+    for classifier, its_arms in map_reduce(arms, _classifier_of).items():
+        cells = {arm["task"]: _cell(arm, names[arm["task"]]) for arm in reversed(its_arms)}
+        rows.append((classifier, *(cells.get(task, "") for task in tasks)))
+    return ReportTable("", ("start", *(f"{task} ({TITLES[names[task]]})" for task in tasks)), rows)
+
+
+def _differences(tests: Sequence[DifferenceTest]) -> ReportSection:
     rows = [
         (
-            name,
-            *(next((_cell(a, HEADLINES[t][-1]) for a in own if a["task"] == t), "") for t in tasks),
-        )
-        for name, own in lines.items()
-    ]
-    return ReportTable("", ("start", *(f"{t} ({TITLES[HEADLINES[t][-1]]})" for t in tasks)), rows)
-
-
-def _tests(results: Figures) -> ReportSection:
-    rows = [
-        (
-            f"{method(test)} on {test['backbone']}",
-            method(
-                {
-                    "method": test["against"],
-                    "hidden_share": test["against_hidden_share"],
-                    "weights": test["against_weights"],
-                }
-            ),
+            _classifier_of(test),
+            method_title(test["against"], test["against_weights"], test["against_hidden_share"]),
             f"{test['fraction']:.0%}",
             f"{test['task']}: {TITLES[test['figure']]}",
-            number(test["figure"], test["difference"]),
-            *(number("p", test[key]) for key in ("two_sample_p", "paired_p", "holm_p")),
+            format_metric(test["figure"], test["difference"]),
+            *(format_metric("p", test[key]) for key in ("two_sample_p", "paired_p", "holm_p")),
         )
-        for test in results["tests"]
+        for test in tests
     ]
-    header = (
-        "",
-        "against",
-        "labels",
-        "figure",
-        "difference",
-        "two-sample p",
-        "paired p",
-        "paired, Holm",
-    )
+    p_values = "two-sample p", "paired p", "paired p, Holm"
+    header = "", "against", "labels", "metric", "difference", *p_values
     caution = (
         "Folds share training patients, and repeats share test patients, so these p values are "
-        "too small for a claim about other patients. Holm's allows for all the tests in the table."
+        "too small to support a claim about other patients. Holm's adjustment allows for all the "
+        "tests in the table."
     )
     return ReportSection("Differences", [caution], [ReportTable("", header, rows)])

@@ -1,1 +1,1 @@
-"""Worker processes: the program that they run, and the clients that talk to them."""
+"""Worker processes: the program that they run, their clients, and the protocol between them."""

@@ -1,12 +1,11 @@
-"""Starting and asking worker processes, from a process that must not load torch."""
+"""Clients that start worker processes and call them, for a process that must not load torch."""
 
-import json
 import subprocess
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from threading import Lock
-from typing import Any, Concatenate, get_type_hints
+from typing import Any, ClassVar, Concatenate, get_type_hints
 
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
@@ -14,7 +13,15 @@ from pydantic_core import to_jsonable_python
 from octcadx.clinic.poll_result import PollResult
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
-from octcadx.errors import StudyDamagedError, UserError
+from octcadx.errors import UserError
+from octcadx.jobs.protocol import (
+    ServiceName,
+    WorkerFailure,
+    WorkerRequest,
+    WorkerResult,
+    decode_reply,
+    encode,
+)
 from octcadx.labelling.active_learner import ActiveLearner
 from octcadx.language import tr, tr_noop
 from octcadx.processes import start_worker
@@ -23,13 +30,16 @@ from octcadx.study.models import Model
 from octcadx.study.study import Study
 
 
-class _Service:
-    """A warm process, started by the first question. Its calls block, and take turns."""
+class _WorkerClient:
+    """The first call starts the worker, which then stays alive. Calls block, and run in turn."""
 
-    def __init__(self, folder: Path, kind: str, died: str, **options: Any) -> None:
-        self._folder, self._kind, self._died, self._options = folder, kind, died, options
+    _SERVICE: ClassVar[ServiceName]
+    _CRASH_MESSAGE: ClassVar[str]
+
+    def __init__(self, folder: Path, spare_cores: int = 0) -> None:
+        self._folder, self._spare_cores = folder, spare_cores
         self._closed = False
-        self._turn = Lock()
+        self._lock = Lock()
         self.process: subprocess.Popen[bytes] | None = None
 
     def close(self) -> None:
@@ -37,98 +47,129 @@ class _Service:
         if self.process:
             self.process.kill()
 
-    def _ask(
+    def _call(
         self, method: str, *arguments: object, progress: ProgressCallback = no_progress
     ) -> Any:
-        with self._turn:
+        with self._lock:
             if self._closed:
                 raise UserError(tr("The study is closed."))
             if self.process is None or self.process.poll() is not None:
-                pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-                self.process = start_worker(self._kind, self._folder, **pipes, **self._options)
+                self.process = start_worker(
+                    self._SERVICE,
+                    self._folder,
+                    spare_cores=self._spare_cores,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                )
             assert self.process.stdin and self.process.stdout
             try:
-                question = json.dumps(to_jsonable_python([method, *arguments]))
-                self.process.stdin.write(f"{question}\n".encode())
+                request = WorkerRequest(method, to_jsonable_python(arguments))
+                self.process.stdin.write(encode(request).encode())
                 self.process.stdin.flush()
-                while "step" in (reply := json.loads(self.process.stdout.readline())):
-                    progress(ProgressUpdate(*reply["step"]))
+                read_line = self.process.stdout.readline
+                while isinstance(reply := decode_reply(read_line()), ProgressUpdate):
+                    progress(reply)
             except OSError, ValueError:
-                reply = {"error": tr(self._died), "spent": True}
-            if reply.get("spent"):  # only its end frees all of its memory, on a GPU too
+                reply = WorkerFailure(tr(self._CRASH_MESSAGE), needs_restart=True)
+            if isinstance(reply, WorkerResult):
+                return reply.value
+            if reply.needs_restart:
                 self.process.kill()
                 self.process.wait()
-        if "damaged_file" in reply:
-            raise StudyDamagedError(Path(reply["damaged_file"]))
-        if "error" in reply:
-            raise UserError(reply["error"])
-        return reply["result"]
+            raise reply.to_error()
 
 
-class ScoringWorker(_Service):
+class ScoringWorker(_WorkerClient):
+    """Scores scans, and imports new ones from the watched folder. Its models stay loaded."""
+
+    _SERVICE = "score"
+    _CRASH_MESSAGE = tr_noop(
+        "Scoring stopped unexpectedly. The computer may be out of memory: "
+        "close other programs and try again."
+    )
+
     def __init__(self, study: Study) -> None:
-        died = tr_noop("Scoring stopped unexpectedly, perhaps for lack of memory.")
-        super().__init__(study.folder, "score", died)
+        super().__init__(study.folder)
         self._study = study
 
     def predict(self, model: Model, path: Path, digest: str) -> Prediction:
-        return self._result(self._study.models.prediction, model, path, digest)
+        return self._stored_result(self._study.models.prediction, model, path, digest)
 
     def segment(self, model: Model, path: Path, digest: str) -> Segmentation:
-        return self._result(self._study.models.segmentation, model, path, digest)
+        return self._stored_result(self._study.models.segmentation, model, path, digest)
 
     def stint(self, first: int | None, backlog: bool) -> PollResult:
-        """As `Intake.stint`."""
-        return PollResult.model_validate(self._ask("stint", first, backlog))
+        """Call `Intake.stint` in the worker."""
+        return PollResult.model_validate(self._call("stint", first, backlog))
 
     def hardware(self) -> str:
-        """What a run would train on, in words."""
-        return str(self._ask("hardware"))
+        """Describe the device that a run would train on."""
+        return str(self._call("hardware"))
 
-    def _result[T](
-        self, stored: Callable[[Model, str], T | None], model: Model, path: Path, digest: str
+    def _stored_result[T](
+        self, load: Callable[[Model, str], T | None], model: Model, path: Path, digest: str
     ) -> T:
-        if not (result := stored(model, digest)):
-            self._ask("store", model.name, path, digest)
-        if result := result or stored(model, digest):
+        """The worker writes its results to the study, so a scan scored before needs no worker."""
+        if not (result := load(model, digest)):
+            self._call("store_result", model.name, path, digest)
+        if result := result or load(model, digest):
             return result
-        raise UserError(tr("{path}: it has changed since it was opened.", path=path))
+        message = tr_noop("{path}: the file has changed since it was opened. Open it again.")
+        raise UserError(tr(message, path=path))
 
 
-class FeatureWorker(_Service):
+class FeatureWorker(_WorkerClient):
+    """Fills the feature cache."""
+
+    _SERVICE = "features"
+    _CRASH_MESSAGE = tr_noop(
+        "The analysis of the scans stopped unexpectedly. The computer may be out of memory: "
+        "close other programs and try again."
+    )
+
     def __init__(self, study: Study) -> None:
-        died = tr_noop("Measuring stopped unexpectedly, perhaps for lack of memory.")
-        super().__init__(study.folder, "measure", died, spare_cores=1)
+        super().__init__(study.folder, spare_cores=1)
 
     def stint(self, first: int | None) -> tuple[int, int, list[str]]:
-        """As `Measuring.stint`."""
-        remaining, left_out, faults = self._ask("stint", first)
-        return remaining, left_out, faults
+        """Call `FeatureCacheFiller.extract_some` in the worker."""
+        remaining, skipped, errors = self._call("extract_some", first)
+        return remaining, skipped, errors
 
 
-class ActiveLearningWorker(_Service):
+class ActiveLearningWorker(_WorkerClient):
+    """Runs an `ActiveLearner`, so that its training does not hold the window's interpreter lock."""
+
+    _SERVICE = "suggest"
+    _CRASH_MESSAGE = tr_noop(
+        "The live model stopped unexpectedly. The computer may be out of memory: "
+        "close other programs and try again."
+    )
+
     def __init__(self, study: Study) -> None:
-        died = tr_noop("The live model stopped unexpectedly, perhaps for lack of memory.")
-        super().__init__(study.folder, "guide", died, spare_cores=1)
+        super().__init__(study.folder, spare_cores=1)
 
     def ask[**P, T](
         self, method: Callable[Concatenate[ActiveLearner, P], T], *arguments: P.args, **_: P.kwargs
     ) -> T:
-        """What a method of `ActiveLearner` answers."""
-        answer: T = _reader(method).validate_python(self._ask(method.__name__, *arguments))
-        return answer
+        """Call a method of `ActiveLearner` in the worker, with positional arguments only."""
+        result: T = _return_type(method).validate_python(self._call(method.__name__, *arguments))
+        return result
 
 
-class DemoWorker(_Service):
-    def __init__(self, folder: Path) -> None:
-        died = tr_noop("The demo stopped unexpectedly, perhaps for lack of memory.")
-        super().__init__(folder, "demo", died)
+class DemoWorker(_WorkerClient):
+    """Prepares the demo study in a folder."""
+
+    _SERVICE = "demo"
+    _CRASH_MESSAGE = tr_noop(
+        "The demo stopped unexpectedly. The computer may be out of memory: "
+        "close other programs and try again."
+    )
 
     def prepare(self, progress: ProgressCallback) -> Path:
-        """Returns the scan to show."""
-        return Path(self._ask("prepare", progress=progress))
+        """Prepare the demo, and return the scan to show first."""
+        return Path(self._call("prepare", progress=progress))
 
 
 @cache
-def _reader(method: Callable[..., Any]) -> TypeAdapter[Any]:
+def _return_type(method: Callable[..., Any]) -> TypeAdapter[Any]:
     return TypeAdapter(get_type_hints(method)["return"])

@@ -1,4 +1,4 @@
-"""The demo study. Each step is passed over if done, so a second run is instant."""
+"""Prepares the demo study. Steps that are done are skipped, so a second run is instant."""
 
 from pathlib import Path
 
@@ -24,6 +24,7 @@ _PATIENTS, _VOLUMES, _FRAMES, _EPOCHS = 50, 1, 10, 2
 def simulate_scans(
     folder: Path, patients: int, seed: int, volumes: int, frames: int, progress: ProgressCallback
 ) -> Path:
+    """Write synthetic scans into a folder, and return the table that lists them."""
     from sample_data import simulate
 
     def report(done: int, total: int) -> None:
@@ -33,8 +34,8 @@ def simulate_scans(
 
 
 def prepare_demo(folder: Path, progress: ProgressCallback) -> ScoreResult:
-    """Returns the test volume to show: of those with a lesion, the one with the worst verdict."""
-    study, scans = _open(folder), folder / _SCANS
+    """Prepare the demo, and return the test volume with a lesion that shows the model best."""
+    study, scans = _open_demo_study(folder), folder / _SCANS
     if not (scans / "table.csv").exists():
         simulate_scans(scans, _PATIENTS, 0, _VOLUMES, _FRAMES, progress)
     if not study.scans.all():
@@ -48,29 +49,33 @@ def prepare_demo(folder: Path, progress: ProgressCallback) -> ScoreResult:
     if len(study.scans.all()) <= _PATIENTS * _VOLUMES:
         import_scans(study, folder / _VISIT / "scans", progress)
 
-    tested = [scan for scan in study.scans.all() if scan.split == "test" and scan.synthetic]
-    lesions = [scan.path for scan in tested if study.settings.is_high_risk(scan.pathology or "")]
+    test_scans = [scan for scan in study.scans.all() if scan.split == "test" and scan.synthetic]
+    lesions = [
+        scan.path for scan in test_scans if study.settings.is_high_risk(scan.pathology or "")
+    ]
     scores = score(study, lesions, progress=progress)
     if failures := [result.error for result in scores if result.error]:
-        raise UserError(f"{failures[0]} Give the demo a new folder.")
-    return min(scores, key=_interest)
+        raise UserError(f"{failures[0]} Choose a new folder for the demo.")
+    return min(scores, key=_demo_rank)
 
 
-def _interest(result: ScoreResult) -> tuple[int, float]:
-    """A lesion in a third of the matrix shows best that it is local."""
+def _demo_rank(result: ScoreResult) -> tuple[int, float]:
+    """The worst verdict comes first. A lesion in a third of the matrix shows that it is local."""
     assert result.verdict and result.risk is not None
     return VERDICTS.index(result.verdict), abs(float(np.nan_to_num(result.risk).mean()) - 1 / 3)
 
 
-def _open(folder: Path) -> Study:
-    ours = (folder / _SCANS).is_dir()
-    if not ours and folder.exists() and any(folder.iterdir()):
-        raise UserError(f"{folder}: not empty, and not a demo. Give the demo a new folder.")
+def _open_demo_study(folder: Path) -> Study:
+    is_demo = (folder / _SCANS).is_dir()
+    if not is_demo and folder.exists() and any(folder.iterdir()):
+        raise UserError(
+            f"{folder}: this folder is not empty, and is not a demo. Choose a new folder."
+        )
     (folder / _SCANS).mkdir(parents=True, exist_ok=True)
     if not study_folder(folder):
         Study.create(folder)
     study = Study(folder, _AUTHOR)
     scans = study.scans.all()
     if scans and not scans[0].synthetic:
-        raise UserError(f"{folder}: a study of real scans. Give the demo a new folder.")
+        raise UserError(f"{folder}: this study has real scans. Choose a new folder for the demo.")
     return study

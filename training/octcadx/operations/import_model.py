@@ -1,4 +1,4 @@
-"""Importing a model file, once its card is known to match its weights."""
+"""Imports a model file, after checking that its card matches its weights."""
 
 import json
 import os
@@ -12,11 +12,14 @@ from octcadx.language import current_language, tr
 from octcadx.study.models import Model
 from octcadx.study.study import Study
 
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 
 
 def import_model(study: Study, file: str | os.PathLike[str]) -> Model:
-    """Add an exported model to the study's list. It gives no verdict until it is made active."""
+    """Add a model file that `export_model` wrote to a study, and return the new model.
+
+    The model is not made active: choose it with `study.models.activate(name)`.
+    """
     contents = read_model_file(Path(file))
     if contents.card.layout is None:
         _check_by_building(Path(file))
@@ -24,7 +27,7 @@ def import_model(study: Study, file: str | os.PathLike[str]) -> Model:
 
 
 def _check_by_building(file: Path) -> None:
-    """In another process, since the window must not load torch."""
+    """Build the network in another process, since the window must not load torch."""
     module = "octcadx.learning.networks.checking"
     try:
         done = subprocess.run(
@@ -32,12 +35,15 @@ def _check_by_building(file: Path) -> None:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=True,
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
     except subprocess.SubprocessError as error:
         raise UserError(
-            tr("{file}: the network that its card describes could not be built.", file=file)
+            tr(
+                "{file}: the network in this model file could not be built. Choose another model.",
+                file=file,
+            )
         ) from error
     if refusal := json.loads(done.stdout.splitlines()[-1]):
         raise UserError(refusal)

@@ -1,4 +1,4 @@
-"""Scoring a study's scans, or other files. A stored result needs no torch."""
+"""Scores a study's scans, or other files. torch is loaded only if a result is not yet stored."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -36,21 +36,25 @@ _LOADED_MODELS = 3
 
 @dataclass(frozen=True, eq=False)
 class ScoreResult:
+    """What a model found in one volume."""
+
     path: Path
     verdict: Verdict | None = None
+    """'high-risk', 'review', 'inadequate' or 'low-risk'. None if the file could not be read."""
     risk: NDArray[np.float64] | None = None
-    """The heat matrix, with NaN for an unreadable cell."""
+    """The heat matrix, of shape (frames, patches), with NaN for an unreadable patch."""
     synthetic: bool = False
+    """Whether the scan comes from the simulator."""
     classes: tuple[str, ...] = ()
-    """Each that it holds."""
+    """The classes that the model found in the volume."""
     reason: str | None = None
     """What was not read, and why the verdict is not what the heat matrix alone would give."""
     error: str | None = None
-    """Why the file could not be read; it then has no verdict."""
+    """Why the file could not be read."""
 
 
 class StudyScorer:
-    """One model's predictions, each made once and then stored."""
+    """Runs one model on volumes. Each result is computed once, and then stored in the study."""
 
     def __init__(self, study: Study, model: Model) -> None:
         self.study, self.model = study, model
@@ -63,28 +67,28 @@ class StudyScorer:
         return stored or self.judge(volume)[0]
 
     def warm_up(self) -> None:
+        """Load the model now, so that the first scan does not wait for it."""
         self._scorer  # noqa: B018
 
     def prepare(self, source: Scan | Path) -> tuple[Volume, PatchGrid | None]:
-        """What can be done while the network has another. One scored before needs no grid."""
+        """Read a scan and, unless it was scored before, lay out its patch grid."""
         volume = self.read(source)
-        known = self.study.findings.get(self.model.id, volume.digest)
-        return volume, None if known else self.study.settings.grid(volume)
+        finding = self.study.findings.get(self.model.id, volume.digest)
+        return volume, None if finding else self.study.settings.grid(volume)
 
     def judge(
         self, volume: Volume, grid: PatchGrid | None = None
     ) -> tuple[Prediction, VolumeFinding]:
-        """The finding is of the volume alone, as it is stored."""
+        """Score a volume. The finding is for this volume alone, without regard to its exam."""
         study, model, digest = self.study, self.model, volume.digest
-        judge = verdict_policy_for(
-            study.settings, model.card
-        )  # first: with no card there is no verdict
+        # This comes first, so that a model with a damaged card gives no stored verdict either.
+        policy = verdict_policy_for(study.settings, model.card)
         stored = study.models.prediction(model, digest)
         if stored and (finding := study.findings.get(model.id, digest)):
             return stored, finding
         grid = grid or study.settings.grid(volume)
         prediction = stored or self._scorer.predict(volume, grid)
-        finding = judge.finding(prediction, grid.commonest_flaw)
+        finding = policy.finding(prediction, grid.commonest_flaw)
         study.models.store(model, digest, prediction, finding)
         return prediction, finding
 
@@ -109,12 +113,15 @@ class StudyScorer:
 
 
 def scorings(study: Study) -> Callable[[Model], StudyScorer]:
-    """Keeps the last few models loaded, since signed exams stay with their own."""
+    """Return a function that gives a model's scorer, and keeps the last few models loaded.
+
+    Several are needed, since a signed exam stays with the model that scored it.
+    """
     return lru_cache(_LOADED_MODELS)(partial(StudyScorer, study))
 
 
-def sources_of(study: Study, paths: Paths | None) -> list[Scan | Path]:
-    """The scans in these files and folders, in the order given; or else all the study's."""
+def scans_to_read(study: Study, paths: Paths | None) -> list[Scan | Path]:
+    """List the scans in these files and folders in the order given, or else all the study's."""
     settings = study.settings
     sources: list[Scan | Path] = [*study.scans.all()] if paths is None else []
     for given in as_paths(paths or ()):
@@ -128,29 +135,35 @@ def score(
     model: str | None = None,
     progress: ProgressCallback = no_progress,
 ) -> list[ScoreResult]:
-    """Score these files and folders in the order given, or else all the study's scans."""
-    scoring, settings = (
-        StudyScorer(study, study.models.working_as("verdict", model)),
-        study.settings,
-    )
-    scores, sources = [], sources_of(study, paths)
+    """Give each volume a heat matrix and a verdict.
+
+    Args:
+        paths: Files or folders to score, which are not imported. By default, the study's scans.
+        model: A model's name. By default, the active model.
+
+    Returns:
+        A result for each volume, in the order given. A file that cannot be read raises no
+        exception: its result has an `error` and no verdict.
+    """
+    scorer = StudyScorer(study, study.models.working_as("verdict", model))
+    scores, sources = [], scans_to_read(study, paths)
     prepared = zip(
         track_progress(sources, tr("Scoring"), progress),
-        prefetch(scoring.prepare, sources),
+        prefetch(scorer.prepare, sources),
         strict=True,
     )
-    for source, ready in prepared:
+    for source, future in prepared:
         path = source if isinstance(source, Path) else source.path
         try:
-            volume, grid = ready.result()
+            volume, grid = future.result()
         except UserError as error:
             scores.append(ScoreResult(path, error=str(error)))
             continue
-        prediction, found = scoring.judge(volume, grid)
-        found = if_whole(found, len(volume.frames), frames_expected_of(study, volume))
-        risk = prediction.share(settings.risk_indices)
-        reason = words.caveat(found) or None
+        prediction, finding = scorer.judge(volume, grid)
+        finding = if_whole(finding, len(volume.frames), frames_expected_of(study, volume))
+        risk = prediction.share(study.settings.risk_indices)
+        reason = words.caveat(finding) or None
         scores.append(
-            ScoreResult(path, found.verdict, risk, volume.synthetic, found.classes, reason)
+            ScoreResult(path, finding.verdict, risk, volume.synthetic, finding.classes, reason)
         )
     return scores

@@ -1,4 +1,4 @@
-"""Segmenting a study's scans, or other files, into mask files."""
+"""Segments a study's scans, or other files, into mask files."""
 
 import os
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import tifffile
 
 from octcadx.errors import UserError
 from octcadx.language import tr
-from octcadx.operations.score import StudyScorer, sources_of
+from octcadx.operations.score import StudyScorer, scans_to_read
 from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.scans.finding import Paths
 from octcadx.scans.mask_files import mask_name
@@ -17,10 +17,13 @@ from octcadx.study.study import Study
 
 @dataclass(frozen=True)
 class SegmentResult:
+    """The outcome of segmenting one scan."""
+
     path: Path
     mask: Path | None = None
-    """A TIFF of region numbers, shaped as the scan."""
+    """The TIFF that was written. It has the scan's shape, and a region number for each pixel."""
     error: str | None = None
+    """Why no mask was written."""
 
 
 def segment(
@@ -30,18 +33,31 @@ def segment(
     model: str | None = None,
     progress: ProgressCallback = no_progress,
 ) -> list[SegmentResult]:
-    """Write a mask into `folder` for each of these files, or else for all the study's scans."""
-    scoring, results = StudyScorer(study, study.models.working_as("segmentation", model)), []
+    """Segment scans, and write each mask as a TIFF that is named after its scan.
+
+    Args:
+        folder: Where to write the masks. An existing file is never overwritten.
+        paths: Files or folders to segment. By default, the study's scans.
+        model: A segmentation model's name. By default, the active one.
+
+    Returns:
+        A result for each scan, with either its `mask` or an `error`.
+    """
+    scorer, results = StudyScorer(study, study.models.working_as("segmentation", model)), []
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for source in track_progress(sources_of(study, paths), tr("Segmenting"), progress):
+    for source in track_progress(scans_to_read(study, paths), tr("Segmenting"), progress):
         path = source if isinstance(source, Path) else source.path
         file = Path(folder, f"{mask_name(path)}.tif")
         try:
             if file.exists():  # it may be a scan, or a mask that someone painted
                 raise UserError(
-                    tr("{file}: exists already, so {path} was not segmented.", file=file, path=path)
+                    tr(
+                        "{file}: this file exists already, so {path} was not segmented.",
+                        file=file,
+                        path=path,
+                    )
                 )
-            regions = scoring.segment(scoring.read(source)).regions
+            regions = scorer.segment(scorer.read(source)).regions
         except UserError as error:
             results.append(SegmentResult(path, error=str(error)))
             continue

@@ -1,11 +1,9 @@
-"""Pre-training and fine-tuning as calls that wait for their model."""
+"""Pre-training and fine-tuning, as functions that wait until the model is trained."""
 
 import time
 from typing import Any
 
-from pydantic import ValidationError
-
-from octcadx.errors import UserError, describe_error
+from octcadx.errors import UserError, parse_options
 from octcadx.operations.training_worker import TrainingWorker
 from octcadx.progress import ProgressCallback, no_progress
 from octcadx.runs.config import FinetuneConfig, PretrainConfig, PretrainMethod, RunConfig
@@ -20,34 +18,45 @@ _POLL_SECONDS = 0.2
 def pretrain(
     study: Study, method: PretrainMethod, progress: ProgressCallback = no_progress, **options: Any
 ) -> Model:
-    """Train an encoder on the training patients' scans. `options` are PretrainConfig's fields."""
-    return train(study, _validated(PretrainConfig, options | {"method": method}), progress)
+    """Pre-train an encoder on the training patients' scans, without labels.
+
+    Args:
+        method: The self-supervised method, such as "ctl" or "outpainting".
+        options: Fields of `PretrainConfig`, such as `name` and `epochs`.
+
+    Returns:
+        The pre-trained model. It gives no verdicts: pass its name to `finetune` as `start`.
+    """
+    return train(study, parse_options(PretrainConfig, options | {"method": method}), progress)
 
 
 def finetune(study: Study, progress: ProgressCallback = no_progress, **options: Any) -> Model:
-    """Train a model on the training patients' labels. `options` are FinetuneConfig's fields."""
-    return train(study, _validated(FinetuneConfig, options), progress)
+    """Train a model on the training patients' patch labels, pathology or masks.
+
+    Args:
+        options: Fields of `FinetuneConfig`, such as `recipe`, `start`, `task` and `epochs`.
+
+    Returns:
+        The trained model. Its `active` field says whether the study now uses it.
+    """
+    return train(study, parse_options(FinetuneConfig, options), progress)
 
 
 def train(study: Study, config: RunConfig, progress: ProgressCallback = no_progress) -> Model:
-    return _perform(study, queue_run(study, config), progress)
+    return _train_and_wait(study, queue_run(study, config), progress)
 
 
 def resume(study: Study, name: str, progress: ProgressCallback = no_progress) -> Model:
-    """Go on with a run that was interrupted, cancelled or held, or that failed."""
-    return _perform(study, study.runs.requeue(study.runs.named(name)), progress)
+    """Continue the run with this name from its last checkpoint, and return its model.
+
+    The run may have been interrupted, cancelled or held, or it may have failed.
+    """
+    return _train_and_wait(study, study.runs.requeue(study.runs.named(name)), progress)
 
 
-def _validated(kind: type[RunConfig], options: dict[str, Any]) -> RunConfig:
-    try:
-        return kind.model_validate(options)
-    except ValidationError as error:
-        raise UserError(describe_error(error)) from error
-
-
-def _perform(study: Study, run: Run, progress: ProgressCallback) -> Model:
+def _train_and_wait(study: Study, run: Run, progress: ProgressCallback) -> Model:
     if run.config.devices > 1:  # Fabric would run the caller's whole script again for each
-        _follow(TrainingWorker(study, run), run.steps()[1], progress)
+        _wait_for_worker(TrainingWorker(study, run), run.steps()[1], progress)
     else:
         with study.runs.performing(run, progress) as report:
             from octcadx.learning.trainer.trainer import train_run
@@ -56,7 +65,7 @@ def _perform(study: Study, run: Run, progress: ProgressCallback) -> Model:
     return next(model for model in study.models.all() if model.id == run.id)
 
 
-def _follow(worker: TrainingWorker, position: int, progress: ProgressCallback) -> None:
+def _wait_for_worker(worker: TrainingWorker, position: int, progress: ProgressCallback) -> None:
     try:
         while True:
             run = worker.poll()

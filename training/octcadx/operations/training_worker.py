@@ -1,4 +1,4 @@
-"""A training run in a process of its own."""
+"""Starts, watches and cancels the process that trains one run."""
 
 import subprocess
 from typing import Any
@@ -9,14 +9,14 @@ from octcadx.study.study import Study
 
 
 class TrainingWorker:
-    """A process that waits for a queued run's turn and performs it. It goes on if this one ends."""
+    """A process that waits for a queued run's turn and trains it. It outlives its parent."""
 
     def __init__(self, study: Study, run: Run) -> None:
         self._study, self._run_id = study, run.id
         with (run.folder / "worker.log").open("ab") as log:
             streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            # Apart from the terminal, so that closing it ends no run. Other workers stay in its
-            # session, since Linux heeds priorities only within one.
+            # In a new session, so that closing the terminal does not end the run. Other workers
+            # stay in the terminal's session, since Linux applies priorities only within one.
             self.process = start_worker(
                 "train", study.folder, run.id, start_new_session=True, **streams
             )

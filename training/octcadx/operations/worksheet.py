@@ -1,4 +1,4 @@
-"""Suggested patches as pictures and a table to fill in, for labelling where there is no window."""
+"""Writes suggested patches as pictures and a table to fill in, for labelling without the window."""
 
 import io
 import os
@@ -20,7 +20,17 @@ from octcadx.tables.reading import table_bytes
 def write_worksheet(
     study: Study, offered: Sequence[SuggestedPatch], folder: str | os.PathLike[str]
 ) -> Path:
-    """Returns the table, for `import_patch_labels`. It has no suggestions, which would sway her."""
+    """Write a PNG of each patch, and a table with an empty column for its label.
+
+    The table leaves out the model's suggestions, which would bias the person who labels.
+
+    Args:
+        offered: The patches, from `suggest` or `doubtful_labels`.
+        folder: A new or empty folder.
+
+    Returns:
+        The table's path. Once the table is filled in, pass it to `import_patch_labels`.
+    """
     require_empty(folder := Path(folder).resolve())
     rows = []
     for number, one in enumerate(offered, 1):
