@@ -178,9 +178,10 @@ def test_each_folds_pre_training_sees_only_its_own_training_patients(resumed):
     assert (first & second, first | second) == (set(), set(range(1, 9)))
 
 
-def test_a_label_makes_a_comparison_stale_but_a_conclusion_or_signature_does_not(study, tmp_path):
-    octcadx.import_scans(study, write_scan(tmp_path / device_name("P")))
-    octcadx.score_exams(study)
+def test_a_label_makes_a_comparison_stale_but_a_conclusion_or_signature_does_not(device, tmp_path):
+    study = device.study
+    device.write(clock=1)
+    device.deliver()
     (directory := ExperimentDir(tmp_path / "comparison")).take_snapshot(study)
     exam, before = octcadx.find_exam(study, "P"), study.database.last_action()
     conclude(study, exam, "A draft")
