@@ -75,7 +75,7 @@ def out_of_distribution(folder: Path, table: str) -> None:
         octcadx("finetune", study, "--recipe", "quick")
         for kind, files in (("retinal", retinal_scans), ("synthetic", [fresh / "scans"])):
             scores = document("score", study, *files)
-            unlike = sum("Unlike" in (score["reason"] or "") for score in scores)
+            unlike = sum("is unlike" in (score["reason"] or "") for score in scores)
             verdicts = dict(Counter(score["verdict"] for score in scores))
             print(f"{model} model, {len(scores)} {kind} scans: {unlike} unlike; {verdicts}")
 

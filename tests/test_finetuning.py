@@ -21,7 +21,7 @@ def test_each_recipe_learns(stripes, recipe, device):
     assert losses[-1] < losses[0] / 2
     assert octcadx.evaluate(stripes)["patch"]["accuracy"] == 1
     assert (model.card.classes, model.card.crop_first) == (("MI", "CC"), True)
-    assert "It cannot recognise EP, CY, HSIL." in model.card.summary
+    assert "The model cannot recognise EP, CY, HSIL." in model.card.summary
     assert "Patient-" not in (model.folder / "card.json").read_text()
 
 

@@ -105,7 +105,9 @@ def test_a_file_overwritten_with_noise_is_inadequate_not_its_old_result(
 def test_a_damaged_model_is_named(trained, lesion):
     weights = trained.models.get().weights
     weights.write_bytes(with_a_bit_flipped(weights))
-    with pytest.raises(UserError, match=r"weights\.safetensors: missing or damaged"):
+    with pytest.raises(
+        UserError, match=r"weights\.safetensors: this model file is missing or damaged"
+    ):
         score(trained, [lesion])
 
 
@@ -119,7 +121,7 @@ def test_a_model_is_refused_on_a_scan_that_turns_out_to_be_a_test_patients(train
 def test_a_renamed_training_patient_stays_in_training(trained, tmp_path):
     used = [scan for scan in trained.scans.all() if scan.split == "train"]
     assert {trained.scans.correct(s.id, f"new {s.id}", 1).split for s in used} == {"train"}
-    with pytest.raises(UserError, match="cannot change sides"):
+    with pytest.raises(UserError, match="cannot move to the other split"):
         octcadx.import_table(
             trained, write_table(tmp_path, "path,patient,split", f"{used[0].path},,test")
         )

@@ -131,7 +131,7 @@ def test_a_mask_reads_the_same_however_it_was_saved(study, tmp_path, name, save)
         ("scan.npy", np.ones((24, 32)), "its shape is (24, 32)"),
         ("scan.npy", np.full((2, 24, 32), 0.5), "not whole numbers"),
         ("scan.npy", np.full((2, 24, 32), 256), "not whole numbers"),
-        ("scan.npy", np.full((2, 24, 32, 3), [1, 0, 0]), "it has colours"),
+        ("scan.npy", np.full((2, 24, 32, 3), [1, 0, 0]), "it is a colour image"),
         ("other.npy", np.ones((2, 24, 32)), "no scans of this name"),
     ],
 )

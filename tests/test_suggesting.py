@@ -118,7 +118,7 @@ def test_50_labels_from_the_queue_teach_the_live_model_the_other_retinal_scans(s
 
 def test_the_cache_keeps_to_its_cap_and_labelled_scans_come_first(study, scans_of, monkeypatch):
     octcadx.import_scans(study, [*scans_of("MI"), *scans_of("HSIL")][:4])
-    monkeypatch.setattr(cache, "MOST_FRAMES", 6)
+    monkeypatch.setattr(cache, "MAX_CACHED_FRAMES", 6)
     (outdated := study.folder / "cache" / f"{cache.ENCODER}-v1-600").mkdir(parents=True)
     assert len(octcadx.suggest(study, 30)) == 30
     kept = cache.FeatureCache(study).digests()

@@ -184,5 +184,5 @@ def test_a_stored_result_gives_no_verdict_once_its_models_card_is_damaged(study,
     plant(study, file, "low-risk")
     assert octcadx.score(study, file)[0].verdict == "low-risk"
     (model.folder / "card.json").write_text("{")
-    with pytest.raises(UserError, match=r"card\.json: missing, damaged"):
+    with pytest.raises(UserError, match=r"card\.json: this model file is missing or damaged"):
         octcadx.score(study, file)

@@ -210,6 +210,21 @@ def test_a_file_that_is_created_at_full_size_and_filled_later_is_one_scan(
     assert len(study.database.rows("SELECT 1 FROM scans")) == (3 if pauses else 1)
 
 
+def test_a_replaced_scan_keeps_its_label_in_the_export_and_is_not_a_duplicate(device, tmp_path):
+    study, pixels = device.study, noise(1, (4, 24, 32))
+    file = write_scan(device.folder / device_name("P"), pixels=pixels[:2])
+    (part,) = device.take()
+    octcadx.import_scans(study, write_scan(tmp_path / "copy.tif", pixels=pixels[:2]))
+    write_scan(file, pixels=pixels)
+    (whole,) = device.take()
+    assert [scan.id for scan in study.scans.all()] == [whole]
+    # A window that still shows the incomplete scan can label it.
+    grid = study.settings.grid(octcadx.read_volume(file))
+    study.labels.give(part, [grid.window(0, 0)], "HSIL")
+    assert octcadx.export_labels(study, tmp_path / "labels.csv") == 1
+    assert octcadx.find_duplicates(study) == []
+
+
 def test_a_short_scan_that_is_deleted_while_it_is_waited_for_is_imported(device, monkeypatch):
     device.write(1, frames=4)
     device.deliver()

@@ -72,6 +72,8 @@ def start_reader_study(
     settings, name = study.settings, name.strip()
     if not name or (count is not None and count < 1):
         raise UserError(tr("A reader study needs a name, and at least one item."))
+    if level not in ("patches", "volumes"):
+        raise UserError(tr("The level of a reader study must be 'patches' or 'volumes'."))
     test_scans = {scan.id: scan for scan in study.scans.all() if scan.split == "test"}
     if level == "patches":
         labels = (

@@ -52,7 +52,7 @@ def export_labels(study: Study, table: str | os.PathLike[str]) -> int:
     labels = sorted(study.labels.all(), key=lambda label: label.action)
     if not labels:
         raise UserError(tr("{folder}: there are no labels to export.", folder=study.folder))
-    scans, folder = {scan.id: scan for scan in study.scans.all()}, Path(table).resolve().parent
+    scans, folder = study.scans.by_id(), Path(table).resolve().parent
     paths = {scan_id: relative_path(scan.path, folder) for scan_id, scan in scans.items()}
     rows = (
         (

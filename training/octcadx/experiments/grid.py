@@ -13,18 +13,17 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from octcadx.errors import UserError, describe_error
 from octcadx.language import tr, tr_noop
 from octcadx.runs.config import (
-    METHODS,
     FinetuneConfig,
     FinetuneTask,
     PretrainConfig,
     PretrainMethod,
 )
+from octcadx.runs.methods import METHODS
 from octcadx.text import normalise_name
 
 Start = PretrainMethod | Literal["random", "published"]
 Proportion = Annotated[float, Field(gt=0, le=1)]
 MAX_RUNS = 10_000
-_MASKING = ("outpainting", "inpainting")
 _SET_BY_THE_GRID = ("name", "method", "backbone", "task", "seed", "hidden_share", "devices")
 
 
@@ -95,8 +94,8 @@ class ExperimentGrid(_Frozen):
     @field_validator("methods", mode="before")
     @classmethod
     def _accept_the_papers_names(cls, names: object) -> object:
-        usual = {"imagenet": "published", "scratch": "random", "cr": "context-restoration"}
-        usual |= {"out-painting": "outpainting", "in-painting": "inpainting"}
+        usual = {"imagenet": "published", "scratch": "random"}
+        usual |= {alias: method.name for method in METHODS.values() for alias in method.aliases}
         if not isinstance(names, list):
             return names
         return [usual.get(normalise_name(str(name)), normalise_name(str(name))) for name in names]
@@ -130,7 +129,7 @@ class ExperimentGrid(_Frozen):
             own = self.finetune | shared | {"task": task, "seed": seed}
             parents: list[PretrainingJob | None] = [None]
             if method in METHODS:
-                shares = self.hidden_shares if method in _MASKING else []
+                shares = self.hidden_shares if "hidden_share" in METHODS[method].options else []
                 given = self.pretrain | shared | {"method": method, "seed": self.seed}
                 configs = (PretrainConfig(**given, hidden_share=one) for one in shares or (None,))
                 parents = [PretrainingJob(split=split, config=config) for config in configs]

@@ -11,7 +11,7 @@ from octcadx.clinic.poll_result import PollResult
 from octcadx.clinic.scan_copies import low_space_warning
 from octcadx.clinic.worklist import ALERT_TIME
 from octcadx.diagnosis.verdict import quality_finding
-from octcadx.errors import MENDABLE, describe_error
+from octcadx.errors import MENDABLE, StudyDamagedError, describe_error
 from octcadx.language import tr
 from octcadx.operations.score import StudyScorer, scorings
 from octcadx.progress import ProgressCallback, no_progress, track_progress
@@ -137,5 +137,7 @@ def _collecting(errors: list[str]) -> Iterator[None]:
     """Add the message of an error that the user can fix to the list, and go on."""
     try:
         yield
+    except StudyDamagedError:
+        raise  # no other scan can succeed, and the caller should offer a restore
     except MENDABLE as error:
         errors.append(describe_error(error))

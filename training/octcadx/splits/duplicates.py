@@ -37,9 +37,13 @@ def find_duplicates(study: Study, progress: ProgressCallback = no_progress) -> l
     renamed = [
         Duplicate(paths, [scans[scan].patient], whole=True)
         for scan, paths in study.scans.with_several_paths().items()
-        if len({path.name for path in paths}) > 1
+        if scan in scans and len({path.name for path in paths}) > 1
     ]
-    pairs = ((scans[a], scans[b]) for a, b in study.frame_hashes.duplicate_pairs() if a < b)
+    pairs = (
+        (scans[a], scans[b])
+        for a, b in study.frame_hashes.duplicate_pairs()
+        if a < b and a in scans and b in scans  # a replaced scan is not a duplicate
+    )
     return renamed + [Duplicate([a.path, b.path], [a.patient, b.patient], False) for a, b in pairs]
 
 

@@ -13,6 +13,7 @@ from octcadx.diagnosis.rule import VotingRule
 from octcadx.imaging.inputs import InputKind, InputSpec, Scaling
 from octcadx.language import tr, tr_noop
 from octcadx.runs.config import FinetuneTask, PretrainMethod
+from octcadx.runs.methods import METHODS
 from octcadx.study.provenance import DataProvenance
 from octcadx.study.weights_origin import WeightsOrigin
 from octcadx.text import normalise_name
@@ -140,7 +141,9 @@ class ModelCard(BaseModel):
             message = tr_noop("Pre-trained by {method} on {data}.")
             if self.parent:
                 message = tr_noop("Pre-trained by {method} on {data}, from {parent}.")
-            training = tr(message, method=self.task, data=data, parent=self.parent)
+            training = tr(
+                message, method=tr(METHODS[self.task].title), data=data, parent=self.parent
+            )
             return " ".join([training, tr("This model gives no verdict. Fine-tune from it first.")])
         data = tr(_AMOUNTS[self.task][self.synthetic], count=sum(self.fitted_labels.values()))
         validation = tr("too few patients to validate or calibrate the model")

@@ -99,6 +99,10 @@ class ScanRepository:
         """All scans, except incomplete ones that a complete scan has replaced."""
         return [self._scan(row) for row in self._database.rows(_COMPLETE_SCANS)]
 
+    def by_id(self) -> dict[int, Scan]:
+        """Every scan that a label may refer to, including those that `all` leaves out."""
+        return {scan.id: scan for scan in map(self._scan, self._database.rows(_SELECT))}
+
     def first(self) -> Scan | None:
         return next(map(self._scan, self._database.rows(f"{_COMPLETE_SCANS} LIMIT 1")), None)
 
