@@ -20,15 +20,14 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtTest import QTest
 
 import octcadx
-from napari_octcadx.reader import panel_of
-from napari_octcadx.widgets.panel import Panel
+from napari_octcadx.widgets.panel import Panel, panel_of
 from sample_data import simulate
 
 PATIENTS = 30
 
 
 def clinic(source: Path, folder: Path) -> octcadx.Study:
-    """With the model, and the first patient of the day."""
+    """A study with the source's model, whose watched folder holds the day's first patient."""
     study = octcadx.Study.create(folder / "clinic")
     octcadx.export_model(octcadx.Study(source), folder / "model.octmodel")
     study.models.activate(octcadx.import_model(study, folder / "model.octmodel").name)
@@ -38,10 +37,10 @@ def clinic(source: Path, folder: Path) -> octcadx.Study:
 
 
 def timings(viewer: napari.Viewer, panel: Panel) -> dict[str, float]:
-    canvas, session = viewer.window._qt_viewer.canvas.native, panel.session
+    canvas, view = viewer.window._qt_viewer.canvas.native, panel.session.view
 
     def key(which: Qt.Key) -> float:
-        return time_to_draw(viewer, lambda: QTest.keyClick(canvas, which), lambda: session.scan_id)
+        return time_to_draw(viewer, lambda: QTest.keyClick(canvas, which), lambda: view.scan_id)
 
     return {
         "a frame step": frame_step(viewer),
@@ -57,12 +56,15 @@ def main(source: Path, folder: Path) -> None:
     panel = panel_of(viewer)
     panel.session.open(study.folder)
     panel.window().activateWindow()
-    until(lambda: [line.volumes for line in panel.listing.worklist.lines if line.state != "new"])
-    panel.visit.open(panel.listing.worklist.lines[0].exam)
-    until(lambda: panel.result.vote and not panel.arrivals.stint.busy)
+    until(lambda: panel.session.workspace)
+    workspace, notifier = panel.session.workspace, panel.session.notifier
+    until(lambda: any(row.state != "new" for row in workspace.worklist.listed.lines))
+    workspace.exams.open(workspace.worklist.listed.lines[0].exam)
+    until(lambda: workspace.view.result and not workspace.watcher.status.busy)
     before = timings(viewer, panel)
 
-    processes, memory = (psutil.Process(), psutil.Process(panel.result.worker.process.pid)), {}
+    worker_id = workspace.context.scorer.process.pid
+    processes, memory = (psutil.Process(), psutil.Process(worker_id)), {}
     count = "SELECT count(*) - 12 FROM findings WHERE model"
 
     def note_memory() -> None:
@@ -79,9 +81,9 @@ def main(source: Path, folder: Path) -> None:
         until(lambda done=done: max(memory) > done)
     seconds, after = time.perf_counter() - started, timings(viewer, panel)
     clock.stop()
-    if panel.messages.isVisible():
-        sys.exit(panel.messages.log.toPlainText())
-    panel.session.close()
+    if notifier.text:
+        sys.exit(notifier.text)
+    panel.session.switch_to(None)
     viewer.close()
 
     print(f"{12 * PATIENTS} synthetic volumes in {seconds:.0f} s, with the window in constant use")

@@ -24,7 +24,7 @@ PATCHES = 150_000
 
 
 def small_study(folder: Path) -> octcadx.Study:
-    """30 synthetic volumes, scored and measured, with one frame of each labelled."""
+    """30 synthetic volumes, scored and with features cached. One frame of each is labelled."""
     table = simulate(folder / "scans", patients=30, seed=406, volumes=1)
     study = octcadx.Study.create(folder / "small")
     octcadx.import_table(study, table)

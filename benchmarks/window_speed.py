@@ -21,10 +21,10 @@ def ours(study: str, scratch: Path):
     viewer, panel = open_window(Path(study))
     from drawing import until_drawn
 
-    until_drawn(viewer, lambda: panel.result.vote and "CAM" in viewer.layers)
+    until_drawn(viewer, lambda: panel.session.view.result and "CAM" in viewer.layers)
     ready = time.time()
     layers = [layer.as_layer_data_tuple() for layer in viewer.layers]
-    # LBP is worked out only when it is shown, so it has no pixels to hand on.
+    # LBP is computed later while it is hidden, so it has no pixels to pass on.
     shown = [(data, options, kind) for data, options, kind in layers if options["visible"]]
     size = viewer.window._qt_viewer.canvas.native.size().toTuple()
     scratch.write_bytes(pickle.dumps((shown, size)))
@@ -47,12 +47,12 @@ def bare(study: str, scratch: Path):
 def compare(study: str, scratch: Path) -> None:
     times = {"ours": [], "bare": []}
     for _ in range(ROUNDS):
-        for side, found in times.items():
+        for program, measured in times.items():
             launched = time.time()
-            ready, step = map(float, python("window_speed.py", study, side, scratch).split())
-            found.append((ready - launched, step))
-    for place, work in enumerate(("the window ready", "a frame step")):
-        medians = (statistics.median(one[place] for one in found) for found in times.values())
+            ready, step = map(float, python("window_speed.py", study, program, scratch).split())
+            measured.append((ready - launched, step))
+    for index, work in enumerate(("the window ready", "a frame step")):
+        medians = (statistics.median(one[index] for one in measured) for measured in times.values())
         print(work, *medians, sep="\t")
 
 

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 def main() -> None:
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
-        sys.exit("There is no screen for the window: DISPLAY is not set.")
+        sys.exit("The window needs a screen, but DISPLAY is not set.")
     try:
         import qtpy.QtWidgets  # noqa: F401
     except ImportError as error:
-        sys.exit(f'The window needs Qt ({error}). In the project\'s folder: pip install ".[qt]"')
+        sys.exit(f'The window needs Qt ({error}). In the project folder, run: pip install ".[qt]"')
     import napari
 
     _viewer, _ = open_window(*map(Path, sys.argv[1:]))
@@ -31,7 +31,7 @@ def open_window(*paths: Path) -> tuple[napari.Viewer, Panel]:
     reduce_garbage_collection()
     import napari
 
-    from napari_octcadx.reader import panel_of
+    from napari_octcadx.widgets.panel import panel_of
 
     viewer = napari.Viewer()
     panel = panel_of(viewer)

@@ -5,7 +5,8 @@ from functools import partial
 import napari
 from platformdirs import user_cache_path
 
-from napari_octcadx.reader import LayerData, panel_of, plain_layer
+from napari_octcadx.reader import LayerData, plain_layer
+from napari_octcadx.widgets.panel import panel_of
 
 
 def _sample(tissue: str) -> LayerData:
@@ -13,7 +14,8 @@ def _sample(tissue: str) -> LayerData:
 
     path = write_sample(user_cache_path("octcadx", appauthor=False) / "samples", tissue)
     if viewer := napari.current_viewer():
-        panel_of(viewer).session.show(path)  # not imported: it must not slip into the open study
+        # It is only shown, since a sample must not slip into the open study.
+        panel_of(viewer).session.view.show(path)
     return plain_layer(path)  # napari insists on a layer from a sample
 
 

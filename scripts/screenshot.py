@@ -11,7 +11,9 @@ import napari
 from qtpy.QtWidgets import QApplication
 
 import octcadx
-from napari_octcadx.reader import panel_of
+from napari_octcadx.core.mode import Mode
+from napari_octcadx.widgets.panel import panel_of
+from napari_octcadx.workspace import Workspace
 from octcadx.labelling.active_learner import ActiveLearner
 from octcadx.operations.demo import prepare_demo
 from octcadx.progress import no_progress
@@ -21,14 +23,22 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 
 
 def wait(done: Callable[[], object]) -> None:
-    """Until `done`, and then until all has been drawn."""
-    deadline, calm = time.monotonic() + 120, 0
-    while calm < 40:
+    """Wait until `done` has held for long enough that everything is drawn."""
+    deadline, streak = time.monotonic() + 120, 0
+    while streak < 40:
         if time.monotonic() > deadline:
-            sys.exit("The window did not get there.")
+            sys.exit("The window did not reach the expected state.")
         QApplication.processEvents()
         time.sleep(0.01)
-        calm = calm + 1 if done() else 0
+        streak = streak + 1 if done() else 0
+
+
+def largest_exam(workspace: Workspace) -> int:
+    """Show the worklist until an exam of several volumes has been scored."""
+    worklist = workspace.worklist
+    workspace.select_tab(Mode.WORKLIST)
+    wait(lambda: any(row.volumes > 1 and row.state != "new" for row in worklist.listed.lines))
+    return max(worklist.listed.lines, key=lambda row: row.volumes).exam
 
 
 def partly_labelled(demo: Path, folder: Path) -> Path:
@@ -38,9 +48,9 @@ def partly_labelled(demo: Path, folder: Path) -> Path:
     truth = {label[:2]: label.answer for label in study.labels.all()}
     study.labels.give_many([LabelChange(*place, None) for place in truth])
     octcadx.suggest(study)
-    guide = ActiveLearner(study)
+    learner = ActiveLearner(study)
     for _ in range(40):
-        places = [(patch.scan, patch.window) for patch in guide.queue(2)]
+        places = [(patch.scan, patch.window) for patch in learner.queue(2)]
         study.labels.give_many([LabelChange(*place, truth[place]) for place in places])
     return study.folder
 
@@ -50,28 +60,26 @@ def main(demo: Path, scratch: Path) -> None:
     viewer = napari.Viewer()
     viewer.theme = "dark"
     viewer.window.set_geometry(0, 0, 1366, 705)
-    panel = panel_of(viewer)
-    panel.session.open(demo, scan)
-    wait(lambda: panel.result.vote)
+    session = panel_of(viewer).session
+    session.open(demo, scan)
+    wait(lambda: session.view.result)
     viewer.screenshot(str(DOCS / "window.png"), canvas_only=False, flash=False)
 
-    panel.session.open(copy)
-    wait(lambda: panel.session.study and panel.session.study.folder == copy)
-    panel.tabs.turn_to(panel.worklist_tab)
-    wait(lambda: any(x.volumes > 1 and x.state != "new" for x in panel.listing.worklist.lines))
-    panel.visit.open(max(panel.listing.worklist.lines, key=lambda line: line.volumes).exam)
-    wait(lambda: panel.visit.reading and panel.result.vote)
+    session.switch_to(octcadx.Study(copy))
+    workspace, view = session.workspace, session.view
+    workspace.exams.open(largest_exam(workspace))
+    wait(lambda: workspace.exams.reading and view.result)
     viewer.screenshot(str(DOCS / "exam.png"), canvas_only=False, flash=False)
 
-    panel.tabs.turn_to(panel.label_tab)
-    wait(lambda: panel.guidance.curve)
-    panel.labelling.route.skip()
-    panel.gallery.toggle()
-    wait(lambda: panel.result.vote and panel.gallery.dots)
-    panel.gallery.show("suggested", "HSIL")
-    wait(lambda: panel.gallery.page)
+    workspace.select_tab(Mode.LABEL)
+    wait(lambda: workspace.suggestions.curve)
+    workspace.navigator.skip()
+    workspace.gallery.toggle()
+    wait(lambda: view.result and workspace.gallery.points)
+    workspace.gallery.show("suggested", "HSIL")
+    wait(lambda: workspace.gallery.page)
     viewer.screenshot(str(DOCS / "labelling.png"), canvas_only=False, flash=False)
-    panel.session.close()
+    session.switch_to(None)
     viewer.close()
 
 

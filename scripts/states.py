@@ -1,6 +1,6 @@
 """A picture of each state of the window, in both themes: `python scripts/states.py DEMO OUT`.
 
-They have the screen's size. It works on a copy of the demo study.
+The pictures have the screen's size. The demo study is copied, and is not changed.
 """
 
 import shutil
@@ -11,53 +11,64 @@ from tempfile import TemporaryDirectory
 
 from qtpy.QtGui import QPainter
 from qtpy.QtWidgets import QDialog
-from screenshot import wait
+from screenshot import largest_exam, wait
 
 import octcadx
 from napari_octcadx.__main__ import open_window
+from napari_octcadx.core.mode import Mode
 from napari_octcadx.widgets.panel import Panel
 
 
 def states(panel: Panel, demo: Path, scratch: Path) -> Iterator[str]:
-    session, turn_to, visit = panel.session, panel.tabs.turn_to, panel.visit
+    """Take the window through its states, and yield the name of each."""
+    session = panel.session
     yield "no study"
-    panel.study_bar.new.click()
+    panel.page.study_bar.new.click()
     yield "new study"
     session.create_study(scratch / "new", octcadx.Settings())
-    wait(lambda: session.study)
+    wait(lambda: session.workspace)
     yield "empty"
     (scratch / "cut.tif").write_bytes(b"II*\0")
-    session.add(scratch / "cut.tif", next(demo.glob("visit/scans/*")))
-    wait(lambda: session.shown)
+    session.open(scratch / "cut.tif", next(demo.glob("visit/scans/*")))
+    wait(lambda: session.view.loaded)
     yield "failed file, no model"
-    panel.messages.dismiss.click()
+    session.notifier.dismiss()
 
-    session.open(demo)
-    wait(lambda: session.study.folder == demo and session.shown)
-    turn_to(panel.worklist_tab)
-    wait(lambda: any(x.volumes > 1 and x.state != "new" for x in panel.listing.worklist.lines))
+    session.switch_to(octcadx.Study(demo))
+    workspace, page = session.workspace, panel.page
+    exam = largest_exam(workspace)
     yield "worklist"
-    visit.open(max(panel.listing.worklist.lines, key=lambda line: line.volumes).exam)
-    wait(lambda: visit.reading and panel.result.vote)
+    workspace.exams.open(exam)
+    wait(lambda: workspace.exams.reading and session.view.result)
     yield "exam"
-    panel.exam_tab.sign.click()
-    wait(lambda: any(one.isVisible() for one in panel.findChildren(QDialog)))
+    page.exam_tab.sign.click()
+    wait(lambda: open_dialogs(panel))
     yield "signing"
-    turn_to(panel.label_tab)
+    workspace.select_tab(Mode.LABEL)
     yield "label"
-    turn_to(panel.paint_tab)
+    workspace.select_tab(Mode.PAINT)
     yield "paint"
-    turn_to(panel.train_tab)
-    panel.train_tab.run_form.settings.click()
+    workspace.select_tab(Mode.TRAIN)
+    page.train_tab.run_form.settings.click()
     yield "settings"
-    panel.training.start(octcadx.FinetuneConfig(epochs=3, size=64))
-    wait(lambda: panel.training.trace.losses)
+    workspace.training.start(octcadx.FinetuneConfig(epochs=3, size=64))
+    wait(lambda: workspace.training.progress.losses)
     yield "training"
-    wait(lambda: len(session.contents.models) > 1)
+    wait(lambda: len(workspace.context.snapshot.models) > 1)
     yield "trained"
-    turn_to(panel.models_tab)
-    wait(lambda: panel.models_tab.comparison)
+    workspace.select_tab(Mode.MODELS)
+    wait(lambda: workspace.models.comparison)
     yield "models"
+    page.models_tab.evaluate.click()
+    wait(lambda: workspace.evaluation.result)
+    yield "evaluation"
+    workspace.reader_study.create("pilot", "patches", 10, "reader")
+    wait(lambda: workspace.reader_study.ready)
+    yield "reader study"
+
+
+def open_dialogs(panel: Panel) -> list[QDialog]:
+    return [dialog for dialog in panel.findChildren(QDialog) if dialog.isVisible()]
 
 
 def main(demo: Path, out: Path, scratch: Path) -> None:
@@ -65,7 +76,7 @@ def main(demo: Path, out: Path, scratch: Path) -> None:
     viewer, panel = open_window()
     copy = shutil.copytree(demo, scratch / "demo", ignore=shutil.ignore_patterns("masks"))
     for number, state in enumerate(states(panel, copy, scratch), 1):
-        dialogs = [one for one in panel.findChildren(QDialog) if one.isVisible()]
+        dialogs = open_dialogs(panel)
         for theme in ("light", "dark"):
             viewer.theme = theme
             wait(lambda: True)
@@ -76,7 +87,7 @@ def main(demo: Path, out: Path, scratch: Path) -> None:
             picture.save(str(out / f"{number:02} {state}, {theme}.png"))
         for dialog in dialogs:
             dialog.reject()
-    panel.session.close()
+    panel.session.switch_to(None)
     viewer.close()
 
 

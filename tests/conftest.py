@@ -29,16 +29,26 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture
+def app(qapp, qtbot):
+    """The plugin's session and controllers, with no viewer and no widgets."""
+    from driving import App  # the engine's tests need no Qt
+    from napari_octcadx.session import Session
+
+    driver = App(Session(qapp), qtbot)
+    yield driver
+    driver.close()
+    driver.session.deleteLater()
+
+
+@pytest.fixture
 def window(make_napari_viewer, qtbot, npe2pm):
-    from driving import Window  # the engine's tests need no Qt
+    """The panel in a real napari window."""
+    from driving import Window
 
     npe2pm.register(PluginManifest.from_distribution("napari-octcadx"))
-    opened = Window(make_napari_viewer(show=True), qtbot)
-    yield opened
-    opened.result.close()
-    opened.panel.guidance.close()
-    for worker in list(opened.panel.training.workers.values()):
-        worker.cancel()
+    driver = Window(make_napari_viewer(show=True), qtbot)
+    yield driver
+    driver.close()
 
 
 @pytest.fixture
@@ -67,7 +77,7 @@ def stripes(patch_study, tmp_path):
 
 @pytest.fixture(scope="session")
 def made_once(tmp_path_factory):
-    """Gives a folder that all of a test run's processes share. The first to ask fills it."""
+    """Returns a folder that all of a test run's processes share. The first to ask fills it."""
     root = tmp_path_factory.getbasetemp()
     root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
 
@@ -89,7 +99,7 @@ def cohort(made_once):
 
 @pytest.fixture(scope="session")
 def scans_of(cohort):
-    """The cohort's scans of a pathology, but for those that lose contact."""
+    """Returns the cohort's scans of a pathology, except those where the probe loses contact."""
     lost = {row["path"] for row in rows_of(cohort / "patches.csv") if row["label"] == "unusable"}
     rows = [row for row in rows_of(cohort / "table.csv") if row["path"] not in lost]
     return lambda label: [cohort / row["path"] for row in rows if row["label"] == label]
@@ -127,8 +137,17 @@ def device(study, tmp_path, no_waiting):
 
 
 @pytest.fixture
+def scored_exam(device):
+    """The id of a scored exam that is high-risk at 3 and 9 o'clock, and to review at 6."""
+    device.write_visit({3: "high-risk", 6: "review", 9: "high-risk"})
+    (row,) = device.deliver()
+    octcadx.watch(device.study, None)  # or the window would try to load the planted model
+    return row.exam
+
+
+@pytest.fixture
 def own_language(tmp_path, monkeypatch):
-    """A test that may choose a language, apart from the user's own setting."""
+    """Lets a test choose a language without touching the user's own setting."""
     monkeypatch.delenv(language.LANGUAGE_VARIABLE)
     monkeypatch.setattr(language, "SETTING", tmp_path / "settings" / "language")
     yield

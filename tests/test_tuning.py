@@ -1,7 +1,6 @@
 """Operating points: thresholds, the trained voter, and the patient rule."""
 
 import shutil
-from threading import Event
 
 import numpy as np
 import pytest
@@ -42,8 +41,8 @@ def test_the_threshold_finds_enough_and_no_other_does_better(seed, wanted):
 
 @pytest.fixture
 def clinic(trained, tmp_path):
-    """New patients whose heat matrices are planted: the ill have two lesions at a risk of 0.6,
-    which the usual threshold misses, and two of the healthy have one false alarm."""
+    """New patients with planted heat matrices. Each ill patient has two lesions at a risk of 0.6,
+    which the default threshold misses. Two healthy patients have one false alarm."""
     rows, risks = ["path,patient,label,split,clock"], {}
     for n in range(24):
         patient, ill, split = n // 2, n // 2 % 2, "train" if n < 16 else "test"
@@ -108,20 +107,14 @@ def test_tuning_refuses_too_few_patients(clinic):
         octcadx.tune(clinic, 0.9)
 
 
-def test_tuning_in_the_window_keeps_to_its_study_when_she_opens_another(window, clinic, tmp_path):
+def test_tuning_in_the_window_finishes_in_its_own_study_when_another_opens(app, clinic, tmp_path):
     other = octcadx.Study(shutil.copytree(clinic.folder, tmp_path / "other"))
     for scan in other.scans.all()[25:]:
         plant(other, scan.path, "high-risk")
-    window.drop(clinic.folder)
-    evaluating = window.panel.evaluating
-    evaluating._lane.run((opened := Event()).wait, bool)  # holds tuning back
-    try:
-        evaluating.tune(clinic.models.get(), 1, "cross")
-        window.viewer.open(other.folder, plugin="napari-octcadx")
-        window.wait(lambda: window.session.study.folder == other.folder)
-    finally:
-        opened.set()
-    window.wait(lambda: "Made 'first-sens100'" in window.message)
+    app.session.switch_to(clinic)
+    app.workspace.models.tune(clinic.models.get(), 1, "cross")
+    app.session.switch_to(other)
+    app.wait(lambda: "Created the model 'first-sens100'" in app.message)
     assert clinic.models.get("first-sens100").card.rule.threshold == pytest.approx(0.351)
     assert len(other.models.all()) == 1
 
@@ -131,10 +124,10 @@ def test_a_tuned_model_whose_card_is_damaged_gives_no_verdict_in_the_window(wind
     clinic.models.activate(tuned.name)
     card = (file := tuned.folder / "card.json").read_bytes()
     file.write_text("{")
-    window.drop(clinic.folder)
-    window.drop(scan.path)
-    window.wait(lambda: "card.json" in window.panel.banner.detail.text())
-    assert (window.result.vote, "risk" in window.headline) == (None, False)
+    window.open(clinic.folder)
+    window.open(scan.path)
+    window.wait(lambda: "card.json" in window.page.banner.detail.text())
+    assert (window.view.result, "risk" in window.headline) == (None, False)
     file.write_bytes(card)
-    window.result.retry()
+    window.click(window.page.banner.retry)
     window.wait(lambda: "High-risk" in window.headline)

@@ -1,1 +1,1 @@
-"""The open study, the mode, background jobs and the current scan."""
+"""The state that every tab shares: the study, the current scan, the mode and background jobs."""

@@ -1,48 +1,33 @@
-"""Backing up and restoring at the user's request."""
+"""Backing up at the user's request."""
 
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 
-from qtpy.QtCore import QObject
-
-from napari_octcadx.core.executor import SerialExecutor
-from napari_octcadx.core.session import Session
+from napari_octcadx.core.study_context import StudyContext
 from octcadx.study.recovery.manual_backup import BackupResult, back_up, set_second_disk
-from octcadx.study.recovery.restore import RestoreResult
 from octcadx.study.recovery.second_disk import mirror_of
-from octcadx.study.study import STUDY_FILE, restore_study
 
 
-class BackupController(QObject):
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        # Its own lane, since a first copy to a second disk is long, and labels must not wait.
-        self._session, self._lane = session, SerialExecutor(self, session.told.emit)
+class BackupController:
+    """Backs up the open study, and chooses its second disk."""
+
+    def __init__(self, context: StudyContext) -> None:
+        self._study, self._jobs, self._notifier = context.study, context.jobs, context.notifier
 
     @property
     def second_disk(self) -> Path | None:
-        study = self._session.study
-        mirror = mirror_of(study.database.file) if study else None
+        mirror = mirror_of(self._study.database.file)
         return mirror.parent if mirror else None
 
     def back_up(self) -> None:
-        if study := self._session.study:
-            self._lane.run(partial(back_up, study, self._session.report), self._tell)
+        self._run(lambda: back_up(self._study, self._notifier.progress))
 
     def set_second_disk(self, folder: Path | None) -> None:
-        if study := self._session.study:
-            work = partial(set_second_disk, study, folder, self._session.report)
-            self._lane.run(work, self._tell)
+        self._run(lambda: set_second_disk(self._study, folder, self._notifier.progress))
 
-    def restore(self, path: Path, source: Path | None = None) -> None:
-        def reopen(restored: RestoreResult) -> None:
-            session.told.emit("\n".join([restored.summary, *restored.lost, *restored.notes]))
-            session.open(path)
+    def _run(self, backup: Callable[[], BackupResult]) -> None:
+        def work() -> None:
+            result = backup()
+            self._notifier.tell(*result.failures or [result.summary, *result.notes])
 
-        session = self._session
-        if session.study and path in (session.study.folder, session.study.folder / STUDY_FILE):
-            session.close()
-        session.edits.run(partial(restore_study, path, source, session.report), reopen)
-
-    def _tell(self, result: BackupResult) -> None:
-        self._session.told.emit("\n".join(result.failures or [result.summary, *result.notes]))
+        self._jobs.imports.run(work)

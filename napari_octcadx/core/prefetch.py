@@ -1,40 +1,39 @@
-"""Scans that are read before they are wanted, so that they show at once."""
+"""Reading scans before they are asked for, so that they appear at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from qtpy.QtCore import QObject
-
-from napari_octcadx.core.executor import SerialExecutor
-from napari_octcadx.core.loading import LoadedScan, load_volume
-from octcadx.study.scans import Scan
-from octcadx.study.study import Study
+from napari_octcadx.core.jobs import Executor, Latest
 
 
-class ScanPrefetcher:
-    def __init__(self, parent: QObject) -> None:
-        self._lane = SerialExecutor(
-            parent, lambda message: None
-        )  # a fault is told when the scan is shown
-        # By all that is known of a scan, so that one whose patient has changed is read again.
-        self._kept: dict[Scan, LoadedScan | None] = {}
+class Prefetcher[Key, Value]:
+    """Loads a short list of items one by one, and keeps only those that are still listed."""
 
-    def read(self, study: Study, scans: Sequence[Scan]) -> None:
-        """In place of any others."""
-        had, self._kept = self._kept, {scan: self._kept.get(scan) for scan in scans}
+    def __init__(
+        self,
+        executor: Executor,
+        load: Callable[[Key], Value],
+        on_loaded: Callable[[Key], object] = lambda key: None,
+    ) -> None:
+        self.loaded: dict[Key, Value | None] = {}
+        """None for an item that could not be loaded."""
+        self._request, self._load, self._on_loaded = Latest(executor), load, on_loaded
+        self._keys: Sequence[Key] = ()
 
-        def load(scan: Scan) -> LoadedScan | None:
-            return load_volume(study, scan) if scan in self._kept else None
+    def prefetch(self, keys: Sequence[Key]) -> None:
+        self._keys = keys
+        self.loaded = {key: self.loaded[key] for key in keys if key in self.loaded}
+        missing = [key for key in keys if key not in self.loaded]
+        if missing and not self._request.busy:
+            keep = partial(self._keep, missing[0])
+            self._request.request(partial(self._load, missing[0]), keep, lambda _: keep(None))
 
-        def keep(scan: Scan, shown: LoadedScan | None) -> None:
-            if scan in self._kept:
-                self._kept[scan] = shown
+    def take(self, key: Key) -> Value | None:
+        """Remove an item from the list, and return it if it is ready."""
+        self._keys = [other for other in self._keys if other != key]
+        return self.loaded.pop(key, None)
 
-        for scan in (scan for scan in self._kept if scan not in had):
-            self._lane.run(partial(load, scan), partial(keep, scan))
-
-    def take(self, scan: Scan) -> LoadedScan | None:
-        return self._kept.pop(scan, None)
-
-    def forget(self) -> None:
-        self._kept = {}
+    def _keep(self, key: Key, value: Value | None) -> None:
+        self.loaded[key] = value
+        self.prefetch(self._keys)
+        self._on_loaded(key)

@@ -1,4 +1,4 @@
-"""The patch in hand, and the patches that a key would label."""
+"""The selected patches of the current scan."""
 
 from collections.abc import Iterable
 from itertools import product
@@ -9,36 +9,38 @@ from napari_octcadx.core.loading import GridCell
 
 
 class PatchSelection(QObject):
+    """The current patch (`cell`), and the patches that a key would label (`cells`)."""
+
     changed = Signal()
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.start((1, 1), (0, 0))
+        self.reset((1, 1), (0, 0))
 
-    def start(self, shape: tuple[int, int], cell: GridCell) -> None:
-        """In another volume. It emits nothing: whoever draws that draws this too."""
+    def reset(self, shape: tuple[int, int], cell: GridCell) -> None:
+        """Start in another volume. No signal is sent, since the new volume is drawn anyway."""
         self._shape, self._anchor, self.cell = shape, cell, cell
         self.cells = frozenset([cell])
 
     def select(self, frame: int, patch: int, extend: bool = False) -> None:
-        """With `extend`, the block from the last patch that was selected alone."""
+        """Select one patch or, with `extend`, the block from the last single patch to it."""
         frames, patches = self._shape
         frame, patch = min(max(frame, 0), frames - 1), min(max(patch, 0), patches - 1)
         self._anchor = self._anchor if extend else (frame, patch)
         (top, bottom), (left, right) = map(sorted, zip(self._anchor, (frame, patch), strict=True))
-        self.choose(product(range(top, bottom + 1), range(left, right + 1)), (frame, patch))
+        self.select_cells(product(range(top, bottom + 1), range(left, right + 1)), (frame, patch))
 
     def move(self, frames: int, patches: int, extend: bool = False) -> None:
         self.select(self.cell[0] + frames, self.cell[1] + patches, extend)
 
     def select_frame(self) -> None:
-        self.choose(product([self.cell[0]], range(self._shape[1])))
+        self.select_cells(product([self.cell[0]], range(self._shape[1])))
 
-    def choose(self, cells: Iterable[GridCell], in_hand: GridCell | None = None) -> None:
-        """With no cells, a key that is pressed once too often replaces no label."""
-        chosen, in_hand = frozenset(cells), in_hand or self.cell
-        if chosen and in_hand not in chosen:
-            in_hand = min(chosen)
-        if (in_hand, chosen) != (self.cell, self.cells):
-            self.cell, self.cells = in_hand, chosen
+    def select_cells(self, cells: Iterable[GridCell], current: GridCell | None = None) -> None:
+        """An empty selection keeps a key that is pressed once too often from replacing a label."""
+        chosen, current = frozenset(cells), current or self.cell
+        if chosen and current not in chosen:
+            current = min(chosen)
+        if (current, chosen) != (self.cell, self.cells):
+            self.cell, self.cells = current, chosen
             self.changed.emit()

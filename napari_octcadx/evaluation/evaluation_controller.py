@@ -1,119 +1,99 @@
-"""A model's test figures, and the patches behind each cell of its confusion matrix."""
+"""A model's metrics on the test patients, and the patches behind its confusion matrix."""
 
 from collections.abc import Callable
-from contextlib import closing, suppress
+from concurrent.futures import CancelledError
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.executor import SerialExecutor
-from napari_octcadx.core.prediction_controller import PredictionController
-from napari_octcadx.core.session import Session
+from napari_octcadx.core.jobs import Latest
+from napari_octcadx.core.study_context import StudyContext
 from octcadx.diagnosis.prediction import Prediction
-from octcadx.diagnosis.rule import VoterKind
-from octcadx.errors import UserError
+from octcadx.errors import describe_error
 from octcadx.evaluation.cases import PatchCase
-from octcadx.jobs.client import ScoringWorker
 from octcadx.language import tr
 from octcadx.progress import ProgressUpdate
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
-from octcadx.study.study import Study
 
 if TYPE_CHECKING:
     from octcadx.evaluation.levels import Evaluation
 
 
 class EvaluationController(QObject):
-    """SciPy's statistics and matplotlib are slow to import, so the lane imports them."""
+    """Evaluates one model. SciPy and matplotlib are slow to import, so the jobs import them."""
 
     changed = Signal()
-    stepped = Signal(object)
 
-    def __init__(self, session: Session, result: PredictionController) -> None:
-        super().__init__(session)
-        self.model: Model | None = None
-        self.evaluation: Evaluation | None = None
-        self.fault: str | None = None
-        self.chosen: list[PatchCase] = []
-        """Those of the cell that she has clicked."""
-        self.place = 0
-        self._session, self._result = session, result
-        self._lane = SerialExecutor(self, session.told.emit)
-        session.study_changed.connect(self.close)
+    def __init__(self, context: StudyContext) -> None:
+        super().__init__(context)
+        self.result: Evaluation | None = None
+        self.status = ""
+        """The progress or the error, while there is no result."""
+        self.cases: list[PatchCase] = []
+        """The patches of the selected cell of the confusion matrix."""
+        self.index = 0
+        self._context, self._request = context, Latest(context.jobs.pool)
+
+    @property
+    def model(self) -> Model | None:
+        return self._context.evaluated_model
 
     def evaluate(self, model: Model) -> None:
-        def work(study: Study, worker: ScoringWorker) -> Evaluation:
+        context = self._context
+
+        def predict(scan: Scan) -> Prediction:
+            if self.model is not model:  # scoring the other scans could take minutes
+                raise CancelledError
+            return context.scorer.predict(model, scan.path, scan.digest)
+
+        def progress(update: ProgressUpdate) -> None:
+            context.notifier.call_soon(partial(self._show_progress, update))
+
+        def work() -> Evaluation:
             from octcadx.evaluation.levels import evaluate_with
 
-            return evaluate_with(
-                study, model, partial(self._while_wanted, worker, model), self._report
-            )
+            return evaluate_with(context.study, model, predict, progress)
 
-        def take(evaluation: Evaluation | None, fault: str | None = None) -> None:
-            if self.model is model:
-                self.evaluation, self.fault = evaluation, fault
-                self.changed.emit()
-
-        if (study := self._session.study) and (worker := self._result.worker):
-            self.model, self.evaluation, self.fault, self.chosen = model, None, None, []
-            self.changed.emit()
-            self._lane.run(partial(work, study, worker), take, partial(take, None))
+        self.close()
+        context.evaluated_model = model
+        self._show(None, tr("Scoring…"))
+        self._request.request(work, self._show, lambda e: self._show(None, describe_error(e)))
 
     def close(self) -> None:
-        self.model, self.evaluation, self.chosen = None, None, []
-        self.changed.emit()
+        self._request.cancel()
+        self._context.evaluated_model, self.cases = None, []
+        self._show(None)
 
-    def open_cell(self, label: int, called: int) -> None:
-        patches = self.evaluation.patches if self.evaluation else []
-        self.chosen = [case for case in patches if (case.label, case.called) == (label, called)]
-        self.place = 0
+    def open_cell(self, label: int, predicted: int) -> None:
+        patches = self.result.patches if self.result else []
+        self.cases = [case for case in patches if (case.label, case.called) == (label, predicted)]
+        self.index = 0
         self.step(0)
 
     def step(self, by: int) -> None:
-        if self.chosen:
-            self.place = (self.place + by) % len(self.chosen)
-            self._session.go_to(self.chosen[self.place].scan.id, self.chosen[self.place].window)
+        if self.cases:
+            self.index = (self.index + by) % len(self.cases)
+            self._context.go_to(self.cases[self.index].scan.id, self.cases[self.index].window)
         self.changed.emit()
 
     def write_report(self, then: Callable[[Path], object]) -> None:
-        def write(evaluation: Evaluation) -> Path:
+        def write(result: Evaluation) -> Path:
             from octcadx.evaluation.document import new_report_folder
             from octcadx.evaluation.report import write_evaluation
 
-            folder = new_report_folder(evaluation.study.folder, "evaluation")
-            return write_evaluation(evaluation, folder, self._session.report)
+            folder = new_report_folder(result.study.folder, "evaluation")
+            return write_evaluation(result, folder, self._context.notifier.progress)
 
-        if self.evaluation:
-            self._lane.run(partial(write, self.evaluation), then)
+        if self.result:
+            self._context.jobs.exports.run(partial(write, self.result), then)
 
-    def tune(self, model: Model, sensitivity: float, voter: VoterKind) -> None:
-        def work(study: Study) -> Model:
-            from octcadx.evaluation.tuning import tune_with
+    def _show_progress(self, update: ProgressUpdate) -> None:
+        if self._request.busy and not self._context.jobs.closed:
+            self._show(None, update.in_words)
 
-            # Its own worker, since the window's follows her to the next study that she opens.
-            with closing(ScoringWorker(study)) as worker:
-                predict, report = partial(_predict, worker, model), self._session.report
-                return tune_with(study, model, predict, sensitivity, voter, "", report).model
-
-        def tell(tuned: Model) -> None:
-            self._session.told.emit(tr("Made '{name}', which is not active.", name=tuned.name))
-            self._session.refresh()
-
-        if study := self._session.study:
-            self._lane.run(partial(work, study), tell)
-
-    def _while_wanted(self, worker: ScoringWorker, model: Model, scan: Scan) -> Prediction:
-        if self.model is not model:
-            raise UserError(tr("The study is closed."))
-        return _predict(worker, model, scan)
-
-    def _report(self, step: ProgressUpdate) -> None:
-        with suppress(RuntimeError):  # the panel has been closed
-            self.stepped.emit(step)
-
-
-def _predict(worker: ScoringWorker, model: Model, scan: Scan) -> Prediction:
-    return worker.predict(model, scan.path, scan.digest)
+    def _show(self, result: Evaluation | None, status: str = "") -> None:
+        self.result, self.status = result, status
+        self.changed.emit()

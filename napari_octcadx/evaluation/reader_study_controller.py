@@ -1,162 +1,149 @@
-"""One reader's turn in a reader study: bare pixels in a fixed order, against the clock."""
+"""One reader's turn in a reader study: bare images in a fixed order, with each answer timed."""
 
 import time
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.executor import SerialExecutor
-from napari_octcadx.core.session import Session
+from napari_octcadx.core.prefetch import Prefetcher
+from napari_octcadx.core.study_context import StudyContext
+from octcadx.errors import describe_error
 from octcadx.evaluation.reader_study import (
     ReaderItem,
     ReaderStudy,
+    ReaderStudyLevel,
     answer_item,
-    reader_key,
     reader_studies,
+    start_reader_study,
 )
 from octcadx.language import tr
 from octcadx.scans.volume import Pixels
-from octcadx.study.study import Study
 
-GLANCE_SECONDS = 0.25
-"""No answer is taken sooner, or a key pressed twice would answer an item unseen."""
+MIN_VIEWING_SECONDS = 0.25
+"""No answer is accepted sooner, or a key pressed twice would answer an item unseen."""
 
 
 class ReaderStudyController(QObject):
-    changed = Signal()
+    """Shows a reader study's items one at a time, and stores the answers."""
 
-    def __init__(self, viewer: Any, session: Session) -> None:
-        super().__init__(session)
+    changed = Signal()
+    pixels_changed = Signal()
+
+    def __init__(self, context: StudyContext) -> None:
+        super().__init__(context)
         self.study: ReaderStudy | None = None
         self.reader: str | None = None
-        """None while disagreements are being settled."""
+        """None while the readers' disagreements are being settled."""
         self.order: list[int] = []
         self.answers: dict[int, str] = {}
-        self.place = 0
-        self.fault: str | None = None
-        self._viewer, self._session = viewer, session
-        self._layer: Any = None
-        self._pixels: dict[int, Pixels] = {}
-        self._since: float | None = None
-        self._files, self._edits = (
-            SerialExecutor(self, self._fail),
-            SerialExecutor(self, self._fail),
-        )
-        session.study_changed.connect(self.end)
-        session.shown_changed.connect(lambda: self.end() if session.shown else None)
+        self.index = 0
+        self.pixels: Pixels | None = None
+        self.error: str | None = None
+        self._context, self._edits = context, context.jobs.edits
+        self._images = Prefetcher[ReaderItem, Pixels](context.jobs.pool, self._read, self._on_read)
+        self._shown_at: float | None = None
+        context.view.scan_changed.connect(lambda: self.end() if context.view.loaded else None)
 
     @property
     def item(self) -> int | None:
-        return self.order[self.place] if self.place < len(self.order) else None
+        """The number of the current item, or None after the last."""
+        return self.order[self.index] if self.index < len(self.order) else None
 
     @property
     def synthetic(self) -> bool:
-        scans = self._session.contents.by_id
-        items = self.study.items if self.study else ()
+        scans, items = self._context.snapshot.scans_by_id, self.study.items if self.study else ()
         return any(scans[item.scan].synthetic for item in items if item.scan in scans)
 
     @property
     def ready(self) -> bool:
-        return self._since is not None
+        """Whether the current item is shown, and can be answered."""
+        return self._shown_at is not None
 
-    def begin(self, name: str, reader: str | None) -> None:
-        """Where she left off."""
-        key = None if reader is None else reader_key(reader)
+    def list_studies(self, then: Callable[[list[ReaderStudy]], object]) -> None:
+        self._edits.run(partial(reader_studies, self._context.study), then)
 
-        def take(studies: list[ReaderStudy]) -> None:
-            study = next(one for one in studies if one.name == name)
-            self._session.close_scan()
-            self.study, self.reader = study, key
-            self.order = study.disputed if key is None else list(range(len(study.items)))
-            self.answers = dict(study.settled if key is None else study.answers.get(key, {}))
-            self._go(self._next_open(0))
+    def create(
+        self, name: str, level: ReaderStudyLevel, count: int | None, reader: str | None
+    ) -> None:
+        start = partial(start_reader_study, self._context.study, name, level, count)
+        self._edits.run(start, lambda study: self.resume(study.name, reader))
 
-        if self._session.study:
-            self._edits.run(partial(reader_studies, self._session.study), take)
+    def resume(self, name: str, reader: str | None) -> None:
+        """Go to the reader's first unanswered item. `reader` is a key from `reader_key`."""
+
+        def show(studies: list[ReaderStudy]) -> None:
+            study = next(study for study in studies if study.name == name)
+            self._context.view.close_scan()
+            self.study, self.reader = study, reader
+            self.order = study.disputed if reader is None else list(range(len(study.items)))
+            self.answers = dict(study.settled if reader is None else study.answers.get(reader, {}))
+            self._go_to(self._next_unanswered(0))
+
+        self.list_studies(show)
 
     def end(self) -> None:
         if self.study:
-            self._clear()
-            self.study, self._pixels = None, {}
-            self.changed.emit()
+            self.study, self.order = None, []
+            self._go_to(0)
 
     def answer(self, answer: str) -> None:
-        item, store, study = self.item, self._session.study, self.study
-        if item is None or not (store and study and self._since):
+        study, item = self.study, self.item
+        if item is None or not (study and self._shown_at):
             return
-        if (seconds := time.monotonic() - self._since) < GLANCE_SECONDS:
+        if (seconds := time.monotonic() - self._shown_at) < MIN_VIEWING_SECONDS:
             return
 
-        def stored(_: None) -> None:
-            if self.study is study:
+        def advance(_: None) -> None:
+            if self.study is study:  # the reader may have left meanwhile
                 self.answers[item] = answer
-                self._go(self._next_open(self.place + 1))
+                self._go_to(self._next_unanswered(self.index + 1))
 
-        self._since = None  # the next item comes only once this answer is safe
-        self._edits.run(
-            partial(answer_item, store, study, self.reader, item, answer, seconds), stored
-        )
+        def fail(error: BaseException) -> None:
+            self.error = describe_error(error)
+            self.changed.emit()
+
+        self._shown_at = None  # the next item comes only once this answer is stored
+        store = partial(answer_item, self._context.study, study, self.reader, item, answer, seconds)
+        self._edits.run(store, advance, fail)
 
     def step(self, by: int) -> None:
-        self._go(min(max(self.place + by, 0), len(self.order)))
+        self._go_to(min(max(self.index + by, 0), len(self.order)))
 
-    def _next_open(self, start: int) -> int:
-        places = range(start, len(self.order))
-        return next((p for p in places if self.order[p] not in self.answers), len(self.order))
+    def _next_unanswered(self, start: int) -> int:
+        indices = range(start, len(self.order))
+        return next((n for n in indices if self.order[n] not in self.answers), len(self.order))
 
-    def _go(self, place: int) -> None:
-        store, study = self._session.study, self.study
-        self.place, self.fault, self._since = place, None, None
-        wanted = self.order[place : place + 2]
-        self._pixels = {item: self._pixels[item] for item in wanted if item in self._pixels}
+    def _upcoming(self) -> list[ReaderItem]:
+        """The current item and the one after it."""
+        numbers = self.order[self.index : self.index + 2]
+        return [self.study.items[number] for number in numbers] if self.study else []
+
+    def _go_to(self, index: int) -> None:
+        self.index = index
+        self._images.prefetch(self._upcoming())
         self._show()
-        for item in (item for item in wanted if item not in self._pixels):
-            if store and study:
-                take, fail = partial(self._take, study, item), partial(self._unread, item)
-                self._files.run(partial(_read, store, study.items[item]), take, fail)
 
-    def _take(self, study: ReaderStudy, item: int, pixels: Pixels) -> None:
-        if self.study is study:
-            self._pixels[item] = pixels
-            if item == self.item and not self.ready:
-                self._show()
-
-    def _unread(self, item: int, _: str) -> None:
-        if item == self.item:  # the message would name the file, and so the patient
-            self._fail(tr("This item's scan cannot be read. Go on to the next."))
-
-    def _fail(self, message: str) -> None:
-        self.fault = message
-        self.changed.emit()
+    def _on_read(self, item: ReaderItem) -> None:
+        if self.pixels is None and item in self._upcoming()[:1]:
+            self._show()
 
     def _show(self) -> None:
-        pixels = self._pixels.get(self.item) if self.item is not None else None
-        layer = self._layer if self._layer in self._viewer.layers else None
-        if pixels is None or (layer and layer.data.shape != pixels.shape):
-            self._clear()
-            layer = None
-        if pixels is not None:
-            if layer:
-                layer.data = pixels
-            else:
-                self._layer = self._viewer.add_image(pixels, name="OCT", rgb=False)
-                self._layer.help = ""  # it would say that 2 transforms the image
-            low, high = float(pixels.min()), float(pixels.max())
-            self._layer.contrast_limits = low, high if high > low else low + 1
-            self._viewer.dims.set_current_step(0, 0)
-            self._since = time.monotonic()
+        self.pixels = self.error = self._shown_at = None
+        for item in self._upcoming()[:1]:
+            self.pixels = self._images.loaded.get(item)
+            if self.pixels is None and item in self._images.loaded:
+                # The error's own message would name the file, and so the patient.
+                self.error = tr("This item's scan cannot be read. Press Next to skip it.")
+        self.pixels_changed.emit()
+        if self.pixels is not None:
+            self._shown_at = time.monotonic()
         self.changed.emit()
 
-    def _clear(self) -> None:
-        if self._layer in self._viewer.layers:
-            self._viewer.layers.remove(self._layer)
-        self._layer = self._since = None
-
-
-def _read(study: Study, item: ReaderItem) -> Pixels:
-    frames = study.scans.read(study.scans.get(item.scan)).frames
-    if item.window is None:
-        return frames
-    frame, top, left, height, width = item.window
-    return frames[[frame], top : top + height, left : left + width]
+    def _read(self, item: ReaderItem) -> Pixels:
+        scans = self._context.study.scans
+        frames = scans.read(scans.get(item.scan)).frames
+        if item.window is None:
+            return frames
+        frame, top, left, height, width = item.window
+        return frames[[frame], top : top + height, left : left + width]

@@ -1,36 +1,38 @@
-"""The twelve sectors, each with its verdict. A click opens its volume."""
+"""The cervix as a clock face."""
 
 from qtpy.QtCore import QEvent, QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QToolTip, QWidget
 
+from napari_octcadx.controls import palette
 from napari_octcadx.exams.exam_controller import ExamController
-from napari_octcadx.widgets import palette
 from octcadx.clinic import verdict_styles, words
 from octcadx.diagnosis.patient import CLOCKS
 
-_SIDE = 172
+_DIAMETER = 172
 
 
 class ClockFace(QWidget):
-    def __init__(self, visit: ExamController) -> None:
+    """Draws the twelve sectors with their verdicts. A click opens a sector's volume."""
+
+    def __init__(self, exams: ExamController) -> None:
         super().__init__()
-        self._visit = visit
-        self.setFixedSize(_SIDE, _SIDE)
+        self._exams = exams
+        self.setFixedSize(_DIAMETER, _DIAMETER)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
-        visit.changed.connect(self.update)
+        exams.changed.connect(self.update)
 
     def middle_of(self, clock: int) -> QPointF:
-        return _at(verdict_styles.on_clock(clock, verdict_styles.SYMBOLS))
+        return _to_pixels(verdict_styles.on_clock(clock, verdict_styles.SYMBOLS))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.setFocus()  # away from any text field, so that the keys work
-        exam, clock = self._visit.exam, _clock_at(event.position())
+        exam, clock = self._exams.exam, _clock_at(event.position())
         if exam and clock and (reading := exam.reading(exam.assessment.sectors[clock].scan)):
-            self._visit.show(reading)
+            self._exams.show(reading)
 
     def event(self, event: QEvent) -> bool:
-        exam = self._visit.exam
+        exam = self._exams.exam
         if isinstance(event, QHelpEvent) and exam and (clock := _clock_at(QPointF(event.pos()))):
             status = words.name(exam.assessment.sectors[clock].status)
             QToolTip.showText(event.globalPos(), f"{words.place(clock)}: {status}", self)
@@ -38,7 +40,7 @@ class ClockFace(QWidget):
         return super().event(event)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if (exam := self._visit.exam) is None:
+        if (exam := self._exams.exam) is None:
             return
         ink = self.palette().windowText().color()
         with QPainter(self) as painter:
@@ -48,27 +50,24 @@ class ClockFace(QWidget):
                 painter.setPen(QColor(palette.ON_EITHER_THEME))
                 painter.setBrush(QColor(mark.fill or "transparent"))
                 painter.drawPolygon(_outline(clock))
-                symbol = mark.symbol + verdict_styles.OVERRULED * bool(reading and reading.overrule)
-                _write(painter, self.middle_of(clock), symbol, 15, QColor(mark.ink))
-                _write(
-                    painter,
-                    _at(verdict_styles.on_clock(clock, verdict_styles.NUMERALS)),
-                    str(clock),
-                    11,
-                    ink,
+                overruled = verdict_styles.OVERRULED if reading and reading.overrule else ""
+                _draw_text(
+                    painter, self.middle_of(clock), mark.symbol + overruled, 15, QColor(mark.ink)
                 )
-            if (shown := self._visit.reading) and shown.clock:
+                numeral = _to_pixels(verdict_styles.on_clock(clock, verdict_styles.NUMERALS))
+                _draw_text(painter, numeral, str(clock), 11, ink)
+            if (current := self._exams.reading) and current.clock:
                 painter.setPen(QPen(ink, 2.5))
                 painter.setBrush(Qt.BrushStyle.NoBrush)
-                painter.drawPolygon(_outline(shown.clock))
+                painter.drawPolygon(_outline(current.clock))
 
 
-def _at(point: verdict_styles.Point) -> QPointF:
-    return QPointF(1 + point[0], 1 - point[1]) * _SIDE / 2
+def _to_pixels(point: verdict_styles.Point) -> QPointF:
+    return QPointF(1 + point[0], 1 - point[1]) * _DIAMETER / 2
 
 
 def _outline(clock: int) -> QPolygonF:
-    return QPolygonF([_at(point) for point in verdict_styles.sector_outline(clock)])
+    return QPolygonF([_to_pixels(point) for point in verdict_styles.sector_outline(clock)])
 
 
 def _clock_at(point: QPointF) -> int | None:
@@ -76,7 +75,7 @@ def _clock_at(point: QPointF) -> int | None:
     return next((clock for clock in CLOCKS if _outline(clock).containsPoint(point, rule)), None)
 
 
-def _write(painter: QPainter, centre: QPointF, text: str, pixels: int, ink: QColor) -> None:
+def _draw_text(painter: QPainter, centre: QPointF, text: str, pixels: int, ink: QColor) -> None:
     font = painter.font()
     font.setPixelSize(pixels)
     painter.setFont(font)

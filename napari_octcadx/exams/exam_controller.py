@@ -1,52 +1,54 @@
-"""The exam in hand. It follows the scan on show, and stores the doctor's decisions."""
+"""The current exam, and the doctor's decisions about it."""
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.executor import SerialExecutor, one_shot
-from napari_octcadx.core.prediction_controller import PredictionController
-from napari_octcadx.core.session import Session
+from napari_octcadx.core.jobs import ErrorHandler, Latest, ignore, one_shot
+from napari_octcadx.core.mode import Mode
+from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.exams.watch_folder_controller import WatchFolderController
 from octcadx.clinic.decisions import note_opened
 from octcadx.clinic.exam import Exam, ExamRecord
 from octcadx.clinic.records import read_exam
+from octcadx.clinic.report.export import new_report_path, write_report
 from octcadx.clinic.visit_answers import join_visits, separate_visits
 from octcadx.diagnosis.patient import CLOCKS, VolumeReading
 from octcadx.study.study import Study
 
 
 class ExamController(QObject):
+    """Holds the exam that the current scan belongs to, and stores the doctor's decisions."""
+
     changed = Signal()
     decided = Signal()
     opened = Signal()
-    """She has asked for an exam."""
+    """An exam that the doctor asked for is now shown."""
 
-    def __init__(
-        self, session: Session, result: PredictionController, arrivals: WatchFolderController
-    ) -> None:
-        super().__init__(session)
-        self._record: ExamRecord | None = None
-        self._session, self._result, self._arrivals = session, result, arrivals
+    def __init__(self, context: StudyContext, watcher: WatchFolderController) -> None:
+        super().__init__(context)
+        self._context, self._view, self._watcher = context, context.view, watcher
         self._exam_id: int | None = None
-        self._coming: ExamRecord | None = None
-        self._filed: int | None = None
-        self._lane = SerialExecutor(self, session.told.emit)
-        session.study_changed.connect(partial(self._hold, None))
-        session.shown_changed.connect(self._follow_scan)
-        session.contents_changed.connect(self._follow_correction)
-        session.blind_changed.connect(self.changed)
-        for signal in (session.clinical_changed, arrivals.revised, self.decided):
+        self._record: ExamRecord | None = None
+        self._opening: ExamRecord | None = None
+        """An exam that waits for its scan, so that no image is seen beside another's result."""
+        self._exam_of_scan: int | None = None
+        self._open_request, self._request = Latest(context.jobs.pool), Latest(context.jobs.pool)
+        view = context.view
+        view.scan_changed.connect(self._on_scan_changed)
+        view.result_changed.connect(self._on_result_changed)
+        context.snapshot_changed.connect(self._on_snapshot_changed)
+        for signal in (view.blind_changed, view.mode_changed):
+            signal.connect(self.changed)
+        for signal in (view.mode_changed, watcher.study_changed, self.decided):
             signal.connect(self._reload)
-        result.changed.connect(self._follow_result)
-        read_ahead = one_shot(self, self._read_ahead)  # once the volume in hand has been painted
-        self.changed.connect(lambda: read_ahead.start(1))
+        self.changed.connect(one_shot(self, self._prefetch, 1).start)  # once the scan is drawn
 
     @property
     def record(self) -> ExamRecord | None:
-        session = self._session
-        return self._record if session.clinical and not session.blind else None
+        return self._record if self._view.mode is Mode.EXAM and not self._view.blind else None
 
     @property
     def exam(self) -> Exam | None:
@@ -54,12 +56,12 @@ class ExamController(QObject):
 
     @property
     def reading(self) -> VolumeReading | None:
-        """The volume on show."""
-        return next((r for r in self.volumes if r.scan == self._session.scan_id), None)
+        """The exam's entry for the current scan."""
+        return next((r for r in self.volumes if r.scan == self._view.scan_id), None)
 
     @property
     def volumes(self) -> list[VolumeReading]:
-        """Clockwise, with any that came after signing."""
+        """The exam's volumes in clockwise order, with any that arrived after it was signed."""
         readings = [*self.record.in_hand.readings, *self.record.latecomers] if self.record else []
         return sorted(readings, key=lambda reading: reading.clock or len(CLOCKS) + 1)
 
@@ -71,141 +73,137 @@ class ExamController(QObject):
 
     @property
     def scan_has_moved(self) -> bool:
-        """The one on show was signed for here, and is now another exam's."""
+        """Whether the current scan was signed with this exam, but now belongs to another."""
         return bool(
             self.record and self.reading and not self.record.draft.reading(self.reading.scan)
         )
 
-    def open(self, exam_id: int, scan: int | None = None) -> None:
-        """At that scan, or else at its worst."""
-        session, study = self._session, self._session.study
+    def open(self, exam_id: int, scan_id: int | None = None) -> None:
+        """Show an exam at that scan, or else at its worst."""
 
-        def go(record: ExamRecord) -> None:
-            if study is not session.study:
-                return
-            # With its scan, or one woman's image would stand by another's result.
-            self._coming = record
+        def show(record: ExamRecord) -> None:
+            self._opening = record
             worst_first = [*record.latecomers, *record.in_hand.worst_first]
-            first = record.draft.reading(scan) or next(iter(worst_first), None)
-            at_once = first and first.scan == session.scan_id and not session.opening
-            if first:
-                self.show(first)
-            else:
-                session.close_scan()
-            if at_once:
-                self._follow_scan()
+            first = record.draft.reading(scan_id) or next(iter(worst_first), None)
+            if first is None:
+                self._view.close_scan()
+                return
+            already_shown = first.scan == self._view.scan_id and not self._view.is_loading
+            self.show(first)
+            if already_shown:
+                self._on_scan_changed()
 
-        if study:
-            self._lane.run(partial(read_exam, study, exam_id), go)
+        self._open_request.request(partial(read_exam, self._context.study, exam_id), show)
 
     def show(self, reading: VolumeReading) -> None:
-        self._session.go_to(reading.scan, reading.finding.worst if reading.finding else (0, 0))
+        self._context.go_to(reading.scan, reading.finding.worst if reading.finding else (0, 0))
 
     def step_finding(self, step: int) -> None:
-        self._step(self.findings, step)
+        if reading := self._neighbour(self.findings, step):
+            self.show(reading)
 
     def step_volume(self, step: int) -> None:
-        self._step(self.volumes, step)
+        if reading := self._neighbour(self.volumes, step):
+            self.show(reading)
 
     def decide[T](
         self,
         decision: Callable[[Study], T],
-        then: Callable[[T], object] = lambda _: None,
-        on_fault: Callable[[str], None] | None = None,
+        then: Callable[[T], object] = ignore,
+        on_error: ErrorHandler | None = None,
     ) -> None:
-        def done(outcome: T) -> None:
+        """Store a decision, and read the exam again."""
+
+        def done(result: T) -> None:
             self.decided.emit()
-            then(outcome)
+            then(result)
 
-        if study := self._session.study:
-            self._lane.run(partial(decision, study), done, on_fault)
+        self._context.jobs.edits.run(partial(decision, self._context.study), done, on_error)
 
-    def answer(self, same_visit: bool) -> None:
-        """The exam's first open question."""
-
-        def follow(exam: int) -> None:
-            self._session.refresh()  # scans have moved
-            self.open(exam if same_visit else draft.id)
+    def answer_visit_question(self, same_visit: bool) -> None:
+        def reopen(joined: int) -> None:
+            self._context.refresh()  # scans have moved
+            self.open(joined if same_visit else draft.id)
 
         if self.record and (draft := self.record.draft).questions:
-            give = join_visits if same_visit else separate_visits
-            self.decide(partial(give, exam_id=draft.id, other=draft.questions[0].other), follow)
+            answer = join_visits if same_visit else separate_visits
+            self.decide(partial(answer, exam_id=draft.id, other=draft.questions[0].other), reopen)
 
-    def _step(self, readings: list[VolumeReading], step: int) -> None:
-        if reading := self._beside(readings, step):
-            self.show(reading)
+    def write_report(self, then: Callable[[Path], object], version: int | None = None) -> None:
+        def write(study: Study, exam_id: int) -> Path:
+            file = new_report_path(study, exam_id, version=version)
+            write_report(study, exam_id, file, version=version)
+            return file
 
-    def _beside(self, readings: list[VolumeReading], step: int) -> VolumeReading | None:
-        scans, here = [reading.scan for reading in readings], self._session.heading_for
-        place = (scans.index(here) + step) % len(scans) if here in scans else 0
-        return readings[place] if readings else None
+        if self.exam:
+            self._context.jobs.exports.run(partial(write, self._context.study, self.exam.id), then)
 
-    def _read_ahead(self) -> None:
+    def _neighbour(self, readings: list[VolumeReading], step: int) -> VolumeReading | None:
+        scans, current = [reading.scan for reading in readings], self._view.target_id
+        index = (scans.index(current) + step) % len(scans) if current in scans else 0
+        return readings[index] if readings else None
+
+    def _prefetch(self) -> None:
         if self.record:
-            nexts = (self._beside(readings, 1) for readings in (self.findings, self.volumes))
-            self._session.prepare(reading.scan for reading in nexts if reading)
+            following = (self._neighbour(one, 1) for one in (self.findings, self.volumes))
+            self._context.prefetch(reading.scan for reading in following if reading)
 
-    def _hold(self, exam_id: int | None) -> None:
+    def _set_exam(self, exam_id: int | None) -> None:
         if exam_id != self._exam_id:
-            self._exam_id = self._arrivals.first = exam_id
+            self._request.cancel()
+            self._exam_id = self._watcher.priority_exam = exam_id
             self._record = None
             self.changed.emit()
 
-    def _follow_scan(self) -> None:
-        if coming := self._coming:
-            self._coming = None
-            self._hold(coming.draft.id)
-            self._record = coming
+    def _on_scan_changed(self) -> None:
+        if record := self._opening:
+            self._opening = None
+            self._set_exam(record.draft.id)
+            self._record = record
             self.opened.emit()
             self._reload()
-        if shown := self._session.shown:
-            scan, held = shown.scan, self._record
-            self._filed = scan.exam if scan else None
+        if self._view.loaded:
+            scan = self._view.scan
+            self._exam_of_scan = scan.exam if scan else None
             # A signed exam still shows a scan that has since been moved to another.
-            if not (scan and held and held.in_hand.reading(scan.id)):
-                self._hold(scan.exam if scan else None)
+            if not (scan and self._record and self._record.in_hand.reading(scan.id)):
+                self._set_exam(self._exam_of_scan)
             if self._record is None:
                 self._reload()
         self.changed.emit()
 
-    def _follow_correction(self) -> None:
-        shown = self._session.shown
-        if shown and shown.scan and shown.scan.exam != self._filed:
-            self._filed = shown.scan.exam
-            self._hold(shown.scan.exam)
+    def _on_snapshot_changed(self) -> None:
+        if (scan := self._view.scan) and scan.exam != self._exam_of_scan:
+            self._exam_of_scan = scan.exam
+            self._set_exam(scan.exam)
         self._reload()
 
-    def _follow_result(self) -> None:
-        session, finding = self._session, self._result.finding
-        shown = session.shown
-        if self.record and shown and finding and finding.scored:
-            if not shown.stored and session.cell == (0, 0):  # it was opened before it was scored
-                session.selection.select(*finding.worst)
+    def _on_result_changed(self) -> None:
+        view = self._view
+        if self.record and view.loaded and view.result:
+            if not view.loaded.results and view.cell == (0, 0):  # opened before it was scored
+                view.selection.select(*view.result.finding.worst)
             self._note_opened()
 
     def _note_opened(self) -> None:
-        record, scan, model = self.record, self._session.scan_id, self._session.model
-        if not (record and scan and model and self._result.vote and record.draft.reading(scan)):
+        """Record that the doctor has seen this scan with the exam's own model."""
+        record, scan_id, model = self.record, self._view.scan_id, self._context.model
+        if not (
+            record and scan_id and model and self._view.result and record.draft.reading(scan_id)
+        ):
             return
-        if scan not in record.opened and model.id == record.draft.model and not record.frozen:
-            self.decide(partial(note_opened, scan=scan, model=model.id))
+        if scan_id not in record.opened and model.id == record.draft.model and not record.frozen:
+            self.decide(partial(note_opened, scan=scan_id, model=model.id))
 
     def _reload(self) -> None:
-        study, exam_id = self._session.study, self._exam_id
+        if self._exam_id and self._view.mode is Mode.EXAM:
+            read = partial(read_exam, self._context.study, self._exam_id)
+            self._request.refresh(read, self._set_record, lambda _: self._set_exam(None))
 
-        def gone(_: str) -> None:
-            if self._exam_id == exam_id:
-                self._hold(None)
-
-        if study and exam_id and self._session.clinical:
-            self._lane.run(partial(read_exam, study, exam_id), self._take, gone)
-
-    def _take(self, record: ExamRecord) -> None:
-        if record.draft.id != self._exam_id:
-            return
+    def _set_record(self, record: ExamRecord) -> None:
         if record != self._record:
-            self._record = record
+            self._record, model = record, self._context.model
             self.changed.emit()
-            if record.draft.model != (self._session.model and self._session.model.id):
-                self._session.refresh()  # another program may have changed the model
+            if record.draft.model != (model and model.id):
+                self._context.refresh()  # another program may have changed the model
         self._note_opened()

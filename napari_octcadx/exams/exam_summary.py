@@ -1,36 +1,41 @@
-"""The patient's result: the clock face, her biopsy sites, and what the exam lacks."""
+"""The summary of the current exam."""
 
 from qtpy.QtWidgets import QWidget
 
+from napari_octcadx.controls import palette
+from napari_octcadx.controls.parts import column, row, text
 from napari_octcadx.exams.clock_face import ClockFace
 from napari_octcadx.exams.exam_controller import ExamController
-from napari_octcadx.exams.visit_question import VisitQuestion
-from napari_octcadx.widgets import palette
-from napari_octcadx.widgets.parts import column, row, text
+from napari_octcadx.exams.visit_question import VisitQuestionBox
 from octcadx.clinic import words
 from octcadx.clinic.verdict_styles import OVERRULED
 from octcadx.language import tr
 
 
 class ExamSummary(QWidget):
-    def __init__(self, visit: ExamController) -> None:
+    """Shows the patient's result, the clock face, the biopsy sites and what the exam lacks."""
+
+    def __init__(self, exams: ExamController) -> None:
         super().__init__()
-        self._visit = visit
-        self.clock = ClockFace(visit)
-        self.result, self.detail, self.standing = text(), text(), text()
-        self.question = VisitQuestion(visit)
+        self._exams = exams
+        self.clock = ClockFace(exams)
+        self.result, self.detail, self.signature = text(), text(), text()
+        self.question = VisitQuestionBox(exams)
         beside = QWidget()
         column(beside, self.result, self.detail).addStretch()
-        column(self, row(self.clock, beside, stretch=beside), self.question, self.standing)
-        for small in (self.detail, self.standing):
+        column(self, row(self.clock, beside, stretch=beside), self.question, self.signature)
+        for small in (self.detail, self.signature):
             small.setStyleSheet("font-size: 8.5pt")
-        visit.changed.connect(self._draw)
+        exams.changed.connect(self._draw)
+        self.hide()
 
     def _draw(self) -> None:
-        if (record := self._visit.record) is None:
+        record = self._exams.record
+        self.setVisible(record is not None)
+        if record is None:
             return
         exam = record.in_hand
-        self.result.setText(words.marked(exam.result) + OVERRULED * bool(exam.overrule))
+        self.result.setText(words.marked(exam.result) + (OVERRULED if exam.overrule else ""))
         style = f"{palette.style_of(exam.result)}; font-size: 12pt; font-weight: bold; padding: 3px"
         if style != self.result.styleSheet():
             self.result.setStyleSheet(style)
@@ -45,10 +50,10 @@ class ExamSummary(QWidget):
         if record.biopsies:
             lines.append(tr("Pathology: {results}", results=words.pathology(record.biopsies)))
         self.detail.setText("\n".join(filter(None, lines)))
-        moved = tr("The scan on show is now another exam's.") * self._visit.scan_has_moved
-        self.standing.setText(f"{moved} {words.standing(record)}".strip())
-        self.standing.setVisible(record.signed is not None)
+        moved = tr("This scan now belongs to another exam.") if self._exams.scan_has_moved else ""
+        self.signature.setText(f"{moved} {words.standing(record)}".strip())
+        self.signature.setVisible(record.signed is not None)
         alarm = record.frozen and record.changed_since_signing
-        style = f"font-size: 8.5pt; {palette.style_of('review') * alarm}"
-        if style != self.standing.styleSheet():
-            self.standing.setStyleSheet(style)
+        style = f"font-size: 8.5pt; {palette.style_of('review') if alarm else ''}"
+        if style != self.signature.styleSheet():
+            self.signature.setStyleSheet(style)

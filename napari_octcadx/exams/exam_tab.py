@@ -1,11 +1,11 @@
-"""What she can do with the exam in hand."""
+"""The Exam tab."""
 
 from functools import partial
-from pathlib import Path
 
 from qtpy.QtWidgets import QMenu, QWidget
 
-from napari_octcadx.core.session import Session
+from napari_octcadx.controls.parts import button, column, combo_box, open_report, row, set_choices
+from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.exams.exam_controller import ExamController
 from napari_octcadx.exams.exam_dialogs import (
     AmendDialog,
@@ -13,94 +13,87 @@ from napari_octcadx.exams.exam_dialogs import (
     PathologyDialog,
     SignDialog,
 )
-from napari_octcadx.viewer import shortcuts
-from napari_octcadx.widgets.parts import button, chooser, column, offer, open_file, row
 from octcadx.clinic import words
 from octcadx.clinic.decisions import last_signer
-from octcadx.clinic.report.export import new_report_path, write_report
 from octcadx.language import tr
-from octcadx.study.study import Study
+
+NEXT_FINDING_KEY = "J"
 
 
 class ExamTab(QWidget):
-    def __init__(self, session: Session, visit: ExamController) -> None:
+    """The buttons with which the doctor reviews, overrules, signs and reports an exam."""
+
+    def __init__(self, context: StudyContext, exams: ExamController) -> None:
         super().__init__()
-        self._session, self._visit = session, visit
-        self.volumes = chooser(tr("All its volumes, earlier scans too (Page Up, Page Down)"))
-        self.volumes.activated.connect(self._show_volume)
+        self._context, self._view, self._exams = context, context.view, exams
+        self.volumes = combo_box(
+            tr("All the exam's volumes, including earlier scans (Page Up, Page Down)")
+        )
+        self.volumes.activated.connect(lambda index: exams.show(exams.volumes[index]))
         self.next = button(
-            tr("{key}  Next finding", key=shortcuts.FINDING),
+            tr("{key}  Next finding", key=NEXT_FINDING_KEY),
             tr("The next volume that is not low-risk, worst first"),
-            partial(visit.step_finding, 1),
+            partial(exams.step_finding, 1),
         )
         self.overrule = button(tr("Overrule…"), tr("Give your own verdict"), self._overrule)
         self.sign = button(tr("Sign…"), tr("Write your conclusion, and sign"), self._sign)
-        self.amend = button(tr("Amend…"), tr("Begin a new version"), self._amend)
+        self.amend = button(tr("Amend…"), tr("Start a new version of the report"), self._amend)
         self.report = button(
             tr("Report"),
             tr("Write the PDF into the study's reports folder, and open it"),
-            self._choose_report,
+            self._report,
         )
-        self.pathology = button(tr("Pathology…"), tr("Enter a biopsy's result"), self._diagnose)
+        self.pathology = button(tr("Pathology…"), tr("Enter a biopsy's result"), self._pathology)
         column(
             self,
             row(self.volumes, self.next, stretch=self.volumes),
             row(self.overrule, self.sign, self.amend, self.report, self.pathology),
         )
-        visit.changed.connect(self._draw)
+        exams.changed.connect(self._draw)
         self._draw()
 
-    def write_report(self, version: int | None = None) -> None:
-        def write(study: Study, exam: int) -> Path:
-            file = new_report_path(study, exam, version=version)
-            write_report(study, exam, file, version=version)
-            return file
-
-        show = partial(open_file, tell=self._session.told.emit)
-        if exam := self._visit.exam:
-            self._visit.decide(partial(write, exam=exam.id), show)
-
     def _draw(self) -> None:
-        record, frozen = self._visit.record, bool(self._visit.record and self._visit.record.frozen)
+        record = self._exams.record
+        frozen = bool(record and record.frozen)
         self.setEnabled(record is not None)
         self.sign.setVisible(not frozen)
         self.amend.setVisible(frozen)
         self.overrule.setEnabled(not frozen)
-        self.next.setEnabled(bool(self._visit.findings))
+        self.next.setEnabled(bool(self._exams.findings))
         choices: dict[str, object] = {}
-        for reading in self._visit.volumes:
+        for reading in self._exams.volumes:
             title = words.volume(reading)
             choices[f"{title} #{reading.scan}" if title in choices else title] = reading.scan
-        offer(self.volumes, choices)
-        self.volumes.setCurrentIndex(self.volumes.findData(self._session.scan_id))
-
-    def _show_volume(self) -> None:
-        self._visit.show(self._visit.volumes[self.volumes.currentIndex()])
+        set_choices(self.volumes, choices)
+        self.volumes.setCurrentIndex(self.volumes.findData(self._view.scan_id))
 
     def _overrule(self) -> None:
-        if exam := self._visit.exam:
-            OverruleDialog(self, self._visit, exam, self._session.heading_for).open()
+        if exam := self._exams.exam:
+            OverruleDialog(self, self._exams, exam, self._view.target_id).open()
 
     def _sign(self) -> None:
-        if record := self._visit.record:
-            self._visit.decide(
-                last_signer, lambda n: SignDialog(self, self._visit, record, n).open()
+        if record := self._exams.record:
+            self._context.jobs.edits.run(
+                partial(last_signer, self._context.study),
+                lambda signer: SignDialog(self, self._exams, record, signer).open(),
             )
 
     def _amend(self) -> None:
-        if exam := self._visit.exam:
-            AmendDialog(self, self._visit, exam).open()
+        if exam := self._exams.exam:
+            AmendDialog(self, self._exams, exam).open()
 
-    def _diagnose(self) -> None:
-        if exam := self._visit.exam:
-            PathologyDialog(self, self._visit, exam, self._session.settings).open()
+    def _pathology(self) -> None:
+        if exam := self._exams.exam:
+            PathologyDialog(self, self._exams, exam, self._view.settings).open()
 
-    def _choose_report(self) -> None:
-        signature = self._visit.record and self._visit.record.in_force.signature
+    def _report(self) -> None:
+        show = partial(open_report, tell=self._context.notifier.tell)
+        signature = self._exams.record and self._exams.record.in_force.signature
         if not signature or signature.version == 1:
-            self.write_report()
+            self._exams.write_report(show)
             return
         menu = QMenu(self)
         for version in range(signature.version, 0, -1):
-            menu.addAction(tr("Version {n}", n=version), partial(self.write_report, version))
+            write = partial(self._exams.write_report, show, version)
+            menu.addAction(tr("Version {n}", n=version), write)
         menu.popup(self.report.mapToGlobal(self.report.rect().bottomLeft()))

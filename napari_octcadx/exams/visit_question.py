@@ -1,40 +1,46 @@
-"""Asks which scans make one visit, where the files leave that unclear."""
+"""The question of whether two sets of scans come from the same visit."""
 
 from functools import partial
 
 from qtpy.QtWidgets import QFrame
 
+from napari_octcadx.controls import palette
+from napari_octcadx.controls.parts import button, column, row, text
 from napari_octcadx.exams.exam_controller import ExamController
-from napari_octcadx.widgets import palette
-from napari_octcadx.widgets.parts import button, column, row, text
 from octcadx.clinic import words
 from octcadx.language import tr
 
 
-class VisitQuestion(QFrame):
-    def __init__(self, visit: ExamController) -> None:
+class VisitQuestionBox(QFrame):
+    """Asks the exam's first open question, where the files leave the visit unclear."""
+
+    def __init__(self, exams: ExamController) -> None:
         super().__init__()
-        self._visit, self.words = visit, text()
+        self._exams, self.message = exams, text()
         self.same = button(
-            tr("Same visit"), tr("Read all these scans as one exam"), partial(visit.answer, True)
+            tr("Same visit"),
+            tr("Read all these scans as one exam"),
+            partial(exams.answer_visit_question, True),
         )
         self.separate = button(
-            tr("Separate visits"), tr("Read them as two exams"), partial(visit.answer, False)
+            tr("Separate visits"),
+            tr("Read these scans as two exams"),
+            partial(exams.answer_visit_question, False),
         )
-        self.look = button(tr("Show"), tr("Open the other exam"), self._open_other)
-        column(self, self.words, row(self.same, self.separate, self.look), margin=4)
+        self.open = button(tr("Show"), tr("Open the other exam"), self._open_other)
+        column(self, self.message, row(self.same, self.separate, self.open), margin=4)
         self.setStyleSheet(f"QFrame {{ {palette.style_of('review')}; font-size: 8.5pt }}")
-        visit.changed.connect(self._draw)
+        exams.changed.connect(self._draw)
         self.hide()
 
     def _draw(self) -> None:
-        asked = self._visit.record.draft.questions if self._visit.record else ()
-        if asked:
-            self.words.setText(words.question(asked[0]))
-            self.look.setVisible(asked[0].other is not None)
-        self.setVisible(bool(asked))
+        questions = self._exams.record.draft.questions if self._exams.record else ()
+        if questions:
+            self.message.setText(words.question(questions[0]))
+            self.open.setVisible(questions[0].other is not None)
+        self.setVisible(bool(questions))
 
     def _open_other(self) -> None:
-        asked = self._visit.record.draft.questions if self._visit.record else ()
-        if asked and asked[0].other:
-            self._visit.open(asked[0].other)
+        questions = self._exams.record.draft.questions if self._exams.record else ()
+        if questions and questions[0].other:
+            self._exams.open(questions[0].other)

@@ -1,99 +1,82 @@
-"""Keeps the worker importing and scoring, while a folder is watched or exams are looked at."""
+"""Importing the device's scans as they arrive, and scoring exams in the background."""
 
 from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.executor import SerialExecutor, one_shot
-from napari_octcadx.core.prediction_controller import PredictionController
-from napari_octcadx.core.session import Session
+from napari_octcadx.core.jobs import Latest, one_shot
+from napari_octcadx.core.mode import Feature
+from napari_octcadx.core.study_context import StudyContext
 from octcadx.clinic.folder_watcher import watch, watched_folder
 from octcadx.clinic.poll_result import REST_SECONDS, PollResult
+from octcadx.errors import StudyDamagedError, describe_error
 
-_MS_AFTER_A_CRASH = 5000
+_RETRY_MS = 5000
 
 
 class WatchFolderController(QObject):
+    """Polls the scoring worker while a folder is watched, or while the user looks at exams."""
+
     changed = Signal()
-    revised = Signal()
-    """Someone has changed the study."""
+    study_changed = Signal()
+    """Some process has written to the study."""
     clinic_opened = Signal()
-    """A study that watches a folder has been opened, with no scan to show."""
+    """The study watches a folder, and no scan is shown."""
 
-    def __init__(self, session: Session, result: PredictionController) -> None:
-        super().__init__(session)
+    def __init__(self, context: StudyContext) -> None:
+        super().__init__(context)
         self.folder: Path | None = None
-        self.stint = PollResult()
-        self.refused: list[str] = []
-        """Files that gave no scan, until she has read why."""
-        self.first: int | None = None
+        self.status = PollResult()
+        self.rejected_files: list[str] = []
+        """Why each file gave no scan, until the user dismisses the alert."""
+        self.priority_exam: int | None = None
         """The exam to score before the others."""
-        self._session, self._result = session, result
-        self._backlog = self._unlisted = False
-        self._told: set[str] = set()
-        self._lane, self._next = (
-            SerialExecutor(self, session.told.emit),
-            one_shot(self, self._go_on),
-        )
-        session.study_changed.connect(self._change_study)
-
-    def watch(self, folder: Path | None) -> None:
-        if study := self._session.study:
-            self._session.edits.run(partial(watch, study, folder), lambda _: self._read_folder())
-
-    def want_backlog(self, wanted: bool) -> None:
-        """Scoring a whole archive is left until she looks at exams, as it slows all else."""
-        if wanted != self._backlog:
-            self._backlog = wanted
-            self._next.start(0)
-
-    def _change_study(self) -> None:
-        self.folder, self.stint, self.first, self._told = None, PollResult(), None, set()
-        self.refused = []
-        self.changed.emit()
+        self._context, self._view = context, context.view
+        self._has_unlisted_scans = False
+        self._request, self._timer = Latest(context.jobs.pool), one_shot(self, self._poll)
+        self._view.mode_changed.connect(lambda: self._timer.start(0))
         self._read_folder()
 
+    def watch(self, folder: Path | None) -> None:
+        work = partial(watch, self._context.study, folder)
+        self._context.jobs.edits.run(work, lambda _: self._read_folder())
+
     def _read_folder(self) -> None:
-        def take(folder: Path | None) -> None:
-            if study is self._session.study:
-                self.folder = folder
-                self.changed.emit()
-                self._next.start(0)
-                if folder and not (self._session.shown or self._session.heading_for):
-                    self.clinic_opened.emit()
-
-        if study := self._session.study:
-            self._session.edits.run(partial(watched_folder, study), take)
-
-    def _go_on(self) -> None:
-        worker = self._result.worker
-        if self._lane.pending or not worker or not (self.folder or self._backlog):
-            return
-
-        def take(stint: PollResult) -> None:
-            self._next.start(0 if stint.busy else round(1000 * REST_SECONDS))
-            if worker is self._result.worker:
-                self._take(stint)
-
-        def fail(message: str) -> None:
-            self._next.start(_MS_AFTER_A_CRASH * (worker is self._result.worker))
-            if worker is self._result.worker:
-                self._take(PollResult(folder_fault=message))
-
-        self._lane.run(partial(worker.stint, self.first, self._backlog), take, fail)
-
-    def _take(self, stint: PollResult) -> None:
-        was, self.stint = self.stint, stint
-        if news := [fault for fault in stint.faults if fault not in self._told]:
-            self._told.update(news)
-            self._session.told.emit("\n".join(news))
-        self.refused += [why for why in stint.refused if why not in self.refused]
-        if stint != was:
+        def show(folder: Path | None) -> None:
+            self.folder = folder
             self.changed.emit()
-        if stint.revision != was.revision:
-            self.revised.emit()
-        self._unlisted |= bool(stint.arrived)
-        if self._unlisted and not stint.busy:  # it reads every scan's row, so not for each
-            self._unlisted = False
-            self._session.refresh()
+            self._timer.start(0)
+            if folder and not (self._view.loaded or self._view.target_id):
+                self.clinic_opened.emit()
+
+        self._context.jobs.edits.run(partial(watched_folder, self._context.study), show)
+
+    def _poll(self) -> None:
+        def done(status: PollResult) -> None:
+            self._timer.start(0 if status.busy else round(1000 * REST_SECONDS))
+            self._set_status(status)
+
+        def fail(error: BaseException) -> None:
+            self._timer.start(_RETRY_MS)
+            self._set_status(PollResult(folder_fault=describe_error(error)))
+            if isinstance(error, StudyDamagedError):  # the message box offers a restore
+                self._context.tell_once(describe_error(error), error=error)
+
+        backlog = self._view.mode.allows(Feature.BACKLOG_SCORING)
+        if (self.folder or backlog) and not self._request.busy:
+            poll = partial(self._context.scorer.stint, self.priority_exam, backlog)
+            self._request.request(poll, done, fail)
+
+    def _set_status(self, status: PollResult) -> None:
+        previous, self.status = self.status, status
+        self._context.tell_once(*status.faults)
+        self.rejected_files += [why for why in status.refused if why not in self.rejected_files]
+        if status != previous:
+            self.changed.emit()
+        if status.revision != previous.revision:
+            self.study_changed.emit()
+        self._has_unlisted_scans |= bool(status.arrived)
+        if self._has_unlisted_scans and not status.busy:  # a refresh reads every scan's row
+            self._has_unlisted_scans = False
+            self._context.refresh()

@@ -1,4 +1,4 @@
-"""The worklist as she has filtered it, and the scans that cannot wait."""
+"""The worklist, and the scans that need attention at once."""
 
 from datetime import date
 from functools import partial
@@ -7,91 +7,82 @@ from typing import Literal
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.executor import SerialExecutor
-from napari_octcadx.core.session import Session
+from napari_octcadx.core.jobs import Latest
+from napari_octcadx.core.mode import Mode
+from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.exams.exam_controller import ExamController
 from napari_octcadx.exams.watch_folder_controller import WatchFolderController
 from octcadx.clinic.exam import STATES, ExamState
-from octcadx.clinic.pathology import ImportedPathology, import_pathology
+from octcadx.clinic.pathology import import_pathology
 from octcadx.clinic.report.export import export_results
 from octcadx.clinic.worklist import Worklist, WorklistRow, alerts, worklist
 from octcadx.diagnosis.patient import VolumeReading
 from octcadx.language import tr
 
 WorklistFilter = ExamState | Literal["all", "today", "disputed"]
-_MOST_LINES = 200
+UrgentScans = list[tuple[WorklistRow, VolumeReading]]
+_MAX_ROWS = 200
 
 
 class WorklistController(QObject):
+    """Reads the worklist while it is in front, and the alerts also while a folder is watched."""
+
     changed = Signal()
     alerts_changed = Signal()
 
     def __init__(
-        self, session: Session, arrivals: WatchFolderController, visit: ExamController
+        self, context: StudyContext, watcher: WatchFolderController, exams: ExamController
     ) -> None:
-        super().__init__(session)
-        self.worklist = Worklist([], 0)
-        self.alerts: list[tuple[WorklistRow, VolumeReading]] = []
+        super().__init__(context)
+        self.listed = Worklist([], 0)
+        self.alerts: UrgentScans = []
         self.search = ""
-        self.view: WorklistFilter = "all"
-        self._session, self._arrivals, self._watched = session, arrivals, False
-        self._asked = object()
-        self._lane = SerialExecutor(self, session.told.emit)
-        session.study_changed.connect(self._change_study)
-        for signal in (session.contents_changed, arrivals.revised, visit.decided):
+        self.filter: WorklistFilter = "all"
+        self._context, self._study, self._watcher = context, context.study, watcher
+        self._request = Latest(context.jobs.pool)
+        for signal in (
+            context.snapshot_changed,
+            context.view.mode_changed,
+            watcher.study_changed,
+            exams.decided,
+        ):
             signal.connect(self._reload)
 
-    def filter(self, search: str, view: WorklistFilter) -> None:
-        self.search, self.view = search, view
+    def set_filter(self, search: str, exam_filter: WorklistFilter) -> None:
+        self.search, self.filter = search, exam_filter
+        self._request.cancel()
         self._reload()
 
-    def set_watched(self, watched: bool) -> None:
-        if watched != self._watched:
-            self._watched = watched
-            self._reload()
-
     def import_pathology(self, table: Path) -> None:
-        def tell(result: ImportedPathology) -> None:
-            count = tr("Biopsies imported: {count:,}.", count=result.biopsies)
-            self._session.told.emit("\n".join([count, *result.unmatched, *result.notes]))
-            self._session.refresh()
+        def work() -> None:
+            result = import_pathology(self._study, table)
+            summary = tr("Biopsies imported: {count:,}.", count=result.biopsies)
+            self._context.notifier.tell(summary, *result.unmatched, *result.notes)
 
-        if study := self._session.study:
-            self._lane.run(partial(import_pathology, study, table), tell)
+        self._context.jobs.imports.run(work, lambda _: self._context.refresh())
 
     def export_results(self, file: Path | None) -> None:
-        def tell(count: int) -> None:
-            self._session.told.emit(tr("Wrote {count:,} exams to {file}.", count=count, file=file))
+        def export(file: Path) -> None:
+            count = export_results(self._study, file)
+            message = tr("Wrote {count:,} exams to {file}.", count=count, file=file)
+            self._context.notifier.tell(message)
 
-        if file and (study := self._session.study):
-            self._lane.run(partial(export_results, study, file), tell)
-
-    def _change_study(self) -> None:
-        self._asked = object()
-        self._take(Worklist([], 0), [])
+        if file:
+            self._context.jobs.exports.run(partial(export, file))
 
     def _reload(self) -> None:
-        study, search, view, watched = self._session.study, self.search, self.view, self._watched
-        if study is None or not (watched or self._arrivals.folder):
-            return
-        asked = self._asked = object()
-        state = next((state for state in STATES if state == view), None)
-        day = date.today() if view == "today" else None
-        listed = partial(worklist, study, search, state, view == "disputed", day, _MOST_LINES)
+        in_front = self._context.view.mode is Mode.WORKLIST
+        state = next((state for state in STATES if state == self.filter), None)
+        disputed, day = self.filter == "disputed", date.today() if self.filter == "today" else None
+        read = partial(worklist, self._study, self.search, state, disputed, day, _MAX_ROWS)
+        if in_front or self._watcher.folder:
+            self._request.refresh(
+                lambda: (read() if in_front else self.listed, alerts(self._study)),
+                lambda result: self._show(*result),
+            )
 
-        def read() -> tuple[Worklist, list[tuple[WorklistRow, VolumeReading]]] | None:
-            if asked is not self._asked:
-                return None
-            return listed() if watched else self.worklist, alerts(study)
-
-        def take(answer: tuple[Worklist, list[tuple[WorklistRow, VolumeReading]]] | None) -> None:
-            if answer and study is self._session.study and view == self.view:
-                self._take(*answer)
-
-        self._lane.run(read, take)
-
-    def _take(self, lines: Worklist, urgent: list[tuple[WorklistRow, VolumeReading]]) -> None:
-        self.worklist = lines
+    def _show(self, listed: Worklist, urgent: UrgentScans) -> None:
+        self.listed = listed
         self.changed.emit()
         if urgent != self.alerts:
             self.alerts = urgent

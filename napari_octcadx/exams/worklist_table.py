@@ -1,4 +1,4 @@
-"""The worklist's rows: exams, or the places where pathology disagreed."""
+"""The worklist's table, of exams or of the places where pathology disagreed."""
 
 from typing import Any, NamedTuple
 
@@ -14,29 +14,31 @@ Index = QModelIndex | QPersistentModelIndex
 _Role, _ROOT = Qt.ItemDataRole, QModelIndex()
 
 
-class Row(NamedTuple):
+class DisplayRow(NamedTuple):
+    """One row of the table, as text."""
+
     exam: int
     scan: int | None
     cells: tuple[str, ...]
     marks: dict[int, VerdictStyle]
-    """By column."""
+    """The colours of cells, by column."""
 
 
 class WorklistTable(QAbstractTableModel):
-    """A model, so that Qt draws only the rows in sight."""
+    """A Qt model of the rows, so that only those in view are drawn."""
 
     def __init__(self) -> None:
         super().__init__()
         self.header: tuple[str, ...] = ()
-        self.rows: list[Row] = []
+        self.rows: list[DisplayRow] = []
 
-    def show_lines(self, lines: list[WorklistRow], disputed: bool) -> bool:
-        """Whether anything has changed."""
+    def set_exams(self, exams: list[WorklistRow], disputed: bool) -> bool:
+        """Returns whether anything has changed."""
         header: tuple[str, ...] = tr("Patient"), tr("Date"), tr("State"), tr("Result")
-        rows = list(map(_exam_row, lines))
+        rows = list(map(_exam_row, exams))
         if disputed:
             header = tr("Patient"), tr("Pathology"), tr("Model"), tr("You")
-            rows = [row for line in lines for row in _disputed_rows(line)]
+            rows = [row for exam in exams for row in _disputed_rows(exam)]
         if changed := (header, rows) != (self.header, self.rows):
             self.beginResetModel()
             self.header, self.rows = header, rows
@@ -64,26 +66,32 @@ class WorklistTable(QAbstractTableModel):
 _COLOURS = {int(_Role.BackgroundRole), int(_Role.ForegroundRole)}
 
 
-def _exam_row(line: WorklistRow) -> Row:
-    state, marks = words.name(line.state), {3: MARKS[line.result]}
-    if line.changed_since_signing:
+def _exam_row(exam: WorklistRow) -> DisplayRow:
+    state, marks = words.name(exam.state), {3: MARKS[exam.result]}
+    if exam.changed_since_signing:
         state, marks[2] = tr("Changed"), MARKS["review"]
-    elif line.has_question and line.state != "signed":
+    elif exam.has_question and exam.state != "signed":
         state, marks[2] = tr("Question"), MARKS["review"]
-    day = f"{line.day} ({line.visit})" if line.visit else line.day
-    partial = not line.complete and line.result != "incomplete"
-    result = words.marked(line.result) + f" {MARKS['incomplete'].symbol}" * partial
-    return Row(line.exam, None, (words.patient(line.patient), day, state, result), marks)
+    day = f"{exam.day} ({exam.visit})" if exam.visit else exam.day
+    result = words.marked(exam.result)
+    if not exam.complete and exam.result != "incomplete":
+        result += f" {MARKS['incomplete'].symbol}"
+    return DisplayRow(exam.exam, None, (words.patient(exam.patient), day, state, result), marks)
 
 
-def _disputed_rows(line: WorklistRow) -> list[Row]:
+def _disputed_rows(exam: WorklistRow) -> list[DisplayRow]:
     rows = []
-    for one in line.disagreements:
-        where = f"C{one.clock:02} " if one.clock else ""
-        verdicts = words.marked(one.model), words.marked(one.doctor) if one.doctor else ""
-        cells = words.patient(line.patient), where + words.diagnosis(one.pathology), *verdicts
-        marks = {1: MARKS["high-risk" if one.missed else "low-risk"], 2: MARKS[one.model]}
+    for site in exam.disagreements:
+        where = f"C{site.clock:02} " if site.clock else ""
+        verdicts = words.marked(site.model), words.marked(site.doctor) if site.doctor else ""
+        cells = words.patient(exam.patient), where + words.diagnosis(site.pathology), *verdicts
+        marks = {1: MARKS["high-risk" if site.missed else "low-risk"], 2: MARKS[site.model]}
         rows.append(
-            Row(line.exam, one.scan, cells, marks | ({3: MARKS[one.doctor]} if one.doctor else {}))
+            DisplayRow(
+                exam.exam,
+                site.scan,
+                cells,
+                marks | ({3: MARKS[site.doctor]} if site.doctor else {}),
+            )
         )
     return rows

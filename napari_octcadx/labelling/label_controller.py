@@ -1,165 +1,170 @@
-"""Storing labels, a gesture at a time, and taking them back. A label is drawn once it is stored."""
+"""Storing, undoing and redoing labels."""
 
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
-from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QApplication
 
-from napari_octcadx.core.loading import GridCell
-from napari_octcadx.core.session import Session
+from napari_octcadx.core.jobs import ignore
+from napari_octcadx.core.loading import GridCell, load_labels
+from napari_octcadx.core.notifier import Notifier
+from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.labelling.patch_navigator import PatchNavigator
-from napari_octcadx.labelling.suggestion_controller import SuggestionController
 from octcadx.imaging.grid import PatchWindow
 from octcadx.labelling.patch import CandidatePatch
 from octcadx.language import tr, tr_noop
-from octcadx.study.labels import LabelChange, LabelSource
+from octcadx.study.labels import Label, LabelChange, LabelSource
 
-_Changes = list[tuple[int, PatchWindow]]
+NOT_IN_A_STUDY = tr_noop("Add the scan to a study first.")
+_NOT_STORED = tr_noop("That label was not stored. {reason}")
+_Patches = list[tuple[int, PatchWindow]]
 
 
-class LabelController(QObject):
-    def __init__(self, session: Session, guidance: SuggestionController) -> None:
-        super().__init__(session)
-        self._session, self._guidance = session, guidance
-        self.route = PatchNavigator(session, guidance)
-        self._unread: dict[GridCell, str | None] = {}
-        """Her answers in the scan on show that the session has yet to read back."""
-        self._stepping = 0
-        session.shown_changed.connect(self._unread.clear)
+def refuse_label(notifier: Notifier, reason: str) -> None:
+    QApplication.beep()  # the user is looking at the image
+    notifier.tell(tr(_NOT_STORED, reason=reason))
+
+
+class LabelController:
+    """Turns each gesture into one write. A label is drawn only once it has been stored."""
+
+    def __init__(self, context: StudyContext, navigator: PatchNavigator) -> None:
+        self.navigator = navigator
+        self._context, self._view, self._study = context, context.view, context.study
+        self._writing = deque[Sequence[LabelChange]]()
+        """The gestures that are being stored, which the next key must already allow for."""
+        self._history_steps = 0
 
     def label(self, answer: str | None) -> None:
-        """Label the selection and move on; or with None, clear it and stay."""
-        cells = sorted(self._session.selection.cells)
-        if self._refused():
+        """Label the selection and move on; or with None, clear its labels and stay."""
+        if not self._can_label():
             return
-        if len(cells) > 1 and answer in self._session.settings.classes:
-            cells = self._swept(cells, answer or "")
-        looked_again = self.route.way == "doubtful" and answer and self.route.at_offer
-        self._label(dict.fromkeys(cells, answer), "confirmed" if looked_again else "given")
+        cells = sorted(self._view.selection.cells)
+        if answer and len(cells) > 1 and answer in self._view.settings.classes:
+            cells = self._cells_to_overwrite(cells, answer)
+        confirms = answer and self.navigator.mode == "doubtful" and self.navigator.offer_is_selected
+        self._label_cells(dict.fromkeys(cells, answer), "confirmed" if confirms else "given")
 
-    def accept(self) -> None:
-        """Make labels of the selection's suggestions."""
-        if not self._refused():
-            suggestions = self._guidance.suggestions
-            cells = (self._session.selection.cells & suggestions.keys()) - self._answers().keys()
-            self._label({cell: suggestions[cell] for cell in sorted(cells)}, "accepted")
+    def accept_suggestions(self) -> None:
+        if self._can_label():
+            suggestions = self._view.suggestions
+            cells = (self._view.selection.cells & suggestions.keys()) - self._answers().keys()
+            self._label_cells({cell: suggestions[cell] for cell in sorted(cells)}, "accepted")
 
-    def select_rest(self) -> None:
-        shown, answers = self._session.shown, self._answers()
-        self._session.selection.choose(
-            c for c in (shown.cells if shown else ()) if c not in answers
-        )
+    def select_unlabelled(self) -> None:
+        if loaded := self._view.loaded:
+            self._view.selection.select_cells(set(loaded.readable_cells) - self._answers().keys())
 
     def store(
-        self, answers: Sequence[LabelChange], how: LabelSource, then: Callable[[], object]
+        self,
+        changes: Sequence[LabelChange],
+        source: LabelSource,
+        then: Callable[[], object] = ignore,
     ) -> None:
-        session = self._session
+        """Store one gesture and redraw the labels. `then` is called even if that fails."""
+        loaded, cell_of = self._view.loaded, self._view.settings.cell_of
 
-        def stored(_: int) -> None:
-            session.labelled.emit()
+        def write() -> dict[GridCell, Label]:
+            self._study.labels.give_many(changes, source)
+            return load_labels(self._study, loaded) if loaded else {}
+
+        def draw(labels: dict[GridCell, Label]) -> None:
+            self._writing.popleft()
+            if loaded:
+                self._view.set_labels(loaded, labels)
+            self._context.labels_stored.emit()
             then()
 
-        def fail(message: str) -> None:
-            self._refuse(message)
+        def fail(_: BaseException) -> None:
+            self._writing.popleft()
+            QApplication.beep()
             then()
 
-        if session.study:
-            session.edits.run(partial(session.study.labels.give_many, answers, how), stored, fail)
-            session.reload_labels()
-            cell_of = session.settings.cell_of
-            self.route.answered([(scan, *cell_of(window)) for scan, window, a in answers if a])
+        self._writing.append(changes)
+        self._context.jobs.edits.run(write, draw, fail, _NOT_STORED)
+        self._context.note_activity()
+        self.navigator.mark_answered((c.scan, *cell_of(c.window)) for c in changes if c.answer)
 
     def undo(self) -> None:
-        if study := self._session.study:
-            self._step_history(
-                study.labels.undo,
-                tr_noop("There is nothing to undo."),
-                tr_noop("Undone: {labels:,} labels in {scans:,} scans."),
-            )
+        self._step_history(
+            self._study.labels.undo,
+            tr_noop("There is nothing to undo."),
+            tr_noop("Undone: {labels:,} labels in {scans:,} scans."),
+        )
 
     def redo(self) -> None:
-        if study := self._session.study:
-            self._step_history(
-                study.labels.redo,
-                tr_noop("There is nothing to redo."),
-                tr_noop("Redone: {labels:,} labels in {scans:,} scans."),
-            )
+        self._step_history(
+            self._study.labels.redo,
+            tr_noop("There is nothing to redo."),
+            tr_noop("Redone: {labels:,} labels in {scans:,} scans."),
+        )
+
+    def _can_label(self) -> bool:
+        view = self._view
+        if view.is_loading or self.navigator.waiting or self._history_steps:
+            # The key could be meant for either patch.
+            reason = tr("The next patch was still loading. Check the patch, and label it again.")
+        elif view.loaded and not view.scan:
+            reason = tr(NOT_IN_A_STUDY)
+        elif not (view.loaded and view.selection.cells):
+            reason = tr("No patch is selected.")
+        else:
+            return True
+        refuse_label(self._context.notifier, reason)
+        return False
 
     def _answers(self) -> dict[GridCell, str]:
-        stored = {cell: label.answer for cell, label in self._session.labels.items()}
-        return {cell: answer for cell, answer in (stored | self._unread).items() if answer}
+        """The current scan's labels, as they will be once every gesture is stored."""
+        view = self._view
+        answers: dict[GridCell, str | None] = {c: label.answer for c, label in view.labels.items()}
+        for changes in self._writing:
+            own = (change for change in changes if change.scan == view.scan_id)
+            answers |= {view.settings.cell_of(change.window): change.answer for change in own}
+        return {cell: answer for cell, answer in answers.items() if answer}
 
-    def _swept(self, block: list[GridCell], answer: str) -> list[GridCell]:
-        """A class passes over unreadable patches, and a low-risk one over a lesion inside it."""
-        session, answers = self._session, self._answers()
-        risky = session.settings.is_high_risk
-        cells = [cell for cell in block if session.shown and session.shown.grid.readable[cell]]
-        others = [cell for cell in cells if not risky(answers.get(cell, ""))]
+    def _cells_to_overwrite(self, block: list[GridCell], answer: str) -> list[GridCell]:
+        """A class skips a block's unreadable patches, and a low-risk class skips its lesions."""
+        loaded, answers = self._view.loaded, self._answers()
+        is_high_risk = self._view.settings.is_high_risk
+        cells = [cell for cell in block if loaded and loaded.grid.readable[cell]]
+        benign = [cell for cell in cells if not is_high_risk(answers.get(cell, ""))]
         if not cells:
-            self._refuse(tr("The whole block is unreadable."))
-        elif not risky(answer) and 0 < len(others) < len(cells):
-            kept = len(cells) - len(others)
-            session.told.emit(
-                tr("High-risk labels kept: {kept}. Select them alone to change them.", kept=kept)
+            refuse_label(self._context.notifier, tr("All the selected patches are unreadable."))
+        elif not is_high_risk(answer) and 0 < len(benign) < len(cells):
+            message = tr(
+                "High-risk labels kept: {count}. To change them, select only those patches.",
+                count=len(cells) - len(benign),
             )
-            return others
+            self._context.notifier.tell(message)
+            return benign
         return cells
 
-    def _refused(self) -> bool:
-        session = self._session
-        if session.opening or self.route.waiting or self._stepping:  # she may mean either
-            self._refuse(tr("Another patch was on its way."))
-        elif session.shown and session.scan_id is None:
-            self._refuse(tr("Add the scan to a study first."))
-        elif not (session.shown and session.selection.cells):
-            self._refuse(tr("No patch is selected."))
-        else:
-            return False
-        return True
+    def _label_cells(self, answers: Mapping[GridCell, str | None], source: LabelSource) -> None:
+        if answers and (loaded := self._view.loaded) and loaded.scan:
+            scan_id, window = loaded.scan.id, loaded.grid.window
+            self.store([LabelChange(scan_id, window(*c), a) for c, a in answers.items()], source)
+            if None not in answers.values():
+                self.navigator.advance()
 
-    def _refuse(self, reason: str) -> None:
-        QApplication.beep()  # her eyes are on the image
-        self._session.told.emit(tr("That label was not stored. {reason}", reason=reason))
+    def _step_history(self, step: Callable[[], _Patches], nothing: str, summary: str) -> None:
+        context = self._context
 
-    def _label(self, answers: Mapping[GridCell, str | None], how: LabelSource) -> None:
-        session, shown = self._session, self._session.shown
-        if not (answers and shown and shown.scan):
-            return
-        given = [
-            LabelChange(shown.scan.id, shown.grid.window(*cell), a) for cell, a in answers.items()
-        ]
-        self.store(given, how, lambda: None)
-        self._unread.update(answers)
-        session.edits.run(lambda: None, lambda _: self._forget(answers))
-        if None not in answers.values():
-            self.route.move_on()
+        def show(patches: _Patches) -> None:
+            self._history_steps -= 1
+            if not patches:
+                context.notifier.tell(tr(nothing))
+                return
+            (scan_id, window), scans = patches[0], len({scan for scan, _ in patches})
+            if scans > 1:  # the user sees only one of them
+                context.notifier.tell(tr(summary, labels=len(patches), scans=scans))
+            place = scan_id, *self._view.settings.cell_of(window)
+            self.navigator.return_to(CandidatePatch(place, window))
+            context.reload_labels()
+            context.labels_stored.emit()
 
-    def _forget(self, answers: Mapping[GridCell, str | None]) -> None:
-        for cell, answer in answers.items():
-            if self._unread.get(cell, "") == answer:
-                del self._unread[cell]
+        def fail(error: BaseException) -> None:
+            self._history_steps -= 1
+            context.notifier.report(error)
 
-    def _step_history(self, step: Callable[[], _Changes], nothing: str, done: str) -> None:
-        session, study = self._session, self._session.study
-
-        def go_there(changes: _Changes) -> None:
-            self._stepping -= 1
-            if not changes:
-                session.told.emit(tr(nothing))
-            elif session.study is study:
-                (scan, window), scans = changes[0], len({scan for scan, _ in changes})
-                if scans > 1:  # she sees only one of them
-                    session.told.emit(tr(done, labels=len(changes), scans=scans))
-                self.route.go_back(
-                    CandidatePatch((scan, *session.settings.cell_of(window)), window)
-                )
-                session.reload_labels()
-                session.labelled.emit()
-
-        def fail(message: str) -> None:
-            self._stepping -= 1
-            session.told.emit(message)
-
-        self._stepping += 1
-        session.edits.run(step, go_there, fail)
+        self._history_steps += 1
+        context.jobs.edits.run(step, show, fail)

@@ -1,4 +1,4 @@
-"""What is done with all the labels at once: counting them, and exporting them."""
+"""Counting and exporting all the study's labels."""
 
 from collections import Counter
 from functools import partial
@@ -7,74 +7,78 @@ from pathlib import Path
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QMenu, QPushButton, QWidget
 
-from napari_octcadx.core.executor import SerialExecutor
-from napari_octcadx.core.session import Session
-from napari_octcadx.widgets.parts import Table, button, column, new_path, text
+from napari_octcadx.controls.parts import Table, ask_export_path, button, column, text
+from napari_octcadx.core.study_context import StudyContext
 from octcadx.exchange.label_tables import export_labels
-from octcadx.exchange.patch_export import PatchExportResult, export_patches
+from octcadx.exchange.patch_export import export_patches
 from octcadx.labelling.label_counts import LabelSummary, count_labels
 from octcadx.language import tr
 from octcadx.study.settings import Settings
 
 
 class LabelMenu(QPushButton):
-    def __init__(self, session: Session) -> None:
+    """The Labels button and its menu."""
+
+    def __init__(self, context: StudyContext) -> None:
         super().__init__(tr("Labels"))
-        self._session, self._lane = session, SerialExecutor(self, session.told.emit)
-        self.setToolTip(tr("Count or export the study's labels. Add imports them"))
+        self._study, self._jobs, self._notifier = context.study, context.jobs, context.notifier
+        self.setToolTip(tr("Count or export the study's labels. To import labels, press Add"))
         menu = QMenu(self)
-        menu.addAction(tr("Counts by class and patient…"), self.count)
+        menu.addAction(tr("Counts by class and patient…"), self.show_counts)
         menu.addAction(
             tr("Export as a table…"),
-            lambda: self.export_table(new_path(self, tr("labels"), ".csv")),
+            lambda: self.export_table(ask_export_path(self, tr("labels"), ".csv")),
         )
         menu.addAction(
             tr("Export as patches in class folders…"),
-            lambda: self.export_folder(new_path(self, tr("patches"))),
+            lambda: self.export_folder(ask_export_path(self, tr("patches"))),
         )
         self.setMenu(menu)
 
-    def count(self) -> None:
-        if study := self._session.study:
-            dialog = partial(CountsDialog, self, study.settings)
-            self._lane.run(partial(count_labels, study), lambda tally: dialog(tally).open())
+    def show_counts(self) -> None:
+        self._jobs.pool.run(
+            partial(count_labels, self._study),
+            lambda summary: CountsDialog(self, self._study.settings, summary).open(),
+        )
 
     def export_table(self, file: Path | None) -> None:
-        if file and (study := self._session.study):
-            self._lane.run(
-                partial(export_labels, study, file),
-                lambda count: self._session.told.emit(
-                    tr("Wrote {count:,} labels to {file}.", count=count, file=file)
-                ),
-            )
+        def export(file: Path) -> None:
+            count = export_labels(self._study, file)
+            self._notifier.tell(tr("Wrote {count:,} labels to {file}.", count=count, file=file))
+
+        if file:
+            self._jobs.exports.run(partial(export, file))
 
     def export_folder(self, folder: Path | None) -> None:
-        def tell(result: PatchExportResult) -> None:
-            wrote = tr(
+        def export(folder: Path) -> None:
+            result = export_patches(self._study, folder, self._notifier.progress)
+            summary = tr(
                 "Wrote {patches:,} patches to {folder}.", patches=result.patches, folder=folder
             )
-            self._session.told.emit("\n".join([wrote, *result.notes, *result.failures]))
+            self._notifier.tell(summary, *result.notes, *result.failures)
 
-        if folder and (study := self._session.study):
-            self._lane.run(partial(export_patches, study, folder, self._session.report), tell)
+        if folder:
+            self._jobs.exports.run(partial(export, folder))
 
 
 class CountsDialog(QDialog):
-    def __init__(self, parent: QWidget, settings: Settings, tally: LabelSummary) -> None:
+    """A table of how many labels each patient has of each class."""
+
+    def __init__(self, parent: QWidget, settings: Settings, summary: LabelSummary) -> None:
         super().__init__(parent)
         self.setWindowTitle(tr("Labels by class and patient"))
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.resize(720, 520)
-        answers = settings.answers
 
         def cells(counts: Counter[str]) -> list[str]:
-            return [f"{counts[answer]:,}" if counts[answer] else "–" for answer in answers]
+            return [f"{counts[answer]:,}" if counts[answer] else "–" for answer in settings.answers]
 
-        self.missing, self.table = text("\n".join(tally.missing)), Table()
-        rows = [(tr("All {what}", what=title), *cells(counts)) for title, counts in tally.totals]
-        for one in tally.patients:
-            name = one.patient or tr("Patient unknown")
-            name = tr("{patient} (test)", patient=name) if one.split == "test" else name
-            rows.append((name, *cells(one.labels)))
-        self.table.fill(("", *map(settings.wording, answers)), rows, bold=range(len(tally.totals)))
+        self.missing, self.table = text("\n".join(summary.missing)), Table()
+        rows = [(tr("All {what}", what=title), *cells(counts)) for title, counts in summary.totals]
+        for entry in summary.patients:
+            name = entry.patient or tr("Patient unknown")
+            name = tr("{patient} (test)", patient=name) if entry.split == "test" else name
+            rows.append((name, *cells(entry.labels)))
+        header = ("", *map(settings.wording, settings.answers))
+        self.table.fill(header, rows, bold=range(len(summary.totals)))
         column(self, self.missing, self.table, button(tr("Close"), "", self.close), margin=10)

@@ -1,4 +1,4 @@
-"""The patch in hand: where it came from, what the models make of it, and the labelling buttons."""
+"""The Label tab."""
 
 import html
 import math
@@ -8,26 +8,33 @@ from functools import partial
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QPushButton, QWidget
 
-from napari_octcadx.core.prediction_controller import PredictionController
-from napari_octcadx.core.session import Session
-from napari_octcadx.labelling.accuracy_curve import LiveCurve
+from napari_octcadx.controls import palette
+from napari_octcadx.controls.parts import (
+    ProbabilityBar,
+    button,
+    column,
+    combo_box,
+    row,
+    set_choices,
+    text,
+)
+from napari_octcadx.core.study_context import StudyContext
+from napari_octcadx.labelling import keys
+from napari_octcadx.labelling.accuracy_curve import AccuracyCurve
 from napari_octcadx.labelling.gallery_controller import GalleryController
 from napari_octcadx.labelling.label_controller import LabelController
 from napari_octcadx.labelling.label_menu import LabelMenu
 from napari_octcadx.labelling.suggestion_controller import SuggestionController
-from napari_octcadx.viewer import shortcuts
-from napari_octcadx.widgets import palette
-from napari_octcadx.widgets.parts import Bar, button, chooser, column, offer, row, text
 from octcadx.language import tr, tr_noop
 from octcadx.study.labels import LabelSource
 
-_WAYS = {
+_QUEUE_MODES = {
     tr_noop("This scan, in order"): "scan",
     tr_noop("Queue: most useful"): "queue",
     tr_noop("Queue: test patients"): "test",
     tr_noop("Queue: doubtful labels"): "doubtful",
 }
-_HOW: dict[LabelSource, str] = {
+_SOURCES: dict[LabelSource, str] = {
     "given": tr_noop("{answer}: given by {author}, {when}"),
     "accepted": tr_noop("{answer}: accepted by {author}, {when}"),
     "confirmed": tr_noop("{answer}: confirmed by {author}, {when}"),
@@ -35,139 +42,140 @@ _HOW: dict[LabelSource, str] = {
 
 
 class LabelTab(QWidget):
+    """Describes the current patch, and has a button and a probability for each class."""
+
     def __init__(
         self,
-        session: Session,
-        result: PredictionController,
-        guidance: SuggestionController,
+        context: StudyContext,
+        suggestions: SuggestionController,
         labelling: LabelController,
         gallery: GalleryController,
     ) -> None:
         super().__init__()
-        self._session, self._result, self._guidance = session, result, guidance
-        self._labelling, self._route, self._gallery = labelling, labelling.route, gallery
+        view, navigator = context.view, labelling.navigator
+        self._context, self._view, self._navigator = context, view, navigator
+        self._labelling, self._gallery = labelling, gallery
         self.buttons: dict[str, QPushButton] = {}
-        self.bars: dict[str, Bar] = {}
-        self.way = chooser(tr("Which patch comes after a label"))
-        self.way.activated.connect(lambda: self._route.take(self.way.currentData()))
+        self.bars: dict[str, ProbabilityBar] = {}
+        self.queue = combo_box(tr("Which patch comes after a label"))
+        self.queue.activated.connect(lambda: navigator.set_mode(self.queue.currentData()))
         self.gallery = button(
-            f"{shortcuts.GALLERY}  " + tr("Gallery"), tr("Many patches at once"), gallery.toggle
+            f"{keys.GALLERY}  " + tr("Gallery"), tr("See many patches at once"), gallery.toggle
         )
-        self.menu = LabelMenu(session)
-        self.caption, self.curve = text(), LiveCurve(guidance)
-        self.caption.setWordWrap(False)  # or the buttons would move under her hand
-        self.cam = chooser(tr("What the CAM layer shows"))
-        self.cam.activated.connect(lambda: result.choose_cam(self.cam.currentData()))
+        self.menu = LabelMenu(context)
+        self.caption, self.curve = text(), AccuracyCurve(suggestions)
+        self.caption.setWordWrap(False)  # or the buttons would move under the pointer
+        self.cam = combo_box(tr("What the CAM layer shows"))
+        set_choices(self.cam, {tr("the risk"): None} | {c: c for c in view.settings.classes})
+        self.cam.activated.connect(lambda: view.set_cam_class(self.cam.currentData()))
         self.undo = button(
-            tr("Undo"), tr("Take back your last label ({key})", key=shortcuts.UNDO), labelling.undo
+            tr("Undo"), tr("Undo your last label ({key})", key=keys.UNDO), labelling.undo
         )
         self.redo = button(
-            tr("Redo"), tr("Put it back ({key})", key=shortcuts.REDO), labelling.redo
+            tr("Redo"),
+            tr("Restore the label that you undid ({key})", key=keys.REDO),
+            labelling.redo,
         )
         self.legend = text()
         self.legend.setStyleSheet("font-size: 8pt")
-        self._answers = QWidget()
-        self._grid = QGridLayout(self._answers)
-        self._grid.setContentsMargins(0, 0, 0, 0)
-        self._grid.setSpacing(2)
+        self._answers = self._answer_grid()
         self.setStyleSheet("QPushButton, QComboBox { padding-top: 1px; padding-bottom: 1px }")
         column(
             self,
             self.caption,
             self._answers,
-            row(self.way, self.gallery, self.menu, stretch=self.way),
+            row(self.queue, self.gallery, self.menu, stretch=self.queue),
             row(QLabel(tr("CAM of")), self.cam, self.undo, self.redo, stretch=self.cam),
             self.legend,
         ).setSpacing(2)
-        session.study_changed.connect(self._build)
-        for signal in (result.changed, session.selection.changed, session.labels_changed):
-            signal.connect(self._draw)
         for signal in (
-            guidance.advised,
-            self._route.changed,
+            view.result_changed,
+            view.selection.changed,
+            view.labels_changed,
+            view.suggestions_changed,
+            navigator.changed,
             gallery.changed,
-            gallery.opened_changed,
+            gallery.toggled,
         ):
             signal.connect(self._draw)
-        self._build()
-
-    def _build(self) -> None:
-        settings, label, press = self._session.settings, self._labelling.label, self._gallery.press
-        while (item := self._grid.takeAt(0)) and (old := item.widget()):
-            if old is not self.curve:
-                old.hide()
-                old.deleteLater()
-        keys = shortcuts.answer_keys(settings)
-        self.buttons, self.bars = {}, {}
-        for answer in settings.answers:
-            words = f"{keys.get(answer, '')}  {settings.wording(answer)}".strip()
-            made = button(words, tr("Label the selection, and move on"), partial(press, answer))
-            colour = palette.answer_colour(settings, answer)
-            made.setStyleSheet(f"QPushButton:enabled {{ background: {colour}; color: white }}")
-            self.buttons[answer] = made
-        for line, name in enumerate(settings.classes):
-            self.bars[name] = Bar(tr("The active model's probability of this class"))
-            self._grid.addWidget(self.buttons[name], line, 0)
-            self._grid.addWidget(self.bars[name], line, 1)
-        self._grid.addWidget(self.curve, 0, 2, len(settings.classes), 1)
-        clear = button(
-            f"{shortcuts.CLEAR}  " + tr("no label"), tr("Clear the label"), partial(label, None)
-        )
-        for place, other in enumerate((self.buttons["unsure"], self.buttons["unusable"], clear)):
-            self._grid.addWidget(other, len(settings.classes), place, Qt.AlignmentFlag.AlignBottom)
-            self._grid.setColumnStretch(place, (3, 3, 4)[place])
-        offer(self.cam, {tr("the risk"): None} | {name: name for name in settings.classes})
-        self.cam.setCurrentIndex(0)
         self._draw()
 
-    def _draw(self) -> None:
-        session, prediction = self._session, self._result.prediction
-        self._answers.setEnabled(session.scan_id is not None)
-        offer(self.way, {tr(words): way for words, way in _WAYS.items()}, self._route.way)
-        self.legend.setText(
-            shortcuts.gallery_legend() if self._gallery.takes_keys else shortcuts.legend()
+    def _answer_grid(self) -> QWidget:
+        settings, answers = self._view.settings, QWidget()
+        grid, key_of = QGridLayout(answers), keys.answer_keys(settings)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(2)
+        for answer in settings.answers:
+            self.buttons[answer] = button(
+                f"{key_of.get(answer, '')}  {settings.wording(answer)}".strip(),
+                tr("Label the selection, and move on"),
+                partial(keys.press_answer, self._labelling, self._gallery, answer),
+            )
+            colour = palette.answer_colour(settings, answer)
+            style = f"QPushButton:enabled {{ background: {colour}; color: white }}"
+            self.buttons[answer].setStyleSheet(style)
+        for index, name in enumerate(settings.classes):
+            self.bars[name] = ProbabilityBar(tr("The active model's probability of this class"))
+            grid.addWidget(self.buttons[name], index, 0)
+            grid.addWidget(self.bars[name], index, 1)
+        grid.addWidget(self.curve, 0, 2, len(settings.classes), 1)
+        clear = button(
+            f"{keys.CLEAR}  " + tr("no label"),
+            tr("Clear the label"),
+            partial(self._labelling.label, None),
         )
+        for index, other in enumerate((self.buttons["unsure"], self.buttons["unusable"], clear)):
+            grid.addWidget(other, len(settings.classes), index, Qt.AlignmentFlag.AlignBottom)
+            grid.setColumnStretch(index, (3, 3, 4)[index])
+        return answers
+
+    def _draw(self) -> None:
+        view, result, snapshot = self._view, self._view.result, self._context.snapshot
+        self._answers.setEnabled(view.scan is not None)
+        modes = {tr(title): mode for title, mode in _QUEUE_MODES.items()}
+        set_choices(self.queue, modes, self._navigator.mode)
+        self.legend.setText(keys.legend(self._gallery))
         self.caption.setText(self._caption())
-        self.caption.setToolTip(self._provenance())
-        card = None if session.blind else session.contents.active_card
+        self.caption.setToolTip(self._label_details())
+        card = None if view.blind else snapshot.card_of(snapshot.active_model())
         for index, (name, bar) in enumerate(self.bars.items()):
-            share = float(prediction.probabilities[session.cell][index]) if prediction else math.nan
-            bar.show_share(share, tr("not learnt") if card and name in card.unlearnt else None)
+            value = float(result.prediction.probabilities[view.cell][index]) if result else math.nan
+            bar.set_value(value, tr("not learnt") if card and name in card.unlearnt else None)
 
     def _caption(self) -> str:
-        session, risk, offered = self._session, self._result.risk, self._route.offered
-        if self._route.waiting:
+        view, navigator = self._view, self._navigator
+        if navigator.waiting:
             return tr("Finding the next patch…")
-        if session.shown is None or not session.selection.cells:
+        if view.loaded is None or not view.selection.cells:
             return tr("No patch is selected.")
-        if len(cells := session.selection.cells) > 1:
-            suggested = (cells & self._guidance.suggestions.keys()) - session.labels.keys()
+        if len(cells := view.selection.cells) > 1:
             return tr(
                 "{count} patches selected · {suggested} with a suggestion",
                 count=len(cells),
-                suggested=len(suggested),
+                suggested=len((cells & view.suggestions.keys()) - view.labels.keys()),
             )
-        parts = [tr("Frame {frame}, patch {patch}", frame=session.cell[0], patch=session.cell[1])]
-        label, suggestion = session.labels.get(session.cell), self._guidance.suggestions
-        answer = session.settings.wording(label.answer) if label else ""
-        if self._route.way == "doubtful" and label and offered and self._route.at_offer:
-            other = offered.suggestion or tr("what")
-            doubt = tr("labelled {answer}, but {other}?", answer=answer, other=other)
+        parts = [tr("Frame {frame}, patch {patch}", frame=view.cell[0], patch=view.cell[1])]
+        label, suggestion = view.labels.get(view.cell), view.suggestions.get(view.cell)
+        answer = view.settings.wording(label.answer) if label else ""
+        offered = navigator.offered if navigator.offer_is_selected else None
+        if navigator.mode == "doubtful" and label and offered:
+            other = offered.suggestion or tr("another class")
+            doubt = tr("labelled {answer}; is it {other}?", answer=answer, other=other)
             return f"{parts[0]} · {doubt}"
-        if not session.shown.grid.readable[session.cell]:
+        if not view.loaded.grid.readable[view.cell]:
             parts.append(tr("unreadable"))
-        elif risk is not None:
-            parts.append(tr("risk {risk:.0%}", risk=risk[session.cell]))
+        elif view.result:
+            parts.append(tr("risk {risk:.0%}", risk=view.result.risk[view.cell]))
         if label:
             parts.append(tr("labelled {answer}", answer=answer))
         else:
-            parts.append(f"{name}?" if (name := suggestion.get(session.cell)) else tr("no label"))
+            parts.append(f"{suggestion}?" if suggestion else tr("no label"))
         return " · ".join(parts)
 
-    def _provenance(self) -> str:
-        if (label := self._session.labels.get(self._session.cell)) is None:
+    def _label_details(self) -> str:
+        if (label := self._view.labels.get(self._view.cell)) is None:
             return tr("A class with a question mark is the live model's suggestion.")
         when = datetime.fromisoformat(label.time).astimezone().strftime("%Y-%m-%d %H:%M")
-        answer = self._session.settings.wording(label.answer)
-        words = tr(_HOW[label.how], answer=answer, author=label.author, when=when)
-        return f"<p>{html.escape(words)}</p>"
+        answer = self._view.settings.wording(label.answer)
+        details = tr(_SOURCES[label.how], answer=answer, author=label.author, when=when)
+        return f"<p>{html.escape(details)}</p>"

@@ -1,12 +1,13 @@
-"""The order in which patches come: as they lie in the scan, or from one of the guide's queues."""
+"""The order in which patches are labelled: through the scan, or from a queue."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from typing import Literal
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.executor import one_shot
-from napari_octcadx.core.session import Session
+from napari_octcadx.core.jobs import one_shot
+from napari_octcadx.core.mode import Mode
+from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.labelling.suggestion_controller import SuggestionController
 from octcadx.labelling.active_learner import ActiveLearner
 from octcadx.labelling.patch import CandidatePatch, PatchId
@@ -14,137 +15,136 @@ from octcadx.language import tr, tr_noop
 
 QueueMode = Literal["scan", "queue", "test", "doubtful"]
 _QUEUES = {
-    "queue": (ActiveLearner.queue, tr_noop("No training patient's patch is left in the queue.")),
-    "test": (ActiveLearner.test_queue, tr_noop("No test patient's patch is left in the queue.")),
-    "doubtful": (ActiveLearner.doubtful, tr_noop("No further label is disputed.")),
+    "queue": (ActiveLearner.queue, tr_noop("The queue has no more patches of training patients.")),
+    "test": (ActiveLearner.test_queue, tr_noop("The queue has no more patches of test patients.")),
+    "doubtful": (ActiveLearner.doubtful, tr_noop("There are no more doubtful labels.")),
 }
-_READ_AHEAD, _ASKED_FOR = 2, 8
+_PREFETCHED, _BATCH = 2, 8
 
 
 class PatchNavigator(QObject):
+    """Chooses the patch that comes after a label, and shows it."""
+
     changed = Signal()
 
-    def __init__(self, session: Session, guidance: SuggestionController) -> None:
-        super().__init__(session)
-        self.way: QueueMode = "scan"
+    def __init__(self, context: StudyContext, suggestions: SuggestionController) -> None:
+        super().__init__(context)
+        self.mode: QueueMode = "scan"
         self.offered: CandidatePatch | None = None
-        self.ahead: list[CandidatePatch] = []
+        """The queue's current patch."""
         self.waiting = False
-        """The next patch is due, and the guide has not yet said which."""
-        self._session, self._guidance = session, guidance
-        self._passed: dict[PatchId, bool] = {}
-        """Those that have been offered, and whether she answered."""
-        session.study_changed.connect(lambda: self.take("scan"))
-        read_ahead = one_shot(self, self._read_ahead)  # once the patch in hand has been painted
-        for signal in (session.shown_changed, self.changed):
-            signal.connect(lambda: read_ahead.start(1))
-        session.labelled.connect(self._refill)
-        guidance.measured.connect(self._refill)
+        """Whether the next patch is due, but the live model has not yet chosen it."""
+        self._context, self._view, self._suggestions = context, context.view, suggestions
+        self._upcoming: list[CandidatePatch] = []
+        self._visited: dict[PatchId, bool] = {}
+        """The patches that have been offered, and whether each was answered."""
+        prefetch_timer = one_shot(self, self._prefetch, 1)  # once the current patch is drawn
+        for signal in (self._view.scan_changed, self.changed):
+            signal.connect(prefetch_timer.start)
+        for signal in (context.labels_stored, suggestions.features_added):
+            signal.connect(self._refill)
 
     @property
-    def at_offer(self) -> bool:
-        """The patch on offer, and no other, is selected."""
-        selected = {(self._session.scan_id, *cell) for cell in self._session.selection.cells}
+    def offer_is_selected(self) -> bool:
+        """Whether the queue's current patch, and no other, is selected."""
+        selected = {(self._view.scan_id, *cell) for cell in self._view.selection.cells}
         return self.offered is not None and selected == {self.offered.place}
 
-    def take(self, way: QueueMode) -> None:
-        self.way, self.offered, self.ahead, self._passed = way, None, [], {}
-        self.waiting = way != "scan"
-        self._session.hide_models(way != "scan")
+    def set_mode(self, mode: QueueMode) -> None:
+        self.mode, self.offered, self._upcoming, self._visited = mode, None, [], {}
+        self.waiting = mode != "scan"
+        self._view.blind_test_patients(mode != "scan")
+        self._suggestions.cancel("queue")
         self._refill()
         self.changed.emit()
 
     def skip(self) -> None:
-        """The next in the queue, without a label. It starts the queue if there is none."""
-        if self.way == "scan":
-            self.take("queue")
+        """Go to the queue's next patch without a label, or start the queue."""
+        if self.mode == "scan":
+            self.set_mode("queue")
         elif not self.waiting:
             self._offer_next()
             self._refill()
 
-    def answered(self, places: Collection[PatchId]) -> None:
-        """By a key or in the gallery: they are not offered again."""
-        if self.way != "scan":
-            self._passed |= dict.fromkeys(places, True)
+    def mark_answered(self, patches: Iterable[PatchId]) -> None:
+        if self.mode != "scan":
+            self._visited |= dict.fromkeys(patches, True)
 
-    def move_on(self) -> None:
-        session, selection = self._session, self._session.selection
-        if self.way != "scan":
+    def advance(self) -> None:
+        selection = self._view.selection
+        if self.mode != "scan":
             self._offer_next()
-        elif shown := session.shown:
+        elif loaded := self._view.loaded:
             last = max(selection.cells, default=selection.cell)
-            if following := next((cell for cell in shown.cells if cell > last), None):
+            is_patch = self._view.settings.is_patch(len(loaded.volume.frames))
+            if following := next((cell for cell in loaded.readable_cells if cell > last), None):
                 selection.select(*following)
-            elif session.settings.is_patch(len(shown.volume.frames)) and session.neighbour(1):
-                session.show_neighbour(1)
+            elif is_patch and self._context.neighbour(1):
+                self._context.show_neighbour(1)
             else:
-                selection.choose(())
+                selection.select_cells(())
 
-    def go_back(self, patch: CandidatePatch) -> None:
-        """To a patch whose label was undone or redone. The one on offer comes again after it."""
-        if self.way != "scan":
+    def return_to(self, patch: CandidatePatch) -> None:
+        """Show a patch whose label was undone or redone. The queue's patch follows it again."""
+        if self.mode != "scan":
             if self.offered and self.offered.place != patch.place:
-                self.ahead.insert(0, self.offered)
-                self._passed.pop(self.offered.place, None)
+                self._upcoming.insert(0, self.offered)
+                self._visited.pop(self.offered.place, None)
             self.offered, self.waiting = patch, False
-            self._passed[patch.place] = False
-        self._session.go_to(patch.scan, patch.window)
+            self._visited[patch.place] = False
+        self._context.go_to(patch.scan, patch.window)
         self.changed.emit()
+
+    def _unvisited(self, patches: Iterable[CandidatePatch]) -> list[CandidatePatch]:
+        return list({p.place: p for p in patches if p.place not in self._visited}.values())
 
     def _offer_next(self) -> None:
-        self.ahead = [patch for patch in self.ahead if patch.place not in self._passed]
-        self.offered = self.ahead.pop(0) if self.ahead else None
+        self._upcoming = self._unvisited(self._upcoming)
+        self.offered = self._upcoming.pop(0) if self._upcoming else None
         self.waiting = self.offered is None
         if patch := self.offered:
-            self._passed[patch.place] = False
-            self._session.go_to(patch.scan, patch.window)
+            self._visited[patch.place] = False
+            self._context.go_to(patch.scan, patch.window)
         self.changed.emit()
 
-    def _read_ahead(self) -> None:
-        session, scans = self._session, [patch.scan for patch in self.ahead[:_READ_AHEAD]]
-        if (
-            self.way == "scan"
-            and session.settings.ready_cut
-            and (following := session.neighbour(1))
-        ):
-            scans = [following.id]
-        if not session.clinical:  # an exam reads its findings ahead
-            session.prepare(scans)
+    def _prefetch(self) -> None:
+        scan_ids = [patch.scan for patch in self._upcoming[:_PREFETCHED]]
+        if self.mode == "scan" and self._view.settings.ready_cut:
+            scan_ids = [scan.id] if (scan := self._context.neighbour(1)) else []
+        if self._view.mode is not Mode.EXAM:  # an exam prefetches its own findings
+            self._context.prefetch(scan_ids)
 
     def _refill(self) -> None:
-        if (way := self.way) == "scan":
+        if self.mode == "scan":
             return
-        (method, none_left), passed = _QUEUES[way], self._passed
-        # Those that are being read stay in front, so that the next one shows at once.
-        self.ahead = [patch for patch in self.ahead if patch.place not in passed]
-        kept = [patch.place for patch in self.ahead[:_READ_AHEAD]]
-        unanswered = [place for place, answered in passed.items() if not answered]
+        method, empty_message = _QUEUES[self.mode]
+        self._upcoming = self._unvisited(self._upcoming)
+        # The prefetched patches stay in front, so that the next one appears at once.
+        kept = [patch.place for patch in self._upcoming[:_PREFETCHED]]
+        excluded = [place for place, answered in self._visited.items() if not answered] + kept
 
-        def take(patches: list[CandidatePatch]) -> None:
-            if passed is not self._passed:  # she has changed the way
-                return
-            merged = {patch.place: patch for patch in [*self.ahead[:_READ_AHEAD], *patches]}
-            self.ahead = [patch for place, patch in merged.items() if place not in passed]
-            if self.waiting and self.ahead:
+        def extend(patches: list[CandidatePatch]) -> None:
+            self._upcoming = self._unvisited([*self._upcoming[:_PREFETCHED], *patches])
+            if self.waiting and self._upcoming:
                 self._offer_next()
             elif self.waiting and (patches or kept):
-                # Answered, and yet open, as when a label was cleared: the guide must pass them too.
-                passed.update(dict.fromkeys((patch.place for patch in patches), False))
+                # These were answered but have no label, as when it was cleared: exclude them too.
+                self._visited |= dict.fromkeys((patch.place for patch in patches), False)
                 self._refill()
-            elif self.waiting and not (way == "doubtful" and self._guidance.measurer):
+            elif self.waiting and not (self.mode == "doubtful" and self._suggestions.extracting):
                 self._stop_waiting()
-                self._session.told.emit(tr(none_left))
-            self._read_ahead()
+                self._context.notifier.tell(tr(empty_message))
+            self._prefetch()
 
-        self._guidance.ask(
+        self._suggestions.ask(
             "queue",
-            lambda guide: guide.ask(method, _ASKED_FOR, unanswered + kept),
-            take,
+            lambda learner: learner.ask(method, _BATCH, excluded),
+            extend,
             self._stop_waiting,
         )
 
     def _stop_waiting(self) -> None:
         if self.waiting:
             self.waiting = False
-            self._session.selection.choose(())
+            self._view.selection.select_cells(())
             self.changed.emit()

@@ -1,175 +1,145 @@
-"""The live model's suggestions and accuracy curve, kept up to date by workers."""
+"""The live model's suggestions and accuracy curve."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.executor import SerialExecutor, one_shot
-from napari_octcadx.core.loading import GridCell
-from napari_octcadx.core.session import Session
+from napari_octcadx.core.jobs import Latest, ignore, one_shot
+from napari_octcadx.core.study_context import StudyContext
+from octcadx.errors import describe_error
 from octcadx.jobs.client import ActiveLearningWorker, FeatureWorker
 from octcadx.labelling.active_learner import ActiveLearner, Suggestions
 from octcadx.labelling.cache import FeatureCache
 from octcadx.labelling.curve import AccuracyPoint
 from octcadx.language import tr
 
-_CURVE_PAUSE_MS = 400
+Topic = Literal["suggestions", "curve", "queue", "page", "map"]
+_CURVE_DELAY_MS = 400
 
 
 class SuggestionController(QObject):
-    """It sleeps until a study is first labelled in, since measuring its scans takes a while."""
+    """Runs the live model's worker, and the worker that extracts patch features for it.
 
-    advised = Signal()
-    curve_changed = Signal()
-    measured = Signal()
+    Extracting features is slow, so neither starts until someone labels in the study.
+    """
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self.advice: Suggestions | None = None
-        self.suggestions: dict[GridCell, str] = {}
-        """For the scan on show. They are never stored."""
+    changed = Signal()
+    features_added = Signal()
+
+    def __init__(self, context: StudyContext) -> None:
+        super().__init__(context)
+        self.status: Suggestions | None = None
+        """The live model's last answer, which also counts the scans that lack features."""
         self.curve: list[AccuracyPoint] = []
-        self.guide: ActiveLearningWorker | None = None
-        self.measurer: FeatureWorker | None = None
-        self._session = session
-        self._latest: dict[str, object] = {}
-        self._left_unmeasured: int | None = None
-        self._told: set[str] = set()
-        self._lane, self._measuring = (
-            SerialExecutor(self, self._tell_once),
-            SerialExecutor(self, self._tell_once),
+        self._context, self._view, jobs = context, context.view, context.jobs
+        self._learner = ActiveLearningWorker(context.study)
+        self._extractor: FeatureWorker | None = None
+        jobs.cleanup.callback(self._learner.close)
+        jobs.cleanup.callback(self._stop_extracting)
+        self._requests = defaultdict[Topic, Latest](partial(Latest, jobs.live_model))
+        self._extraction = Latest(jobs.pool)
+        self._started = False
+        self._skipped_scans: int | None = None
+        self._curve_timer = one_shot(self, self._request_curve, _CURVE_DELAY_MS)
+        self._view.scan_changed.connect(self._on_scan_changed)
+        context.snapshot_changed.connect(self._on_snapshot_changed)
+        context.labels_stored.connect(self._start)
+        jobs.live_model.run(
+            FeatureCache(context.study).folder.exists, lambda used: self._start() if used else None
         )
-        self._curve_soon = one_shot(self, self._ask_for_curve)
-        session.study_changed.connect(self._change_study)
-        session.shown_changed.connect(self._change_scan)
-        session.contents_changed.connect(self._change_contents)
-        session.labelled.connect(self.wake)
+
+    @property
+    def extracting(self) -> bool:
+        return self._extractor is not None
 
     @property
     def busy(self) -> bool:
-        return bool(self._lane.pending or self.measurer)
-
-    def wake(self) -> None:
-        if self.guide is None and self._session.study:
-            self.guide = ActiveLearningWorker(self._session.study)
-        self._refit()
+        return self.extracting or bool(self._context.jobs.live_model.pending)
 
     def ask[T](
         self,
-        topic: str,
+        topic: Topic,
         question: Callable[[ActiveLearningWorker], T],
         then: Callable[[T], object],
-        on_fault: Callable[[], object] = lambda: None,
+        on_error: Callable[[], object] = ignore,
     ) -> None:
-        """A question that still waits when a later one on its topic comes is dropped."""
-        if self.guide is None:
-            self.wake()
-        if (guide := self.guide) is None:
-            return
-        self._latest[topic] = question
+        """Ask the live model. This replaces a question on the topic that is still waiting."""
 
-        def work() -> list[T]:
-            return [question(guide)] if self._latest.get(topic) is question else []
+        def fail(error: BaseException) -> None:
+            self._context.tell_once(describe_error(error), error=error)
+            on_error()
 
-        def take(answers: list[T]) -> None:
-            if self.guide is guide and answers:
-                then(answers[0])
+        if not self._started:
+            self._start()
+        self._requests[topic].refresh(partial(question, self._learner), then, fail)
 
-        def fail(message: str) -> None:
-            if self.guide is guide:
-                self._tell_once(message)
-                on_fault()
+    def cancel(self, topic: Topic) -> None:
+        self._requests[topic].cancel()
 
-        self._lane.run(work, take, fail)
+    def _start(self) -> None:
+        self._started = True
+        self._refit()
 
-    def close(self) -> None:
-        for worker in (self.guide, self.measurer):
-            if worker:
-                worker.close()
-        self.guide = self.measurer = None
+    def _on_scan_changed(self) -> None:
+        self.cancel("suggestions")
+        if self._started:
+            self._request_suggestions()
 
-    def _change_study(self) -> None:
-        self.close()
-        self.advice, self.curve, self._told = None, [], set()
-        self.advised.emit()
-        self.curve_changed.emit()
-        if study := self._session.study:
-
-            def wake_if(used: bool) -> None:
-                if used and study is self._session.study:
-                    self.wake()
-
-            self._lane.run(FeatureCache(study).folder.exists, wake_if)
-
-    def _change_scan(self) -> None:
-        self.suggestions = {}
-        self.advised.emit()
-        self._advise()
-
-    def _change_contents(self) -> None:
-        self._left_unmeasured = None
+    def _on_snapshot_changed(self) -> None:
+        self._skipped_scans = None
         self._refit()
 
     def _refit(self) -> None:
-        if self.guide:
-            self._advise()
-            self._curve_soon.start(_CURVE_PAUSE_MS)
+        if self._started:
+            self._request_suggestions()
+            self._curve_timer.start()
 
-    def _advise(self) -> None:
-        scan = self._session.scan_id
+    def _request_suggestions(self) -> None:
+        def show(status: Suggestions) -> None:
+            self.status = status
+            if status.unmeasured not in (0, self._skipped_scans) and not self._extractor:
+                self._extractor = FeatureWorker(self._context.study)
+                self._extract(self._extractor)
+            self._view.set_suggestions(
+                {p.place[1:]: p.suggestion or "" for p in status.suggestions}
+            )
+            self.changed.emit()
 
-        def take(advice: Suggestions) -> None:
-            self.advice = advice
-            if scan == self._session.scan_id:
-                self.suggestions = {p.place[1:]: p.suggestion or "" for p in advice.suggestions}
-            self.advised.emit()
-            if advice.unmeasured not in (0, self._left_unmeasured) and not self.measurer:
-                self._start_measuring()
+        scan_id = self._view.scan_id
+        self.ask("suggestions", lambda learner: learner.ask(ActiveLearner.advice, scan_id), show)
 
-        if self.guide:
-            self.ask("advice", lambda guide: guide.ask(ActiveLearner.advice, scan), take)
-
-    def _ask_for_curve(self) -> None:
-        def take(curve: list[AccuracyPoint]) -> None:
+    def _request_curve(self) -> None:
+        def show(curve: list[AccuracyPoint]) -> None:
             self.curve = curve
-            self.curve_changed.emit()
+            self.changed.emit()
 
-        if self.guide:
-            self.ask("curve", lambda guide: guide.ask(ActiveLearner.curve), take)
+        self.ask("curve", lambda learner: learner.ask(ActiveLearner.curve), show)
 
-    def _start_measuring(self) -> None:
-        if self._session.study:
-            self.measurer = FeatureWorker(self._session.study)
-            self._measure(self.measurer)
+    def _extract(self, extractor: FeatureWorker) -> None:
+        def advance(progress: tuple[int, int, list[str]]) -> None:
+            remaining, skipped, errors = progress
+            self._context.tell_once(
+                *(tr("A scan gets no suggestions. {reason}", reason=error) for error in errors)
+            )
+            if remaining:
+                self._extract(extractor)
+            else:
+                self._stop_extracting(skipped)
+            self._refit()
+            self.features_added.emit()
 
-    def _measure(self, worker: FeatureWorker) -> None:
-        def stop(left: int) -> None:
-            worker.close()  # which frees torch's memory
-            self.measurer, self._left_unmeasured = None, left
+        def fail(error: BaseException) -> None:
+            self._stop_extracting(self.status.unmeasured if self.status else 0)
+            message = tr("There are no suggestions for now. {reason}", reason=describe_error(error))
+            self._context.tell_once(message, error=error)
+            self.changed.emit()
 
-        def go_on(outcome: tuple[int, int, list[str]]) -> None:
-            if self.measurer is worker:
-                remaining, left_out, faults = outcome
-                self._tell_once(
-                    *(tr("No suggestions for {fault}", fault=fault) for fault in faults)
-                )
-                if remaining:
-                    self._measure(worker)
-                else:
-                    stop(left_out)
-                self._refit()
-                self.measured.emit()
+        self._extraction.request(partial(extractor.stint, self._view.scan_id), advance, fail)
 
-        def fail(message: str) -> None:
-            if self.measurer is worker:
-                stop(self.advice.unmeasured if self.advice else 0)
-                self._tell_once(tr("There are no suggestions for now. {message}", message=message))
-                self.advised.emit()
-
-        self._measuring.run(partial(worker.stint, self._session.scan_id), go_on, fail)
-
-    def _tell_once(self, *messages: str) -> None:
-        if news := [message for message in messages if message not in self._told]:
-            self._told.update(news)
-            self._session.told.emit("\n".join(news))
+    def _stop_extracting(self, skipped_scans: int = 0) -> None:
+        if self._extractor:
+            self._extractor.close()  # which frees torch's memory
+        self._extractor, self._skipped_scans = None, skipped_scans

@@ -1,59 +1,65 @@
-"""Tools for the Mask layer, and which frames are known."""
+"""The Paint tab."""
 
 from functools import partial
 
 from qtpy.QtWidgets import QWidget
 
-from napari_octcadx.core.session import Session
+from napari_octcadx.controls.parts import button, column, row, text
+from napari_octcadx.core.scan_view import ScanView
+from napari_octcadx.painting.mask_layer import MaskLayer
 from napari_octcadx.painting.paint_controller import PaintController
-from napari_octcadx.widgets.parts import button, column, row, text
 from octcadx.language import tr, tr_noop
 
 _HELP = tr_noop(
-    "Paint a frame in full or not at all: what you leave in a painted frame is background. "
-    "napari's layer controls set the brush and the region's number."
+    "If you paint in a frame, paint all its regions: the unpainted part counts as background. "
+    "Set the brush size and the region number in napari's layer controls."
 )
 
 
 class PaintTab(QWidget):
-    def __init__(self, session: Session, painting: PaintController) -> None:
+    """Has the tools for the Mask layer, and says which frames have a mask."""
+
+    def __init__(self, view: ScanView, painting: PaintController, layer: MaskLayer) -> None:
         super().__init__()
-        self._session, self._painting = session, painting
+        self._view, self._painting = view, painting
         self.status = text()
         self.tools = [
-            button(words, tip, partial(painting.use, tool))
-            for words, tip, tool in (
+            button(title, tip, partial(layer.use_tool, tool))
+            for title, tip, tool in (
                 (tr("Brush"), tr("Paint the region"), "paint"),
                 (tr("Fill"), tr("Fill an outline"), "fill"),
-                (tr("Erase"), tr("A frame with nothing left is unknown again"), "erase"),
+                (tr("Erase"), tr("A frame that is erased completely has no mask again"), "erase"),
             )
         ]
         self.clear = button(
-            tr("Nothing here"), tr("I checked this frame: no region"), painting.mark_clear
+            tr("Nothing here"),
+            tr("Record that you checked this frame, and it has no region"),
+            painting.toggle_clear,
         )
         self.clear.setCheckable(True)
         column(self, self.status, row(*self.tools, self.clear), text(tr(_HELP)), margin=4)
-        painting.changed.connect(self._draw)
-        session.selection.changed.connect(self._draw)
+        for signal in (painting.draft_changed, painting.stored, view.selection.changed):
+            signal.connect(self._draw)
         self._draw()
 
     def _draw(self) -> None:
-        session, known = self._session, self._painting.known
-        ready, frame = self._painting.layer is not None, session.cell[0]
-        painted = frame in known and bool(known[frame].any())
+        draft, loaded, frame = self._painting.draft, self._view.loaded, self._view.cell[0]
+        masks = draft.stored if draft else {}
+        painted = frame in masks and bool(masks[frame].any())
         for tool in self.tools:
-            tool.setEnabled(ready)
-        self.clear.setEnabled(ready and not painted)
-        self.clear.setChecked(frame in known and not painted)
-        if not (session.shown and session.shown.scan):
-            self.status.setText(tr("Show one of the study's scans to paint it."))
+            tool.setEnabled(draft is not None)
+        self.clear.setEnabled(draft is not None and not painted)
+        self.clear.setChecked(frame in masks and not painted)
+        if not (loaded and loaded.scan):
+            self.status.setText(tr("To paint, first open one of the study's scans."))
             return
         if painted:
             state = tr("Frame {frame} is painted.", frame=frame)
-        elif frame in known:
-            state = tr("Frame {frame} is clear.", frame=frame)
+        elif frame in masks:
+            state = tr("Frame {frame} has no region.", frame=frame)
         else:
-            state = tr("Frame {frame} is unknown.", frame=frame)
-        frames = session.shown.grid.shape[0]
-        count = tr("{known} of {frames} frames are known.", known=len(known), frames=frames)
+            state = tr("Frame {frame} is not checked yet.", frame=frame)
+        count = tr(
+            "{done} of {total} frames are done.", done=len(masks), total=loaded.grid.shape[0]
+        )
         self.status.setText(f"{state} {count}")

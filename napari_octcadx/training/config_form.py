@@ -1,4 +1,4 @@
-"""A run's further settings, as a form made from its configuration's fields."""
+"""The further settings of a training run."""
 
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -7,15 +7,17 @@ from magicgui.widgets import CheckBox, ComboBox, LineEdit
 from pydantic.fields import FieldInfo
 from qtpy.QtWidgets import QDialog, QFormLayout, QWidget
 
-from napari_octcadx.widgets.parts import button, column, folder_edit
+from napari_octcadx.controls.parts import button, column, folder_edit
 from octcadx.language import tr, tr_noop
 from octcadx.runs.config import RunConfig
 
 _AUTOMATIC = tr_noop("automatic")
-_IN_THE_TAB = ("method", "task", "recipe", "start")
+_SHOWN_IN_TAB = ("method", "task", "recipe", "start")
 
 
 class ConfigForm(QDialog):
+    """A form that is generated from the fields of a run's configuration."""
+
     def __init__(self, parent: QWidget, title: str, kind: type[RunConfig]) -> None:
         super().__init__(parent)
         self.setWindowTitle(title)
@@ -24,14 +26,14 @@ class ConfigForm(QDialog):
         rows = QFormLayout()
         rows.setVerticalSpacing(2)
         for name, field in kind.fields_in_order().items():
-            if name not in _IN_THE_TAB:
+            if name not in _SHOWN_IN_TAB:
                 self.fields[name] = widget = _widget(field)
                 widget.tooltip = field.description and tr(field.description)
                 rows.addRow(tr(name).replace("_", " ").capitalize(), widget.native)
         column(self, rows, button(tr("Done"), "", self.accept), margin=10)
 
     def config(self, **chosen: object) -> RunConfig:
-        """What was typed is parsed by the configuration, as the command line's options are."""
+        """Validate what was typed, as the command line does with its options."""
         typed = {name: widget.value for name, widget in self.fields.items()}
         given = {k: v for k, v in typed.items() if v is not None and str(v).strip()}
         return self._kind.model_validate(given | chosen)
@@ -45,7 +47,7 @@ def _widget(field: FieldInfo) -> Any:
     if bool in kinds:
         return CheckBox(value=field.default)
     if Path in kinds:
-        return folder_edit(nullable=True)
+        return folder_edit()
     line = LineEdit()
     line.native.setPlaceholderText(
         tr(_AUTOMATIC) if field.default in (None, "") else str(field.default)

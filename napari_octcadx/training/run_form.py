@@ -1,13 +1,12 @@
-"""What to train, from what, and the button that queues it."""
+"""The form that queues a training run."""
 
 from pydantic import ValidationError
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_octcadx.core.session import Session
+from napari_octcadx.controls.parts import button, column, combo_box, row, set_choices, text
+from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.training.config_form import ConfigForm
 from napari_octcadx.training.training_controller import TrainingController
-from napari_octcadx.widgets.parts import button, chooser, column, offer, row, text
-from octcadx.errors import describe_error
 from octcadx.language import tr, tr_noop
 from octcadx.runs.config import METHODS, FinetuneConfig, PretrainConfig, RunConfig
 
@@ -17,28 +16,31 @@ _TASKS = {
     tr_noop("Segment"): "segmentation",
 }
 _STARTS = {
-    tr_noop("the usual start"): None,
-    tr_noop("published weights"): "published",
+    tr_noop("the default weights"): None,
+    tr_noop("pretrained weights"): "published",
     tr_noop("random weights"): "random",
 }
 
 
 class RunForm(QWidget):
-    def __init__(self, session: Session, training: TrainingController) -> None:
+    """Chooses what to train, with which recipe and from which weights."""
+
+    def __init__(self, context: StudyContext, training: TrainingController) -> None:
         super().__init__()
-        self._session, self._training = session, training
-        self._hardware = ""
+        self._context, self._training = context, training
         self._forms: dict[bool, ConfigForm] = {}
-        self.what = chooser(tr("Pre-training needs no labels, and gives a start for fine-tuning"))
+        self.task = combo_box(
+            tr("What to train. Pre-training needs no labels, and gives weights to fine-tune from")
+        )
         tasks = {tr(words): task for words, task in _TASKS.items()}
-        offer(
-            self.what,
+        set_choices(
+            self.task,
             tasks | {tr("Pre-train: {method}", method=method): method for method in METHODS},
         )
-        self.recipe = chooser(
-            tr("The recipe: 'quick' fits the last layer alone; 'paper' is as published")
+        self.recipe = combo_box(
+            tr("The recipe: 'quick' trains only the last layer; 'paper' follows the publication")
         )
-        self.origin = chooser(tr("The weights to start from"))
+        self.origin = combo_box(tr("The weights to start from"))
         self.settings = button(
             tr("Settings…"), tr("Name, backbone, epochs and more"), self._open_settings
         )
@@ -46,18 +48,18 @@ class RunForm(QWidget):
         self.status = text()
         column(
             self,
-            row(self.what, self.recipe, stretch=self.what),
+            row(self.task, self.recipe, stretch=self.task),
             row(QLabel(tr("From")), self.origin, self.settings, self.start, stretch=self.origin),
             self.status,
         )
-        self.what.currentIndexChanged.connect(self._choose_work)
+        self.task.currentIndexChanged.connect(self._on_task_changed)
         training.changed.connect(self._draw)
-        session.contents_changed.connect(self._draw)
-        self._choose_work()
+        context.snapshot_changed.connect(self._draw)
+        self._on_task_changed()
 
     @property
     def form(self) -> ConfigForm:
-        """Made when first needed, which keeps the panel quick to open."""
+        """The further settings. The form is built when first needed, since that is slow."""
         if (pretrains := self._pretrains) not in self._forms:
             kind = PretrainConfig if pretrains else FinetuneConfig
             title = tr("Pre-training settings") if pretrains else tr("Fine-tuning settings")
@@ -65,17 +67,13 @@ class RunForm(QWidget):
         return self._forms[pretrains]
 
     def config(self) -> RunConfig:
-        work = {"method" if self._pretrains else "task": self.what.currentData()}
+        task = {"method" if self._pretrains else "task": self.task.currentData()}
         recipe, start = self.recipe.currentData(), self.origin.currentData()
-        return self.form.config(recipe=recipe, start=start, **work)
-
-    def name_hardware(self, hardware: str) -> None:
-        self._hardware = " " + tr("Runs use {hardware}.", hardware=hardware)
-        self._draw()
+        return self.form.config(recipe=recipe, start=start, **task)
 
     @property
     def _pretrains(self) -> bool:
-        return self.what.currentData() in METHODS
+        return self.task.currentData() in METHODS
 
     def _open_settings(self) -> None:
         self.form.open()
@@ -84,31 +82,37 @@ class RunForm(QWidget):
         try:
             self._training.start(self.config())
         except ValidationError as error:
-            self._session.told.emit(describe_error(error))
+            self._context.notifier.report(error)
 
-    def _choose_work(self) -> None:
-        quick = ["quick"] * (self.what.currentData() in ("patches", "volumes"))
-        offer(self.recipe, {tr(name): name for name in ("default", *quick, "paper")})
-        self._training.prepare_for("pretraining" if self._pretrains else self.what.currentData())
+    def _on_task_changed(self) -> None:
+        quick = ["quick"] if self.task.currentData() in ("patches", "volumes") else []
+        set_choices(self.recipe, {tr(name): name for name in ("default", *quick, "paper")})
+        self._training.set_task("pretraining" if self._pretrains else self.task.currentData())
         self._draw()
 
     def _draw(self) -> None:
-        session, training, stock = self._session, self._training, self._training.stock
+        context, training, counts = self._context, self._training, self._training.counts
         queued = [run.name for run in training.runs if not run.ended]
         # A run that has just finished is not yet among the models, and must stay chosen.
-        coming = [run.name for run in training.runs if not run.resumable]
-        names = [model.name for model in session.contents.models] + coming
+        upcoming = [run.name for run in training.runs if not run.resumable]
+        names = [model.name for model in context.snapshot.models] + upcoming
         starts = {tr(words): start for words, start in _STARTS.items()}
-        offer(self.origin, starts | {tr("run {name}", name=name): name for name in names})
+        set_choices(self.origin, starts | {tr("run {name}", name=name): name for name in names})
         self.start.setText(
             tr("Queue") if queued else tr("Pre-train") if self._pretrains else tr("Fine-tune")
         )
-        self.start.setEnabled(stock.lacking is None)
-        listed = ", ".join(f"{name} {stock.counts[name]}" for name in session.settings.classes)
-        have = {
+        self.start.setEnabled(counts.missing is None)
+        listed = ", ".join(
+            f"{name} {counts.by_class[name]}" for name in context.study.settings.classes
+        )
+        available = {
             "patches": tr("Training labels: {listed}.", listed=listed),
             "volumes": tr("Training volumes: {listed}.", listed=listed),
-            "segmentation": tr("Training frames with a mask: {count}.", count=stock.counts.total()),
-            "pretraining": tr("Training scans: {count}.", count=stock.counts.total()),
-        }[stock.work]
-        self.status.setText((stock.lacking or f"{have} {stock.left_out}".strip()) + self._hardware)
+            "segmentation": tr(
+                "Training frames with a mask: {count}.", count=counts.by_class.total()
+            ),
+            "pretraining": tr("Training scans: {count}.", count=counts.by_class.total()),
+        }[counts.task]
+        hardware = training.hardware and tr("Runs use {hardware}.", hardware=training.hardware)
+        parts = [counts.missing] if counts.missing else [available, counts.excluded]
+        self.status.setText(" ".join(filter(None, [*parts, hardware])))

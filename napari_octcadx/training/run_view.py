@@ -1,4 +1,4 @@
-"""One run of the queue: its progress, time left and curves, and what its task sees."""
+"""The progress of one training run."""
 
 import json
 from typing import Any
@@ -7,9 +7,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QProgressBar, QWidget
 
+from napari_octcadx.controls import palette
+from napari_octcadx.controls.parts import button, column, combo_box, row, set_choices, text
 from napari_octcadx.training.training_controller import TrainingController
-from napari_octcadx.widgets import palette
-from napari_octcadx.widgets.parts import button, chooser, column, offer, row, text
 from octcadx.language import tr
 from octcadx.progress import format_duration
 
@@ -18,15 +18,23 @@ _PREVIEW_WIDTH, _PREVIEW_HEIGHT = 340, 72
 
 
 class RunView(QWidget):
+    """Shows a run's time left, its loss curves and examples of its images."""
+
     def __init__(self, training: TrainingController) -> None:
         super().__init__()
         self._training = training
-        self.runs = chooser(tr("The study's runs. They take turns, and go on if the window closes"))
-        self.runs.activated.connect(lambda: training.choose(self.runs.currentData()))
-        self.cancel = button(tr("Cancel"), tr("Stop this run. It can be resumed"), training.cancel)
-        self.resume = button(tr("Resume"), tr("Go on from where it stopped"), training.resume)
+        self.runs = combo_box(
+            tr("The study's runs. They run one at a time, and continue if the window closes")
+        )
+        self.runs.activated.connect(lambda: training.select(self.runs.currentData()))
+        self.cancel = button(
+            tr("Cancel"), tr("Stop this run. You can resume it later"), training.cancel
+        )
+        self.resume = button(
+            tr("Resume"), tr("Continue this run from where it stopped"), training.resume
+        )
         self.progress = QProgressBar()
-        self.preview = Preview()
+        self.preview = RunPreview()
         self.curves: list[Any] = []
         self._layout = column(
             self,
@@ -38,11 +46,11 @@ class RunView(QWidget):
         self.hide()
 
     def _draw(self) -> None:
-        training, run, trace = self._training, self._training.run, self._training.trace
+        training, run, progress = self._training, self._training.run, self._training.progress
         self.setVisible(run is not None)
         if run is None:
             return
-        offer(
+        set_choices(
             self.runs,
             {f"{r.id}. {r.name}: {r.state_in_words}": r.id for r in training.runs},
             run.id,
@@ -50,9 +58,9 @@ class RunView(QWidget):
         self.cancel.setVisible(not run.ended)
         self.resume.setVisible(run.resumable)
         self.resume.setText(tr("Run anyway") if run.state == "held" else tr("Resume"))
-        self.resume.setToolTip(run.message or tr("Go on from where it stopped"))
+        self.resume.setToolTip(run.message or tr("Continue this run from where it stopped"))
         self.progress.setVisible(not run.ended)
-        step, words = trace.step if run.state == "running" else None, tr("Starting…")
+        step, words = progress.last_update if run.state == "running" else None, tr("Starting…")
         if step and step.seconds_left:
             words = tr(
                 "{stage}: {time} left", stage=step.stage, time=format_duration(step.seconds_left)
@@ -64,39 +72,48 @@ class RunView(QWidget):
         self.progress.setMaximum(max(step.total, 1) if step else 1)
         self.progress.setValue(step.done if step else 0)
         self.progress.setFormat(words)
-        self.preview.show_picture(trace.preview)
-        if trace.losses and not self.curves:
+        self.preview.show_picture(progress.preview)
+        if progress.losses and not self.curves:
             self._add_plot()
         for curve, points in zip(
-            self.curves, (trace.losses, trace.validation_losses), strict=False
+            self.curves, (progress.losses, progress.validation_losses), strict=False
         ):
             curve.setData(list(points), list(points.values()))
 
     def _add_plot(self) -> None:
-        import pyqtgraph  # slow to import, and most visits never train
+        import pyqtgraph  # slow to import, and most users never train
 
         plot = pyqtgraph.PlotWidget(background=None, enableMenu=False)
-        plot.setToolTip(tr("The loss at each step. Orange dots are on held-back patients."))
+        plot.setToolTip(
+            tr("The loss at each step. Orange dots are the loss on validation patients.")
+        )
         plot.setLabel("left", tr("loss"))
         plot.getAxis("left").enableAutoSIPrefix(False)
         plot.setMouseEnabled(x=False, y=False)
         plot.hideButtons()
         plot.setStyleSheet("background: transparent")  # so that it follows napari's theme
-        for side in ("left", "bottom"):
-            plot.getAxis(side).setTextPen(palette.ON_EITHER_THEME)
+        for axis in ("left", "bottom"):
+            plot.getAxis(axis).setTextPen(palette.ON_EITHER_THEME)
         plot.setFixedHeight(_PLOT_HEIGHT)
         self._layout.insertWidget(self._layout.indexOf(self.preview), plot)
-        dots = {"symbol": "o", "symbolSize": 5, "symbolPen": None, "symbolBrush": palette.HELD_BACK}
+        dots = {
+            "symbol": "o",
+            "symbolSize": 5,
+            "symbolPen": None,
+            "symbolBrush": palette.VALIDATION,
+        }
         self.curves = [
             plot.plot(pen=palette.GRID, autoDownsample=True),
             plot.plot(pen=None, **dots),
         ]
 
 
-class Preview(QWidget):
+class RunPreview(QWidget):
+    """Shows the panels of a run's preview picture, each with its caption."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.setToolTip(tr("What the task sees"))
+        self.setToolTip(tr("Examples of the images that this run trains on"))
         self.captions: list[str] = []
         self._png = b""
         self._panels = QHBoxLayout(self)
@@ -113,9 +130,9 @@ class Preview(QWidget):
         while (old := self._panels.takeAt(0)) and (panel := old.widget()):
             panel.hide()
             panel.deleteLater()
-        for place, caption in enumerate(self.captions):
+        for index, caption in enumerate(self.captions):
             width = image.width() // len(self.captions)
-            part = image.copy(place * width, 0, width, image.height()).scaled(
+            part = image.copy(index * width, 0, width, image.height()).scaled(
                 _PREVIEW_WIDTH // len(self.captions),
                 _PREVIEW_HEIGHT,
                 Qt.AspectRatioMode.KeepAspectRatio,

@@ -1,15 +1,16 @@
-"""The study's runs, watched through their files, and the labels that the next would use."""
+"""Queueing training runs, and following their progress."""
 
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.executor import SerialExecutor, one_shot
-from napari_octcadx.core.session import Session
+from napari_octcadx.core.jobs import Latest, ignore, one_shot
+from napari_octcadx.core.mode import Mode
+from napari_octcadx.core.study_context import StudyContext
 from octcadx.language import tr
 from octcadx.operations.training_worker import TrainingWorker
 from octcadx.progress import ProgressUpdate
@@ -17,64 +18,77 @@ from octcadx.runs.config import RunConfig
 from octcadx.splits.run_planning import queue_run
 from octcadx.splits.training_set import RunTask, class_counts, training_set
 from octcadx.study.runs import Run
-from octcadx.study.study import Study
 
-_BUSY_POLL_MS, _IDLE_POLL_MS = 250, 2000
+_BUSY_POLL_MS, _IDLE_POLL_MS, _RETRY_MS = 250, 2000, 20_000
 
 
-@dataclass
-class LossHistory:
-    """What has been read of one run's progress."""
+@dataclass(frozen=True)
+class RunProgress:
+    """What has been read so far from one run's progress file."""
 
     run_id: int = 0
-    position: int = 0
-    step: ProgressUpdate | None = None
-    # By step, so that a resumed run writes over the steps that it does again.
+    file_position: int = 0
+    last_update: ProgressUpdate | None = None
+    # By step, so that a resumed run overwrites the steps that it repeats.
     losses: dict[int, float] = field(default_factory=dict)
     validation_losses: dict[int, float] = field(default_factory=dict)
     preview: bytes = b""
 
-    def add(self, steps: list[ProgressUpdate]) -> None:
-        for step in steps:
-            self.step = step
-            if step.loss is not None:
-                self.losses[step.done] = step.loss
-            if step.validation_loss is not None:
-                self.validation_losses[step.done] = step.validation_loss
+    def continued(self, run: Run) -> RunProgress:
+        """With what the run has written since; or from its start, if it is another run."""
+        progress = self if run.id == self.run_id else RunProgress(run.id)
+        updates, position = run.steps(progress.file_position)
+        with suppress(OSError):  # there is none yet, or on Windows it is being replaced
+            progress = replace(progress, preview=run.preview.read_bytes())
+        if not updates:
+            return progress
+        losses = {u.done: u.loss for u in updates if u.loss is not None}
+        validation = {u.done: u.validation_loss for u in updates if u.validation_loss is not None}
+        return replace(
+            progress,
+            file_position=position,
+            last_update=updates[-1],
+            losses=progress.losses | losses,
+            validation_losses=progress.validation_losses | validation,
+        )
 
 
 @dataclass(frozen=True)
-class LabelCounts:
-    """What there is to learn from, for one kind of work."""
+class TrainingDataCounts:
+    """How much training data the study has for one task."""
 
-    work: RunTask = "patches"
-    counts: Counter[str] = field(default_factory=Counter)
-    lacking: str | None = field(default_factory=lambda: tr("Counting labels…"))
-    left_out: str = ""
+    task: RunTask = "patches"
+    by_class: Counter[str] = field(default_factory=Counter)
+    missing: str | None = field(default_factory=lambda: tr("Counting labels…"))
+    """Why a run cannot start yet."""
+    excluded: str = ""
+    """A note on the data that will not be used."""
 
 
 class TrainingController(QObject):
+    """Starts and cancels runs, and polls their files. Runs go on after the study is closed."""
+
     changed = Signal()
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
+    def __init__(self, context: StudyContext) -> None:
+        super().__init__(context)
         self.runs: list[Run] = []
-        self.trace = LossHistory()
-        self.stock = LabelCounts()
+        self.progress = RunProgress()
+        self.counts = TrainingDataCounts()
+        self.hardware: str | None = None
         self.workers: dict[int, TrainingWorker] = {}
-        """Those that this window started. Only the lane changes it."""
-        self._session = session
-        self._work: RunTask = "patches"
-        self._chosen: int | None = None
-        self._watched = False
-        self._lane = SerialExecutor(self, session.told.emit)
-        self._poll_soon, self._recount_soon = (
-            one_shot(self, self._poll),
-            one_shot(self, self._recount),
-        )
-        session.labelled.connect(self._follow_labels)
-        session.contents_changed.connect(self._recount)
-        session.study_changed.connect(self._rejoin)
+        """By run id, the workers that this window started. Only the executor changes it."""
+        self._context, self._study, self._executor = context, context.study, context.jobs.runs
+        self._task: RunTask = "patches"
+        self._selected: int | None = None
+        self._poll_request, self._count_request = Latest(self._executor), Latest(self._executor)
+        self._hardware_request = Latest(context.jobs.pool)
+        self._poll_timer = one_shot(self, self._poll)
+        self._count_timer = one_shot(self, self._count, _BUSY_POLL_MS)
+        context.labels_stored.connect(self._on_labels_stored)
+        context.snapshot_changed.connect(self._count)
+        context.view.mode_changed.connect(self._on_mode_changed)
+        self.select(None)
 
     @property
     def busy(self) -> bool:
@@ -82,133 +96,100 @@ class TrainingController(QObject):
 
     @property
     def run(self) -> Run | None:
-        """The run on show."""
-        return next((run for run in self.runs if run.id == self.trace.run_id), None)
+        """The run whose progress is shown."""
+        return next((run for run in self.runs if run.id == self.progress.run_id), None)
 
-    def prepare_for(self, work: RunTask) -> None:
-        self._work = work
-        self._recount()
+    def set_task(self, task: RunTask) -> None:
+        self._task = task
+        self._count_request.cancel()
+        self._count()
 
-    def set_watched(self, watched: bool) -> None:
-        """Whether the counts are in sight."""
-        if watched and not self._watched:
-            self._recount()
-        self._watched = watched
-
-    def choose(self, run_id: int | None) -> None:
-        """Show this run; with None, whichever is at the front of the queue."""
-        self._chosen = run_id
-        self._poll_soon.start(0)
+    def select(self, run_id: int | None) -> None:
+        """Show this run; or with None, whichever is at the front of the queue."""
+        self._selected = run_id
+        self._poll_timer.start(0)
 
     def start(self, config: RunConfig) -> None:
-        self._launch(lambda study: queue_run(study, config))
+        self._launch(partial(queue_run, self._study, config))
 
     def resume(self) -> None:
         if run := self.run:
-            self._launch(lambda study: study.runs.requeue(run))
+            self._launch(partial(self._study.runs.requeue, run))
 
     def cancel(self) -> None:
-        if (run := self.run) and (study := self._session.study):
+        if run := self.run:
             worker = self.workers.get(run.id)
-            work = worker.cancel if worker else partial(study.runs.cancel, run.id)
-            self._lane.run(work, lambda _: self.choose(None))
+            cancel = worker.cancel if worker else partial(self._study.runs.cancel, run.id)
+            self._executor.run(cancel, lambda _: self.select(None))
 
-    def _launch(self, queue: Callable[[Study], Run]) -> None:
-        if study := self._session.study:
-            workers = self.workers
+    def _launch(self, enqueue: Callable[[], Run]) -> None:
+        def launch() -> None:
+            run = enqueue()
+            self.workers[run.id] = TrainingWorker(self._study, run)
 
-            def launch() -> None:
-                run = queue(study)
-                workers[run.id] = TrainingWorker(study, run)
-
-            self._lane.run(launch, lambda _: self.choose(None))
-
-    def _rejoin(self) -> None:
-        """Pick up the runs that went on while the window was closed."""
-        self.runs, self.trace, self.stock, self.workers = [], LossHistory(), LabelCounts(), {}
-        self.changed.emit()
-        self.choose(None)
+        self._executor.run(launch, lambda _: self.select(None))
 
     def _poll(self) -> None:
-        if (study := self._session.study) is None:
-            return
-        trace, chosen, workers, position = (
-            self.trace,
-            self._chosen,
-            self.workers,
-            self.trace.position,
-        )
+        def read() -> tuple[list[Run], RunProgress]:
+            for run_id in [n for n, worker in self.workers.items() if worker.poll().ended]:
+                del self.workers[run_id]
+            runs, progress = self._study.runs.all(), self.progress
+            run = _run_to_show(runs, self._selected, progress.run_id)
+            return runs, progress.continued(run) if run else progress
 
-        def look() -> tuple[list[Run], LossHistory, list[ProgressUpdate], int, bytes]:
-            for number in [number for number, one in workers.items() if one.poll().ended]:
-                del workers[number]
-            runs = study.runs.all()
-            if not (run := _to_show(runs, chosen, trace.run_id)):
-                return runs, trace, [], 0, b""
-            same = run.id == trace.run_id
-            preview = trace.preview * same
-            with suppress(OSError):  # there is none yet, or on Windows it is being replaced
-                preview = run.preview.read_bytes()
-            return (
-                runs,
-                trace if same else LossHistory(run.id),
-                *run.steps(position * same),
-                preview,
-            )
+        def fail(error: BaseException) -> None:
+            self._context.notifier.report(error)
+            self._poll_timer.start(_RETRY_MS)
 
-        def take(news: tuple[list[Run], LossHistory, list[ProgressUpdate], int, bytes]) -> None:
-            if study is self._session.study:
-                before = self.runs
-                self.runs, self.trace, steps, self.trace.position, self.trace.preview = news
-                self.trace.add(steps)
-                if steps or self.runs != before or self.trace is not trace:
-                    self.changed.emit()
-                self._tell_of_ended(before)
-                self._poll_soon.start(_BUSY_POLL_MS if self.busy else _IDLE_POLL_MS)
+        self._poll_request.refresh(read, lambda result: self._show_runs(*result), fail)
 
-        def fail(message: str) -> None:
-            self._session.told.emit(message)
-            self._poll_soon.start(10 * _IDLE_POLL_MS)
-
-        self._lane.run(look, take, fail)
-
-    def _tell_of_ended(self, before: list[Run]) -> None:
+    def _show_runs(self, runs: list[Run], progress: RunProgress) -> None:
+        before = self.runs
+        if (runs, progress) != (before, self.progress):
+            self.runs, self.progress = runs, progress
+            self.changed.emit()
         were_live = {run.id for run in before if not run.ended}
-        for run in self.runs:
+        for run in runs:
             if run.ended and run.id in were_live and run.message and run.state != "cancelled":
-                self._session.told.emit(run.message)
-        if any(run.state == "finished" and run not in before for run in self.runs):
-            self._session.refresh()
+                self._context.notifier.tell(run.message)
+        if any(run.state == "finished" and run not in before for run in runs):
+            self._context.refresh()
+        self._poll_timer.start(_BUSY_POLL_MS if self.busy else _IDLE_POLL_MS)
 
-    def _follow_labels(self) -> None:
-        """Counting goes through every scan, so it waits for a pause, and for someone to need it."""
-        if self._watched or self.stock.lacking:
-            self._recount_soon.start(_BUSY_POLL_MS)
+    def _on_mode_changed(self) -> None:
+        def show(hardware: str) -> None:
+            self.hardware = hardware
+            self.changed.emit()
 
-    def _recount(self) -> None:
-        if (study := self._session.study) is None:
-            return
-        work = self._work
+        if self._context.view.mode is Mode.TRAIN:
+            self._count()
+            if self.hardware is None:  # only torch knows, and torch lives in the worker
+                self._hardware_request.refresh(self._context.scorer.hardware, show, ignore)
 
-        def count() -> LabelCounts:
-            chosen = training_set(study, work, only_counts=True)
-            lacking = chosen.lacking(study.settings)
-            counts = class_counts(chosen.labelled.values())
-            return LabelCounts(
-                work, counts, lacking and (chosen.left_out or lacking), chosen.left_out
+    def _on_labels_stored(self) -> None:
+        """Counting goes through every scan, so it waits for a pause, and for a reason."""
+        if self._context.view.mode is Mode.TRAIN or self.counts.missing:
+            self._count_timer.start()
+
+    def _count(self) -> None:
+        def count(task: RunTask) -> TrainingDataCounts:
+            data = training_set(self._study, task, only_counts=True)
+            missing = data.lacking(self._study.settings)
+            by_class = class_counts(data.labelled.values())
+            return TrainingDataCounts(
+                task, by_class, missing and (data.left_out or missing), data.left_out
             )
 
-        def take(stock: LabelCounts) -> None:
-            if study is self._session.study:
-                self.stock = stock
-                self.changed.emit()
+        def show(counts: TrainingDataCounts) -> None:
+            self.counts = counts
+            self.changed.emit()
 
-        self._lane.run(count, take)
+        self._count_request.refresh(partial(count, self._task), show)
 
 
-def _to_show(runs: list[Run], chosen: int | None, last_shown: int) -> Run | None:
-    def claim(run: Run) -> tuple[bool, ...]:
-        return run.id == chosen, run.state == "running", not run.ended, run.id == last_shown
+def _run_to_show(runs: list[Run], selected: int | None, last_shown: int) -> Run | None:
+    def priority(run: Run) -> tuple[bool, ...]:
+        return run.id == selected, run.state == "running", not run.ended, run.id == last_shown
 
     live_first = [run for run in runs if not run.ended] + runs[::-1]
-    return max(live_first, key=claim, default=None)
+    return max(live_first, key=priority, default=None)

@@ -1,1 +1,1 @@
-"""napari's layers, the keyboard shortcuts, the heat matrix and the verdict banner."""
+"""What draws the current scan: napari's layers and the heat matrix."""

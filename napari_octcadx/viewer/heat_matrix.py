@@ -1,4 +1,4 @@
-"""The heat matrix: frames down, patches across, with its colour bar and the cross outlined."""
+"""The heat matrix: the risk of each patch, with frames down and patches across."""
 
 import math
 from collections.abc import Set
@@ -9,11 +9,10 @@ from qtpy.QtCore import QLineF, QPointF, QRectF, Qt
 from qtpy.QtGui import QBrush, QColor, QLinearGradient, QMouseEvent, QPainter, QPaintEvent, QPen
 from qtpy.QtWidgets import QWidget
 
+from napari_octcadx.controls import palette
 from napari_octcadx.core.loading import GridCell
-from napari_octcadx.core.prediction_controller import PredictionController
-from napari_octcadx.core.session import Session
-from napari_octcadx.labelling.suggestion_controller import SuggestionController
-from napari_octcadx.widgets import palette
+from napari_octcadx.core.mode import Feature
+from napari_octcadx.core.scan_view import ScanView
 from octcadx.clinic.verdict_styles import CROSS
 from octcadx.language import tr
 from octcadx.study.settings import NON_CLASSES
@@ -25,24 +24,29 @@ _SHADES = [QColor.fromRgbF(*rgba) for rgba in AVAILABLE_COLORMAPS["viridis"].col
 
 
 class HeatMatrix(QWidget):
-    def __init__(
-        self, session: Session, result: PredictionController, guidance: SuggestionController
-    ) -> None:
+    """Draws the matrix with its labels, cross and colour bar. The mouse selects patches in it."""
+
+    def __init__(self, view: ScanView) -> None:
         super().__init__()
-        self._session, self._result, self._guidance = session, result, guidance
-        self._by_frames = False
+        self._view = view
+        self._selects_frames = False
         self.setMinimumHeight(90)
         self.setToolTip(
             tr(
-                "The risk of each patch. Click one, drag over a block, or click a frame's number.\n"
-                "Bold: a person's label. Slanted, with a question mark: a suggestion.\n"
-                "Outlined in red: the cross. Hatched: unreadable. Plain grey: not scored, "
-                "or unlike the model's training scans."
+                "The risk of each patch. Click a patch or a frame's number, or drag over a block.\n"
+                "Bold text is a person's label. Italic text with a question mark is a suggestion.\n"
+                "A red outline is a cross of suspicious patches. Hatched ones are unreadable.\n"
+                "Grey patches are not scored, or are unlike the model's training scans."
             )
         )
-        for signal in (result.changed, session.selection.changed, session.labels_changed):
-            signal.connect(self.update)
-        for signal in (guidance.advised, session.clinical_changed):
+        for signal in (
+            view.scan_changed,
+            view.result_changed,
+            view.selection.changed,
+            view.labels_changed,
+            view.suggestions_changed,
+            view.mode_changed,
+        ):
             signal.connect(self.update)
 
     def cell_rect(self, frame: int, patch: int) -> QRectF:
@@ -52,19 +56,19 @@ class HeatMatrix(QWidget):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.setFocus()  # away from any text field, so that the keys label
-        self._by_frames = event.position().x() < _LEFT
+        self._selects_frames = event.position().x() < _LEFT
         frame, patch = self._cell_at(event)
         extend = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
-        self._session.selection.select(
-            frame, self._shape()[1] if self._by_frames else patch, extend
+        self._view.selection.select(
+            frame, self._shape()[1] if self._selects_frames else patch, extend
         )
         self.mouseMoveEvent(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        self._session.selection.select(*self._cell_at(event), extend=True)
+        self._view.selection.select(*self._cell_at(event), extend=True)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if (shown := self._session.shown) is None:
+        if (loaded := self._view.loaded) is None:
             return
         with QPainter(self) as painter:
             font = painter.font()
@@ -73,23 +77,23 @@ class HeatMatrix(QWidget):
             self._paint_axes(painter)
             self._paint_colour_bar(painter)
             for frame, patch in np.ndindex(*self._shape()):
-                self._paint_cell(painter, frame, patch, bool(shown.grid.readable[frame, patch]))
-            if vote := self._result.vote:
+                self._paint_cell(painter, frame, patch, bool(loaded.grid.readable[frame, patch]))
+            if result := self._view.result:
                 painter.setPen(QPen(QColor(CROSS), 3))
-                self._outline(painter, {(f, p) for f, p in np.argwhere(vote.in_cross).tolist()})
+                cross = np.argwhere(result.vote.in_cross).tolist()
+                self._outline(painter, {(frame, patch) for frame, patch in cross})
             for colour, width in (("black", 4), (palette.SELECTED, 2)):
                 painter.setPen(QPen(QColor(colour), width))
-                self._outline(painter, self._session.selection.cells)
+                self._outline(painter, self._view.selection.cells)
 
     def _cell_at(self, event: QMouseEvent) -> GridCell:
         first = self.cell_rect(0, 0)
-        place = event.position() - first.topLeft()
-        return int(place.y() / first.height()), 0 if self._by_frames else int(
-            place.x() / first.width()
-        )
+        offset = event.position() - first.topLeft()
+        patch = 0 if self._selects_frames else int(offset.x() / first.width())
+        return int(offset.y() / first.height()), patch
 
     def _shape(self) -> tuple[int, int]:
-        return self._session.shown.grid.shape if self._session.shown else (1, 1)
+        return self._view.loaded.grid.shape if self._view.loaded else (1, 1)
 
     def _area(self) -> QRectF:
         height = min(self.height() - _TOP - _BOTTOM, max(self._shape()[0] * _TALLEST_CELL, 100))
@@ -98,22 +102,19 @@ class HeatMatrix(QWidget):
     def _paint_cell(self, painter: QPainter, frame: int, patch: int, readable: bool) -> None:
         rect = self.cell_rect(frame, patch)
         rect = rect.adjusted(0, 0, -1, -1) if rect.height() > 5 else rect
-        risk = math.nan if self._result.risk is None else self._result.risk[frame, patch]
-        unknown = math.isnan(risk) or (frame, patch) in self._result.unvouched
+        view, result, cell = self._view, self._view.result, (frame, patch)
+        risk = result.risk[cell] if result else math.nan
+        unknown = result is None or math.isnan(risk) or cell in result.out_of_distribution
         shade = QColor(palette.NEUTRAL) if unknown else _SHADES[round(risk * (len(_SHADES) - 1))]
         painter.fillRect(rect, shade)
         if not readable:
             painter.fillRect(rect, QBrush(QColor("#d0d0d0"), Qt.BrushStyle.BDiagPattern))
-        if (
-            len(self._session.selection.cells) > 1
-            and (frame, patch) in self._session.selection.cells
-        ):
+        if len(view.selection.cells) > 1 and cell in view.selection.cells:
             painter.fillRect(rect, QColor(255, 255, 255, 60))
-        label = self._session.labels.get((frame, patch))
-        # The live model is for labelling, and must not sway a diagnosis.
-        suggestion = not self._session.clinical and self._guidance.suggestions.get((frame, patch))
+        label = view.labels.get(cell)
+        suggestion = view.mode.allows(Feature.SUGGESTIONS) and view.suggestions.get(cell)
         if label or suggestion:
-            wording = self._session.settings.wording
+            wording = view.settings.wording
             words, mark = (wording(label.answer), "•") if label else (f"{suggestion}?", "?")
             font, colour = painter.font(), QColor("black" if risk > 0.55 else "white")
             font.setBold(label is not None and label.answer not in NON_CLASSES)
@@ -122,10 +123,10 @@ class HeatMatrix(QWidget):
             painter.setFont(font)
             painter.setPen(colour)
             words = words if rect.height() >= _TEXT_HEIGHT - 2 else mark
-            elide, room = painter.fontMetrics().elidedText, int(rect.width())
+            elide, width = painter.fontMetrics().elidedText, int(rect.width())
             # A suggestion must keep its question mark.
             where = Qt.TextElideMode.ElideRight if label else Qt.TextElideMode.ElideMiddle
-            painter.drawText(rect, _CENTRE, elide(words, where, room))
+            painter.drawText(rect, _CENTRE, elide(words, where, width))
 
     def _outline(self, painter: QPainter, cells: Set[GridCell]) -> None:
         for frame, patch in cells:
@@ -163,8 +164,8 @@ class HeatMatrix(QWidget):
             gradient.setColorAt(stop, _SHADES[round(stop * (len(_SHADES) - 1))])
         painter.fillRect(bar, gradient)
         painter.drawText(QRectF(bar.left() - 10, 0, 30, _TOP - 2), _CENTRE, tr("risk"))
-        judge = self._session.judge
-        for risk in {0, 0.5, round(judge.rule.threshold, 2) if judge else 0.5, 1}:
+        result = self._view.result
+        for risk in {0, 0.5, round(result.threshold, 2) if result else 0.5, 1}:
             level = bar.bottom() - risk * bar.height()
             painter.drawLine(QLineF(bar.left(), level, bar.right() + 3, level))
             painter.drawText(QPointF(bar.right() + 6, level + 4), f"{risk:g}")

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import octcadx
-from napari_octcadx.widgets import palette
-from octcadx.imaging.grid import PatchGrid, PatchWindow
-from octcadx.imaging.thumbnails import small_strip, window_of
+from napari_octcadx.controls import palette
+from octcadx.imaging.grid import PatchGrid
 from octcadx.scans.volume import Pixels
 
 _CAM_PIXELS = 160
@@ -16,10 +15,10 @@ _CAM_PIXELS = 160
 
 def texture(frames: Pixels) -> NDArray[np.uint8]:
     """LBP codes on a logarithmic curve: half of them lie in the lowest 1% of their range."""
-    shown = np.empty(frames.shape, np.uint8)
-    for frame, out in zip(frames, shown, strict=True):
+    codes = np.empty(frames.shape, np.uint8)
+    for frame, out in zip(frames, codes, strict=True):
         out[:] = np.log2(octcadx.lbp(frame).astype(np.float32) + 1) * (255 / 32)
-    return shown
+    return codes
 
 
 def cam_shape(rows: int, columns: int) -> tuple[int, int]:
@@ -29,9 +28,10 @@ def cam_shape(rows: int, columns: int) -> tuple[int, int]:
 
 
 def grid_lines(grid: PatchGrid, patch: int) -> NDArray[np.float64]:
-    """(lines, start and direction, 3) for every frame. The last 4 of each outline `patch`.
+    """The grid of every frame, as vectors of shape (lines, start and direction, 3).
 
-    Windows overlap too much to outline them all, so each is a tick at its centre.
+    Patches overlap too much to outline them all, so each is a tick at its centre. The last four
+    lines of each frame outline `patch`.
     """
     left, height, width = grid.lefts[patch], grid.height, grid.width
     ticks = [((0, 0, start + width / 2), (0, height / 20, 0)) for start in grid.lefts]
@@ -48,15 +48,9 @@ def grid_colours(grid: PatchGrid) -> list[str]:
     return ([palette.GRID] * (len(grid.lefts) + 2) + [palette.SELECTED] * 4) * len(grid.tops)
 
 
-def label_places(grid: PatchGrid) -> NDArray[np.float64]:
-    """(frames × patches, 3): at the foot of each window, where there is seldom tissue to hide."""
+def label_positions(grid: PatchGrid) -> NDArray[np.float64]:
+    """A point for each patch, near its bottom edge, where there is seldom tissue to hide."""
     windows = (grid.window(*cell) for cell in np.ndindex(grid.shape))
     return np.array(
-        [(f, top + 0.9 * rows, left + wide / 2) for f, top, left, rows, wide in windows]
+        [(f, top + 0.9 * rows, left + width / 2) for f, top, left, rows, width in windows]
     )
-
-
-def thumbnail(frames: Pixels, window: PatchWindow) -> NDArray[np.uint8]:
-    frame, top, left, height, width = window
-    strip = small_strip(frames[frame, top : top + height], width)
-    return window_of(strip, left, width)

@@ -1,1 +1,1 @@
-"""Widgets draw the session's state and send it intentions; they hold none of their own."""
+"""The panel, and the widgets that put the tabs together. Widgets only draw and forward."""

@@ -1,145 +1,112 @@
-"""The small forms: a new study, a folder of masks, the device's folder, and a scan's patient."""
+"""The forms of the study bar."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from platformdirs import user_documents_path
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import (
-    QCheckBox,
-    QDialog,
-    QDialogButtonBox,
-    QFormLayout,
-    QLineEdit,
-    QSpinBox,
-    QWidget,
-)
+from qtpy.QtWidgets import QCheckBox, QLineEdit, QWidget
 
-from napari_octcadx.core.session import Session
-from napari_octcadx.exams.watch_folder_controller import WatchFolderController
-from napari_octcadx.widgets.parts import column, folder_edit, text
-from octcadx.errors import MENDABLE, UserError, describe_error
+from napari_octcadx.controls.form_dialog import (
+    FormDialog,
+    clock_box,
+    optional_folder,
+    required_folder,
+)
+from napari_octcadx.controls.parts import folder_edit, text
+from napari_octcadx.core.backup_controller import BackupController
+from napari_octcadx.core.study_context import StudyContext
+from octcadx.errors import UserError
 from octcadx.language import tr
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 from octcadx.tables import cells
 
 
-class FormDialog(QDialog):
-    """Stays open, with the reason, while `_submit` refuses what was typed."""
-
-    def __init__(self, parent: QWidget, title: str, rows: dict[str, QWidget]) -> None:
-        super().__init__(parent)
-        self.setWindowTitle(title)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setMinimumWidth(440)
-        form = QFormLayout()
-        for label, widget in rows.items():
-            form.addRow(label, widget)
-        self.fault = text()
-        kinds = QDialogButtonBox.StandardButton
-        buttons = QDialogButtonBox(kinds.Ok | kinds.Cancel)
-        self.ok = buttons.button(kinds.Ok)
-        self.ok.setText(tr("OK"))
-        buttons.button(kinds.Cancel).setText(tr("Cancel"))
-        buttons.accepted.connect(self.accept)
-        buttons.rejected.connect(self.reject)
-        column(self, form, self.fault, buttons, margin=10)
-
-    def accept(self) -> None:
-        if self._try():
-            super().accept()
-
-    def _try(self) -> bool:
-        try:
-            self._submit()
-        except MENDABLE as error:
-            self.fault.setText(describe_error(error))
-            return False
-        return True
-
-    def _submit(self) -> None:
-        raise NotImplementedError
-
-
 class NewStudyDialog(FormDialog):
-    def __init__(self, parent: QWidget, session: Session) -> None:
-        usual = Settings()
-        folder = folder_edit(value=user_documents_path() / tr("OCT study"))
-        classes = QLineEdit(", ".join(usual.classes))
-        high_risk = QLineEdit(", ".join(usual.high_risk))
+    """Asks for a new study's folder and classes."""
+
+    def __init__(self, parent: QWidget, create: Callable[[Path, Settings], None]) -> None:
+        defaults = Settings()
+        folder = folder_edit(user_documents_path() / tr("OCT study"))
+        classes = QLineEdit(", ".join(defaults.classes))
+        high_risk = QLineEdit(", ".join(defaults.high_risk))
         ready_cut = QCheckBox(tr("Each image is one ready-cut patch"))
-        rows = {
-            tr("Folder"): folder.native,
-            tr("Classes"): classes,
-            tr("High-risk"): high_risk,
-            "": ready_cut,
-        }
-        super().__init__(parent, tr("New study"), rows)
+        rows = {tr("Folder"): folder.native, tr("Classes"): classes, tr("High-risk"): high_risk}
+        super().__init__(parent, tr("New study"), rows | {"": ready_cut})
         self.folder, self.classes, self.high_risk = folder, classes, high_risk
-        self.ready_cut, self._session = ready_cut, session
+        self.ready_cut, self._create = ready_cut, create
 
     def _submit(self) -> None:
         typed = {"classes": self.classes.text(), "high_risk": self.high_risk.text()}
         settings = Settings.model_validate(typed | {"ready_cut": self.ready_cut.isChecked()})
-        folder = Path(self.folder.line_edit.value).expanduser()
-        if not folder.is_absolute():
-            raise UserError(tr("Choose a folder for the study."))
-        self._session.create_study(folder, settings)
+        self._create(required_folder(self.folder), settings)
 
 
 class MasksDialog(FormDialog):
-    def __init__(self, parent: QWidget, session: Session) -> None:
+    """Imports a folder of mask files."""
+
+    def __init__(self, parent: QWidget, context: StudyContext) -> None:
         folder = folder_edit()
         checked = QCheckBox(tr("Blank frames were checked, and are background"))
-        super().__init__(
-            parent, tr("Masks, named as their scans"), {tr("Folder"): folder.native, "": checked}
-        )
-        self.folder, self.checked, self._session = folder, checked, session
+        note = text(tr("Each mask file must be named after its scan."))
+        rows = {tr("Folder"): folder.native, "": checked, " ": note}
+        super().__init__(parent, tr("Import masks"), rows)
+        self.folder, self.checked, self._context = folder, checked, context
 
     def _submit(self) -> None:
-        folder = Path(self.folder.line_edit.value).expanduser()
-        if not folder.is_absolute():
-            raise UserError(tr("Choose the folder with the masks."))
-        self._session.add_masks(folder, self.checked.isChecked())
+        self._context.import_masks(required_folder(self.folder), self.checked.isChecked())
 
 
-class WatchDialog(FormDialog):
-    def __init__(self, parent: QWidget, arrivals: WatchFolderController) -> None:
-        folder = folder_edit()
-        folder.line_edit.value = str(arrivals.folder or "")
-        note = text(tr("Its scans are imported and scored as they arrive. Leave it empty to stop."))
-        super().__init__(parent, tr("The device's folder"), {tr("Folder"): folder.native, "": note})
-        self.folder, self._arrivals = folder, arrivals
+class ScanDetailsDialog(FormDialog):
+    """Corrects a scan's patient, clock position and date."""
 
-    def _submit(self) -> None:
-        typed = self.folder.line_edit.value.strip()
-        if typed and not Path(typed).expanduser().is_absolute():
-            raise UserError(tr("Choose the folder that the device exports to."))
-        self._arrivals.watch(Path(typed).expanduser() if typed else None)
-
-
-class IdentityDialog(FormDialog):
-    def __init__(self, parent: QWidget, session: Session, scan: Scan) -> None:
+    def __init__(self, parent: QWidget, context: StudyContext, scan: Scan) -> None:
         patient, clock = QLineEdit(scan.patient or ""), clock_box(scan.clock)
         day = QLineEdit(scan.day or "")
         whole_exam = QCheckBox(tr("Give this patient and date to all scans of the exam"))
         rows: dict[str, QWidget] = {tr("Patient"): patient, tr("Clock position"): clock}
-        stays = text(tr("Pathology and signed reports stay with the patient that they name."))
-        rows |= {tr("Date"): day, "": whole_exam, " ": stays} if scan.exam else {}
-        super().__init__(parent, tr("Whose scan"), rows)
+        if scan.exam:
+            note = tr("Pathology results and signed reports stay with the original patient.")
+            rows |= {tr("Date"): day, "": whole_exam, " ": text(note)}
+        super().__init__(parent, tr("Edit the scan's details"), rows)
         self.patient, self.clock, self.day, self.whole_exam = patient, clock, day, whole_exam
-        self._session, self._scan = session, scan
+        self._context, self._scan = context, scan
 
     def _submit(self) -> None:
         if not self.patient.text().strip():
-            raise UserError(tr("Type the patient's id."))
-        given = self.patient.text(), self.clock.value() or None, cells.day(self.day.text())
-        self._session.correct(self._scan, *given, self.whole_exam.isChecked())
+            raise UserError(tr("Enter the patient ID."))
+        details = self.patient.text(), self.clock.value() or None, cells.day(self.day.text())
+        self._context.correct_scan(self._scan, *details, self.whole_exam.isChecked())
 
 
-def clock_box(clock: int | None) -> QSpinBox:
-    made = QSpinBox()
-    made.setRange(0, 12)
-    made.setSpecialValueText(tr("unknown"))
-    made.setValue(clock or 0)
-    return made
+class SecondDiskDialog(FormDialog):
+    """Chooses the folder on another disk to which the study is copied."""
+
+    def __init__(self, parent: QWidget, backups: BackupController) -> None:
+        folder = folder_edit(backups.second_disk)
+        note = tr(
+            "Every change, the models and the watched folder's scans are also copied to this "
+            "folder. To stop copying, leave the field empty."
+        )
+        super().__init__(parent, tr("Second disk"), {tr("Folder"): folder.native, "": text(note)})
+        self.folder, self._backups = folder, backups
+
+    def _submit(self) -> None:
+        self._backups.set_second_disk(optional_folder(self.folder))
+
+
+class RestoreDialog(FormDialog):
+    """Restores a study from its copy on a second disk."""
+
+    def __init__(
+        self, parent: QWidget, second_disk: Path | None, restore: Callable[[Path, Path], None]
+    ) -> None:
+        source = folder_edit(second_disk)
+        folder = folder_edit(user_documents_path() / tr("OCT study"))
+        note = text(tr("Restore into the damaged study's folder, or into a new one."))
+        rows = {tr("Second disk"): source.native, tr("Restore into"): folder.native, "": note}
+        super().__init__(parent, tr("Restore from a second disk"), rows)
+        self.source, self.folder, self._restore = source, folder, restore
+
+    def _submit(self) -> None:
+        self._restore(required_folder(self.folder), required_folder(self.source))

@@ -11,7 +11,7 @@ from octcadx import language
 from octcadx.language import tr
 
 
-def speak_her_language() -> None:
+def apply_preferred_language() -> None:
     _add_font()
     language.set_language(
         language.preferred_language(next(iter(QLocale.system().uiLanguages()), None))
@@ -24,12 +24,14 @@ def _add_font() -> None:
 
 
 class LanguageMenu(QPushButton):
+    """The button that chooses the language."""
+
     def __init__(self, choose: Callable[[language.Language | None], None]) -> None:
-        super().__init__("文/A")  # to be found by someone who cannot read the rest
+        super().__init__("文/A")  # recognisable to someone who cannot read the rest
         self.setToolTip(tr("Language"))
         self.setStyleSheet("QPushButton { font-size: 8pt; padding: 0 10px 0 2px }")
         menu, chosen = QMenu(self), language.saved_language()
-        choices: dict[language.Language | None, str] = {None: tr("As the system")}
+        choices: dict[language.Language | None, str] = {None: tr("Same as the system")}
         for code, name in (choices | language.NAMES).items():
             action = menu.addAction(name, partial(choose, code))
             action.setCheckable(True)

@@ -1,52 +1,56 @@
-"""What went wrong or was left out. It stays until she has read it."""
+"""The progress bar and the message box."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from qtpy.QtWidgets import QPlainTextEdit, QWidget
+from qtpy.QtWidgets import QPlainTextEdit, QProgressBar, QWidget
 
-from napari_octcadx.core.session import Session
-from napari_octcadx.core.study_monitor import StudyMonitor
-from napari_octcadx.widgets.parts import button, column, row
+from napari_octcadx.controls.parts import button, column, row
+from napari_octcadx.core.notifier import Notifier
 from octcadx.language import tr
+from octcadx.progress import ProgressUpdate
 
 _LINES = 3
 
 
-class Messages(QWidget):
-    def __init__(self, session: Session, upkeep: StudyMonitor) -> None:
+class JobProgress(QProgressBar):
+    """Appears while an import, an export or a backup is under way."""
+
+    def __init__(self, notifier: Notifier) -> None:
         super().__init__()
-        self._upkeep = upkeep
-        self._damaged: Path | None = None
-        self._told: dict[str, int] = {}
+        self.hide()
+        notifier.progressed.connect(self._draw)
+
+    def _draw(self, update: ProgressUpdate) -> None:
+        self.setVisible(update.total > 1 and update.done < update.total)
+        self.setMaximum(update.total)
+        self.setValue(update.done)
+        self.setFormat(update.in_words)
+
+
+class MessageBox(QWidget):
+    """Shows the messages until they are dismissed, and offers to restore a damaged study."""
+
+    def __init__(self, notifier: Notifier, restore: Callable[[Path], None]) -> None:
+        super().__init__()
+        self._notifier, self._restore_study = notifier, restore
         self.log = QPlainTextEdit()
         self.log.setReadOnly(True)
         self.log.setStyleSheet("border: 1px solid #e69f00")
         self.log.setFixedHeight(self.log.fontMetrics().lineSpacing() * _LINES + 16)
-        self.dismiss = button(tr("OK"), tr("Put this message away"), self._clear)
-        self.restore = button(tr("Restore"), tr("Go back to the last sound backup"), self._restore)
-        column(self, row(self.log, self.restore, self.dismiss, stretch=self.log))
-        self.hide()
-        session.told.connect(self._add)
-
-    def _add(self, message: str) -> None:
-        # Counted, or a second lost label would look like the first.
-        self._told[message] = self._told.pop(message, 0) + 1
-        lines = (
-            tr("({count} times) {message}", count=n, message=words) if n > 1 else words
-            for words, n in self._told.items()
+        self.dismiss = button(tr("OK"), tr("Close this message"), notifier.dismiss)
+        self.restore = button(
+            tr("Restore"), tr("Restore the study from its last good backup"), self._restore
         )
-        self.log.setPlainText("\n".join(reversed(list(lines))))
-        self._damaged = self._upkeep.damaged_file(message) or self._damaged
-        self.restore.setVisible(self._damaged is not None)
-        self.show()
+        column(self, row(self.log, self.restore, self.dismiss, stretch=self.log))
+        notifier.changed.connect(self.draw)
+
+    def draw(self) -> None:
+        self.log.setPlainText(self._notifier.text)
+        self.restore.setVisible(self._notifier.damaged_file is not None)
+        self.setVisible(bool(self._notifier.text))
 
     def _restore(self) -> None:
-        if file := self._damaged:
-            self._clear()
-            self._upkeep.restore(file)
-
-    def _clear(self) -> None:
-        self._damaged = None
-        self._told.clear()
-        self.log.clear()
-        self.hide()
+        if file := self._notifier.damaged_file:
+            self._notifier.dismiss()
+            self._restore_study(file)

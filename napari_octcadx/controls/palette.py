@@ -1,4 +1,4 @@
-"""Colours. Words or symbols always go with them."""
+"""The panel's colours. A colour is never shown without a word or a symbol."""
 
 from octcadx.clinic.verdict_styles import MARKS
 from octcadx.diagnosis.patient import PatientResult, SectorStatus
@@ -8,13 +8,13 @@ NEUTRAL = "#59616c"
 ON_EITHER_THEME = "#808080"
 SELECTED = "#ffffff"
 GRID = "#56b4e9"
-HELD_BACK = "#e69f00"
+VALIDATION = "#e69f00"
 _COOL = ("#56b4e9", "#009e73", "#ffffff", "#0072b2", "#9f8fef")
 _WARM = ("#e69f00", "#d55e00", "#f0e442", "#cc79a7")
 
 
 def style_of(status: SectorStatus | PatientResult | None) -> str:
-    """For a style sheet; None is for no verdict."""
+    """The style sheet for a verdict, or for none."""
     _, fill, ink = MARKS[status] if status else ("", NEUTRAL, "white")
     return f"background: {fill}; color: {ink}; border-radius: 4px"
 
@@ -26,10 +26,10 @@ def answer_colour(settings: Settings, answer: str) -> str:
 
 
 def map_colour(settings: Settings, answer: str | None) -> str:
-    """One for each class, where `answer_colour` has only one for each risk."""
-    if answer not in settings.classes:
+    """A colour for each class, where `answer_colour` has only one for each level of risk."""
+    if answer is None or answer not in settings.classes:
         return NEUTRAL
-    risky = settings.is_high_risk(answer or "")
-    alike = [name for name in settings.classes if settings.is_high_risk(name) == risky]
-    colours = _WARM if risky else _COOL
-    return colours[alike.index(answer or "") % len(colours)]
+    high_risk = settings.is_high_risk(answer)
+    same_risk = [name for name in settings.classes if settings.is_high_risk(name) == high_risk]
+    colours = _WARM if high_risk else _COOL
+    return colours[same_risk.index(answer) % len(colours)]

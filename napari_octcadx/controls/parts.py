@@ -1,10 +1,9 @@
-"""Small pieces that keep the panel's widgets alike."""
+"""Small widgets and layout helpers that keep the panel's parts alike."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from magicgui.types import FileDialogMode
 from magicgui.widgets import FileEdit
@@ -18,6 +17,7 @@ from qtpy.QtWidgets import (
     QHeaderView,
     QLabel,
     QLayout,
+    QMenu,
     QPushButton,
     QSizePolicy,
     QTableView,
@@ -32,7 +32,7 @@ from octcadx.tables.sheets import TABLE_SUFFIXES
 
 
 def text(words: str = "") -> QLabel:
-    """Plain text, since names and paths are not HTML; wrapped, and never widening the panel."""
+    """A wrapping label that never widens the panel. It is plain text, since names are not HTML."""
     label = QLabel(words)
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setWordWrap(True)
@@ -43,36 +43,46 @@ def text(words: str = "") -> QLabel:
 
 
 def button(words: str, tip: str, action: Callable[[], object]) -> QPushButton:
-    made = QPushButton(words.replace("&", "&&"))
-    made.setToolTip(tip)
-    made.clicked.connect(lambda: action())
-    return made
+    widget = QPushButton(words.replace("&", "&&"))
+    widget.setToolTip(tip)
+    widget.clicked.connect(lambda: action())
+    return widget
 
 
-def chooser(tip: str) -> QComboBox:
-    made = QComboBox()
-    made.setToolTip(tip)
-    made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    made.setMinimumContentsLength(6)
+def combo_box(tip: str) -> QComboBox:
+    widget = QComboBox()
+    widget.setToolTip(tip)
+    widget.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    widget.setMinimumContentsLength(6)
     # With the focus, it would take the label keys as a search among its items.
-    made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    return made
+    widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    return widget
 
 
-def folder_edit(**options: Any) -> FileEdit:
-    made = FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY, **options)
-    made.choose_btn.text = tr("Choose directory")
-    return made
+def menu_button(words: str, tip: str, entries: Mapping[str, Callable[[], object]]) -> QPushButton:
+    widget = QPushButton(words)
+    widget.setToolTip(tip)
+    widget.setMenu(menu := QMenu(widget))
+    for title, action in entries.items():
+        menu.addAction(title, action)
+    return widget
 
 
-def offer(box: QComboBox, choices: Mapping[str, object], choose: object = None) -> None:
-    """Keeps the chosen one. An unchanged list is left alone, since it may be open."""
-    chosen = box.currentData() if choose is None else choose
+def folder_edit(folder: Path | None = None) -> FileEdit:
+    widget = FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY, nullable=True)
+    widget.line_edit.value = str(folder or "")
+    widget.choose_btn.text = tr("Choose directory")
+    return widget
+
+
+def set_choices(box: QComboBox, choices: Mapping[str, object], select: object = None) -> None:
+    """Keep the selection unless `select` is given. An unchanged list may be open, so it stays."""
+    selected = box.currentData() if select is None else select
     if [(box.itemText(n), box.itemData(n)) for n in range(box.count())] != list(choices.items()):
         box.clear()
         for words, value in choices.items():
             box.addItem(words, value)
-    box.setCurrentIndex(max(box.findData(chosen), 0))
+    box.setCurrentIndex(max(box.findData(selected), 0))
 
 
 def row(*widgets: QWidget, stretch: QWidget | None = None) -> QHBoxLayout:
@@ -95,30 +105,38 @@ def column(owner: QWidget, *items: QWidget | QLayout, margin: int = 0) -> QVBoxL
     return layout
 
 
-def new_path(parent: QWidget, what: str, suffix: str = "") -> Path | None:
+def ask_export_path(parent: QWidget, what: str, suffix: str = "") -> Path | None:
     """Ask where to write an export. Nothing is written over, so the dialog does not offer to."""
-    offered = user_documents_path() / f"{what} {datetime.now():%Y-%m-%d %H.%M}{suffix}"
+    default = user_documents_path() / f"{what} {datetime.now():%Y-%m-%d %H.%M}{suffix}"
     options = QFileDialog.Option.DontConfirmOverwrite
     typed, _ = QFileDialog.getSaveFileName(
-        parent, tr("Export {what}", what=what), str(offered), options=options
+        parent.window(), tr("Export {what}", what=what), str(default), options=options
     )
     return Path(typed if typed.lower().endswith(suffix) else typed + suffix) if typed else None
 
 
-def choose_table(parent: QWidget, title: str) -> Path | None:
-    kind = tr("Tables") + f" ({' '.join(f'*{suffix}' for suffix in TABLE_SUFFIXES)})"
-    chosen, _ = QFileDialog.getOpenFileName(parent, title, "", kind)
-    return Path(chosen) if chosen else None
+def ask_table_path(parent: QWidget, title: str) -> Path | None:
+    return ask_file(parent, title, file_filter(tr("Tables"), TABLE_SUFFIXES))
 
 
-def open_file(file: Path, tell: Callable[[str], object]) -> None:
-    """In the system's own viewer."""
+def ask_file(parent: QWidget, title: str, name_filter: str) -> Path | None:
+    # A file dialog belongs to the window, since the page may be replaced while it is open.
+    path, _ = QFileDialog.getOpenFileName(parent.window(), title, "", name_filter)
+    return Path(path) if path else None
+
+
+def file_filter(name: str, suffixes: Iterable[str]) -> str:
+    return f"{name} ({' '.join(f'*{suffix}' for suffix in suffixes)})"
+
+
+def open_report(file: Path, tell: Callable[[str], object]) -> None:
+    """Open a file in the system's own viewer, or else say where it is."""
     if not QDesktopServices.openUrl(QUrl.fromLocalFile(file)):
-        tell(tr("The report is {file}.", file=file))
+        tell(tr("The report was saved as {file}.", file=file))
 
 
-def plain_rows(table: QTableView) -> None:
-    """Not to be edited, and chosen by the row."""
+def style_table(table: QTableView) -> None:
+    """Make a table compact and read-only, with one row selected at a time."""
     table.setEditTriggers(QTableView.EditTrigger.NoEditTriggers)
     table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
     table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
@@ -130,9 +148,11 @@ def plain_rows(table: QTableView) -> None:
 
 
 class Table(QTableWidget):
+    """A small read-only table of text."""
+
     def __init__(self) -> None:
         super().__init__()
-        plain_rows(self)
+        style_table(self)
 
     def fill(
         self, header: Sequence[str], rows: Sequence[Sequence[str]], bold: Collection[int]
@@ -140,36 +160,36 @@ class Table(QTableWidget):
         self.setColumnCount(len(header))
         self.setRowCount(len(rows))
         self.setHorizontalHeaderLabels(list(header))
-        for line, cells in enumerate(rows):
-            for place, words in enumerate(cells):
-                self.setItem(line, place, item := QTableWidgetItem(words))
-                if line in bold:
+        for row_index, cells in enumerate(rows):
+            for column_index, words in enumerate(cells):
+                self.setItem(row_index, column_index, item := QTableWidgetItem(words))
+                if row_index in bold:
                     (font := item.font()).setBold(True)
                     item.setFont(font)
         self.resizeColumnsToContents()
         self.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
 
 
-class Bar(QWidget):
-    """A share, as a bar. QProgressBar repaints at once when set, which would hold up a key."""
+class ProbabilityBar(QWidget):
+    """A probability as a bar. QProgressBar repaints as soon as it is set, which delays a key."""
 
     def __init__(self, tip: str) -> None:
         super().__init__()
         self.setToolTip(tip)
-        self.share, self.words = 0.0, ""
+        self.value, self.words = 0.0, ""
 
-    def show_share(self, share: float, words: str | None = None) -> None:
-        known = not math.isnan(share)
-        now = share if known else 0, words or (f"{share:.0%}" if known else "–")
-        if now != (self.share, self.words):
-            self.share, self.words = now
+    def set_value(self, value: float, words: str | None = None) -> None:
+        known = not math.isnan(value)
+        state = value if known else 0, words or (f"{value:.0%}" if known else "–")
+        if state != (self.value, self.words):
+            self.value, self.words = state
             self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         area = self.rect().adjusted(0, 0, -1, -1)
         with QPainter(self) as painter:
             filled = QColor(128, 138, 150, 130)
-            painter.fillRect(0, 0, round(self.share * area.width()), area.height(), filled)
+            painter.fillRect(0, 0, round(self.value * area.width()), area.height(), filled)
             painter.drawText(area, Qt.AlignmentFlag.AlignCenter, self.words)
             painter.setPen(filled)
             painter.drawRect(area)
