@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -41,7 +42,17 @@ def app(qapp, qtbot):
 
 
 @pytest.fixture
-def window(make_napari_viewer, qtbot, npe2pm):
+def frozen_heap():
+    """napari collects garbage for each layer that it removes, which is slow on a large heap."""
+    import napari_octcadx.widgets.panel  # noqa: F401
+
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+@pytest.fixture
+def window(frozen_heap, make_napari_viewer, qtbot, npe2pm):
     """The panel in a real napari window."""
     from driving import Window
 

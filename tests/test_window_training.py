@@ -138,7 +138,8 @@ def test_a_frame_without_regions_stays_checked_when_a_stroke_is_undone(window, s
     window.wait(lambda: "Frame 1 has no region. 1 of 3" in window.page.paint_tab.status.text())
     window.assert_fits()
     mask.paint((1, 300, 300), 1)
-    window.wait(lambda: study.masks.of(1)[1].any())
+    window.wait(lambda: not window.page.paint_tab.clear.isEnabled())  # which moves the focus on
+    assert study.masks.of(1)[1].any()
     window.press("Ctrl+Z")
     window.wait(lambda: not study.masks.of(1)[1].any())
 

@@ -1,6 +1,6 @@
 """The Models tab."""
 
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QHeaderView, QWidget
 
 from napari_octcadx.controls.parts import (
     Table,
@@ -104,6 +104,8 @@ class ModelsTab(QWidget):
         selected = self.table.currentRow() if len(rows) == self.table.rowCount() else 0
         header = (tr("Model"), tr("From"), tr("Labels"), *map(tr, _METRICS))
         self.table.fill(header, rows, bold=[n for n, model in enumerate(models) if model.active])
+        # A long origin must not squeeze out the model's name.
+        self.table.horizontalHeader().setSectionResizeMode(1, QHeaderView.ResizeMode.Stretch)
         self.table.setCurrentCell(max(selected, 0), 0)
         waiting = (
             tr("Comparing on validation patients…") if models else tr("There is no model yet.")
@@ -119,7 +121,8 @@ class ModelsTab(QWidget):
             control.setEnabled(bool(model and model.role == "verdict"))
         if model and (card := snapshot.card_of(model)):
             title = tr("{name} is active.", name=model.name) if model.active else f"{model.name}."
+            origin = tr("Trained from: {origin}.", origin=card.origin)
             remark = comparison.remark(model.name) if comparison else ""
-            self.summary.setText(f"{title} {card.summary} {remark}")
+            self.summary.setText(f"{title} {origin} {card.summary} {remark}")
         else:
             self.summary.setText(snapshot.card_errors[model.name] if model else "")

@@ -74,6 +74,7 @@ class ReaderStudyController(QObject):
 
         def show(studies: list[ReaderStudy]) -> None:
             study = next(study for study in studies if study.name == name)
+            self._context.note_activity()
             self._context.view.close_scan()
             self.study, self.reader = study, reader
             self.order = study.disputed if reader is None else list(range(len(study.items)))

@@ -41,7 +41,7 @@ class PaintController(QObject):
         super().__init__(context)
         self.draft: MaskDraft | None = None
         self._masks, self._view, self._edits = context.study.masks, context.view, context.jobs.edits
-        self._request = Latest(self._edits)
+        self._context, self._request = context, Latest(self._edits)
         for signal in (self._view.scan_changed, self._view.mode_changed, context.masks_imported):
             signal.connect(self.reload)
 
@@ -92,6 +92,7 @@ class PaintController(QObject):
             draft.sent = draft.stored  # so that the next stroke tries these frames again
 
         draft.sent = _updated(draft.sent, changes)
+        self._context.note_activity()
         self._edits.run(partial(self._masks.give, draft.scan_id, changes), done, fail, _NOT_STORED)
 
 

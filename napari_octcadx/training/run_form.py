@@ -16,7 +16,7 @@ _TASKS = {
     tr_noop("Segment"): "segmentation",
 }
 _STARTS = {
-    tr_noop("the default weights"): None,
+    tr_noop("default weights"): None,
     tr_noop("pretrained weights"): "published",
     tr_noop("random weights"): "random",
 }

@@ -26,14 +26,9 @@ class Panel(QScrollArea):
         apply_preferred_language()
         self._viewer = napari_viewer
         self.session = session = Session(self)
-        self.page = self._new_page()
-        self.language = LanguageMenu(self.choose_language)
-        notice, content = text(tr(NOTICE)), QWidget()
-        notice.setStyleSheet("font-size: 7.5pt")
-        footer = row(notice, self.language, stretch=notice)
-        self._layout = column(content, self.page, footer, margin=4)
-        self._layout.setStretch(0, 1)
-        self.setWidget(content)
+        self.setWidget(content := QWidget())
+        self._layout = column(content, margin=4)
+        self._add_page()
         self.setWidgetResizable(True)
         self.setFrameShape(QScrollArea.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
@@ -81,19 +76,28 @@ class Panel(QScrollArea):
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 2000)  # napari holds a dock to its hint, and this one fills the side
 
-    def _new_page(self) -> Page:
+    def _add_page(self) -> None:
         if workspace := self.session.workspace:
-            return StudyPage(self._viewer, self.session, workspace)
-        return StartPage(self._viewer, self.session)
+            self.page: Page = StudyPage(self._viewer, self.session, workspace)
+        else:
+            self.page = StartPage(self._viewer, self.session)
+        # The footer is renewed too, so that its button follows the page in the focus chain. A
+        # button that disappears would otherwise pass the focus, and the keys, to napari's fields.
+        self._footer, notice = QWidget(), text(tr(NOTICE))
+        notice.setStyleSheet("font-size: 7.5pt")
+        column(self._footer, row(notice, LanguageMenu(self.choose_language), stretch=notice))
+        self._layout.addWidget(self.page, stretch=1)
+        self._layout.addWidget(self._footer)
+        for widget in (self.page, self._footer):
+            widget.show()
 
     def _replace_page(self) -> None:
-        old = self.page
-        if (focus := self.window().focusWidget()) and old.isAncestorOf(focus):
-            self.setFocus()  # or the focus might pass to a text field, which takes the label keys
-        old.dispose()
-        self.page = self._new_page()
-        self._layout.replaceWidget(old, self.page)
-        self.page.show()
+        if (focus := self.window().focusWidget()) and self.isAncestorOf(focus):
+            self.setFocus()
+        self.page.dispose()
+        self._footer.hide()
+        self._footer.deleteLater()
+        self._add_page()
 
 
 def panel_of(viewer: Any) -> Panel:
