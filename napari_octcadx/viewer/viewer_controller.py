@@ -30,6 +30,7 @@ class ViewerController(QObject):
         self._page, self._viewer, self._view = page, viewer, view
         self._layers: VolumeLayers | None = None
         self._drawn: LoadedScan | None = None
+        self._canvas: QOpenGLWidget | None = None
         self._outlined_patch = 0
         self._rebuilding = False
         self._texture, self._cam = Latest(view.jobs.pool), Latest(view.jobs.pool)
@@ -60,6 +61,7 @@ class ViewerController(QObject):
     def _draw_volume(self) -> None:
         viewer, loaded = self._viewer, self._view.loaded
         self._rebuilding, self._drawn = True, loaded
+        self._canvas = self._canvas or _canvas_near(self._page)
         self._texture.cancel()
         self._cam.cancel()
         try:
@@ -161,8 +163,8 @@ class ViewerController(QObject):
 
     def _make_canvas_current(self) -> None:
         """napari frees a layer in whichever OpenGL context is current, as after a dialog closes."""
-        if canvas := self._page.window().findChild(QOpenGLWidget):
-            canvas.makeCurrent()
+        if self._canvas:
+            self._canvas.makeCurrent()
 
     def _on_layer_removed(self, event: Any) -> None:
         # Not `is`: napari hands plugins proxies of its layers.
@@ -179,3 +181,10 @@ class ViewerController(QObject):
         if loaded and self._layers and np.abs(event.pos - pressed).max() <= _CLICK_PIXELS:
             column = self._layers.by_name["OCT"].world_to_data(event.position)[-1]
             self._view.selection.select(self._view.cell[0], loaded.grid.nearest_patch(column))
+
+
+def _canvas_near(widget: QWidget) -> QOpenGLWidget | None:
+    """The caller keeps it, since a closing panel leaves the window before its layers do."""
+    while parent := widget.parentWidget():
+        widget = parent
+    return widget.findChild(QOpenGLWidget)
