@@ -89,6 +89,17 @@ def test_labelling_goes_on_during_an_import_which_then_leaves_the_patch_alone(
     assert app.message == "The import has finished."
 
 
+@pytest.mark.parametrize(("selects", "scan_id"), [(False, 3), (True, 1)])
+def test_an_import_shows_its_scan_unless_a_patch_was_selected_meanwhile(
+    app, workspace, tmp_path, selects, scan_id
+):
+    app.context.import_files(write_scan(tmp_path / "new.tif", 9))
+    if selects:
+        app.view.selection.select(1, 0)
+    app.wait(lambda: len(app.context.snapshot.scans) == 3)
+    assert app.view.target_id == scan_id
+
+
 def test_a_label_reaches_its_own_study_when_another_opens_first(app, workspace, study, tmp_path):
     add_scans(other := octcadx.Study.create(tmp_path / "other"), tmp_path)
     with blocked(app.view.jobs.edits):

@@ -42,6 +42,7 @@ class StudyContext(QObject):
         self._jumps_to_import = False
         self._told: set[str] = set()
         self.view.scan_changed.connect(self.reload_labels)
+        self.view.selection.changed.connect(self.note_activity)
         self.refresh()
 
     @property
