@@ -21,7 +21,7 @@ import tifffile
 from PIL import Image
 
 import octcadx
-from octcadx.imaging.fingerprints import among_signs, fingerprints_of, signs_of
+from octcadx.imaging.fingerprints import fingerprints_of, matches_signs, signs_of
 from sample_data.plan import plan_patient
 from sample_data.render import render
 from sample_data.speckle import add_speckle
@@ -125,8 +125,8 @@ def accuracy(scans: list[tuple[str, np.ndarray]], folder: Path) -> None:
             related = {number}.union(*(pair for pair in pairs if number in pair))
             others = b"".join(one for n, one in signs.items() if n not in related)
             fingerprints = fingerprints_of(altered)
-            found += among_signs(fingerprints, signs[number]).any()
-            false += among_signs(fingerprints, others).any()
+            found += matches_signs(fingerprints, signs[number]).any()
+            false += matches_signs(fingerprints, others).any()
         linked = [
             (source[one], source[other])
             for one, other in study.frame_hashes.duplicate_pairs()

@@ -30,7 +30,7 @@ def small_study(folder: Path) -> octcadx.Study:
     octcadx.import_table(study, table)
     octcadx.import_patch_labels(study, table.with_name("patches.csv"))
     others = [label for label in study.labels.all() if label.window.frame != 5]
-    study.labels.give_many([LabelChange(label.scan, label.window, None) for label in others])
+    study.labels.assign_many([LabelChange(label.scan, label.window, None) for label in others])
     octcadx.finetune(study, recipe="quick")
     octcadx.score(study)
     octcadx.suggest(study)
@@ -53,7 +53,7 @@ def large_study(small: octcadx.Study, folder: Path) -> octcadx.Study:
         model, answer = models[scan.id % len(models)], study.settings.classes[scan.id % 5]
         noisy = model.features * rng.normal(1, 0.1, model.features.shape).astype(np.float16)
         save_file(vars(replace(model, features=noisy)), cache.folder / f"{scan.digest}.safetensors")
-        study.labels.give(
+        study.labels.assign(
             scan.id, [PatchWindow(*window) for window in model.windows.tolist()], answer
         )
     return study

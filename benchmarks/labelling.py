@@ -27,10 +27,10 @@ def main(folder: Path, table: str, fine_tune_at: list[int]) -> None:
     truth = {label.scan: LabelChange(*label[:3]) for label in study.labels.all()}
     scans = study.scans.all()
     training, tested = ([s for s in scans if s.split == split] for split in ("train", "test"))
-    study.labels.give_many([truth[scan.id]._replace(answer=None) for scan in training])
+    study.labels.assign_many([truth[scan.id]._replace(answer=None) for scan in training])
     octcadx.suggest(study)
     extractor, volumes = FeatureExtractor(), map(study.scans.read, tested)
-    features = np.vstack([extractor.measure(v, SETTINGS.grid(v), False).features for v in volumes])
+    features = np.vstack([extractor.extract(v, SETTINGS.grid(v), False).features for v in volumes])
     answers = [SETTINGS.classes.index(truth[scan.id].answer) for scan in tested]
 
     accuracies = defaultdict(list)
@@ -43,7 +43,7 @@ def main(folder: Path, table: str, fine_tune_at: list[int]) -> None:
             if choice == "queue":
                 chosen = [patch.scan for patch in learner.queue(BATCH)]
             for scan in chosen:
-                copy.labels.give_many([truth[scan]])
+                copy.labels.assign_many([truth[scan]])
             if count in COUNTS:
                 scores = learner.live_model().scores_at(learner.table.embedding.transform(features))
                 accuracies[choice, "live", count].append(np.mean(scores.argmax(axis=1) == answers))

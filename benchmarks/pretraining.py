@@ -46,7 +46,7 @@ def keep_only(study: octcadx.Study, pool: list[Label], count: int, seed: int) ->
     now = {(label.scan, label.window) for label in study.labels.all()}
     for label in pool:
         if (label in kept) != ((label.scan, label.window) in now):
-            study.labels.give(label.scan, [label.window], label.answer if label in kept else None)
+            study.labels.assign(label.scan, [label.window], label.answer if label in kept else None)
 
 
 def compare(study: octcadx.Study, start: str, counts: list[int], seeds: int, epochs: int) -> None:

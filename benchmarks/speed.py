@@ -56,7 +56,7 @@ class Benchmark:
         for scan in study.scans.all():
             grid = study.settings.grid(study.scans.read(scan))
             for frame, answer in enumerate(study.settings.classes * 2):
-                study.labels.give(scan.id, [grid.window(frame, n) for n in range(7)], answer)
+                study.labels.assign(scan.id, [grid.window(frame, n) for n in range(7)], answer)
         return study
 
     @cached_property
@@ -91,7 +91,7 @@ class Benchmark:
 
         (scorer := StudyScorer(study, study.models.get())).warm_up()
         return self.scoring_seconds(
-            study, 1, lambda _, one: scorer.judge(scorer.read(*one)), repeats
+            study, 1, lambda _, one: scorer.score_volume(scorer.read(*one)), repeats
         )
 
     def lbp(self) -> None:
@@ -120,7 +120,7 @@ class Benchmark:
     def paper(self) -> None:
         study = self.study("paper", 1)
         spare = [label.window for label in study.labels.all() if label.window.left]
-        study.labels.give(1, spare, None)
+        study.labels.assign(1, spare, None)
         octcadx.finetune(study, recipe="paper", epochs=1)
         ours = self.with_model_loaded(study, 3)
         report("one volume, with the paper's model", ours, self.papers_pipeline, 3, 5)

@@ -81,7 +81,7 @@ def main(folder: Path) -> None:
         report(f"{name}, Python", partial(octcadx.suggest, study), call)
         learner = ActiveLearner(study)
         (patch,) = learner.queue(1)
-        study.labels.give(patch.scan, [patch.window], "MI")
+        study.labels.assign(patch.scan, [patch.window], "MI")
         report(f"{name}, a refit and the queue, as in the window", partial(learner.queue, 8), call)
 
 

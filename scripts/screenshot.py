@@ -46,12 +46,12 @@ def partly_labelled(demo: Path, folder: Path) -> Path:
     study = octcadx.Study(shutil.copytree(demo, folder / "demo"), "simulator")
     octcadx.import_patch_labels(study, study.folder / "visit" / "patches.csv")
     truth = {label[:2]: label.answer for label in study.labels.all()}
-    study.labels.give_many([LabelChange(*place, None) for place in truth])
+    study.labels.assign_many([LabelChange(*place, None) for place in truth])
     octcadx.suggest(study)
     learner = ActiveLearner(study)
     for _ in range(40):
         places = [(patch.scan, patch.window) for patch in learner.queue(2)]
-        study.labels.give_many([LabelChange(*place, truth[place]) for place in places])
+        study.labels.assign_many([LabelChange(*place, truth[place]) for place in places])
     return study.folder
 
 

@@ -21,10 +21,10 @@ def plant_model(study, **changes):
     """An active model that found all its validation lesions. It has no network."""
     card = {"classes": CLASSES, "high_risk": ("HSIL", "CC"), "backbone": "resnet18"}
     card |= {"input_size": 192, "crop_first": False, "recipe": "default", "epochs": 1, "seed": 0}
-    card |= {"device": "cpu", "versions": {}, "synthetic": True, "seen": DataProvenance.nothing()}
+    card |= {"device": "cpu", "versions": {}, "synthetic": True, "seen": DataProvenance.empty()}
     card |= {"lesions": dict.fromkeys(("HSIL", "CC"), LesionCount(found=9, total=9))}
     config = octcadx.FinetuneConfig(name="planted")
-    model = study.models.adopt(config, ModelCard(**card | changes), {"none": np.zeros(1)})
+    model = study.models.add_finished(config, ModelCard(**card | changes), {"none": np.zeros(1)})
     study.models.activate(model.name)
     return model
 

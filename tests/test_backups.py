@@ -64,7 +64,7 @@ def signed(study):
 
 
 def label(study, left, answer="CC"):
-    study.labels.give(1, [PatchWindow(0, 0, left, 9, 9)], answer)
+    study.labels.assign(1, [PatchWindow(0, 0, left, 9, 9)], answer)
 
 
 def labelled(study):
@@ -388,7 +388,7 @@ def fail_midway(study, _):
 ACTIONS = {
     "label": label,
     "undo": lambda study, _: study.labels.undo(),
-    "paint": lambda study, n: study.masks.give(1, {0: np.full((24, 32), n % 2, np.uint8)}),
+    "paint": lambda study, n: study.masks.assign(1, {0: np.full((24, 32), n % 2, np.uint8)}),
     "sign": lambda study, n: sign(study, f"P{n}"),
     "correct": lambda study, n: study.scans.correct(1, f"Q{n % 2}", n % 12 + 1),
     "biopsy": lambda study, n: octcadx.enter_pathology(study, study.scans.get(1).exam, 1, "HSIL"),

@@ -92,7 +92,7 @@ def test_the_worklist_can_be_searched_and_filtered(study, three_exams):
 
 
 def test_the_worklist_and_a_draft_conclusion_follow_a_corrected_scan(study, three_exams):
-    decisions.conclude(study, three_exams["A%"].exam, "A draft")
+    decisions.save_conclusion(study, three_exams["A%"].exam, "A draft")
     assert len(listed(study)) == 3
     study.scans.correct(three_exams["A%"].id, "C", 2)
     assert listed(study) == [("B", "high-risk"), ("C", "review")]
@@ -167,7 +167,7 @@ def test_nothing_changes_a_signed_report(scored, exam_id, tmp_path):
 
     activate_another_model(scored, tmp_path)
     lesion = scored.scans.of_exam(exam_id)[1]
-    scored.labels.give(lesion.id, [scored.labels.all()[0].window], "MI")
+    scored.labels.assign(lesion.id, [scored.labels.all()[0].window], "MI")
     octcadx.enter_pathology(scored, exam_id, 3, "benign")
     lesion.path.unlink()
     octcadx.write_report(scored, exam_id, tmp_path / "after.pdf")

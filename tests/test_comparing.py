@@ -12,7 +12,7 @@ def test_a_later_models_validation_patients_also_measure_the_first_model(patch_s
     pair = [("MI", "train"), ("CC", "train")]
     study = add_stripes(patch_study, tmp_path, pair * 10 + [("CC", "test")])
     for label in study.labels.all()[:20]:  # the first model learns swapped labels
-        study.labels.give(label.scan, [label.window], "CC" if label.answer == "MI" else "MI")
+        study.labels.assign(label.scan, [label.window], "CC" if label.answer == "MI" else "MI")
     first = octcadx.finetune(study, name="wrong", **QUICK)
     assert "trained on all the labelled patients" in octcadx.compare_models(study).left_out["wrong"]
     for _ in range(20):
@@ -22,9 +22,11 @@ def test_a_later_models_validation_patients_also_measure_the_first_model(patch_s
 
     result = octcadx.compare_models(study)
     validation = [
-        s for s in study.scans.all() if s.split == "train" and not second.card.seen.has_fitted(s)
+        s
+        for s in study.scans.all()
+        if s.split == "train" and not second.card.seen.was_trained_on(s)
     ]
-    assert not any(map(first.card.seen.has_fitted, validation))
+    assert not any(map(first.card.seen.was_trained_on, validation))
     assert result.patients == result.labels == len(validation) == 12
     assert (result.figures["wrong"]["accuracy"], result.figures["right"]["accuracy"]) == (0, 1)
     lines = command("models", study.folder, "--compare").stdout.splitlines()

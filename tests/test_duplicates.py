@@ -13,7 +13,7 @@ from PIL import Image
 
 import octcadx
 from octcadx.evaluation.bootstrap import bootstrap_intervals
-from octcadx.evaluation.evaluate import evaluation_of
+from octcadx.evaluation.evaluate import run_evaluation
 from octcadx.experiments.directory import ExperimentDir
 from octcadx.imaging.fingerprints import fingerprints_of, search_keys, signs_of
 from octcadx.progress import no_progress
@@ -133,7 +133,7 @@ def test_scans_of_format_4_are_read_again_before_anything_relies_on_them(stripes
         sql.execute("UPDATE scans SET fingerprinted = 0")
     assert "Patient-0" in trainable(stripes)
     if use == "run":
-        assert not octcadx.finetune(stripes, **QUICK).card.seen.has_pixels(stripes.scans.get(1))
+        assert not octcadx.finetune(stripes, **QUICK).card.seen.has_seen(stripes.scans.get(1))
     elif use == "test":
         with pytest.raises(octcadx.UserError, match="may belong to a test patient"):
             octcadx.evaluate(stripes)
@@ -183,19 +183,21 @@ def test_patients_who_share_frames_are_one_in_validation_comparing_and_the_boots
     add_pairs(study, tmp_path, 8, "test")
     for label in study.labels.all()[80:]:  # or there would be no error to draw
         if study.scans.get(label.scan).patient.rstrip("+") in ("Patient-80", "Patient-83"):
-            study.labels.give(label.scan, [label.window], "CC" if label.answer == "MI" else "MI")
+            study.labels.assign(label.scan, [label.window], "CC" if label.answer == "MI" else "MI")
     provenance = octcadx.finetune(study, **QUICK).card.seen
     validation = [
-        s.patient for s in study.scans.all() if s.split == "train" and not provenance.has_fitted(s)
+        s.patient
+        for s in study.scans.all()
+        if s.split == "train" and not provenance.was_trained_on(s)
     ]
     people = {name.rstrip("+") for name in validation}
     assert len(validation) == 2 * len(people) >= 10
     assert octcadx.compare_models(study).patients == len(people)
 
-    evaluation = evaluation_of(study, None, no_progress)
+    evaluation = run_evaluation(study, None, no_progress)
     cases = evaluation.patches
     people = [case.scan.patient.rstrip("+") for case in cases]
-    right = [case.called == case.label for case in cases]
+    right = [case.predicted == case.label for case in cases]
     expected = bootstrap_intervals(people, right, right, right, right)["accuracy"]
     assert evaluation.report["patch"]["bootstrap"]["accuracy"] == pytest.approx(expected)
 

@@ -52,7 +52,7 @@ def labelled(tmp_path):
     for n, answer in enumerate(ODD.answers):
         author, scan = Study(study.folder, f'@李, "{n % 2}"'), 1 + n % 2
         answers = [LabelChange(scan, window_at(study, scan, n // 4, 4 - n % 4), answer)]
-        author.labels.give_many(answers, sources[n % 3])
+        author.labels.assign_many(answers, sources[n % 3])
     return study
 
 
@@ -86,8 +86,8 @@ def test_an_old_export_undoes_no_correction_but_an_edited_one_is_taken(labelled,
     table = tmp_path / "labels.csv"
     octcadx.export_labels(labelled, table)
     first, second, third = label_records(labelled)[:3]
-    labelled.labels.give(first[0], [first[1]], "癌")
-    labelled.labels.give(second[0], [second[1]], None)
+    labelled.labels.assign(first[0], [first[1]], "癌")
+    labelled.labels.assign(second[0], [second[1]], None)
     table.write_text(table.read_text("utf-8").replace("a/b", "A_B"), "utf-8")
     result = octcadx.import_patch_labels(Study(labelled.folder, "editor"), table)
     now = {label[:2]: label for label in labelled.labels.all()}
@@ -167,7 +167,7 @@ def test_an_accepted_suggestion_replaces_no_label_and_one_undo_takes_back_all_sc
     before = label_records(labelled)
     places = [before[0][:2], (1, window_at(labelled, 1, 0, 0)), (2, window_at(labelled, 2, 0, 0))]
     assert (
-        labelled.labels.give_many([LabelChange(*place, "none") for place in places], "accepted")
+        labelled.labels.assign_many([LabelChange(*place, "none") for place in places], "accepted")
         == 2
     )
     assert label_records(labelled)[:7] == before

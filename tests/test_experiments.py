@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import octcadx
-from octcadx.clinic.decisions import conclude
+from octcadx.clinic.decisions import save_conclusion
 from octcadx.experiments.directory import ExperimentDir
 from octcadx.experiments.folds import FoldSplitter
 from octcadx.experiments.grid import Fold, Trial, read_grid
@@ -137,7 +137,7 @@ def resumed(tmp_path_factory):
             time.sleep(0.01)
         process.kill()
     finished = {file: file.stat().st_mtime_ns for file in runs.glob("*.json")}
-    study.labels.give(1, [study.labels.of(1)[0].window], None)
+    study.labels.assign(1, [study.labels.of(1)[0].window], None)
     plan = octcadx.plan_comparison(study, grid)
     results = octcadx.compare(study, grid, folder / "out")
     page = (folder / "out" / "comparison.html").read_text("utf-8")
@@ -174,7 +174,7 @@ def test_the_report_has_tables_curves_and_tests_and_names_no_patient(resumed):
 def test_each_folds_pre_training_sees_only_its_own_training_patients(resumed):
     study, files = resumed.plan.study, resumed.plan.folder.glob("runs/*.octmodel")
     scans, cards = study.scans.all(), [octcadx.import_model(study, file).card for file in files]
-    first, second = ({scan.id for scan in scans if card.seen.has_pixels(scan)} for card in cards)
+    first, second = ({scan.id for scan in scans if card.seen.has_seen(scan)} for card in cards)
     assert (first & second, first | second) == (set(), set(range(1, 9)))
 
 
@@ -184,13 +184,13 @@ def test_a_label_makes_a_comparison_stale_but_a_conclusion_or_signature_does_not
     device.deliver()
     (directory := ExperimentDir(tmp_path / "comparison")).take_snapshot(study)
     exam, before = octcadx.find_exam(study, "P"), study.database.last_action()
-    conclude(study, exam, "A draft")
+    save_conclusion(study, exam, "A draft")
     assert study.database.last_action() > before
     assert not directory.is_stale(study)
     octcadx.sign(study, exam, "Dr Li")
     assert octcadx.read_exam(study, exam).state == "signed"
     assert not directory.is_stale(study)
-    study.labels.give(1, [PatchWindow(0, 0, 0, 24, 32)], "CC")
+    study.labels.assign(1, [PatchWindow(0, 0, 0, 24, 32)], "CC")
     assert directory.is_stale(study)
 
 

@@ -13,12 +13,12 @@ import pytest
 
 import octcadx
 from octcadx import Study, UserError
-from octcadx.errors import MENDABLE, StudyDamagedError, describe_error
+from octcadx.errors import EXPECTED_ERRORS, StudyDamagedError, describe_error
 from octcadx.imaging.grid import PatchWindow
 from octcadx.jobs.client import ScoringWorker
 from octcadx.jobs.protocol import WorkerFailure, decode_reply, encode
+from octcadx.operations.run_queue import queue_run
 from octcadx.operations.training_worker import TrainingWorker
-from octcadx.splits.run_planning import queue_run
 from octcadx.study.recovery import backups
 from octcadx.study.runs import RunCancelled
 from support import command, damage, no_room, on_linux, write_scan
@@ -30,7 +30,7 @@ TINY = {"epochs": 1, "size": 64, "start": "random"}
 def labelled_study(folder):
     study = Study.create(folder / "study")
     octcadx.import_scans(study, write_scan(folder / "scan.tif"))
-    study.labels.give(1, [FIRST], "CC")
+    study.labels.assign(1, [FIRST], "CC")
     return study
 
 
@@ -39,7 +39,7 @@ def answers(study):
 
 
 def message_of(work):
-    with pytest.raises(MENDABLE) as raised:
+    with pytest.raises(EXPECTED_ERRORS) as raised:
         work()
     return describe_error(raised.value)
 
@@ -49,7 +49,7 @@ def test_a_full_disk_leaves_nothing_half_written_and_the_run_can_resume(stripes,
     octcadx.finetune(stripes, **TINY)
     before, table = answers(stripes), tmp_path / "labels.csv"
     with no_room(100):
-        assert "full" in message_of(lambda: stripes.labels.give(1, [FIRST], "EP"))
+        assert "full" in message_of(lambda: stripes.labels.assign(1, [FIRST], "EP"))
         assert "labels.csv" in message_of(lambda: octcadx.export_labels(stripes, table))
     with no_room(1_000_000):
         assert "disk is full" in message_of(lambda: octcadx.finetune(stripes, name="m", **TINY))
@@ -69,13 +69,13 @@ def test_a_read_only_study_opens_and_says_why_it_takes_no_label():
         try:
             assert answers(study) == ["CC"]
             assert study.scans.read(study.scans.get(1))
-            assert "read-only" in message_of(lambda: study.labels.give(1, [SECOND], "MI"))
+            assert "read-only" in message_of(lambda: study.labels.assign(1, [SECOND], "MI"))
             assert "read-only" in message_of(lambda: Study.create(Path(folder) / "other"))
         finally:
             os.seteuid(me)
         for path in paths:
             path.chmod(0o755)
-        study.labels.give(1, [SECOND], "MI")
+        study.labels.assign(1, [SECOND], "MI")
         assert answers(study) == ["CC", "MI"]
 
 
@@ -103,7 +103,7 @@ def test_a_commands_work_is_in_a_backup_when_it_ends(study, tmp_path):
 def test_unnoticed_damage_replaces_no_good_backup(tmp_path):
     study = labelled_study(tmp_path)
     for answer in ("MI", "EP", "CY", "HSIL"):
-        study.labels.give(1, [SECOND], answer)
+        study.labels.assign(1, [SECOND], answer)
         backups.back_up_changed()
     kept = backups.backups_of(file := study.database.file)
     damage(file, "one page")
@@ -124,7 +124,7 @@ def test_a_run_after_a_restore_inherits_nothing_from_a_forgotten_one(stripes):
     for journal in stripes.folder.glob("backups/journal*"):
         journal.unlink()
     octcadx.restore_study(stripes.folder)
-    stripes.labels.give(1, [stripes.labels.of(1)[0].window], "EP")
+    stripes.labels.assign(1, [stripes.labels.of(1)[0].window], "EP")
     assert "EP" in octcadx.finetune(stripes, **TINY).card.classes
     (kept,) = stripes.folder.glob("backups/damaged*/models 1/weights.safetensors")
     assert kept.read_bytes() == forgotten
@@ -186,7 +186,7 @@ def test_a_damaged_study_raises_the_same_error_through_a_worker(tmp_path, when):
             worker.stint(None, False)
         assert raised.value.file == study.database.file
         octcadx.restore_study(study.folder)
-        assert worker.stint(None, False).faults == []
+        assert worker.stint(None, False).errors == []
 
 
 @pytest.mark.parametrize(

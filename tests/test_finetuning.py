@@ -37,7 +37,7 @@ def test_the_seed_fixes_the_weights_and_only_the_first_model_is_active(stripes, 
 def test_labels_without_a_high_risk_class_are_refused(stripes):
     for label in stripes.labels.all()[:5]:
         if label.answer == "CC":
-            stripes.labels.give(label.scan, [label.window], "unsure")
+            stripes.labels.assign(label.scan, [label.window], "unsure")
     with pytest.raises(UserError, match=r"high-risk class \(HSIL, CC\)"):
         finetune(stripes)
 

@@ -125,7 +125,7 @@ def test_a_ready_cut_patch_takes_its_folders_class_but_not_over_a_correction(pat
     import_scans(patch_study, [tmp_path / "cut"])
     first, second = patch_study.labels.all()
     assert (first.answer, second.answer, first.window) == ("CC", "CC", PatchWindow(0, 0, 0, 24, 32))
-    patch_study.labels.give(first.scan, [first.window], "MI")
+    patch_study.labels.assign(first.scan, [first.window], "MI")
     import_scans(patch_study, [tmp_path / "cut"])
     assert [label.answer for label in patch_study.labels.all()] == ["MI", "CC"]
 
@@ -166,7 +166,7 @@ def test_a_study_that_is_copied_with_its_scans_finds_them_from_any_system(
 ):
     study = Study.create(tmp_path / "study")
     import_scans(study, [two_scans[0], write_scan(study.folder / "inside" / "c.tif", 3)])
-    study.labels.give(1, [PatchWindow(1, 0, 0, 24, 32)], "CC")
+    study.labels.assign(1, [PatchWindow(1, 0, 0, 24, 32)], "CC")
     if stored:
         study.database.rows("UPDATE locations SET path = ? WHERE scan = 1", stored)
     copy = shutil.copytree(tmp_path, tmp_path_factory.mktemp("elsewhere") / "project")

@@ -20,7 +20,7 @@ def label(folder, number, sender):
     labels = octcadx.Study(folder).labels
     sender.send("begun")
     for left in itertools.count(number * 10_000):
-        labels.give(1, [PatchWindow(frame, 0, left, 9, 9) for frame in range(2)], "CC")
+        labels.assign(1, [PatchWindow(frame, 0, left, 9, 9) for frame in range(2)], "CC")
         sender.send(left)
 
 
@@ -77,7 +77,7 @@ def test_every_confirmed_label_survives_and_a_gesture_is_whole(kill, study, tmp_
         assert confirmed <= stored[0] == stored[1]
     assert len(confirmed) > 20
     # A further label rules out a journal entry whose commit was cut short.
-    study.labels.give(1, [PatchWindow(0, 0, 0, 5, 5)], "MI")
+    study.labels.assign(1, [PatchWindow(0, 0, 0, 5, 5)], "MI")
     committed = study.labels.all()
     for backup in backups_of(study.database.file)[:-1]:  # so that all the journal is needed
         backup.unlink()
@@ -109,7 +109,7 @@ def test_no_half_written_model_is_listed_and_training_goes_on(kill, stripes):
     for number in range(30):
         kill(train, stripes.folder, number, 0.06 if number % 2 else 0.4)
         for run in stripes.runs.all():
-            run.starting.unlink(missing_ok=True)  # as if its minute to start had passed
+            run.start_marker.unlink(missing_ok=True)  # as if its minute to start had passed
         assert all(run.ended for run in stripes.runs.all())
         assert all(model.read_weights() for model in stripes.models.all())
     assert stripes.labels.all() == labels

@@ -64,10 +64,10 @@ def test_a_model_knows_exactly_the_patients_of_all_its_ancestors(generations):
         octcadx.import_scans(
             study, [write_scan(folder / device_name(f"P{n // 2}", n + 1), n) for n in range(6)]
         )
-        scans, provenance = study.scans.all(), DataProvenance.nothing()
+        scans, provenance = study.scans.all(), DataProvenance.empty()
         for used in ([scans[n] for n in numbers] for numbers in generations):
             provenance = DataProvenance.model_validate_json(
-                provenance.plus(used, used).model_dump_json()
+                provenance.with_scans(used, used).model_dump_json()
             )
         expected = {f"P{n // 2}" for used in generations for n in used}
         assert groups_trained_on(study, provenance, patient_groups(study)) == expected
@@ -100,7 +100,9 @@ def test_shuffled_labels_score_at_chance(patch_study, tmp_path):
     model = octcadx.finetune(patch_study, recipe="quick", size=64)
     low, high = octcadx.evaluate(patch_study)["patch"]["bootstrap"]["auc"]
     assert low < 0.5 < high < 0.85
-    training = [scan for scan in patch_study.scans.all() if model.card.seen.has_fitted(scan)][:40]
+    training = [scan for scan in patch_study.scans.all() if model.card.seen.was_trained_on(scan)][
+        :40
+    ]
     risks = [
         one.risk.item() for one in octcadx.score(patch_study, [scan.path for scan in training])
     ]
@@ -120,7 +122,7 @@ def anonymised(trained_once, tmp_path_factory):
     (added,) = octcadx.import_table(
         study, write_table(tmp_path, "path,patient,site,date,split", row)
     ).scans
-    study.masks.give(added, {1: np.ones((24, 32), np.uint8)})
+    study.masks.assign(added, {1: np.ones((24, 32), np.uint8)})
     octcadx.enter_pathology(study, octcadx.find_exam(study, "NameSecret"), 7, "CC")
     octcadx.enter_pathology(study, octcadx.find_exam(study, "NameSecret"), 1, "LSIL")
     octcadx.export_anonymous(study, tmp_path / "first", tmp_path / "key.csv")

@@ -52,15 +52,17 @@ class SyntheticStudy:
         answers = [
             LabelChange(p[0], GRID.window(*p[1:]), answer or self.truth[p]) for p in patch_ids
         ]
-        self.study.labels.give_many(answers, how)
+        self.study.labels.assign_many(answers, how)
 
     def follow_queue(self, count):
         for _ in range(count // 5):
-            self.label([patch.place for patch in self.learner.queue(5)])
+            self.label([patch.patch_id for patch in self.learner.queue(5)])
 
     def accuracy(self):
-        patches = [p for scan in range(1, 26) for p in self.learner.advice(scan).suggestions]
-        return np.mean([self.truth[patch.place] == patch.suggestion for patch in patches])
+        patches = [
+            p for scan in range(1, 26) for p in self.learner.suggestions_for(scan).suggestions
+        ]
+        return np.mean([self.truth[patch.patch_id] == patch.suggestion for patch in patches])
 
     @property
     def training_patches(self):
@@ -119,7 +121,7 @@ def test_the_queue_finds_a_rare_class_sooner_than_chance_and_teaches_more(tmp_pa
 def test_the_queue_spreads_over_patients_and_ends_when_all_is_answered(synthetic):
     synthetic.label(synthetic.training_patches[:5], "unusable")
     skipped = synthetic.training_patches[5:9]
-    patch_ids = [patch.place for patch in synthetic.learner.queue(1000, skipped)]
+    patch_ids = [patch.patch_id for patch in synthetic.learner.queue(1000, skipped)]
     assert sorted(patch_ids) == synthetic.training_patches[9:]
     assert len({patch_id[0] for patch_id in patch_ids[:25]}) == 25
     synthetic.label(synthetic.training_patches[5:])
@@ -130,7 +132,7 @@ def test_asked_one_at_a_time_the_queue_does_not_come_straight_back_to_a_patient(
     scans = []
     for _ in range(30):
         (patch,) = synthetic.learner.queue(1)
-        synthetic.label([patch.place])
+        synthetic.label([patch.patch_id])
         scans.append(patch.scan)
     assert all(len(set(scans[n : n + 5])) == 5 for n in range(26))
 
@@ -146,23 +148,33 @@ def test_the_queue_keeps_away_from_patches_like_those_labelled_unsure(synthetic)
 
 def test_nothing_of_a_test_patient_is_offered_suggested_or_learnt(synthetic):
     synthetic.follow_queue(20)
-    before = synthetic.learner.advice(1)
+    before = synthetic.learner.suggestions_for(1)
     synthetic.label([patch_id for patch_id in synthetic.truth if patch_id[0] > 25][::2], "CC")
     learner, patch_id = synthetic.learner, (26, 0, 1)
-    assert (learner.advice(1), learner.advice(26).suggestions, learner.like(patch_id, 9)) == (
+    assert (
+        learner.suggestions_for(1),
+        learner.suggestions_for(26).suggestions,
+        learner.similar_to(patch_id, 9),
+    ) == (
         before,
         [],
         [],
     )
     assert learner.atlas(patch_id, 2) == learner.atlas((27, 2, 1), 2)
     everywhere = [(-1, -1), (-1, 2), (2, 2), (2, -1)]
-    offered = learner.queue(999) + learner.like((1, 0, 0), 999) + learner.within(everywhere, 999)
-    offered += learner.suggested_as("CC", 999) + learner.atlas(None, 999) + learner.doubtful(999)
+    offered = (
+        learner.queue(999)
+        + learner.similar_to((1, 0, 0), 999)
+        + learner.inside_lasso(everywhere, 999)
+    )
+    offered += (
+        learner.suggested_as("CC", 999) + learner.atlas(None, 999) + learner.doubtful_labels(999)
+    )
     assert {patch.scan for patch in offered} == set(range(1, 26))
 
     synthetic.study.scans.correct(1, "p29", None)
     assert 1 not in {patch.scan for patch in learner.queue(999) + learner.atlas(None, 999)}
-    assert learner.advice(2) == ActiveLearner(synthetic.study).advice(2)
+    assert learner.suggestions_for(2) == ActiveLearner(synthetic.study).suggestions_for(2)
 
 
 def test_the_learner_follows_labels_undo_and_redo_as_a_fresh_learner_would(synthetic):
@@ -176,8 +188,10 @@ def test_the_learner_follows_labels_undo_and_redo_as_a_fresh_learner_would(synth
     @settings(max_examples=15)
     def act(action):
         getattr(labels, action)() if isinstance(action, str) else synthetic.label(action)
-        assert synthetic.learner.advice(3) == ActiveLearner(synthetic.study).advice(3)
-        assert synthetic.learner.advice(3).labels == len(labels.all())
+        assert synthetic.learner.suggestions_for(3) == ActiveLearner(
+            synthetic.study
+        ).suggestions_for(3)
+        assert synthetic.learner.suggestions_for(3).labels == len(labels.all())
 
     act()
 
@@ -187,12 +201,12 @@ def test_doubtful_labels_are_the_planted_mistakes_until_they_are_confirmed(synth
     wrong = synthetic.training_patches[:120:30]
     for patch_id in wrong:
         synthetic.label([patch_id], "MI" if synthetic.truth[patch_id] != "MI" else "CC")
-    disputed = synthetic.learner.doubtful(99)
-    assert {patch.place: patch.suggestion for patch in disputed} == {
+    disputed = synthetic.learner.doubtful_labels(99)
+    assert {patch.patch_id: patch.suggestion for patch in disputed} == {
         p: synthetic.truth[p] for p in wrong
     }
-    synthetic.label([disputed[0].place], disputed[0].label, "confirmed")
-    assert synthetic.learner.doubtful(99) == disputed[1:]
+    synthetic.label([disputed[0].patch_id], disputed[0].label, "confirmed")
+    assert synthetic.learner.doubtful_labels(99) == disputed[1:]
 
 
 def test_the_curve_follows_the_true_accuracy(tmp_path):
@@ -228,11 +242,11 @@ def test_the_curve_is_not_misled_by_labels_that_come_sorted_by_class(synthetic):
 def test_the_gallery_shows_the_right_class(synthetic):
     synthetic.follow_queue(25)
     learner, truth, patch_id = synthetic.learner, synthetic.truth, (2, 1, 1)
-    similar = learner.like(patch_id, 20)
-    assert {truth[patch.place] for patch in similar} == {truth[patch_id]}
-    assert patch_id not in [patch.place for patch in similar]
+    similar = learner.similar_to(patch_id, 20)
+    assert {truth[patch.patch_id] for patch in similar} == {truth[patch_id]}
+    assert patch_id not in [patch.patch_id for patch in similar]
     assert not any(patch.label for patch in similar)
-    assert [truth[patch.place] for patch in learner.suggested_as("CY", 20)] == ["CY"] * 20
+    assert [truth[patch.patch_id] for patch in learner.suggested_as("CY", 20)] == ["CY"] * 20
     assert [patch.label for patch in learner.atlas(patch_id, 1)] == list(CLASSES)
 
 
@@ -241,9 +255,9 @@ def test_the_lasso_gives_what_it_encloses_on_the_map(synthetic):
     learner = synthetic.learner
     x, y = np.transpose([dot[:2] for dot in learner.map() if dot.answer == "EP"])
     (left, right), (top, bottom) = np.percentile(x, (15, 85)), np.percentile(y, (15, 85))
-    inside = learner.within([(left, top), (right, top), (right, bottom), (left, bottom)], 999)
+    inside = learner.inside_lasso([(left, top), (right, top), (right, bottom), (left, bottom)], 999)
     assert len(inside) > 15
-    assert {synthetic.truth[patch.place] for patch in inside} == {"EP"}
+    assert {synthetic.truth[patch.patch_id] for patch in inside} == {"EP"}
 
 
 def test_past_the_limit_the_model_keeps_a_rare_class_and_every_patient(synthetic, monkeypatch):

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 import octcadx
 from octcadx.exchange.model_files import read_model_file
 from octcadx.learning.networks.checking import check_network
-from octcadx.learning.networks.weights import find_weights, origin_of
+from octcadx.learning.networks.weights import find_weights, identify_weights
 from support import add_stripes, noise, write_scan, write_table
 
 QUICK = {"recipe": "quick", "size": 64}
@@ -188,5 +188,5 @@ def test_a_comparison_never_calls_altered_weights_imagenet(stripes, altered_weig
 def test_a_renamed_copy_of_imagenet_weights_is_recognised(home, tmp_path):
     backbone, file = home.models.get().card.backbone, tmp_path / "Secret.safetensors"
     file.write_bytes(find_weights(backbone, None).read_bytes())
-    assert origin_of(backbone, file) == home.models.get().card.start_weights
-    assert origin_of(backbone, file).source == "ImageNet"
+    assert identify_weights(backbone, file) == home.models.get().card.start_weights
+    assert identify_weights(backbone, file).source == "ImageNet"

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from skimage.color import deltaE_cie76, rgb2lab
 
 from octcadx import Settings
-from octcadx.clinic.verdict_styles import MARKS
+from octcadx.clinic.verdict_styles import VERDICT_STYLES
 from octcadx.diagnosis.finding import VolumeFinding
 from octcadx.diagnosis.patient import STATUSES, Overrule, VolumeReading, assess
 from octcadx.diagnosis.prediction import Prediction
@@ -131,7 +131,9 @@ VISIONS = {
 
 @pytest.mark.parametrize("vision", VISIONS)
 def test_sectors_differ_in_symbol_and_for_each_colour_vision_in_colour(vision):
-    assert len({MARKS[status].symbol for status in STATUSES}) == len(STATUSES)
-    fills = np.array([getrgb(MARKS[s].fill) for s in STATUSES if MARKS[s].fill]) / 255
+    assert len({VERDICT_STYLES[status].symbol for status in STATUSES}) == len(STATUSES)
+    fills = (
+        np.array([getrgb(VERDICT_STYLES[s].fill) for s in STATUSES if VERDICT_STYLES[s].fill]) / 255
+    )
     seen = rgb2lab((fills**2.2 @ np.transpose(VISIONS[vision])).clip(0, 1) ** (1 / 2.2))
     assert min(deltaE_cie76(a, b) for a, b in combinations(seen, 2)) > 15

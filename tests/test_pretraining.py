@@ -58,7 +58,7 @@ def test_pre_training_takes_unlabelled_scans_and_none_that_may_be_a_test_patient
         if scan.split != "train":
             scan.path.unlink()  # reading one would be reported
     model = pretrain(stripes, "ctl", **TINY)
-    seen = [model.card.seen.has_pixels(scan) for scan in stripes.scans.all()]
+    seen = [model.card.seen.has_seen(scan) for scan in stripes.scans.all()]
     assert seen == [True] * 5 + [False] * 4 + [True] * 2 + [False]
     assert stripes.runs.get(model.id).message.startswith("1 scans are left out")
     assert stripes.models.active() is None
@@ -83,7 +83,7 @@ def test_patients_whose_labels_a_parent_was_trained_on_do_not_calibrate_its_chil
     add_stripes(stripes, tmp_path, [("MI", "train"), ("CC", "train")] * 40)
     card = finetune(stripes, recipe="quick", start="parent").card
     validation = [
-        s.id for s in stripes.scans.all() if s.split == "train" and not card.seen.has_fitted(s)
+        s.id for s in stripes.scans.all() if s.split == "train" and not card.seen.was_trained_on(s)
     ]
     assert len(validation) == sum(card.validation_labels.values()) >= 10
     assert min(validation) > 9

@@ -63,7 +63,7 @@ def test_a_failed_scan_is_unreadable_with_its_reason(name, scans_of):
     change, defect = FAILURES[name]
     for tissue in ("MI", "HSIL"):
         grid = strip_grid(changed(scans_of(tissue)[0], change)[:1], 600, 100)
-        assert (grid.readable.any(), grid.commonest_flaw) == (False, defect)
+        assert (grid.readable.any(), grid.commonest_defect) == (False, defect)
 
 
 def test_ordinary_variation_stays_readable_and_familiar(trained, scans_of, tmp_path):

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from octcadx import UserError, read_volume
-from octcadx.scans.names import identify
+from octcadx.scans.names import parse_scan_name
 from support import Touching, assert_whole_or_refused, noise, rows_of, write_scan
 
 
@@ -204,7 +204,7 @@ def test_public_files_read_as_two_other_readers_read_them(shared):
     ],
 )
 def test_a_name_gives_the_patient_and_clock(name, patient, clock):
-    assert identify(Path(name)) == (patient, clock)
+    assert parse_scan_name(Path(name)) == (patient, clock)
 
 
 @pytest.mark.parametrize("odd", [{1}, {2, 5}, {3}])

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 import octcadx
 from devices import DEVICES, needs_two_gpus
 from octcadx import FinetuneConfig, PretrainConfig, UserError, finetune, pretrain
-from octcadx.clinic.decisions import conclude
+from octcadx.clinic.decisions import save_conclusion
 from octcadx.imaging.grid import PatchWindow
 from octcadx.learning.data.dataset import FULL_WIDTH, TileDataset, TileFile, TrainingTile
 from octcadx.learning.distributed import DistributedContext
@@ -21,8 +21,8 @@ from octcadx.learning.recipes.default import PATCHES
 from octcadx.learning.tasks.classification import ClassificationTask
 from octcadx.learning.trainer.checkpoint import Checkpoint, TrainingState
 from octcadx.learning.trainer.stepper import OptimiserStepper
+from octcadx.operations.run_queue import queue_run
 from octcadx.operations.training_worker import TrainingWorker
-from octcadx.splits.run_planning import queue_run
 from octcadx.study.runs import RunCancelled
 from octcadx.study.weights_origin import WeightsOrigin
 from support import add_stripes, command, noise
@@ -63,10 +63,10 @@ def test_a_killed_run_resumes_to_the_same_weights_whatever_was_added_since(
         worker.process.kill()
         worker.process.wait()
     assert (stripes.runs.get(run.id).state, len(stripes.models.all())) == ("interrupted", 1)
-    assert stripes.runs.interrupted_twin(run.config).id == run.id
+    assert stripes.runs.find_interrupted(run.config).id == run.id
 
     add_stripes(stripes, tmp_path, [("CC", "train")])
-    assert stripes.runs.interrupted_twin(run.config) is None
+    assert stripes.runs.find_interrupted(run.config) is None
     steps = []
     resumed = octcadx.resume(stripes, "broken", steps.append)
     assert next(step.done for step in steps if step.loss is not None) > 1
@@ -85,12 +85,12 @@ def test_a_conclusion_or_a_signature_lets_a_killed_run_resume_but_a_new_label_do
     worker.process.wait()
     assert worker.poll().state == "interrupted"
 
-    conclude(study, row.exam, "A draft.")
-    assert study.runs.interrupted_twin(run.config).id == run.id
+    save_conclusion(study, row.exam, "A draft.")
+    assert study.runs.find_interrupted(run.config).id == run.id
     octcadx.sign(study, row.exam, "Dr Li")
-    assert study.runs.interrupted_twin(run.config).id == run.id
-    study.labels.give(1, [PatchWindow(0, 0, 0, 24, 32)], "MI")
-    assert study.runs.interrupted_twin(run.config) is None
+    assert study.runs.find_interrupted(run.config).id == run.id
+    study.labels.assign(1, [PatchWindow(0, 0, 0, 24, 32)], "MI")
+    assert study.runs.find_interrupted(run.config) is None
 
 
 # What the first release hashed, before the scans, for `finetune(stripes, size=64, epochs=3)`.
@@ -169,7 +169,7 @@ def test_a_cancelled_run_leaves_no_model_and_never_resumes_on_a_test_patients_sc
     assert (stripes.runs.get(1).state, stripes.models.all()) == ("cancelled", [])
     (stripes.runs.get(1).folder / "checkpoint.safetensors").write_bytes(b"damaged")
     moved = stripes.scans.correct(1, "Patient-8", None)
-    assert not octcadx.resume(stripes, "a").card.seen.has_pixels(moved)
+    assert not octcadx.resume(stripes, "a").card.seen.has_seen(moved)
     with pytest.raises(UserError, match="finished, so there is nothing to resume"):
         octcadx.resume(stripes, "a")
 

@@ -69,9 +69,9 @@ def test_the_cam_lights_the_lesion(trained, lesion, cohort):
     volume = read_volume(lesion)
     mask = np.load(cohort / "masks" / f"{lesion.stem}.npz")["mask"].any(axis=1)
     prediction = StudyScorer(trained, trained.models.get()).predict(volume)
-    overlay = prediction.activation([3, 4], trained.settings.grid(volume), (76, 1200), 761).mean(
-        axis=1
-    )
+    overlay = prediction.activation_maps(
+        [3, 4], trained.settings.grid(volume), (76, 1200), 761
+    ).mean(axis=1)
     assert overlay[mask].mean() > overlay[~mask].mean() + 0.1
 
 

@@ -72,15 +72,15 @@ def test_a_scan_with_no_patient_is_not_trained_on_beside_test_patients(patch_stu
     assert len(training_set(patch_study).labelled) == 2
     add(patch_study, [("b", "CC", "test")])
     chosen = training_set(patch_study)
-    assert ([scan.patient for scan in chosen.labelled], chosen.doubtful) == (["a"], 1)
+    assert ([scan.patient for scan in chosen.labelled], chosen.excluded) == (["a"], 1)
 
 
 def test_a_scan_named_like_a_test_patients_is_not_trained_on_under_another_id(study, tmp_path):
     first, second = (write_scan(tmp_path / device_name("M1_P456", n), n) for n in (3, 4))
     import_table(study, write_table(tmp_path, "path,patient,split", f"{first.name},P456,test"))
     (scan,) = import_scans(study, str(second)).scans
-    study.labels.give(scan, [PatchWindow(0, 0, 0, 24, 32)], "CC")
-    assert (training_set(study).labelled, training_set(study).doubtful) == ({}, 1)
+    study.labels.assign(scan, [PatchWindow(0, 0, 0, 24, 32)], "CC")
+    assert (training_set(study).labelled, training_set(study).excluded) == ({}, 1)
     study.scans.correct(scan, "someone else", 4)
     assert len(training_set(study).labelled) == 1
 

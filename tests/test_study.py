@@ -50,7 +50,7 @@ def test_undo_and_redo_match_a_list_of_snapshots_across_restarts(actions):
                 labels.redo()
                 now = min(now + 1, len(snapshots) - 1)
             else:
-                labels.give(scan, sorted(action[0]), action[1])
+                labels.assign(scan, sorted(action[0]), action[1])
                 merged = snapshots[now] | dict.fromkeys(*action)
                 after = {window: answer for window, answer in merged.items() if answer}
                 if after != snapshots[now]:
@@ -61,8 +61,8 @@ def test_undo_and_redo_match_a_list_of_snapshots_across_restarts(actions):
 def test_undo_leaves_someone_elses_later_label(study):
     scan = add_scan(study)
     first, second = Study(study.folder, "first"), Study(study.folder, "second")
-    first.labels.give(scan, WINDOWS, "MI")
-    second.labels.give(scan, WINDOWS[:1], "CC")
+    first.labels.assign(scan, WINDOWS, "MI")
+    second.labels.assign(scan, WINDOWS[:1], "CC")
     first.labels.undo()
     assert [(x.window, x.answer, x.author) for x in study.labels.all()] == [
         (WINDOWS[0], "CC", "second")
@@ -71,7 +71,7 @@ def test_undo_leaves_someone_elses_later_label(study):
 
 def test_an_answer_outside_the_scheme_is_refused(study):
     with pytest.raises(UserError, match="'LSIL' is not one of"):
-        study.labels.give(add_scan(study), WINDOWS, "LSIL")
+        study.labels.assign(add_scan(study), WINDOWS, "LSIL")
 
 
 def test_a_study_is_never_made_over_another(study):

@@ -80,7 +80,7 @@ def test_a_damaged_or_deleted_cache_is_made_again_and_a_lost_scan_is_named(patch
 def test_the_doubtful_label_is_the_wrong_one(patch_study, tmp_path):
     study = add_stripes(patch_study, tmp_path, [("MI", "train"), ("CC", "train")] * 6)
     label = study.labels.of(4)[0]
-    study.labels.give(4, [label.window], "MI")
+    study.labels.assign(4, [label.window], "MI")
     found = octcadx.doubtful_labels(study)[0]
     assert (found.path.name, found.label, found.suggestion) == ("3.png", "MI", "CC")
     assert (
@@ -93,11 +93,11 @@ def test_the_doubtful_label_is_the_wrong_one(patch_study, tmp_path):
 def test_a_windows_features_are_of_its_own_columns_with_or_without_views(scans_of, device):
     volume, extractor = octcadx.read_volume(scans_of("MI")[0]), FeatureExtractor(device=device)
     grid = octcadx.Settings().grid(volume)
-    plain, with_views = (extractor.measure(volume, grid, views) for views in (False, True))
+    plain, with_views = (extractor.extract(volume, grid, views) for views in (False, True))
     assert np.allclose(plain.features, with_views.features, atol=0.02, rtol=0.01)
     assert (len(plain.drifts), len(with_views.drifts)) == (0, 14)
     volume.frames[:, :, 1000:] = volume.frames[:, ::-1, 1000:]
-    change = np.abs(extractor.measure(volume, grid, False).features - plain.features).mean(axis=1)
+    change = np.abs(extractor.extract(volume, grid, False).features - plain.features).mean(axis=1)
     assert (change[0::7] < change[6::7] / 5).all()
 
 
@@ -124,7 +124,7 @@ def test_the_cache_keeps_to_its_cap_and_labelled_scans_come_first(study, scans_o
     kept = cache.FeatureCache(study).digests()
     assert (len(kept), outdated.exists()) == (2, False)
     other = next(scan for scan in study.scans.all() if scan.digest not in kept)
-    study.labels.give(other.id, [study.settings.grid(study.scans.read(other)).window(0, 0)], "MI")
+    study.labels.assign(other.id, [study.settings.grid(study.scans.read(other)).window(0, 0)], "MI")
     octcadx.suggest(study)
     now = cache.FeatureCache(study).digests()
     assert len(now) == 2 and other.digest in now
@@ -132,7 +132,7 @@ def test_the_cache_keeps_to_its_cap_and_labelled_scans_come_first(study, scans_o
 
 def test_a_worksheet_shows_each_patch_and_comes_back_as_its_label(trained, tmp_path):
     given = [LabelChange(label.scan, label.window, None) for label in trained.labels.all()]
-    trained.labels.give_many(given)
+    trained.labels.assign_many(given)
     command("suggest", trained.folder, "--test", "--count", 3, "--out", tmp_path / "next")
     table = tmp_path / "next" / "patches.csv"
     table.write_text(table.read_text("utf-8").replace("0002.png,", "0002.png,CIN2"), "utf-8")

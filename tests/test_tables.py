@@ -10,7 +10,7 @@ from openpyxl import Workbook
 
 import octcadx
 from octcadx import UserError
-from octcadx.tables.synonyms import meant_by
+from octcadx.tables.synonyms import match_class_name
 from support import write_scan, write_table
 
 SCANS = [
@@ -167,7 +167,9 @@ def test_a_split_holds_for_any_form_of_an_id_and_for_a_lost_file(study, tmp_path
     ],
 )
 def test_a_diagnosis_has_its_usual_names(meant, forms):
-    assert [meant_by(form, ["HSIL", "LSIL", "CC"]) for form in forms] == [meant] * len(forms)
+    assert [match_class_name(form, ["HSIL", "LSIL", "CC"]) for form in forms] == [meant] * len(
+        forms
+    )
 
 
 def test_pathology_is_not_taken_from_a_clinical_diagnosis_beside_it(study, tmp_path):

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 import octcadx
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.vote import cross_level
-from octcadx.evaluation.tuning import cut_for
+from octcadx.evaluation.tuning import threshold_for_sensitivity
 from planted import plant
 from support import document, write_scan, write_table
 
@@ -33,7 +33,7 @@ def test_a_volumes_score_is_the_highest_threshold_that_gives_a_cross(risk, arms,
 def test_the_threshold_finds_enough_and_no_other_does_better(seed, wanted):
     rng = np.random.default_rng(seed)
     scores, high = rng.uniform(0.1, 1, 40).round(1), np.arange(40) < 20
-    cut = cut_for(wanted, scores, high)
+    cut = threshold_for_sensitivity(wanted, scores, high)
     assert (scores[high] >= cut).mean() >= wanted
     rates = [((scores[~high] >= x).sum(), -(scores[high] >= x).mean()) for x in (cut, *scores)]
     assert rates[0] == min(rate for rate in rates if -rate[1] >= wanted)

@@ -5,7 +5,7 @@ import pytest
 
 import octcadx
 from octcadx import UserError
-from octcadx.clinic import words
+from octcadx.clinic import exam_text
 from octcadx.diagnosis.frame_counts import usual_frames
 from octcadx.diagnosis.qualification import LesionCount
 from octcadx.operations.score import StudyScorer
@@ -90,10 +90,10 @@ def test_a_card_counts_the_validation_lesions_that_scoring_finds(trained):
         if (
             label.answer in counted
             and scan.split == "train"
-            and not model.card.seen.has_fitted(scan)
+            and not model.card.seen.was_trained_on(scan)
         ):
             known = trained.models.prediction(model, scan.digest)
-            risk = (known or scorer.predict(trained.scans.read(scan))).share([3, 4])
+            risk = (known or scorer.predict(trained.scans.read(scan))).probability_of([3, 4])
             counted[label.answer].append(risk[trained.settings.cell_of(label.window)] >= 0.5)
     assert (
         model.card.lesions
@@ -125,7 +125,10 @@ def test_a_volume_that_lacks_frames_is_inadequate_wherever_it_is_shown(device, c
     assert (row.result, row.complete) == ("incomplete", False)
     assert exam.assessment.clocks_with("inadequate") == [clock]
     (score,) = octcadx.score(device.study, short)
-    assert (score.verdict, score.reason) == ("inadequate", words.remarks(exam.findings[0]))
+    assert (score.verdict, score.reason) == (
+        "inadequate",
+        exam_text.volume_remarks(exam.findings[0]),
+    )
     assert f"the scan has {frames}, but this device or model needs 10" in score.reason
     octcadx.enter_pathology(device.study, row.exam, clock, "HSIL")
     with device.study.database.transaction() as sql:

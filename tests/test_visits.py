@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import octcadx
 from octcadx import UserError
-from octcadx.clinic import folder_watcher, words
+from octcadx.clinic import exam_text, folder_watcher
 from octcadx.clinic.worklist import alerts
 from planted import Device, plant_model
 from support import command, device_name, pdf_pages, rows_of, write_table
@@ -129,7 +129,7 @@ def test_a_lesion_with_a_wrong_date_raises_an_alert_on_todays_exam(
     lines = {row.exam: row for row in device.deliver()}
     assert (lines.pop(today.exam).result, len(lines)) == ("review", 1)
     ((row, reading),) = alerts(study)
-    assert "exam of 2027-01-04: P, 7 o'clock, ▲ High-risk" in words.alert(row, reading)
+    assert "exam of 2027-01-04: P, 7 o'clock, ▲ High-risk" in exam_text.alert_message(row, reading)
     octcadx.write_report(study, today.exam, tmp_path / "report.pdf")
     assert "another exam" in pdf_pages(tmp_path / "report.pdf")[0]
 

@@ -32,7 +32,7 @@ class Poller:
         while self.seconds < end:
             self.last = last = self._intake.stint(backlog=False)
             arrived += last.arrived
-            errors += [*last.refused, *last.faults, *filter(None, [last.folder_fault])]
+            errors += [*last.refused, *last.errors, *filter(None, [last.folder_error])]
             self.seconds += not last.busy
         return arrived, errors
 
@@ -220,7 +220,7 @@ def test_a_replaced_scan_keeps_its_label_in_the_export_and_is_not_a_duplicate(de
     assert [scan.id for scan in study.scans.all()] == [whole]
     # A window that still shows the incomplete scan can label it.
     grid = study.settings.grid(octcadx.read_volume(file))
-    study.labels.give(part, [grid.window(0, 0)], "HSIL")
+    study.labels.assign(part, [grid.window(0, 0)], "HSIL")
     assert octcadx.export_labels(study, tmp_path / "labels.csv") == 1
     assert octcadx.find_duplicates(study) == []
 

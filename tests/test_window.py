@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QComboBox, QPushButton
 
 import octcadx
 from napari_octcadx.widgets.panel import panel_of
-from octcadx.clinic.verdict_styles import CROSS, MARKS
+from octcadx.clinic.verdict_styles import CROSS_COLOUR, VERDICT_STYLES
 from support import write_scan
 
 
@@ -52,8 +52,8 @@ def test_the_matrix_the_frames_and_the_image_follow_each_other(window, trained, 
 
     drawn = page.matrix.grab().toImage()
     colours = {drawn.pixelColor(x, y).name() for x, y in np.ndindex(drawn.width(), drawn.height())}
-    assert CROSS in colours
-    assert MARKS["high-risk"].fill in page.banner.styleSheet()
+    assert CROSS_COLOUR in colours
+    assert VERDICT_STYLES["high-risk"].fill in page.banner.styleSheet()
     window.wait(viewer.layers["CAM"].data.any)
     risk_cam = viewer.layers["CAM"].data.copy()
     window.choose(page.label_tab.cam, "MI")

@@ -170,7 +170,7 @@ def test_a_queue_ends_even_if_an_answer_was_cleared(app, patch_study, tmp_path):
     labelling.label("MI")
     app.wait(lambda: navigator.offer_is_selected and view.scan_id != first and not view.is_loading)
     app.wait(patch_study.labels.all)
-    patch_study.labels.give(first, [patch_study.labels.of(first)[0].window], None)
+    patch_study.labels.assign(first, [patch_study.labels.of(first)[0].window], None)
     labelling.label("CC")
     app.wait(lambda: "no more patches of test patients" in app.message)
     assert [label.answer for label in patch_study.labels.all()] == ["CC"]
@@ -221,7 +221,7 @@ def test_a_scan_that_is_newer_than_the_list_can_be_shown(app, workspace, study, 
 
 
 def test_the_monitor_notices_other_peoples_labels_and_scans(app, workspace, study, tmp_path):
-    study.labels.give(1, [app.view.loaded.grid.window(2, 0)], "EP")
+    study.labels.assign(1, [app.view.loaded.grid.window(2, 0)], "EP")
     octcadx.import_scans(study, write_scan(tmp_path / "new.tif", 9))
     workspace.monitor.poll()
     app.wait(lambda: list(app.view.labels) == [(2, 0)] and len(app.context.snapshot.scans) == 3)

@@ -124,4 +124,4 @@ def test_two_readers_settle_and_are_compared_with_the_model(window, trained, mod
     assert (metrics["consensus"]["accuracy"], metrics["model"]["count"]) == (1, 6)
     assert metrics["average"]["accuracy"] == pytest.approx(11 / 12)
     assert metrics["readers"]["Reader 1"]["median_seconds"] > 0
-    assert octcadx.reader_studies(trained)[0].settled == {0: truth[0]}
+    assert octcadx.reader_studies(trained)[0].adjudicated == {0: truth[0]}

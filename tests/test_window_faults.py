@@ -91,7 +91,7 @@ def test_a_second_disk_is_chosen_missed_and_restored_from(window, study, tmp_pat
     window.open(study.folder)
     (disk := tmp_path / "disk").mkdir()
     submit(1, folder=disk)
-    window.wait(lambda: "also in" in window.message)
+    window.wait(lambda: "with a second copy in" in window.message)
     window.activate()
     window.press("5")
     window.wait(lambda: window.view.labels)

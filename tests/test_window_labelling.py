@@ -93,7 +93,7 @@ def many_stripes(study, folder):
 
 def clear_labels(study, after_scan=0):
     labels = [label for label in study.labels.all() if label.scan > after_scan]
-    study.labels.give_many([LabelChange(label.scan, label.window, None) for label in labels])
+    study.labels.assign_many([LabelChange(label.scan, label.window, None) for label in labels])
 
 
 @pytest.fixture
@@ -195,7 +195,7 @@ def test_the_atlas_shows_each_class_and_the_gallery_closes_with_its_study(window
 
 def test_a_wrong_label_is_offered_again_and_a_key_too_many_stores_nothing(window, half_labelled):
     study = half_labelled
-    study.labels.give(5, [study.labels.of(5)[0].window], wrong_class(5))
+    study.labels.assign(5, [study.labels.of(5)[0].window], wrong_class(5))
     window.open(study.folder)
     window.choose(window.page.label_tab.queue, "Queue: doubtful labels")
     assert wait_for_offer(window) == 5
@@ -210,7 +210,7 @@ def test_a_wrong_label_is_offered_again_and_a_key_too_many_stores_nothing(window
 def test_the_test_queue_hides_every_model(window, trained, tmp_path):
     scan = next(scan for scan in trained.scans.all() if scan.split == "test")
     label = trained.labels.of(scan.id)[9]
-    trained.labels.give(scan.id, [label.window], None)
+    trained.labels.assign(scan.id, [label.window], None)
     window.open(trained.folder)
     window.open(scan.path)
     page, view, workspace = window.page, window.view, window.workspace

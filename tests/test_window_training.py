@@ -16,7 +16,7 @@ def lesion(study, scans_of):
     for number, label in enumerate(("CC", "MI"), 1):
         octcadx.import_scans(study, path := scans_of(label)[0])
         grid = study.settings.grid(octcadx.read_volume(path))
-        study.labels.give(number, [grid.window(frame, 3) for frame in range(3)], label)
+        study.labels.assign(number, [grid.window(frame, 3) for frame in range(3)], label)
     return scans_of("CC")[0]
 
 
@@ -75,7 +75,7 @@ def test_a_second_model_rescores_the_scan_only_once_it_is_made_active(window, st
 def test_runs_queue_show_their_images_and_can_be_cancelled_and_resumed(window, study, lesion):
     form, training = open_train_tab(window, study), window.workspace.training
     view = window.page.train_tab.run_view
-    form.task.setCurrentText("Pre-train: outpainting")
+    form.task.setCurrentText("Pre-train: out-painting")
     form.form.fields["size"].value, form.form.fields["epochs"].value = 64, 500
     window.wait(lambda: "Runs use " in form.status.text())
     start_run(window, form)
@@ -83,7 +83,7 @@ def test_runs_queue_show_their_images_and_can_be_cancelled_and_resumed(window, s
     assert view.preview.captions == ["masked", "restored", "original"]
     assert list(view.curves[0].getData()[1]) == list(training.progress.losses.values())
 
-    form.task.setCurrentText("Pre-train: ctl")
+    form.task.setCurrentText("Pre-train: CTL")
     window.click(form.start)
     window.wait(lambda: [run.state for run in training.runs] == ["running", "waiting"])
     window.assert_fits()
@@ -160,7 +160,7 @@ def test_a_model_trained_on_masks_outlines_its_regions(window, study, scans_of):
     octcadx.import_scans(study, path := scans_of("CY")[0])
     masks = np.zeros_like(octcadx.read_volume(path).frames, np.uint8)
     masks[0, 280:320, 280:320], masks[2, 280:320, 280:320] = 1, 7
-    study.masks.give(1, dict(enumerate(masks)))
+    study.masks.assign(1, dict(enumerate(masks)))
     form, layers = open_train_tab(window, study), window.viewer.layers
     form.task.setCurrentText("Segment")
     form.form.fields["size"].value, form.form.fields["epochs"].value = 64, 2

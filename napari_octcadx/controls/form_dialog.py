@@ -7,7 +7,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QSpinBox, QWidget
 
 from napari_octcadx.controls.parts import column, text
-from octcadx.errors import MENDABLE, UserError, describe_error
+from octcadx.errors import EXPECTED_ERRORS, UserError, describe_error
 from octcadx.language import tr
 
 
@@ -39,7 +39,7 @@ class FormDialog(QDialog):
     def _try_submit(self) -> bool:
         try:
             self._submit()
-        except MENDABLE as error:
+        except EXPECTED_ERRORS as error:
             self.error.setText(describe_error(error))
             return False
         return True

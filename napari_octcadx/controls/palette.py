@@ -1,6 +1,6 @@
 """The panel's colours. A colour is never shown without a word or a symbol."""
 
-from octcadx.clinic.verdict_styles import MARKS
+from octcadx.clinic.verdict_styles import VERDICT_STYLES
 from octcadx.diagnosis.patient import PatientResult, SectorStatus
 from octcadx.study.settings import Settings
 
@@ -15,14 +15,16 @@ _WARM = ("#e69f00", "#d55e00", "#f0e442", "#cc79a7")
 
 def style_of(status: SectorStatus | PatientResult | None) -> str:
     """The style sheet for a verdict, or for none."""
-    _, fill, ink = MARKS[status] if status else ("", NEUTRAL, "white")
+    _, fill, ink = VERDICT_STYLES[status] if status else ("", NEUTRAL, "white")
     return f"background: {fill}; color: {ink}; border-radius: 4px"
 
 
 def answer_colour(settings: Settings, answer: str) -> str:
     if answer not in settings.classes:
         return NEUTRAL
-    return MARKS["high-risk" if settings.is_high_risk(answer) else "low-risk"].fill or NEUTRAL
+    return (
+        VERDICT_STYLES["high-risk" if settings.is_high_risk(answer) else "low-risk"].fill or NEUTRAL
+    )
 
 
 def map_colour(settings: Settings, answer: str | None) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from qtpy.QtCore import QObject, QTimer
 
 from napari_octcadx.core.notifier import Notifier
-from octcadx.errors import MENDABLE
+from octcadx.errors import EXPECTED_ERRORS
 from octcadx.logs import anonymous_traceback
 
 ErrorHandler = Callable[[BaseException], object]
@@ -185,6 +185,6 @@ def _log_errors[T](work: Callable[[], T]) -> T:
     try:
         return work()
     except Exception as error:
-        if not isinstance(error, (*MENDABLE, CancelledError)):
+        if not isinstance(error, (*EXPECTED_ERRORS, CancelledError)):
             logging.getLogger(__name__).error("A job failed:\n%s", anonymous_traceback(error))
         raise

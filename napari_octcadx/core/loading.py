@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from octcadx.diagnosis.finding import VolumeFinding
 from octcadx.diagnosis.prediction import Prediction
-from octcadx.diagnosis.verdict import if_whole, quality_finding
+from octcadx.diagnosis.verdict import check_frame_count, quality_finding
 from octcadx.diagnosis.vote import CrossVote
 from octcadx.errors import UserError
 from octcadx.imaging.grid import PatchGrid, PatchWindow
-from octcadx.scans.finding import find_scans
+from octcadx.scans.discovery import find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study.card import ModelCard, ModelRole
@@ -73,7 +73,9 @@ class LoadedScan:
     @cached_property
     def quality(self) -> VolumeFinding:
         """What the engine can say about the scan without a model."""
-        return if_whole(quality_finding(self.grid), len(self.volume.frames), self.frames_expected)
+        return check_frame_count(
+            quality_finding(self.grid), len(self.volume.frames), self.frames_expected
+        )
 
 
 @dataclass(frozen=True)
@@ -142,16 +144,16 @@ def load_result(
     policy = verdict_policy_for(study.settings, model.card)
     # A tuned model inherits predictions, but has no stored finding until its exam is scored.
     finding = study.findings.get(model.id, loaded.volume.digest) or policy.finding(
-        prediction, loaded.grid.commonest_flaw
+        prediction, loaded.grid.commonest_defect
     )
     vote = policy.vote(prediction)
     return ScanResult(
-        if_whole(finding, len(loaded.volume.frames), loaded.frames_expected),
+        check_frame_count(finding, len(loaded.volume.frames), loaded.frames_expected),
         prediction,
         policy.risk(prediction),
         vote,
         policy.rule.threshold,
-        frozenset(_cells_where(prediction.unvouched(vote))),
+        frozenset(_cells_where(prediction.untrusted_cells(vote))),
     )
 
 

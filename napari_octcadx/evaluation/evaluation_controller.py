@@ -69,7 +69,9 @@ class EvaluationController(QObject):
 
     def open_cell(self, label: int, predicted: int) -> None:
         patches = self.result.patches if self.result else []
-        self.cases = [case for case in patches if (case.label, case.called) == (label, predicted)]
+        self.cases = [
+            case for case in patches if (case.label, case.predicted) == (label, predicted)
+        ]
         self.index = 0
         self.step(0)
 
@@ -92,7 +94,7 @@ class EvaluationController(QObject):
 
     def _show_progress(self, update: ProgressUpdate) -> None:
         if self._request.busy and not self._context.jobs.closed:
-            self._show(None, update.in_words)
+            self._show(None, update.description)
 
     def _show(self, result: Evaluation | None, status: str = "") -> None:
         self.result, self.status = result, status

@@ -18,6 +18,7 @@ from napari_octcadx.controls.parts import (
 from napari_octcadx.core.notifier import Notifier
 from napari_octcadx.evaluation.evaluation_controller import EvaluationController
 from octcadx.evaluation import document, tables
+from octcadx.evaluation.results import Level
 from octcadx.language import tr
 
 
@@ -78,8 +79,8 @@ class EvaluationView(QWidget):
         report = evaluation.report
         if evaluation is not self._drawn:
             self._drawn = evaluation
-            self.heading.setText(tables.basis(report))
-            matrix = tables.matrix("", report["classes"], report["patch"]["confusion"])
+            self.heading.setText(tables.describe_evaluation(report))
+            matrix = tables.confusion_table("", report["classes"], report["patch"]["confusion"])
             _fill(self.confusion, matrix._replace(header=(tr("label"), *matrix.header[1:])))
             self.confusion.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
             self._draw_metrics()
@@ -91,7 +92,7 @@ class EvaluationView(QWidget):
                 n=controller.index + 1,
                 total=len(controller.cases),
                 label=classes[case.label],
-                predicted=classes[case.called],
+                predicted=classes[case.predicted],
             )
         self.position.setText(words)
         for control in (self.back, self.next):
@@ -99,9 +100,10 @@ class EvaluationView(QWidget):
 
     def _draw_metrics(self) -> None:
         if evaluation := self._controller.result:
-            metrics = evaluation.report[level := self.level.currentData()]
-            self.counts.setText(tables.counts(level, metrics))
-            _fill(self.metrics, tables.figure_table(metrics))
+            level: Level = self.level.currentData()
+            metrics = evaluation.report[level]
+            self.counts.setText(tables.describe_counts(level, metrics))
+            _fill(self.metrics, tables.metrics_table(metrics))
 
 
 def _fill(widget: Table, table: document.ReportTable) -> None:

@@ -96,7 +96,7 @@ class ModelsTab(QWidget):
         models = snapshot.models[::-1]
         for model in models:
             card = snapshot.card_of(model)
-            metrics = comparison.figures.get(model.name, {}) if comparison else {}
+            metrics = dict(comparison.figures.get(model.name) or {}) if comparison else {}
             values = (metrics.get(key) for key in _METRICS.values())
             about = (card.origin, f"{sum(card.fitted_labels.values()):,}") if card else ("", "")
             name = f"● {model.name}" if model.active else model.name

@@ -10,15 +10,14 @@ from napari_octcadx.core.prefetch import Prefetcher
 from napari_octcadx.core.study_context import StudyContext
 from octcadx.errors import describe_error
 from octcadx.evaluation.reader_study import (
-    ReaderItem,
     ReaderStudy,
-    ReaderStudyLevel,
     answer_item,
     reader_studies,
     start_reader_study,
 )
 from octcadx.language import tr
 from octcadx.scans.volume import Pixels
+from octcadx.study.reader_studies import ReaderItem, ReaderStudyLevel
 
 MIN_VIEWING_SECONDS = 0.25
 """No answer is accepted sooner, or a key pressed twice would answer an item unseen."""
@@ -78,7 +77,9 @@ class ReaderStudyController(QObject):
             self._context.view.close_scan()
             self.study, self.reader = study, reader
             self.order = study.disputed if reader is None else list(range(len(study.items)))
-            self.answers = dict(study.settled if reader is None else study.answers.get(reader, {}))
+            self.answers = dict(
+                study.adjudicated if reader is None else study.answers.get(reader, {})
+            )
             self._go_to(self._next_unanswered(0))
 
         self.list_studies(show)

@@ -9,8 +9,8 @@ from qtpy.QtWidgets import QPushButton, QWidget
 
 from napari_octcadx.controls.parts import button, column, row, text
 from napari_octcadx.evaluation.reader_study_controller import ReaderStudyController
-from octcadx.clinic import words
-from octcadx.evaluation.reader_study import TWO_WAY
+from octcadx.clinic import exam_text
+from octcadx.evaluation.reader_study import BINARY_VERDICTS
 from octcadx.language import tr
 
 
@@ -67,7 +67,7 @@ class ReaderStudyView(QWidget):
         controller, study, item = self._controller, self._controller.study, self._controller.item
         if study is None:
             return
-        two_way: dict[str, str] = {x: words.name(x) for x in TWO_WAY}
+        two_way: dict[str, str] = {x: exam_text.status_name(x) for x in BINARY_VERDICTS}
         names = two_way if study.level == "volumes" else {x: x for x in study.choices}
         while len(self.buttons) < len(names):
             self.buttons.append(button("", "", partial(self._press, len(self.buttons))))

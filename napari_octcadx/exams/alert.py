@@ -7,7 +7,7 @@ from napari_octcadx.controls.parts import button, column, row, text
 from napari_octcadx.exams.exam_controller import ExamController
 from napari_octcadx.exams.watch_folder_controller import WatchFolderController
 from napari_octcadx.exams.worklist_controller import UrgentScans, WorklistController
-from octcadx.clinic import words
+from octcadx.clinic import exam_text
 from octcadx.language import tr
 
 
@@ -41,8 +41,8 @@ class Alert(QFrame):
         ]
 
     def _draw(self) -> None:
-        urgent, error = self._urgent, self._watcher.status.folder_fault
-        waiting = [words.alert(entry, reading) for entry, reading in urgent]
+        urgent, error = self._urgent, self._watcher.status.folder_error
+        waiting = [exam_text.alert_message(entry, reading) for entry, reading in urgent]
         waiting += self._watcher.rejected_files[::-1]
         lines = [tr("New scans cannot be received. {reason}", reason=error)] if error else []
         lines += filter(None, [self._watcher.status.low_space])

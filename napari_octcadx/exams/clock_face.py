@@ -6,7 +6,7 @@ from qtpy.QtWidgets import QToolTip, QWidget
 
 from napari_octcadx.controls import palette
 from napari_octcadx.exams.exam_controller import ExamController
-from octcadx.clinic import verdict_styles, words
+from octcadx.clinic import exam_text, verdict_styles
 from octcadx.diagnosis.patient import CLOCKS
 
 _DIAMETER = 172
@@ -23,7 +23,7 @@ class ClockFace(QWidget):
         exams.changed.connect(self.update)
 
     def middle_of(self, clock: int) -> QPointF:
-        return _to_pixels(verdict_styles.on_clock(clock, verdict_styles.SYMBOLS))
+        return _to_pixels(verdict_styles.clock_point(clock, verdict_styles.SYMBOL_RADIUS))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.setFocus()  # away from any text field, so that the keys work
@@ -34,8 +34,10 @@ class ClockFace(QWidget):
     def event(self, event: QEvent) -> bool:
         exam = self._exams.exam
         if isinstance(event, QHelpEvent) and exam and (clock := _clock_at(QPointF(event.pos()))):
-            status = words.name(exam.assessment.sectors[clock].status)
-            QToolTip.showText(event.globalPos(), f"{words.place(clock)}: {status}", self)
+            status = exam_text.status_name(exam.assessment.sectors[clock].status)
+            QToolTip.showText(
+                event.globalPos(), f"{exam_text.position_label(clock)}: {status}", self
+            )
             return True
         return super().event(event)
 
@@ -46,15 +48,20 @@ class ClockFace(QWidget):
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for clock, sector in exam.assessment.sectors.items():
-                mark, reading = verdict_styles.MARKS[sector.status], exam.reading(sector.scan)
+                mark, reading = (
+                    verdict_styles.VERDICT_STYLES[sector.status],
+                    exam.reading(sector.scan),
+                )
                 painter.setPen(QColor(palette.ON_EITHER_THEME))
                 painter.setBrush(QColor(mark.fill or "transparent"))
                 painter.drawPolygon(_outline(clock))
-                overruled = verdict_styles.OVERRULED if reading and reading.overrule else ""
+                overruled = verdict_styles.OVERRULED_MARK if reading and reading.overrule else ""
                 _draw_text(
                     painter, self.middle_of(clock), mark.symbol + overruled, 15, QColor(mark.ink)
                 )
-                numeral = _to_pixels(verdict_styles.on_clock(clock, verdict_styles.NUMERALS))
+                numeral = _to_pixels(
+                    verdict_styles.clock_point(clock, verdict_styles.NUMERAL_RADIUS)
+                )
                 _draw_text(painter, numeral, str(clock), 11, ink)
             if (current := self._exams.reading) and current.clock:
                 painter.setPen(QPen(ink, 2.5))

@@ -10,9 +10,9 @@ from napari_octcadx.core.jobs import ErrorHandler, Latest, ignore, one_shot
 from napari_octcadx.core.mode import Mode
 from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.exams.watch_folder_controller import WatchFolderController
-from octcadx.clinic.decisions import note_opened
+from octcadx.clinic.decisions import mark_opened
 from octcadx.clinic.exam import Exam, ExamRecord
-from octcadx.clinic.records import read_exam
+from octcadx.clinic.exam_loading import read_exam
 from octcadx.clinic.report.export import new_report_path, write_report
 from octcadx.clinic.visit_answers import join_visits, separate_visits
 from octcadx.diagnosis.patient import CLOCKS, VolumeReading
@@ -62,14 +62,16 @@ class ExamController(QObject):
     @property
     def volumes(self) -> list[VolumeReading]:
         """The exam's volumes in clockwise order, with any that arrived after it was signed."""
-        readings = [*self.record.in_hand.readings, *self.record.latecomers] if self.record else []
+        readings = (
+            [*self.record.in_hand.readings, *self.record.late_readings] if self.record else []
+        )
         return sorted(readings, key=lambda reading: reading.clock or len(CLOCKS) + 1)
 
     @property
     def findings(self) -> list[VolumeReading]:
         if (record := self.record) is None:
             return []
-        return [r for r in record.latecomers if r.status != "low-risk"] + record.in_hand.findings
+        return [r for r in record.late_readings if r.status != "low-risk"] + record.in_hand.findings
 
     @property
     def scan_has_moved(self) -> bool:
@@ -83,7 +85,7 @@ class ExamController(QObject):
 
         def show(record: ExamRecord) -> None:
             self._opening = record
-            worst_first = [*record.latecomers, *record.in_hand.worst_first]
+            worst_first = [*record.late_readings, *record.in_hand.worst_first]
             first = record.draft.reading(scan_id) or next(iter(worst_first), None)
             if first is None:
                 self._view.close_scan()
@@ -193,7 +195,7 @@ class ExamController(QObject):
         ):
             return
         if scan_id not in record.opened and model.id == record.draft.model and not record.frozen:
-            self.decide(partial(note_opened, scan=scan_id, model=model.id))
+            self.decide(partial(mark_opened, scan=scan_id, model=model.id))
 
     def _reload(self) -> None:
         if self._exam_id and self._view.mode is Mode.EXAM:

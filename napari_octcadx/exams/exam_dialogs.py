@@ -9,9 +9,9 @@ from napari_octcadx.controls.form_dialog import FormDialog, clock_box
 from napari_octcadx.controls.parts import text
 from napari_octcadx.core.jobs import one_shot
 from napari_octcadx.exams.exam_controller import ExamController
-from octcadx.clinic import decisions, words
+from octcadx.clinic import decisions, exam_text
 from octcadx.clinic.exam import Exam, ExamRecord
-from octcadx.clinic.pathology import diagnoses, enter_pathology
+from octcadx.clinic.pathology import diagnosis_choices, enter_pathology
 from octcadx.diagnosis.vote import VERDICTS
 from octcadx.errors import UserError, describe_error
 from octcadx.language import tr
@@ -32,7 +32,10 @@ class DecisionDialog(FormDialog):
         title: str,
         rows: dict[str, QWidget],
     ) -> None:
-        patient = text(f"{words.patient(exam.patient)} · {words.when(exam.day, exam.visit)}")
+        patient = text(
+            f"{exam_text.patient_label(exam.patient)} · "
+            f"{exam_text.visit_label(exam.day, exam.visit)}"
+        )
         super().__init__(parent, title, {tr("Patient"): patient} | rows)
         self._exams, self._exam = exams, exam
 
@@ -62,13 +65,13 @@ class OverruleDialog(DecisionDialog):
         self, parent: QWidget, exams: ExamController, exam: Exam, scan: int | None
     ) -> None:
         subject, verdict, reason = QComboBox(), QComboBox(), QLineEdit()
-        by_model = words.name(exam.by_model.result)
+        by_model = exam_text.status_name(exam.by_model.result)
         subject.addItem(tr("The patient's result (the model: {was})", was=by_model), None)
         for reading in exams.volumes:  # including any patient file is missing
-            subject.addItem(words.volume(reading), reading.scan)
+            subject.addItem(exam_text.volume_label(reading), reading.scan)
         subject.setCurrentIndex(max(subject.findData(scan), 0))
         for choice in VERDICTS:
-            verdict.addItem(words.marked(choice), choice)
+            verdict.addItem(exam_text.verdict_label(choice), choice)
         verdict.addItem(tr("Withdraw my verdict, and use the model's"), None)
         verdict.setCurrentIndex(-1)
         rows = {tr("Overrule"): subject, tr("Your verdict"): verdict, tr("Reason"): reason}
@@ -109,10 +112,13 @@ class SignDialog(DecisionDialog):
 
     def _show(self, record: ExamRecord) -> None:
         exam = self._exam = record.draft
-        lines = [words.marked(exam.result), *map(words.site, exam.assessment.sites)]
-        lines += [words.overruling(exam), words.gaps(exam)]
+        lines = [
+            exam_text.verdict_label(exam.result),
+            *map(exam_text.biopsy_site_label, exam.assessment.sites),
+        ]
+        lines += [exam_text.overrule_note(exam), exam_text.incomplete_reason(exam)]
         if unopened := record.unopened:
-            places = ", ".join(words.place(reading.clock) for reading in unopened)
+            places = ", ".join(exam_text.position_label(reading.clock) for reading in unopened)
             lines.append(tr("Findings that you have not opened: {places}.", places=places))
         self.summary.setText("\n".join(filter(None, lines)))
         self.error.setText(decisions.obstacle_to_signing(record) or "")
@@ -124,7 +130,7 @@ class SignDialog(DecisionDialog):
 
     def _store_draft(self) -> None:
         draft, exam = self.conclusion.toPlainText(), self._exam.id
-        self._exams.decide(partial(decisions.conclude, exam_id=exam, conclusion=draft))
+        self._exams.decide(partial(decisions.save_conclusion, exam_id=exam, conclusion=draft))
 
     def _decision(self) -> Callable[[Study], object]:
         self._draft_timer.stop()
@@ -152,8 +158,8 @@ class PathologyDialog(DecisionDialog):
         self, parent: QWidget, exams: ExamController, exam: Exam, settings: Settings
     ) -> None:
         clock, diagnosis = clock_box(exams.reading.clock if exams.reading else None), QComboBox()
-        for name in diagnoses(settings):
-            diagnosis.addItem(words.diagnosis(name), name)
+        for name in diagnosis_choices(settings):
+            diagnosis.addItem(exam_text.diagnosis_name(name), name)
         diagnosis.addItem(tr("Remove the result for this position"), None)
         diagnosis.setCurrentIndex(-1)
         rows: dict[str, QWidget] = {tr("Clock position"): clock, tr("Diagnosis"): diagnosis}

@@ -7,8 +7,8 @@ from napari_octcadx.controls.parts import column, row, text
 from napari_octcadx.exams.clock_face import ClockFace
 from napari_octcadx.exams.exam_controller import ExamController
 from napari_octcadx.exams.visit_question import VisitQuestionBox
-from octcadx.clinic import words
-from octcadx.clinic.verdict_styles import OVERRULED
+from octcadx.clinic import exam_text
+from octcadx.clinic.verdict_styles import OVERRULED_MARK
 from octcadx.language import tr
 
 
@@ -35,23 +35,30 @@ class ExamSummary(QWidget):
         if record is None:
             return
         exam = record.in_hand
-        self.result.setText(words.marked(exam.result) + (OVERRULED if exam.overrule else ""))
+        self.result.setText(
+            exam_text.verdict_label(exam.result) + (OVERRULED_MARK if exam.overrule else "")
+        )
         style = f"{palette.style_of(exam.result)}; font-size: 12pt; font-weight: bold; padding: 3px"
         if style != self.result.styleSheet():
             self.result.setStyleSheet(style)
         lines = [
-            words.patient(exam.patient),
-            f"{words.when(exam.day, record.draft.visit)} · {words.name(record.state)}",
+            exam_text.patient_label(exam.patient),
+            f"{exam_text.visit_label(exam.day, record.draft.visit)} · "
+            f"{exam_text.status_name(record.state)}",
         ]
         if sites := exam.assessment.sites:
-            lines.append(words.sites_heading(exam))
-            lines += [f"{rank}. {words.site(site)}" for rank, site in enumerate(sites, 1)]
-        lines += [words.gaps(exam), words.overruling(exam)]
+            lines.append(exam_text.biopsy_sites_heading(exam))
+            lines += [
+                f"{rank}. {exam_text.biopsy_site_label(site)}" for rank, site in enumerate(sites, 1)
+            ]
+        lines += [exam_text.incomplete_reason(exam), exam_text.overrule_note(exam)]
         if record.biopsies:
-            lines.append(tr("Pathology: {results}", results=words.pathology(record.biopsies)))
+            lines.append(
+                tr("Pathology: {results}", results=exam_text.pathology_summary(record.biopsies))
+            )
         self.detail.setText("\n".join(filter(None, lines)))
         moved = tr("This scan now belongs to another exam.") if self._exams.scan_has_moved else ""
-        self.signature.setText(f"{moved} {words.standing(record)}".strip())
+        self.signature.setText(f"{moved} {exam_text.signature_status(record)}".strip())
         self.signature.setVisible(record.signed is not None)
         alarm = record.frozen and record.changed_since_signing
         style = f"font-size: 8.5pt; {palette.style_of('review') if alarm else ''}"

@@ -13,7 +13,7 @@ from napari_octcadx.exams.exam_dialogs import (
     PathologyDialog,
     SignDialog,
 )
-from octcadx.clinic import words
+from octcadx.clinic import exam_text
 from octcadx.clinic.decisions import last_signer
 from octcadx.language import tr
 
@@ -62,7 +62,7 @@ class ExamTab(QWidget):
         self.next.setEnabled(bool(self._exams.findings))
         choices: dict[str, object] = {}
         for reading in self._exams.volumes:
-            title = words.volume(reading)
+            title = exam_text.volume_label(reading)
             choices[f"{title} #{reading.scan}" if title in choices else title] = reading.scan
         set_choices(self.volumes, choices)
         self.volumes.setCurrentIndex(self.volumes.findData(self._view.scan_id))

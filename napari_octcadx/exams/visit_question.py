@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QFrame
 from napari_octcadx.controls import palette
 from napari_octcadx.controls.parts import button, column, row, text
 from napari_octcadx.exams.exam_controller import ExamController
-from octcadx.clinic import words
+from octcadx.clinic import exam_text
 from octcadx.language import tr
 
 
@@ -36,7 +36,7 @@ class VisitQuestionBox(QFrame):
     def _draw(self) -> None:
         questions = self._exams.record.draft.questions if self._exams.record else ()
         if questions:
-            self.message.setText(words.question(questions[0]))
+            self.message.setText(exam_text.visit_question(questions[0]))
             self.open.setVisible(questions[0].other is not None)
         self.setVisible(bool(questions))
 

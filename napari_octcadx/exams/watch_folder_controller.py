@@ -9,7 +9,7 @@ from napari_octcadx.core.jobs import Latest, one_shot
 from napari_octcadx.core.mode import Feature
 from napari_octcadx.core.study_context import StudyContext
 from octcadx.clinic.folder_watcher import watch, watched_folder
-from octcadx.clinic.poll_result import REST_SECONDS, PollResult
+from octcadx.clinic.poll_result import POLL_SECONDS, PollResult
 from octcadx.errors import StudyDamagedError, describe_error
 
 _RETRY_MS = 5000
@@ -54,7 +54,7 @@ class WatchFolderController(QObject):
 
     def _poll(self) -> None:
         def done(status: PollResult) -> None:
-            self._timer.start(0 if status.busy else round(1000 * REST_SECONDS))
+            self._timer.start(0 if status.busy else round(1000 * POLL_SECONDS))
             self._set_status(status)
 
         def fail(error: BaseException) -> None:
@@ -70,7 +70,7 @@ class WatchFolderController(QObject):
 
     def _set_status(self, status: PollResult) -> None:
         previous, self.status = self.status, status
-        self._context.tell_once(*status.faults)
+        self._context.tell_once(*status.errors)
         self.rejected_files += [why for why in status.refused if why not in self.rejected_files]
         if status != previous:
             self.changed.emit()

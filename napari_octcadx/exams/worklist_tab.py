@@ -20,7 +20,7 @@ from napari_octcadx.exams.exam_controller import ExamController
 from napari_octcadx.exams.watch_folder_controller import WatchFolderController
 from napari_octcadx.exams.worklist_controller import WorklistController
 from napari_octcadx.exams.worklist_table import WorklistTable
-from octcadx.clinic import words
+from octcadx.clinic import exam_text
 from octcadx.clinic.exam import STATES
 from octcadx.language import tr
 
@@ -42,7 +42,7 @@ class WorklistTab(QWidget):
         self.filter = combo_box(tr("Which exams are listed"))
         self.filter.setMinimumContentsLength(15)
         filters = {tr("All exams"): "all", tr("Today"): "today"}
-        filters |= {words.name(state): state for state in STATES}
+        filters |= {exam_text.status_name(state): state for state in STATES}
         set_choices(self.filter, filters | {tr("Pathology disagrees"): "disputed"})
         self.model, self.table = WorklistTable(), QTableView()
         self.table.setModel(self.model)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
 from qtpy.QtGui import QColor
 
-from octcadx.clinic import words
-from octcadx.clinic.verdict_styles import MARKS, VerdictStyle
+from octcadx.clinic import exam_text
+from octcadx.clinic.verdict_styles import VERDICT_STYLES, VerdictStyle
 from octcadx.clinic.worklist import WorklistRow
 from octcadx.language import tr
 
@@ -67,31 +67,43 @@ _COLOURS = {int(_Role.BackgroundRole), int(_Role.ForegroundRole)}
 
 
 def _exam_row(exam: WorklistRow) -> DisplayRow:
-    state, marks = words.name(exam.state), {3: MARKS[exam.result]}
+    state, marks = exam_text.status_name(exam.state), {3: VERDICT_STYLES[exam.result]}
     if exam.changed_since_signing:
-        state, marks[2] = tr("Changed"), MARKS["review"]
+        state, marks[2] = tr("Changed"), VERDICT_STYLES["review"]
     elif exam.has_question and exam.state != "signed":
-        state, marks[2] = tr("Question"), MARKS["review"]
+        state, marks[2] = tr("Question"), VERDICT_STYLES["review"]
     day = f"{exam.day} ({exam.visit})" if exam.visit else exam.day
-    result = words.marked(exam.result)
+    result = exam_text.verdict_label(exam.result)
     if not exam.complete and exam.result != "incomplete":
-        result += f" {MARKS['incomplete'].symbol}"
-    return DisplayRow(exam.exam, None, (words.patient(exam.patient), day, state, result), marks)
+        result += f" {VERDICT_STYLES['incomplete'].symbol}"
+    return DisplayRow(
+        exam.exam, None, (exam_text.patient_label(exam.patient), day, state, result), marks
+    )
 
 
 def _disputed_rows(exam: WorklistRow) -> list[DisplayRow]:
     rows = []
     for site in exam.disagreements:
         where = f"C{site.clock:02} " if site.clock else ""
-        verdicts = words.marked(site.model), words.marked(site.doctor) if site.doctor else ""
-        cells = words.patient(exam.patient), where + words.diagnosis(site.pathology), *verdicts
-        marks = {1: MARKS["high-risk" if site.missed else "low-risk"], 2: MARKS[site.model]}
+        verdicts = (
+            exam_text.verdict_label(site.model),
+            exam_text.verdict_label(site.doctor) if site.doctor else "",
+        )
+        cells = (
+            exam_text.patient_label(exam.patient),
+            where + exam_text.diagnosis_name(site.pathology),
+            *verdicts,
+        )
+        marks = {
+            1: VERDICT_STYLES["high-risk" if site.missed else "low-risk"],
+            2: VERDICT_STYLES[site.model],
+        }
         rows.append(
             DisplayRow(
                 exam.exam,
                 site.scan,
                 cells,
-                marks | ({3: MARKS[site.doctor]} if site.doctor else {}),
+                marks | ({3: VERDICT_STYLES[site.doctor]} if site.doctor else {}),
             )
         )
     return rows

@@ -32,7 +32,7 @@ class AccuracyCurve(QWidget):
     def status(self) -> str:
         status, curve = self._suggestions.status, self._suggestions.curve
         if status and self._suggestions.extracting:
-            done = status.scans - status.unmeasured
+            done = status.scans - status.uncached
             return tr("Analysing scans: {done:,} of {total:,}", done=done, total=status.scans)
         if curve:
             return tr(

@@ -13,7 +13,7 @@ from napari_octcadx.core.jobs import one_shot
 from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.labelling.label_controller import LabelController
 from napari_octcadx.labelling.suggestion_controller import SuggestionController
-from octcadx.imaging.thumbnails import small_strip, window_of
+from octcadx.imaging.thumbnails import crop_thumbnail, strip_thumbnail
 from octcadx.jobs.client import ActiveLearningWorker
 from octcadx.labelling.active_learner import ActiveLearner, MapPoint
 from octcadx.labelling.cache import FeatureCache
@@ -101,7 +101,7 @@ class GalleryController(QObject):
         """A possible lesion joins a low-risk page only if the user clicks it."""
         is_high_risk = self.settings.is_high_risk
         suspect = is_high_risk(patch.suggestion or "") and not is_high_risk(self.answer)
-        return self.can_label and not patch.label and self._clicked.get(patch.place, not suspect)
+        return self.can_label and not patch.label and self._clicked.get(patch.patch_id, not suspect)
 
     def toggle(self) -> None:
         self.set_open(not self.is_open)
@@ -133,11 +133,11 @@ class GalleryController(QObject):
         self.changed.emit()
 
     def toggle_patch(self, patch: CandidatePatch) -> None:
-        self._clicked[patch.place] = not self.is_selected(patch)
+        self._clicked[patch.patch_id] = not self.is_selected(patch)
         self.changed.emit()
 
     def open_patch(self, patch: CandidatePatch) -> None:
-        self._opened_from_page = patch.place
+        self._opened_from_page = patch.patch_id
         self._context.go_to(patch.scan, patch.window)
 
     def accept(self) -> None:
@@ -149,14 +149,16 @@ class GalleryController(QObject):
         if selected and not self.answer:
             self._context.notifier.tell(tr("First choose a class for the selected patches."))
             return
-        self._rejected += [patch.place for patch, _ in self.page if not self.is_selected(patch)]
+        self._rejected += [patch.patch_id for patch, _ in self.page if not self.is_selected(patch)]
         self.page = None
         self.changed.emit()
         changes = [LabelChange(patch.scan, patch.window, self.answer) for patch in selected]
         self._labelling.store(changes, "accepted", self._request_page)
         if current and self.kind == "similar" and current.patch in selected:
             self.current = current._replace(patch=current.patch._replace(label=self.answer))
-        if navigator.offered and navigator.offered.place in [patch.place for patch in selected]:
+        if navigator.offered and navigator.offered.patch_id in [
+            patch.patch_id for patch in selected
+        ]:
             navigator.advance()
 
     def _current_thumbnail(self) -> Thumbnail | None:
@@ -166,9 +168,9 @@ class GalleryController(QObject):
         label, window = view.labels.get(view.cell), view.loaded.grid.window(*view.cell)
         place, suggestion = (view.scan_id or 0, *view.cell), view.suggestions.get(view.cell)
         frame, top, left, height, width = window
-        strip = small_strip(view.loaded.volume.frames[frame, top : top + height], width)
+        strip = strip_thumbnail(view.loaded.volume.frames[frame, top : top + height], width)
         patch = CandidatePatch(place, window, label and label.answer, suggestion)
-        return Thumbnail(patch, window_of(strip, left, width))
+        return Thumbnail(patch, crop_thumbnail(strip, left, width))
 
     def _request_page(self) -> None:
         if not self.is_open:
@@ -198,14 +200,16 @@ class GalleryController(QObject):
     def _page_query(self) -> _PageQuery:
         count, skip = self.page_size(), list(self._rejected)
         lasso, name = self.lasso, self.suggested_class
-        place = self.current.patch.place if self.current else (0, 0, 0)
+        place = self.current.patch.patch_id if self.current else (0, 0, 0)
         per_class = max((count - 1) // len(self.settings.classes), 1)
         queries: dict[PageKind, _PageQuery] = {
-            "similar": lambda learner: learner.ask(ActiveLearner.like, place, count - 1, skip),
+            "similar": lambda learner: learner.ask(
+                ActiveLearner.similar_to, place, count - 1, skip
+            ),
             "suggested": lambda learner: learner.ask(ActiveLearner.suggested_as, name, count, skip),
-            "lasso": lambda learner: learner.ask(ActiveLearner.within, lasso, count, skip),
+            "lasso": lambda learner: learner.ask(ActiveLearner.inside_lasso, lasso, count, skip),
             "atlas": lambda learner: learner.ask(ActiveLearner.atlas, place, per_class),
-            "doubtful": lambda learner: learner.ask(ActiveLearner.doubtful, count),
+            "doubtful": lambda learner: learner.ask(ActiveLearner.doubtful_labels, count),
         }
         return queries[self.kind]
 

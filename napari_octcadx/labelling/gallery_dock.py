@@ -80,7 +80,7 @@ class GalleryDock(QDockWidget):
         set_choices(self.kind, {title: title for title in self._choices}, title)
         set_choices(
             self.answer,
-            {tr("choose…"): ""} | {settings.wording(a): a for a in settings.answers},
+            {tr("choose…"): ""} | {settings.display_name(a): a for a in settings.answers},
             gallery.answer,
         )
         self.accept.setText(tr("⏎  Label {count}", count=len(gallery.selected)))

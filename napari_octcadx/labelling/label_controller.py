@@ -65,7 +65,7 @@ class LabelController:
         loaded, cell_of = self._view.loaded, self._view.settings.cell_of
 
         def write() -> dict[GridCell, Label]:
-            self._study.labels.give_many(changes, source)
+            self._study.labels.assign_many(changes, source)
             return load_labels(self._study, loaded) if loaded else {}
 
         def draw(labels: dict[GridCell, Label]) -> None:

@@ -79,6 +79,6 @@ class CountsDialog(QDialog):
             name = entry.patient or tr("Patient unknown")
             name = tr("{patient} (test)", patient=name) if entry.split == "test" else name
             rows.append((name, *cells(entry.labels)))
-        header = ("", *map(settings.wording, settings.answers))
+        header = ("", *map(settings.display_name, settings.answers))
         self.table.fill(header, rows, bold=range(len(summary.totals)))
         column(self, self.missing, self.table, button(tr("Close"), "", self.close), margin=10)

@@ -107,7 +107,7 @@ class LabelTab(QWidget):
         grid.setSpacing(2)
         for answer in settings.answers:
             self.buttons[answer] = button(
-                f"{key_of.get(answer, '')}  {settings.wording(answer)}".strip(),
+                f"{key_of.get(answer, '')}  {settings.display_name(answer)}".strip(),
                 tr("Label the selection, and move on"),
                 partial(keys.press_answer, self._labelling, self._gallery, answer),
             )
@@ -156,7 +156,7 @@ class LabelTab(QWidget):
             )
         parts = [tr("Frame {frame}, patch {patch}", frame=view.cell[0], patch=view.cell[1])]
         label, suggestion = view.labels.get(view.cell), view.suggestions.get(view.cell)
-        answer = view.settings.wording(label.answer) if label else ""
+        answer = view.settings.display_name(label.answer) if label else ""
         offered = navigator.offered if navigator.offer_is_selected else None
         if navigator.mode == "doubtful" and label and offered:
             other = offered.suggestion or tr("another class")
@@ -176,6 +176,6 @@ class LabelTab(QWidget):
         if (label := self._view.labels.get(self._view.cell)) is None:
             return tr("A class with a question mark is the live model's suggestion.")
         when = datetime.fromisoformat(label.time).astimezone().strftime("%Y-%m-%d %H:%M")
-        answer = self._view.settings.wording(label.answer)
+        answer = self._view.settings.display_name(label.answer)
         details = tr(_SOURCES[label.how], answer=answer, author=label.author, when=when)
         return f"<p>{html.escape(details)}</p>"

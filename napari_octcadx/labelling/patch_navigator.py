@@ -17,7 +17,7 @@ QueueMode = Literal["scan", "queue", "test", "doubtful"]
 _QUEUES = {
     "queue": (ActiveLearner.queue, tr_noop("The queue has no more patches of training patients.")),
     "test": (ActiveLearner.test_queue, tr_noop("The queue has no more patches of test patients.")),
-    "doubtful": (ActiveLearner.doubtful, tr_noop("There are no more doubtful labels.")),
+    "doubtful": (ActiveLearner.doubtful_labels, tr_noop("There are no more doubtful labels.")),
 }
 _PREFETCHED, _BATCH = 2, 8
 
@@ -48,7 +48,7 @@ class PatchNavigator(QObject):
     def offer_is_selected(self) -> bool:
         """Whether the queue's current patch, and no other, is selected."""
         selected = {(self._view.scan_id, *cell) for cell in self._view.selection.cells}
-        return self.offered is not None and selected == {self.offered.place}
+        return self.offered is not None and selected == {self.offered.patch_id}
 
     def set_mode(self, mode: QueueMode) -> None:
         self.mode, self.offered, self._upcoming, self._visited = mode, None, [], {}
@@ -87,23 +87,23 @@ class PatchNavigator(QObject):
     def return_to(self, patch: CandidatePatch) -> None:
         """Show a patch whose label was undone or redone. The queue's patch follows it again."""
         if self.mode != "scan":
-            if self.offered and self.offered.place != patch.place:
+            if self.offered and self.offered.patch_id != patch.patch_id:
                 self._upcoming.insert(0, self.offered)
-                self._visited.pop(self.offered.place, None)
+                self._visited.pop(self.offered.patch_id, None)
             self.offered, self.waiting = patch, False
-            self._visited[patch.place] = False
+            self._visited[patch.patch_id] = False
         self._context.go_to(patch.scan, patch.window)
         self.changed.emit()
 
     def _unvisited(self, patches: Iterable[CandidatePatch]) -> list[CandidatePatch]:
-        return list({p.place: p for p in patches if p.place not in self._visited}.values())
+        return list({p.patch_id: p for p in patches if p.patch_id not in self._visited}.values())
 
     def _offer_next(self) -> None:
         self._upcoming = self._unvisited(self._upcoming)
         self.offered = self._upcoming.pop(0) if self._upcoming else None
         self.waiting = self.offered is None
         if patch := self.offered:
-            self._visited[patch.place] = False
+            self._visited[patch.patch_id] = False
             self._context.go_to(patch.scan, patch.window)
         self.changed.emit()
 
@@ -120,7 +120,7 @@ class PatchNavigator(QObject):
         method, empty_message = _QUEUES[self.mode]
         self._upcoming = self._unvisited(self._upcoming)
         # The prefetched patches stay in front, so that the next one appears at once.
-        kept = [patch.place for patch in self._upcoming[:_PREFETCHED]]
+        kept = [patch.patch_id for patch in self._upcoming[:_PREFETCHED]]
         excluded = [place for place, answered in self._visited.items() if not answered] + kept
 
         def extend(patches: list[CandidatePatch]) -> None:
@@ -129,7 +129,7 @@ class PatchNavigator(QObject):
                 self._offer_next()
             elif self.waiting and (patches or kept):
                 # These were answered but have no label, as when it was cleared: exclude them too.
-                self._visited |= dict.fromkeys((patch.place for patch in patches), False)
+                self._visited |= dict.fromkeys((patch.patch_id for patch in patches), False)
                 self._refill()
             elif self.waiting and not (self.mode == "doubtful" and self._suggestions.extracting):
                 self._stop_waiting()

@@ -100,16 +100,18 @@ class SuggestionController(QObject):
     def _request_suggestions(self) -> None:
         def show(status: Suggestions) -> None:
             self.status = status
-            if status.unmeasured not in (0, self._skipped_scans) and not self._extractor:
+            if status.uncached not in (0, self._skipped_scans) and not self._extractor:
                 self._extractor = FeatureWorker(self._context.study)
                 self._extract(self._extractor)
             self._view.set_suggestions(
-                {p.place[1:]: p.suggestion or "" for p in status.suggestions}
+                {p.patch_id[1:]: p.suggestion or "" for p in status.suggestions}
             )
             self.changed.emit()
 
         scan_id = self._view.scan_id
-        self.ask("suggestions", lambda learner: learner.ask(ActiveLearner.advice, scan_id), show)
+        self.ask(
+            "suggestions", lambda learner: learner.ask(ActiveLearner.suggestions_for, scan_id), show
+        )
 
     def _request_curve(self) -> None:
         def show(curve: list[AccuracyPoint]) -> None:
@@ -132,7 +134,7 @@ class SuggestionController(QObject):
             self.features_added.emit()
 
         def fail(error: BaseException) -> None:
-            self._stop_extracting(self.status.unmeasured if self.status else 0)
+            self._stop_extracting(self.status.uncached if self.status else 0)
             message = tr("There are no suggestions for now. {reason}", reason=describe_error(error))
             self._context.tell_once(message, error=error)
             self.changed.emit()

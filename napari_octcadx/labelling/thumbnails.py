@@ -86,7 +86,7 @@ class Thumbnails(QWidget):
         rows, columns = pixels.shape
         grey = QImage.Format.Format_Grayscale8
         painter.drawImage(rect, QImage(pixels.data, columns, rows, columns, grey))
-        wording = gallery.settings.wording
+        wording = gallery.settings.display_name
         words = wording(patch.label or (f"{patch.suggestion}?" if patch.suggestion else ""))
         if gallery.kind == "doubtful":
             words = tr("{answer}, or {other}?", answer=words, other=patch.suggestion)

@@ -93,7 +93,9 @@ class PaintController(QObject):
 
         draft.sent = _updated(draft.sent, changes)
         self._context.note_activity()
-        self._edits.run(partial(self._masks.give, draft.scan_id, changes), done, fail, _NOT_STORED)
+        self._edits.run(
+            partial(self._masks.assign, draft.scan_id, changes), done, fail, _NOT_STORED
+        )
 
 
 def _updated(masks: dict[int, Mask], changes: dict[int, Mask | None]) -> dict[int, Mask]:

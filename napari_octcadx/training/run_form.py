@@ -8,7 +8,8 @@ from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.training.config_form import ConfigForm
 from napari_octcadx.training.training_controller import TrainingController
 from octcadx.language import tr, tr_noop
-from octcadx.runs.config import METHODS, FinetuneConfig, PretrainConfig, RunConfig
+from octcadx.runs.config import FinetuneConfig, PretrainConfig, RunConfig
+from octcadx.runs.methods import METHODS
 
 _TASKS = {
     tr_noop("Classify patches"): "patches",
@@ -33,10 +34,11 @@ class RunForm(QWidget):
             tr("What to train. Pre-training needs no labels, and gives weights to fine-tune from")
         )
         tasks = {tr(words): task for words, task in _TASKS.items()}
-        set_choices(
-            self.task,
-            tasks | {tr("Pre-train: {method}", method=method): method for method in METHODS},
-        )
+        methods = {
+            tr("Pre-train: {method}", method=tr(method.title)): name
+            for name, method in METHODS.items()
+        }
+        set_choices(self.task, tasks | methods)
         self.recipe = combo_box(
             tr("The recipe: 'quick' trains only the last layer; 'paper' follows the publication")
         )

@@ -52,7 +52,7 @@ class RunView(QWidget):
             return
         set_choices(
             self.runs,
-            {f"{r.id}. {r.name}: {r.state_in_words}": r.id for r in training.runs},
+            {f"{r.id}. {r.name}: {r.state_text}": r.id for r in training.runs},
             run.id,
         )
         self.cancel.setVisible(not run.ended)
@@ -66,7 +66,7 @@ class RunView(QWidget):
                 "{stage}: {time} left", stage=step.stage, time=format_duration(step.seconds_left)
             )
         elif step:
-            words = step.in_words
+            words = step.description
         elif any(other.state == "running" for other in training.runs if other is not run):
             words = tr("Waiting for earlier runs")
         self.progress.setMaximum(max(step.total, 1) if step else 1)

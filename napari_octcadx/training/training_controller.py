@@ -12,10 +12,10 @@ from napari_octcadx.core.jobs import Latest, ignore, one_shot
 from napari_octcadx.core.mode import Mode
 from napari_octcadx.core.study_context import StudyContext
 from octcadx.language import tr
+from octcadx.operations.run_queue import queue_run
 from octcadx.operations.training_worker import TrainingWorker
 from octcadx.progress import ProgressUpdate
 from octcadx.runs.config import RunConfig
-from octcadx.splits.run_planning import queue_run
 from octcadx.splits.training_set import RunTask, class_counts, training_set
 from octcadx.study.runs import Run
 
@@ -174,7 +174,7 @@ class TrainingController(QObject):
     def _count(self) -> None:
         def count(task: RunTask) -> TrainingDataCounts:
             data = training_set(self._study, task, only_counts=True)
-            missing = data.lacking(self._study.settings)
+            missing = data.missing_data(self._study.settings)
             by_class = class_counts(data.labelled.values())
             return TrainingDataCounts(
                 task, by_class, missing and (data.left_out or missing), data.left_out

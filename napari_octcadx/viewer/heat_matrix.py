@@ -13,7 +13,7 @@ from napari_octcadx.controls import palette
 from napari_octcadx.core.loading import GridCell
 from napari_octcadx.core.mode import Feature
 from napari_octcadx.core.scan_view import ScanView
-from octcadx.clinic.verdict_styles import CROSS
+from octcadx.clinic.verdict_styles import CROSS_COLOUR
 from octcadx.language import tr
 from octcadx.study.settings import NON_CLASSES
 
@@ -79,7 +79,7 @@ class HeatMatrix(QWidget):
             for frame, patch in np.ndindex(*self._shape()):
                 self._paint_cell(painter, frame, patch, bool(loaded.grid.readable[frame, patch]))
             if result := self._view.result:
-                painter.setPen(QPen(QColor(CROSS), 3))
+                painter.setPen(QPen(QColor(CROSS_COLOUR), 3))
                 cross = np.argwhere(result.vote.in_cross).tolist()
                 self._outline(painter, {(frame, patch) for frame, patch in cross})
             for colour, width in (("black", 4), (palette.SELECTED, 2)):
@@ -114,7 +114,7 @@ class HeatMatrix(QWidget):
         label = view.labels.get(cell)
         suggestion = view.mode.allows(Feature.SUGGESTIONS) and view.suggestions.get(cell)
         if label or suggestion:
-            wording = view.settings.wording
+            wording = view.settings.display_name
             words, mark = (wording(label.answer), "•") if label else (f"{suggestion}?", "?")
             font, colour = painter.font(), QColor("black" if risk > 0.55 else "white")
             font.setBold(label is not None and label.answer not in NON_CLASSES)

@@ -115,7 +115,9 @@ class ViewerController(QObject):
             _, rows, columns = view.loaded.volume.frames.shape
             name, shape = view.cam_class, layer_data.cam_shape(rows, columns)
             classes = [settings.classes.index(name)] if name else settings.risk_indices
-            cam = partial(view.result.prediction.activation, classes, view.loaded.grid, shape, rows)
+            cam = partial(
+                view.result.prediction.activation_maps, classes, view.loaded.grid, shape, rows
+            )
             self._cam.request(cam, partial(self._draw_layer, "CAM"))
 
     def _draw_layer(self, name: str, data: np.ndarray) -> None:

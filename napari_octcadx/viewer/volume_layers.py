@@ -13,7 +13,7 @@ from napari.utils.color import ColorValue
 from napari_octcadx.controls import palette
 from napari_octcadx.core.loading import LoadedScan
 from napari_octcadx.viewer import layer_data
-from octcadx.clinic.verdict_styles import HEAT
+from octcadx.clinic.verdict_styles import HEAT_COLOURS
 from octcadx.language import tr
 from octcadx.study.settings import Settings
 
@@ -31,7 +31,7 @@ class VolumeLayers:
         self._geometry: object = None
         self._stale: set[str] = set()
         position, empty = placement(loaded), np.zeros((1, 2, 2), np.uint8)
-        heat = Colormap(list(HEAT.values()), controls=list(HEAT), name="activation")
+        heat = Colormap(list(HEAT_COLOURS.values()), controls=list(HEAT_COLOURS), name="activation")
         smooth = {"colormap": heat, "interpolation2d": "linear", "opacity": 0.28}
         words = {"string": {"constant": ""}, "color": "white", "size": 8}
         squares = {"symbol": "square", "border_width": 0, "text": words}
@@ -112,7 +112,7 @@ class VolumeLayers:
         colours = {name: ColorValue(palette.answer_colour(settings, name)) for name in set(words)}
         layer.face_color[:] = [colours[name] for name in words]
         layer.shown[:] = list(map(bool, words))
-        wording = {name: settings.wording(name) for name in colours}
+        wording = {name: settings.display_name(name) for name in colours}
         layer.text.string = [wording[name] for name in words]
         layer.refresh(extent=False)
 

@@ -25,7 +25,7 @@ class JobProgress(QProgressBar):
         self.setVisible(update.total > 1 and update.done < update.total)
         self.setMaximum(update.total)
         self.setValue(update.done)
-        self.setFormat(update.in_words)
+        self.setFormat(update.description)
 
 
 class MessageBox(QWidget):

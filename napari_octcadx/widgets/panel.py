@@ -12,7 +12,7 @@ from napari_octcadx.session import Session
 from napari_octcadx.widgets.language_menu import LanguageMenu, apply_preferred_language
 from napari_octcadx.widgets.pages import Page, StartPage, StudyPage
 from octcadx import language
-from octcadx.clinic.words import NOTICE
+from octcadx.clinic.exam_text import RESEARCH_NOTICE
 from octcadx.language import tr
 
 _WIDTH = 370
@@ -83,7 +83,7 @@ class Panel(QScrollArea):
             self.page = StartPage(self._viewer, self.session)
         # The footer is renewed too, so that its button follows the page in the focus chain. A
         # button that disappears would otherwise pass the focus, and the keys, to napari's fields.
-        self._footer, notice = QWidget(), text(tr(NOTICE))
+        self._footer, notice = QWidget(), text(tr(RESEARCH_NOTICE))
         notice.setStyleSheet("font-size: 7.5pt")
         column(self._footer, row(notice, LanguageMenu(self.choose_language), stretch=notice))
         self._layout.addWidget(self.page, stretch=1)

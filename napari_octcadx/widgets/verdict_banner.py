@@ -14,7 +14,7 @@ from napari_octcadx.core.mode import Mode
 from napari_octcadx.core.scan_view import ScanView
 from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.workspace import Workspace
-from octcadx.clinic import words
+from octcadx.clinic import exam_text
 from octcadx.diagnosis.finding import VolumeFinding
 from octcadx.diagnosis.vote import Verdict
 from octcadx.language import tr, tr_noop
@@ -69,25 +69,29 @@ def banner_for(workspace: Workspace) -> BannerText:
         content = _next_step(workspace)
     if reading and reading.overrule:
         verdict = reading.overrule.verdict
-        content = BannerText(_headline(verdict), f"{words.overruling(reading)}\n{model}", verdict)
+        content = BannerText(
+            _headline(verdict), f"{exam_text.overrule_note(reading)}\n{model}", verdict
+        )
     elif reading and reading.finding and reading.finding.scored and view.result:
         content = _with_finding(content, reading.finding)  # as on the clock face, and as signed
     elif not view.blind:
         content = _with_finding(content, view.finding)
     if reading and content.verdict:
-        return content._replace(headline=f"{words.place(reading.clock)}  {content.headline}")
+        return content._replace(
+            headline=f"{exam_text.position_label(reading.clock)}  {content.headline}"
+        )
     return content
 
 
 def _with_finding(content: BannerText, finding: VolumeFinding | None) -> BannerText:
     if not (finding and finding.verdict):
         return content
-    detail = f"{words.caveat(finding)} {content.detail}"
+    detail = f"{exam_text.verdict_reason(finding)} {content.detail}"
     return BannerText(_headline(finding.verdict), detail, finding.verdict)
 
 
 def _headline(verdict: Verdict) -> str:
-    name = words.marked(verdict)
+    name = exam_text.verdict_label(verdict)
     return tr("{inadequate}: scan again", inadequate=name) if verdict == "inadequate" else name
 
 
@@ -99,7 +103,7 @@ def _evidence(result: ScanResult) -> str:
     else:
         count, total = result.vote.hot.sum(), result.risk.size
         evidence = tr("{count} of {total} patches are suspicious.", count=count, total=total)
-    if classes := words.holds(result.finding):
+    if classes := exam_text.tissue_types(result.finding):
         evidence += " " + tr("Found: {classes}.", classes=classes)
     return evidence
 
@@ -108,7 +112,7 @@ def _model_note(context: StudyContext) -> str:
     if not ((model := context.model) and (card := context.snapshot.card_of(model))):
         return ""
     note = tr(_MODEL_NOTES[card.synthetic, card.temperature is not None], name=model.name)
-    return f"{note} {card.blind_spot}"
+    return f"{note} {card.limitations}"
 
 
 def _next_step(workspace: Workspace) -> BannerText:

@@ -1,11 +1,11 @@
 from .clinic.decisions import amend as amend
 from .clinic.decisions import overrule as overrule
 from .clinic.decisions import sign as sign
+from .clinic.exam_loading import find_exam as find_exam
+from .clinic.exam_loading import read_exam as read_exam
 from .clinic.folder_watcher import watch as watch
 from .clinic.pathology import enter_pathology as enter_pathology
 from .clinic.pathology import import_pathology as import_pathology
-from .clinic.records import find_exam as find_exam
-from .clinic.records import read_exam as read_exam
 from .clinic.report.export import export_results as export_results
 from .clinic.report.export import write_report as write_report
 from .clinic.visit_answers import join_visits as join_visits

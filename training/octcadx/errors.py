@@ -35,16 +35,16 @@ class StudyDamagedError(UserError):
         return tr(message, file=self.file)
 
 
-MENDABLE = (UserError, OSError, ValidationError, MemoryError)
+EXPECTED_ERRORS = (UserError, OSError, ValidationError, MemoryError)
 """The errors that are no bug in this program, and so are shown without a traceback."""
 
-NO_SPACE = tr_noop("The disk is full. Free some space, and try again.")
-NO_RIGHT = tr_noop(
+DISK_FULL = tr_noop("The disk is full. Free some space, and try again.")
+NO_WRITE_PERMISSION = tr_noop(
     "The file or folder is read-only, or another program is using it. "
     "You need write permission for this folder, or you can work on a copy in your own folder."
 )
-_ADVICE = dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), NO_SPACE)
-_ADVICE |= dict.fromkeys((errno.EROFS, errno.EACCES), NO_RIGHT)
+_ADVICE = dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), DISK_FULL)
+_ADVICE |= dict.fromkeys((errno.EROFS, errno.EACCES), NO_WRITE_PERMISSION)
 
 
 def describe_error(error: BaseException) -> str:

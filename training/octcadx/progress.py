@@ -17,7 +17,7 @@ class ProgressUpdate(NamedTuple):
     seconds_left: float | None = None
 
     @property
-    def in_words(self) -> str:
+    def description(self) -> str:
         return tr("{stage}: {done} of {total}", stage=self.stage, done=self.done, total=self.total)
 
 

@@ -22,7 +22,7 @@ from octcadx.cli import (
     training,
 )
 from octcadx.cli.output import print_warning
-from octcadx.errors import MENDABLE, describe_error
+from octcadx.errors import EXPECTED_ERRORS, describe_error
 from octcadx.garbage import reduce_garbage_collection
 
 _CLINIC = "Read exams in the clinic"
@@ -83,6 +83,6 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="octcadx")
-    except MENDABLE as error:
+    except EXPECTED_ERRORS as error:
         print_warning(describe_error(error))
         sys.exit(1)

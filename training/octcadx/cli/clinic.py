@@ -52,9 +52,9 @@ def watch(
     ] = False,
 ) -> None:
     """Import and score the scans that arrive in the device's export folder."""
-    from octcadx.clinic import words
+    from octcadx.clinic import exam_text
     from octcadx.clinic.folder_watcher import watched_folder
-    from octcadx.clinic.poll_result import REST_SECONDS
+    from octcadx.clinic.poll_result import POLL_SECONDS
     from octcadx.clinic.worklist import alerts
 
     opened = octcadx.Study(study)
@@ -73,16 +73,16 @@ def watch(
         for row, reading in alerts(opened):
             if (row.exam, reading.scan) not in shown:
                 shown.add((row.exam, reading.scan))
-                print_text(words.alert(row, reading))
+                print_text(exam_text.alert_message(row, reading))
         if done.low_space and done.low_space not in shown:
             shown.add(done.low_space)
             print_warning(done.low_space)
-        for error in {*done.refused, *done.faults, done.folder_fault or ""} - errors - {""}:
+        for error in {*done.refused, *done.errors, done.folder_error or ""} - errors - {""}:
             errors.add(error)
             print_warning(error)
         if once and not (done.busy or done.writing):
             raise typer.Exit(int(bool(errors)))
-        time.sleep(0 if done.busy else REST_SECONDS)
+        time.sleep(0 if done.busy else POLL_SECONDS)
 
 
 def exams(
@@ -107,14 +107,21 @@ def exams(
 
     This command does not score scans. Use `score`, `watch` or `report` for that.
     """
-    from octcadx.clinic import words
+    from octcadx.clinic import exam_text
 
     lines = octcadx.worklist(octcadx.Study(study), search, state, disagreements).lines
     if json:
         print_json([line.model_dump(mode="json") for line in lines])
     elif disagreements:
         rows = (
-            (words.patient(x.patient), x.day, d.clock or "", d.pathology, d.model, d.doctor or "")
+            (
+                exam_text.patient_label(x.patient),
+                x.day,
+                d.clock or "",
+                d.pathology,
+                d.model,
+                d.doctor or "",
+            )
             for x in lines
             for d in x.disagreements
         )
@@ -123,8 +130,8 @@ def exams(
         header = "patient", "date", "state", "result", "volumes", "complete"
         table = (
             (
-                words.patient(x.patient),
-                words.when(x.day, x.visit),
+                exam_text.patient_label(x.patient),
+                exam_text.visit_label(x.day, x.visit),
                 x.state
                 + (", changed since signing" if x.changed_since_signing else "")
                 + (", has a question" if x.has_question else ""),

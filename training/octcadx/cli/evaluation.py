@@ -49,7 +49,7 @@ def evaluate(
     With --json, the report is written only if you also give --out.
     """
     from octcadx.evaluation.document import new_report_folder
-    from octcadx.evaluation.evaluate import evaluation_of
+    from octcadx.evaluation.evaluate import run_evaluation
     from octcadx.evaluation.tables import sections
     from octcadx.files import require_empty
 
@@ -57,7 +57,7 @@ def evaluate(
     if folder := out or (None if json else new_report_folder(opened.folder, "evaluation")):
         require_empty(folder)
     with progress_bars() as progress:
-        evaluation = evaluation_of(
+        evaluation = run_evaluation(
             opened, model, progress, octcadx.Study(external) if external else None
         )
         if folder:

@@ -32,7 +32,7 @@ def show(
     json: JsonOption = False,
 ) -> None:
     """Show the result of an exam. Scans that are not yet scored are scored first."""
-    from octcadx.clinic import words
+    from octcadx.clinic import exam_text
 
     opened, exam_id = _open_exam(study, patient, day, visit)
     failures = octcadx.score_exams(opened, [exam_id])
@@ -42,20 +42,39 @@ def show(
         status = {"state": record.state, "changed_since_signing": record.changed_since_signing}
         print_json(exam.model_dump(mode="json") | status | {"result": exam.result})
     else:
-        when = words.when(exam.day, record.draft.visit)
+        when = exam_text.visit_label(exam.day, record.draft.visit)
         print_text(f"{exam.patient}, {when}: {exam.result} ({record.state})")
         rows = (
-            (r.scan, r.clock or "", r.status, words.holds(r.finding), words.remarks(r))
+            (
+                r.scan,
+                r.clock or "",
+                r.status,
+                exam_text.tissue_types(r.finding),
+                exam_text.volume_remarks(r),
+            )
             for r in sorted(exam.readings, key=lambda reading: reading.clock or 0)
         )
         print_table(("scan", "clock", "verdict", "classes", ""), rows)
-        sites = ", ".join(map(words.site, exam.assessment.sites)) or "none"
-        model = opened.models.numbered(exam.model)
-        lines = f"Biopsy sites: {sites}", words.gaps(exam), words.overruling(exam)
+        sites = ", ".join(map(exam_text.biopsy_site_label, exam.assessment.sites)) or "none"
+        model = opened.models.with_id(exam.model)
+        lines = (
+            f"Biopsy sites: {sites}",
+            exam_text.incomplete_reason(exam),
+            exam_text.overrule_note(exam),
+        )
         if questions := record.draft.questions[:1]:
-            print_text(f"{words.question(questions[0])} Answer with `octcadx exam visits`.")
+            print_text(
+                f"{exam_text.visit_question(questions[0])} Answer with `octcadx exam visits`."
+            )
         about = f"Model '{model.name}'. {model.card.summary}" if model else ""
-        print_text("\n".join(filter(None, [*lines, words.standing(record), about, words.NOTICE])))
+        print_text(
+            "\n".join(
+                filter(
+                    None,
+                    [*lines, exam_text.signature_status(record), about, exam_text.RESEARCH_NOTICE],
+                )
+            )
+        )
     exit_if_failed(failures)
 
 

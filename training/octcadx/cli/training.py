@@ -76,8 +76,8 @@ def runs(
 
 
 def _start(study: Study, config: RunConfig, json: bool, hold: bool) -> None:
+    from octcadx.operations.run_queue import queue_run
     from octcadx.operations.train import train
-    from octcadx.splits.run_planning import queue_run
 
     if not hold:
         _wait_for(study, partial(train, study, config), json)

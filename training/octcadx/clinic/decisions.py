@@ -4,7 +4,7 @@ import sqlite3
 from datetime import UTC, datetime
 
 from octcadx.clinic.exam import Exam, ExamRecord, Signature
-from octcadx.clinic.records import load_record, overrule_basis, read_exam
+from octcadx.clinic.exam_loading import load_record, overrule_basis, read_exam
 from octcadx.clinic.report.assets import report_assets
 from octcadx.diagnosis.vote import VERDICTS, Verdict
 from octcadx.errors import UserError
@@ -52,7 +52,7 @@ def overrule(
             overrule_exam(sql, action, exam_id, verdict, reason, overrule_basis(exam))
 
 
-def conclude(study: Study, exam_id: int, conclusion: str) -> None:
+def save_conclusion(study: Study, exam_id: int, conclusion: str) -> None:
     """Save a draft of the conclusion. Its length is checked only on signing."""
     with study.database.transaction() as sql:
         if conclusion != _editable_record(sql, exam_id).draft.conclusion:
@@ -60,7 +60,7 @@ def conclude(study: Study, exam_id: int, conclusion: str) -> None:
             write_conclusion(sql, exam_id, conclusion)
 
 
-def note_opened(study: Study, scan: int, model: int) -> None:
+def mark_opened(study: Study, scan: int, model: int) -> None:
     """Record that someone has looked at this model's finding for the scan."""
     with study.database.transaction() as sql:
         write_viewing(sql, scan, model)
@@ -77,7 +77,7 @@ def sign(
     signed.
     """
     if conclusion is not None:
-        conclude(study, exam_id, conclusion)
+        save_conclusion(study, exam_id, conclusion)
     draft = (before := read_exam(study, exam_id)).draft
     signer = _required(signer, tr("the signer's name"), _MAX_NAME)
     _required(draft.conclusion, tr("a conclusion"), _MAX_CONCLUSION)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from octcadx.diagnosis.patient import (
-    OUTCOMES,
+    PATIENT_RESULTS,
     FrozenModel,
     Overrule,
     PatientAssessment,
@@ -138,7 +138,7 @@ class ExamRecord:
         return [r for r in self.draft.findings if r.scan not in self.opened and not r.overrule]
 
     @property
-    def latecomers(self) -> list[VolumeReading]:
+    def late_readings(self) -> list[VolumeReading]:
         """The volumes that have joined a frozen exam since signing, the worst first."""
         late = (r for r in self.draft.readings if not self.in_hand.reading(r.scan))
         return sorted(late, key=lambda reading: reading.severity_rank)
@@ -149,7 +149,9 @@ class ExamRecord:
         draft, in_force = (
             {(r.scan, r.clock) for r in exam.readings} for exam in (self.draft, self.in_force)
         )
-        worse = OUTCOMES.index(self.draft.result) < OUTCOMES.index(self.in_force.result)
+        worse = PATIENT_RESULTS.index(self.draft.result) < PATIENT_RESULTS.index(
+            self.in_force.result
+        )
         return draft != in_force or (worse and bool(self.draft.readings_elsewhere))
 
     @property

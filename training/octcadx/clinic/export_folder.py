@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from octcadx.scans.discovery import is_picture, scans_in
 from octcadx.scans.files import format_of
-from octcadx.scans.finding import is_picture, scans_in
-from octcadx.scans.names import identify
+from octcadx.scans.names import parse_scan_name
 from octcadx.study.exams.watched_files import FileStamp, ImportedFile
 from octcadx.study.study import SUBFOLDERS, Study
 
@@ -47,7 +47,7 @@ class ExportFolder:
         patterns, stamps = self._settings.name_patterns, files | {folder: combined}
         found = scans_in(Path(folder), patterns, self._settings.ready_cut)
         if not all(map(is_picture, found)):  # a picture with no patient is then a logo or similar
-            found = [p for p in found if not is_picture(p) or identify(p, patterns).patient]
+            found = [p for p in found if not is_picture(p) or parse_scan_name(p, patterns).patient]
         return {path: stamps[path] for path in map(str, found) if path in stamps}
 
 

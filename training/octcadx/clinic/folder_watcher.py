@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from octcadx.clinic.exam_text import position_label
 from octcadx.clinic.export_folder import ExportFolder, file_stamp
 from octcadx.clinic.scan_copies import copy_into_study, discard_copy
-from octcadx.clinic.words import place
 from octcadx.diagnosis.verdict import quality_finding
 from octcadx.errors import UserError, describe_error
 from octcadx.exchange.import_entries import ImportEntry, ScanMetadata, write_entries
 from octcadx.language import tr, tr_noop
-from octcadx.scans.names import identify
+from octcadx.scans.names import parse_scan_name
 from octcadx.scans.reading import files_of, read_volume
 from octcadx.scans.unfinished import blank_frames, ends_blank, is_part_of, shared_frames
 from octcadx.scans.volume import SizeLimitError, Volume
@@ -157,8 +157,13 @@ class FolderWatcher:
         if scan in earlier:
             return None
         patterns = self._study.settings.name_patterns
-        if duplicate and identify(duplicate.path, patterns) != identify(path, patterns):
-            patient, position = duplicate.patient or duplicate.path.name, place(duplicate.clock)
+        if duplicate and parse_scan_name(duplicate.path, patterns) != parse_scan_name(
+            path, patterns
+        ):
+            patient, position = (
+                duplicate.patient or duplicate.path.name,
+                position_label(duplicate.clock),
+            )
             raise UserError(tr(_DUPLICATE, file=path.name, patient=patient, place=position))
         return scan
 
@@ -197,5 +202,7 @@ class FolderWatcher:
                 if not has_annotations(sql, part):  # they must not vanish with the part
                     study.database.record(sql, ActionKind.COMPLETE_SCAN, scan=part, now=scan)
                     replace_in_exam(sql, part, scan)
-            watched_files.write_arrival(sql, study.scans.stored_form(entry.claim.path), stamp, scan)
+            watched_files.write_arrival(
+                sql, study.scans.stored_form(entry.metadata.path), stamp, scan
+            )
         return scan

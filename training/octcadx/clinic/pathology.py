@@ -5,8 +5,8 @@ import sqlite3
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from octcadx.clinic import words
-from octcadx.clinic.records import exams_by_day, load_record
+from octcadx.clinic import exam_text
+from octcadx.clinic.exam_loading import exams_by_day, load_record
 from octcadx.diagnosis.patient import CLOCKS
 from octcadx.errors import UserError
 from octcadx.language import tr, tr_noop
@@ -15,8 +15,8 @@ from octcadx.study.history import ActionKind
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study
 from octcadx.tables import cells
-from octcadx.tables.reading import TableRow, read_table, refusing, unread_columns
-from octcadx.tables.synonyms import meant_by
+from octcadx.tables.reading import TableRow, read_table, table_errors_at, unread_column_notes
+from octcadx.tables.synonyms import match_class_name
 from octcadx.text import normalise_name
 
 _LOW_RISK_IN_ANY_STUDY = ("LSIL", "benign")
@@ -36,7 +36,7 @@ class ImportedPathology:
     """Messages about columns that were not read, and results that replaced others."""
 
 
-def diagnoses(settings: Settings) -> list[str]:
+def diagnosis_choices(settings: Settings) -> list[str]:
     """The study's classes, and the low-risk results that a pathologist also gives."""
     classes = set(map(normalise_name, settings.classes))
     return [
@@ -46,9 +46,9 @@ def diagnoses(settings: Settings) -> list[str]:
 
 
 def diagnosis_named(text: str, settings: Settings) -> str:
-    if name := meant_by(text, diagnoses(settings)):
+    if name := match_class_name(text, diagnosis_choices(settings)):
         return name
-    names = ", ".join(diagnoses(settings))
+    names = ", ".join(diagnosis_choices(settings))
     raise UserError(tr("the diagnosis '{text}' is not one of {names}", text=text, names=names))
 
 
@@ -79,10 +79,10 @@ def import_pathology(study: Study, table: str | os.PathLike[str]) -> ImportedPat
     )
     if not diagnosis_column:
         raise UserError(tr("{table}: the table has no column named diagnosis.", table=table))
-    result.notes += unread_columns(rows, {"patient", "clock", diagnosis_column, date_column})
+    result.notes += unread_column_notes(rows, {"patient", "clock", diagnosis_column, date_column})
     samples: dict[tuple[int, int | None], list[tuple[str, TableRow]]] = {}
     for row in rows:
-        with refusing(row.origin):
+        with table_errors_at(row.origin):
             clock, blank = cells.clock(row["clock"]), not cells.optional(row[diagnosis_column])
             diagnosis = None if blank else diagnosis_named(row[diagnosis_column], study.settings)
             exams = _matching_exams(study, row, date_column) if diagnosis else []
@@ -105,7 +105,7 @@ def import_pathology(study: Study, table: str | os.PathLike[str]) -> ImportedPat
                 )
                 result.notes.append(f"{row.origin}: {note}")
             if (was := _write(study, sql, exam, clock, worst)) not in (None, worst):
-                replaced = words.diagnosis(was or "")
+                replaced = exam_text.diagnosis_name(was or "")
                 note = tr("This result replaces the earlier result, {was}.", was=replaced)
                 result.notes.append(f"{row.origin}: {note}")
     result.biopsies = len(samples)

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-REST_SECONDS = 0.5
+POLL_SECONDS = 0.5
 """How long to wait between polls, unless the last one left work to do."""
 
 
@@ -17,9 +17,9 @@ class PollResult(BaseModel):
     """How many files the device may still be writing."""
     unscored: int = 0
     """How many scans were waiting to be scored when this poll looked."""
-    faults: list[str] = []
+    errors: list[str] = []
     """A message for each error in scoring."""
-    folder_fault: str | None = None
+    folder_error: str | None = None
     """Why the watched folder cannot be read, if it cannot."""
     low_space: str | None = None
     """A warning that the study's disk will soon be full."""

@@ -17,7 +17,7 @@ class VerdictStyle(NamedTuple):
 
 
 # After Okabe and Ito. They also differ in lightness, so colour-blind users can tell them apart.
-MARKS: dict[SectorStatus | PatientResult, VerdictStyle] = {
+VERDICT_STYLES: dict[SectorStatus | PatientResult, VerdictStyle] = {
     "high-risk": VerdictStyle("▲", "#b83a00", "#ffffff"),
     "review": VerdictStyle("◆", "#f0e442", "#000000"),
     "inadequate": VerdictStyle("×", "#cfb0f7", "#000000"),
@@ -26,17 +26,22 @@ MARKS: dict[SectorStatus | PatientResult, VerdictStyle] = {
     "low-risk": VerdictStyle("●", "#00629b", "#ffffff"),
     "incomplete": VerdictStyle("○", "#cfb0f7", "#000000"),
 }
-OVERRULED = "*"
-CROSS = "#ff3b1f"
+OVERRULED_MARK = "*"
+CROSS_COLOUR = "#ff3b1f"
 # RGBA by risk. Empty background gets about even odds, so only a risk above that is coloured.
-HEAT = {0: (0.8, 0, 0.2, 0), 0.6: (0.8, 0, 0.2, 0), 0.8: (1, 0.35, 0, 0.8), 1: (1, 0.85, 0, 1)}
+HEAT_COLOURS = {
+    0: (0.8, 0, 0.2, 0),
+    0.6: (0.8, 0, 0.2, 0),
+    0.8: (1, 0.35, 0, 0.8),
+    1: (1, 0.85, 0, 1),
+}
 
 # Radii, in a clock face of radius 1.
-_INNER_RADIUS, _OUTER_RADIUS, SYMBOLS, NUMERALS = 0.34, 0.8, 0.62, 0.91
+_INNER_RADIUS, _OUTER_RADIUS, SYMBOL_RADIUS, NUMERAL_RADIUS = 0.34, 0.8, 0.62, 0.91
 _GAP = 0.035
 
 
-def on_clock(hour: float, radius: float) -> Point:
+def clock_point(hour: float, radius: float) -> Point:
     """The point at this hour, measured rightwards and upwards from the centre."""
     angle = hour * math.pi / 6
     return radius * math.sin(angle), radius * math.cos(angle)
@@ -44,6 +49,6 @@ def on_clock(hour: float, radius: float) -> Point:
 
 def sector_outline(clock: int) -> list[Point]:
     hours = [clock + (step / 6 - 0.5) * (1 - 2 * _GAP) for step in range(7)]
-    return [on_clock(hour, _OUTER_RADIUS) for hour in hours] + [
-        on_clock(hour, _INNER_RADIUS) for hour in hours[::-1]
+    return [clock_point(hour, _OUTER_RADIUS) for hour in hours] + [
+        clock_point(hour, _INNER_RADIUS) for hour in hours[::-1]
     ]

@@ -2,13 +2,13 @@
 
 import sqlite3
 
-from octcadx.clinic.records import load_record
+from octcadx.clinic.exam_loading import load_record
 from octcadx.clinic.visit_questions import visit_statuses
 from octcadx.errors import UserError
 from octcadx.language import tr, tr_noop
 from octcadx.study.exams.biopsies import conflicting_diagnoses, diagnosis_covering
 from octcadx.study.exams.visit_evidence import mark_one_visit, mark_separate_visits
-from octcadx.study.exams.visits import move_scans, split_off
+from octcadx.study.exams.visits import move_scans, split_exam
 from octcadx.study.history import ActionKind
 from octcadx.study.study import Study
 
@@ -66,7 +66,7 @@ def _split_in_two(sql: sqlite3.Connection, exam: int) -> int:
         raise UserError(tr("No position was scanned twice, so this exam is one visit."))
     if diagnosis := diagnosis_covering(sql, exam, scans):
         raise UserError(tr(_AMBIGUOUS_PATHOLOGY, diagnosis=diagnosis))
-    return split_off(sql, exam, scans)
+    return split_exam(sql, exam, scans)
 
 
 def _require_same_patient(sql: sqlite3.Connection, exam: int, other: int) -> None:

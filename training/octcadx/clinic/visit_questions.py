@@ -14,7 +14,7 @@ from more_itertools import map_reduce
 from octcadx.clinic.exam import VisitAmbiguity
 from octcadx.diagnosis.patient import CLOCKS, VolumeReading, assess
 from octcadx.study.exams.visit_evidence import VisitRow, visit_rows
-from octcadx.study.exams.visits import MOST_RESCANS, VISIT_HOURS
+from octcadx.study.exams.visits import MAX_RESCANS, VISIT_HOURS
 
 _VISIT_LENGTH = timedelta(hours=VISIT_HOURS)
 
@@ -70,7 +70,7 @@ class VisitStatus:
             elif reading.clock and reading.status != "inadequate":
                 readable.add(reading.clock)
         positions = {reading.clock for reading in repeats if reading.scan > confirmed}
-        unlikely = only_if_likely and len(positions) <= MOST_RESCANS
+        unlikely = only_if_likely and len(positions) <= MAX_RESCANS
         return [] if unlikely else [reading.scan for reading in repeats]
 
     def _later_folder(self) -> list[int]:

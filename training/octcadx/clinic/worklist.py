@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime, timedelta
 
 from octcadx.clinic.disagreements import Disagreement, disagreements_in
 from octcadx.clinic.exam import ExamRecord, ExamState
-from octcadx.clinic.records import BATCH_SIZE, load_records
-from octcadx.diagnosis.patient import OUTCOMES, FrozenModel, PatientResult, VolumeReading
+from octcadx.clinic.exam_loading import BATCH_SIZE, load_records
+from octcadx.diagnosis.patient import PATIENT_RESULTS, FrozenModel, PatientResult, VolumeReading
 from octcadx.study.exams import worklist_rows
 from octcadx.study.study import Study
 
@@ -92,7 +92,7 @@ def _refresh_stale_rows(study: Study) -> None:
 
 def _summarise(study: Study, record: ExamRecord) -> WorklistRow:
     exam, changed = record.in_hand, record.frozen and record.changed_since_signing
-    urgent = [reading for reading in record.latecomers if reading.status == "high-risk"]
+    urgent = [reading for reading in record.late_readings if reading.status == "high-risk"]
     # Of two exams that may be one visit, the smaller is the one that may be misplaced.
     smaller = [one for one in record.draft.questions if one.volumes <= len(record.draft.readings)]
     strays = [reading for one in smaller for reading in one.strays if reading.is_lesion]
@@ -105,7 +105,7 @@ def _summarise(study: Study, record: ExamRecord) -> WorklistRow:
         patient=exam.patient,
         day=exam.day,
         state=record.state,
-        result=min(results, key=OUTCOMES.index),
+        result=min(results, key=PATIENT_RESULTS.index),
         complete=exam.assessment.complete,
         volumes=len(exam.readings),
         changed_since_signing=changed,
@@ -121,4 +121,6 @@ def _urgency(record: ExamRecord) -> int:
     """The sort key. Signed exams come last, but first of all if their scans have changed."""
     if record.frozen and record.changed_since_signing:
         return -1
-    return OUTCOMES.index(record.in_hand.result) + (len(OUTCOMES) if record.frozen else 0)
+    return PATIENT_RESULTS.index(record.in_hand.result) + (
+        len(PATIENT_RESULTS) if record.frozen else 0
+    )

@@ -16,7 +16,7 @@ SectorStatus = Literal["high-risk", "review", "inadequate", "unscored", "unscann
 """The statuses of a sector, like the results for a patient, are listed worst first."""
 STATUSES: tuple[SectorStatus, ...] = get_args(SectorStatus)
 PatientResult = Literal["high-risk", "review", "incomplete", "low-risk"]
-OUTCOMES: tuple[PatientResult, ...] = get_args(PatientResult)
+PATIENT_RESULTS: tuple[PatientResult, ...] = get_args(PatientResult)
 CLOCKS = range(1, 13)
 _UNREAD = ("inadequate", "unscored", "unscanned")
 
@@ -127,7 +127,7 @@ def assess(readings: Sequence[VolumeReading], visit_unclear: bool = False) -> Pa
     outcomes = present | {at_best if complete else "incomplete"}
     if _too_few_high_risk([*by_sector.values(), *unplaced]):
         outcomes = outcomes - {"high-risk"} | {"review"}
-    result = next(outcome for outcome in OUTCOMES if outcome in outcomes)
+    result = next(outcome for outcome in PATIENT_RESULTS if outcome in outcomes)
     sites = _biopsy_sites(by_sector, unplaced)
     return PatientAssessment(sectors=sectors, result=result, complete=complete, sites=sites)
 

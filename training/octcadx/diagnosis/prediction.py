@@ -32,16 +32,16 @@ class Prediction:
         """(frames, patches): the cells that could not be read."""
         return np.asarray(np.isnan(self.probabilities).any(axis=-1))
 
-    def unvouched(self, vote: CrossVote) -> NDArray[np.bool_]:
+    def untrusted_cells(self, vote: CrossVote) -> NDArray[np.bool_]:
         """(frames, patches): the cells whose low risk means nothing, and must not be shown."""
         return np.asarray(self.unfamiliar & self.strange[:, None] & ~vote.hot)
 
-    def share(self, classes: Sequence[int]) -> NDArray[np.float64]:
+    def probability_of(self, classes: Sequence[int]) -> NDArray[np.float64]:
         """(frames, patches): the summed probability of these classes."""
         summed: NDArray[np.float64] = self.probabilities[..., classes].sum(axis=-1, dtype=float)
         return np.minimum(summed, 1)
 
-    def activation(
+    def activation_maps(
         self, classes: Sequence[int], grid: PatchGrid, shape: tuple[int, int], rows: int
     ) -> NDArray[np.float32]:
         """(frames, *shape): where these classes are likely, over whole frames `rows` deep.

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
-FEWEST_LESIONS = 5
+MIN_LESIONS = 5
 _MIN_SENSITIVITY = 0.8
 
 
@@ -39,7 +39,7 @@ class ModelQualification:
     """The classes that the model was trained on."""
     lesions: Mapping[str, LesionCount]
 
-    def shortfall(self, high_risk: Sequence[str]) -> ModelLimitation | None:
+    def limitation(self, high_risk: Sequence[str]) -> ModelLimitation | None:
         """Why the model cannot rule out these high-risk classes, or None if it can."""
         if unlearnt := tuple(name for name in high_risk if name not in self.classes):
             return ModelLimitation(cause="unlearnt", classes=unlearnt)
@@ -48,7 +48,7 @@ class ModelQualification:
             found=sum(count.found for count in counts.values()),
             total=sum(count.total for count in counts.values()),
         )
-        if overall.total < FEWEST_LESIONS:
+        if overall.total < MIN_LESIONS:
             return ModelLimitation(cause="unchecked", classes=tuple(high_risk))
         if unchecked := tuple(name for name, count in counts.items() if not count.total):
             return ModelLimitation(cause="unchecked", classes=unchecked)
@@ -61,7 +61,7 @@ class ModelQualification:
         return None
 
 
-def least_found(
+def lesions_from_accuracy(
     labels: Mapping[str, int], accuracy: float | None, high_risk: Sequence[str]
 ) -> dict[str, LesionCount]:
     """Lesion counts for a format-4 card, which has only an accuracy. Each error counts as a miss.

@@ -14,7 +14,7 @@ VoterKind = Literal["cross", "trained"]
 
 
 class TrainedVoter(BaseModel):
-    """A logistic regression on `matrix_figures`, as an alternative to the cross vote."""
+    """A logistic regression on `matrix_features`, as an alternative to the cross vote."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -25,7 +25,7 @@ class TrainedVoter(BaseModel):
     def score(self, risk: Risk) -> float:
         if np.isnan(risk).all():
             return 0
-        return float(1 / (1 + np.exp(-(matrix_figures(risk) @ self.weights + self.bias))))
+        return float(1 / (1 + np.exp(-(matrix_features(risk) @ self.weights + self.bias))))
 
 
 class VotingRule(BaseModel):
@@ -57,7 +57,7 @@ class VotingRule(BaseModel):
         return replace(vote, verdict="review") if vote.crosses else vote
 
 
-def matrix_figures(risk: Risk) -> NDArray[np.float64]:
+def matrix_features(risk: Risk) -> NDArray[np.float64]:
     """Five features of a heat matrix of any shape: how high, wide and contiguous its risk is."""
     cells = np.sort(risk[~np.isnan(risk)]) if not np.isnan(risk).all() else np.zeros(1)
     highest_tenth = cells[-max(len(cells) // 10, 1) :].mean()

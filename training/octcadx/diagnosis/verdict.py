@@ -35,11 +35,11 @@ class VerdictPolicy:
     ready_cut: bool = False
     """If so, a single frame is a patch, and not a volume with frames missing."""
 
-    def under(self, rule: VotingRule) -> VerdictPolicy:
+    def with_rule(self, rule: VotingRule) -> VerdictPolicy:
         return replace(self, rule=rule)
 
     def risk(self, prediction: Prediction) -> NDArray[np.float64]:
-        return prediction.share(self.risk_indices)
+        return prediction.probability_of(self.risk_indices)
 
     def vote(self, prediction: Prediction) -> CrossVote:
         """The hot cells and the crosses, for drawing. The verdict to show is the finding's."""
@@ -48,7 +48,7 @@ class VerdictPolicy:
     def finding(
         self, prediction: Prediction, defect: QualityDefect = QualityDefect.NONE
     ) -> VolumeFinding:
-        """The finding from this volume alone, before `if_whole` compares it with others."""
+        """The finding from this volume alone, before `check_frame_count` is applied."""
         risk, vote = self.risk(prediction), self.vote(prediction)
         in_doubt = vote.verdict == "low-risk" and (prediction.unfamiliar or self.limitation)
         present = _classes_present(prediction, vote, self.risk_indices)
@@ -66,7 +66,7 @@ class VerdictPolicy:
             volumes_needed=self.rule.volumes_needed,
         )
         is_patch = self.ready_cut and len(risk) == 1
-        return finding if is_patch else if_whole(finding, len(risk), self.min_frames)
+        return finding if is_patch else check_frame_count(finding, len(risk), self.min_frames)
 
 
 def quality_finding(grid: PatchGrid) -> VolumeFinding:
@@ -74,12 +74,12 @@ def quality_finding(grid: PatchGrid) -> VolumeFinding:
     return VolumeFinding(
         verdict="inadequate" if could_hide_lesion(~grid.readable) else None,
         scored=False,
-        flaw=grid.commonest_flaw,
+        flaw=grid.commonest_defect,
         unread=_unread_patches(~grid.readable),
     )
 
 
-def if_whole(finding: VolumeFinding, frames: int, expected: int) -> VolumeFinding:
+def check_frame_count(finding: VolumeFinding, frames: int, expected: int) -> VolumeFinding:
     """A volume with frames missing is inadequate, unless its other frames show a lesion."""
     if frames >= expected:
         return finding

@@ -12,9 +12,10 @@ from octcadx.diagnosis.rule import VotingRule
 from octcadx.evaluation.bootstrap import bootstrap_intervals
 from octcadx.evaluation.cases import ScoredCases
 from octcadx.evaluation.metrics import PATCH_THRESHOLD, binary_metrics, confusion_counts, roc_points
-from octcadx.evaluation.reader_study import TWO_WAY, ReaderItem, ReaderStudy
+from octcadx.evaluation.reader_study import BINARY_VERDICTS, ReaderStudy
 from octcadx.evaluation.results import Metrics, ReaderMetrics, ReaderStudyReport
 from octcadx.evaluation.tables import METRIC_TITLES
+from octcadx.study.reader_studies import ReaderItem
 from octcadx.study.scans import Scan
 
 
@@ -45,7 +46,7 @@ def reader_study_report(
         "readers": readers,
         "average": _average([r for r in readers.values() if r["count"] == len(items)]),
         "consensus": _answer_metrics(reader_study, scored, consensus) if consensus else None,
-        "unsettled": len(set(reader_study.disputed) - reader_study.settled.keys()),
+        "unsettled": len(set(reader_study.disputed) - reader_study.adjudicated.keys()),
         "model": model_metrics(range(len(items))),
         "model_on_consensus": model_metrics(consensus) if 0 < len(consensus) < len(items) else None,
         "kappa": [
@@ -122,7 +123,9 @@ def _model_answer(
 ) -> tuple[str, float]:
     """Return the model's answer and score. The answer is empty for an unreadable patch."""
     if item.window is None:
-        return TWO_WAY[scored.verdict(scan, rule) == "high-risk"], rule.score(scored.risk(scan))
+        return BINARY_VERDICTS[scored.verdict(scan, rule) == "high-risk"], rule.score(
+            scored.risk(scan)
+        )
     settings, probabilities = scored.settings, scored.probabilities(scan, item.window)
     if np.isnan(probabilities).any():
         return "", 0

@@ -12,7 +12,7 @@ from octcadx.diagnosis.finding import VolumeFinding
 from octcadx.diagnosis.patient import VolumeReading, assess
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.rule import Risk, VotingRule
-from octcadx.diagnosis.verdict import VerdictPolicy, if_whole
+from octcadx.diagnosis.verdict import VerdictPolicy, check_frame_count
 from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import StudyDamagedError, UserError
 from octcadx.imaging.grid import PatchWindow
@@ -43,7 +43,7 @@ class PatchCase(NamedTuple):
         return not np.isnan(self.probabilities).any()
 
     @property
-    def called(self) -> int:
+    def predicted(self) -> int:
         return int(self.probabilities.argmax())
 
 
@@ -90,7 +90,7 @@ class ScoredCases:
     def risk(self, scan: Scan) -> Risk:
         if scan not in self.predictions:
             return np.full((1, 1), np.nan)
-        return self.predictions[scan].share(self.settings.risk_indices)
+        return self.predictions[scan].probability_of(self.settings.risk_indices)
 
     def verdict(self, scan: Scan, rule: VotingRule) -> Verdict:
         """A scan that could not be read counts as inadequate, and is never dropped."""
@@ -99,8 +99,8 @@ class ScoredCases:
     def finding(self, scan: Scan, rule: VotingRule) -> VolumeFinding:
         if scan not in self.predictions:
             return VolumeFinding(verdict="inadequate")
-        finding = self.policy.under(rule).finding(self.predictions[scan])
-        return if_whole(finding, scan.frames, self.frames_expected.get(scan.exam, 1))
+        finding = self.policy.with_rule(rule).finding(self.predictions[scan])
+        return check_frame_count(finding, scan.frames, self.frames_expected.get(scan.exam, 1))
 
     def volumes(self, rule: VotingRule) -> list[BinaryCase]:
         return [
@@ -151,7 +151,7 @@ def score_cases(
             diagnoses[exam] = [biopsy.diagnosis for biopsy in biopsies]
     for scan in sorted(scans, key=lambda scan: scan.order):
         is_patch = settings.is_patch(scan.frames)
-        visit = scan.owner if is_patch else scan.exam
+        visit = scan.patient_or_digest if is_patch else scan.exam
         truth = next((x.answer for x in labels[scan.id]), None) if is_patch else scan.pathology
         if truth:
             scored.truth[scan] = settings.is_high_risk(truth)

@@ -12,7 +12,7 @@ from octcadx.evaluation.model_comparison import ModelComparison, compare_with
 from octcadx.evaluation.results import EvaluationReport
 from octcadx.evaluation.segmentation import evaluate_segmenter
 from octcadx.evaluation.tuning import TuningResult, tune_with
-from octcadx.operations.score import StudyScorer, scorings
+from octcadx.operations.score import StudyScorer, cached_scorers
 from octcadx.progress import ProgressCallback, no_progress
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
@@ -47,7 +47,7 @@ def evaluate(
     Raises:
         UserError: The model has seen one of the test scans, or there is nothing to test on.
     """
-    evaluation = evaluation_of(study, model, progress, external)
+    evaluation = run_evaluation(study, model, progress, external)
     if out:
         from octcadx.evaluation.report import write_evaluation  # matplotlib is slow to import
 
@@ -55,7 +55,7 @@ def evaluate(
     return evaluation.report
 
 
-def evaluation_of(
+def run_evaluation(
     study: Study, model: str | None, progress: ProgressCallback, external: Study | None = None
 ) -> Evaluation:
     """Do the work of `evaluate`, and keep the patches and error messages as well as the report."""
@@ -70,7 +70,7 @@ def evaluation_of(
             )
     if chosen.role == "segmentation":
         return evaluate_segmenter(test_study, scorer, progress, external is not None)
-    study.models.working_as("verdict", model)  # refuses a model that is only pre-trained
+    study.models.get_for_role("verdict", model)  # refuses a model that is only pre-trained
     predict = partial(_predict, test_study, scorer)
     return evaluate_with(test_study, chosen, predict, progress, external is not None)
 
@@ -81,7 +81,7 @@ def compare_models(study: Study, progress: ProgressCallback = no_progress) -> Mo
     These are labelled training patients whom none of the compared models was trained on. The test
     patients are not used.
     """
-    scorer_for = scorings(study)
+    scorer_for = cached_scorers(study)
     return compare_with(study, lambda model, s: _predict(study, scorer_for(model), s), progress)
 
 
@@ -104,7 +104,7 @@ def tune(
         voter: The voting rule that gives the verdict: "cross" or "trained".
         name: The name of the copy. By default, the model's name with the sensitivity added.
     """
-    chosen = study.models.working_as("verdict", model)
+    chosen = study.models.get_for_role("verdict", model)
     predict = partial(_predict, study, StudyScorer(study, chosen))
     return tune_with(study, chosen, predict, sensitivity, voter, name, progress)
 

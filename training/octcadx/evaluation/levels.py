@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from octcadx.diagnosis.patient import OUTCOMES
+from octcadx.diagnosis.patient import PATIENT_RESULTS
 from octcadx.diagnosis.vote import VERDICTS
 from octcadx.errors import UserError
 from octcadx.evaluation import metrics
@@ -24,7 +24,7 @@ from octcadx.evaluation.results import (
 )
 from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress
-from octcadx.splits.leakage import PatientGroups, refuse_leaks
+from octcadx.splits.leakage import PatientGroups, require_no_leakage
 from octcadx.study.history import ActionKind
 from octcadx.study.models import Model
 from octcadx.study.patients import lock_test_patients
@@ -51,7 +51,7 @@ def begin_evaluation(study: Study, model: Model, external: bool) -> list[Scan]:
 
     Every patient of an external study is a test patient.
     """
-    refuse_leaks(study, model, all_are_tested=external)
+    require_no_leakage(study, model, all_are_tested=external)
     with study.database.transaction() as sql:
         study.database.record(sql, ActionKind.EVALUATE, model=None if external else model.id)
         lock_test_patients(sql)
@@ -64,7 +64,7 @@ def report_header(
     return {
         "model": model.name,
         "synthetic": model.card.synthetic or any(scan.synthetic for scan in scans),
-        "patients": len({scan.owner for scan in scans}),
+        "patients": len({scan.patient_or_digest for scan in scans}),
         "failures": [f"scan {scan_id} could not be scored" for scan_id in failures],
         "external": external,
     }
@@ -103,7 +103,7 @@ def evaluate_with(
         return {
             "patch": _patch_level(settings, at_site(patches), groups),
             "volume": _verdict_level(at_site(volumes), VERDICTS, groups),
-            "patient": _verdict_level(at_site(patients), OUTCOMES, groups),
+            "patient": _verdict_level(at_site(patients), PATIENT_RESULTS, groups),
         }
 
     tested = [s for s in scans.values() if s in scored.predictions or s.id in scored.failures]

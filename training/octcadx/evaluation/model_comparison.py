@@ -12,7 +12,7 @@ from octcadx.evaluation.results import Metrics
 from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.splits.leakage import groups_trained_on, patient_groups
-from octcadx.splits.training_set import Labelled, training_set
+from octcadx.splits.training_set import TargetsByScan, training_set
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
@@ -124,7 +124,9 @@ def compare_with(
     )
 
 
-def _label_metrics(study: Study, labelled: Labelled, scored: dict[Scan, np.ndarray]) -> Metrics:
+def _label_metrics(
+    study: Study, labelled: TargetsByScan, scored: dict[Scan, np.ndarray]
+) -> Metrics:
     """Unreadable patches are left out."""
     settings = study.settings
     pairs = [

@@ -12,12 +12,11 @@ from octcadx.errors import UserError
 from octcadx.language import tr, tr_noop
 from octcadx.splits.leakage import lock_splits
 from octcadx.study.history import ActionKind
-from octcadx.study.reader_studies import ReaderAnswer, ReaderStudyLevel
-from octcadx.study.reader_studies import ReaderItem as ReaderItem
+from octcadx.study.reader_studies import ReaderAnswer, ReaderItem, ReaderStudyLevel
 from octcadx.study.study import Study
 from octcadx.text import normalise_name
 
-TWO_WAY: tuple[Verdict, Verdict] = ("low-risk", "high-risk")
+BINARY_VERDICTS: tuple[Verdict, Verdict] = ("low-risk", "high-risk")
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class ReaderStudy:
     """The latest answers, by reader and then by item. Readers are in the order that they began."""
     seconds: dict[str, dict[int, float]] = field(default_factory=dict)
     """The total reading time, by reader and then by item."""
-    settled: dict[int, str] = field(default_factory=dict)
+    adjudicated: dict[int, str] = field(default_factory=dict)
     """The adjudicated answers, which the readers agreed on after disagreeing, by item."""
 
     def votes(self, item: int) -> Counter[str]:
@@ -53,7 +52,7 @@ class ReaderStudy:
         """Each item's adjudicated answer, or else the unanimous answer of two or more readers."""
         votes = {item: self.votes(item) for item in range(len(self.items))}
         agreed = {item: min(v) for item, v in votes.items() if len(v) == 1 and v.total() > 1}
-        return agreed | self.settled
+        return agreed | self.adjudicated
 
 
 def start_reader_study(
@@ -83,7 +82,7 @@ def start_reader_study(
     else:
         with_pathology = (scan for scan in test_scans.values() if scan.pathology)
         items = [
-            ReaderItem(s.id, None, TWO_WAY[settings.is_high_risk(s.pathology or "")])
+            ReaderItem(s.id, None, BINARY_VERDICTS[settings.is_high_risk(s.pathology or "")])
             for s in with_pathology
         ]
     if not items:
@@ -102,12 +101,12 @@ def reader_studies(study: Study) -> list[ReaderStudy]:
     """All reader studies of the study with their answers, oldest first."""
     by_id = {}
     for row in study.reader_studies.all():
-        choices = study.settings.classes if row.level == "patches" else TWO_WAY
+        choices = study.settings.classes if row.level == "patches" else BINARY_VERDICTS
         by_id[row.id] = ReaderStudy(*row, choices)
     for study_id, reader, item, answer, seconds in study.reader_studies.answers():
         reader_study = by_id[study_id]
         if reader is None:
-            reader_study.settled[item] = answer
+            reader_study.adjudicated[item] = answer
         else:
             reader_study.answers.setdefault(reader, {})[item] = answer
             reader_study.seconds.setdefault(reader, defaultdict(float))[item] += seconds

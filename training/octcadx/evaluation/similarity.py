@@ -32,8 +32,8 @@ def texture_similarity(
     errors, members = defaultdict(list), defaultdict(list)
     for case in random.Random(0).sample(list(patches), len(patches)):
         members[case.label].append(case)
-        if case.called != case.label:
-            errors[case.label, case.called].append(case)
+        if case.predicted != case.label:
+            errors[case.label, case.predicted].append(case)
     samples = {
         (label, predicted): (wrong[:_MAX_PATCHES], members[predicted][:_MAX_PATCHES])
         for (label, predicted), wrong in sorted(errors.items())

@@ -58,7 +58,7 @@ def _format_interval(name: str, ends: Sequence[float] | None) -> str:
     return "–".join(format_metric(name, end) for end in ends) if ends else tr("undefined")
 
 
-def figure_table(metrics: Metrics) -> ReportTable:
+def metrics_table(metrics: Metrics) -> ReportTable:
     """Make a table with a row for each metric, and both kinds of interval."""
     rows = [
         (
@@ -88,13 +88,15 @@ def groups_table(title: str, heading: str, groups: Mapping[str, Metrics | None])
     return ReportTable(title, (heading, "n", *(tr(METRIC_TITLES[name]) for name in names)), rows)
 
 
-def matrix(title: str, classes: Sequence[str], confusion: Sequence[Sequence[int]]) -> ReportTable:
+def confusion_table(
+    title: str, classes: Sequence[str], confusion: Sequence[Sequence[int]]
+) -> ReportTable:
     """Make a table of a confusion matrix."""
     rows = [(name, *row) for name, row in zip(classes, confusion, strict=True)]
     return ReportTable(title, ("true \\ predicted", *classes), rows)
 
 
-def basis(report: EvaluationReport) -> str:
+def describe_evaluation(report: EvaluationReport) -> str:
     """Say which model was evaluated, and on whom."""
     message = tr_noop("Model '{model}' on {count:,} test patients.")
     if report["external"]:
@@ -107,7 +109,7 @@ def basis(report: EvaluationReport) -> str:
     return " ".join(sentences)
 
 
-def counts(level: Level, metrics: Metrics) -> str:
+def describe_counts(level: Level, metrics: Metrics) -> str:
     """Say how many cases a level has, and what became of those that could not be read."""
     return tr(_COUNT_MESSAGES[level], **metrics)
 
@@ -119,13 +121,13 @@ def reader_study_title(name: str) -> str:
 def sections(report: EvaluationReport) -> Iterator[ReportSection]:
     """Yield the sections of the report, without their plots."""
     if segmentation := report.get("segmentation"):
-        yield ReportSection("", [basis(report), _NOTICE])
+        yield ReportSection("", [describe_evaluation(report), _NOTICE])
         ious = [*segmentation["iou_by_region"].items(), ("mean", segmentation["iou"])]
         rows = [(region, format_metric("iou", iou)) for region, iou in ious]
         remark = f"Frames with a mask: {segmentation['frames']}"
         yield ReportSection("Segmentation", [remark], [ReportTable("", ("region", "IoU, %"), rows)])
         return
-    yield ReportSection("", [basis(report), _NOTICE, _ABOUT_INTERVALS])
+    yield ReportSection("", [describe_evaluation(report), _NOTICE, _ABOUT_INTERVALS])
     for level in LEVELS:
         if report[level]["count"] or report[level].get("unreadable"):
             yield _level_section(report, level)
@@ -165,15 +167,17 @@ def _level_section(report: EvaluationReport, level: Level) -> ReportSection:
             f"The cross rule gives the verdicts, with a threshold of {rule['threshold']:.3g} "
             f"and {rule['arms']} arms."
         )
-    tables = [figure_table(metrics)]
+    tables = [metrics_table(metrics)]
     if level == "patch":
-        tables.append(matrix("", report["classes"], metrics["confusion"]))
-        tables.append(matrix("", ("low-risk", "high-risk"), metrics["two_way_confusion"]))
+        tables.append(confusion_table("", report["classes"], metrics["confusion"]))
+        tables.append(confusion_table("", ("low-risk", "high-risk"), metrics["two_way_confusion"]))
     else:
         verdicts = report[level]["verdicts_by_pathology"]
         rows = [(pathology, *row.values()) for pathology, row in verdicts.items()]
         tables.append(ReportTable("", ("pathology \\ verdict", *verdicts["high-risk"]), rows))
-    return ReportSection(LEVELS[level], [f"{counts(level, metrics)} {remarks[level]}"], tables)
+    return ReportSection(
+        LEVELS[level], [f"{describe_counts(level, metrics)} {remarks[level]}"], tables
+    )
 
 
 def _reader_study_section(study: ReaderStudyReport) -> ReportSection:
@@ -199,6 +203,9 @@ def _reader_study_section(study: ReaderStudyReport) -> ReportSection:
         groups_table("", "", groups),
         ReportTable("Agreement", ("readers", "kappa"), agreement),
         ReportTable("Time per item", ("", "median seconds"), times),
-        *(matrix(name, study["choices"], metrics["confusion"]) for name, metrics in raters),
+        *(
+            confusion_table(name, study["choices"], metrics["confusion"])
+            for name, metrics in raters
+        ),
     ]
     return ReportSection(reader_study_title(study["name"]), [remark], tables)

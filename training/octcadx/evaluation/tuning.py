@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 
 from octcadx.diagnosis.qualification import LesionCount, ModelQualification
-from octcadx.diagnosis.rule import TrainedVoter, VoterKind, VotingRule, matrix_figures
+from octcadx.diagnosis.rule import TrainedVoter, VoterKind, VotingRule, matrix_features
 from octcadx.errors import UserError, parse_options
 from octcadx.evaluation.cases import BinaryCase, Predict, ScoredCases, score_cases
 from octcadx.evaluation.metrics import binary_metrics, mcnemar
@@ -24,7 +24,7 @@ from octcadx.splits.leakage import (
     groups_trained_on,
     lock_splits,
     patient_groups,
-    refuse_leaks,
+    require_no_leakage,
     training_scans,
 )
 from octcadx.study.history import ActionKind
@@ -67,7 +67,7 @@ def tune_with(
         raise UserError(tr("The voter must be 'cross' or 'trained'."))
     name = name or f"{model.name[:80]}-sens{100 * sensitivity:g}"
     config = parse_options(FinetuneConfig, {"name": name})
-    refuse_leaks(study, model)
+    require_no_leakage(study, model)
     scored = score_cases(study, model, _validation_scans(study, model), predict, progress)
     if scored.failures:  # they would count as missed lesions, and lower the threshold
         raise UserError(next(iter(scored.failures.values())))
@@ -78,7 +78,7 @@ def tune_with(
     cross_scores = np.array([case.score for case in volumes])
     trained, voter_scores = _train_voter(scored, volumes, sensitivity)
     chosen = {
-        "threshold": cut_for(sensitivity, cross_scores, high),
+        "threshold": threshold_for_sensitivity(sensitivity, cross_scores, high),
         "voter": voter,
         "trained": trained,
     }
@@ -96,17 +96,19 @@ def tune_with(
     }
 
     lock_splits(study, ActionKind.TUNE)
-    seen = model.card.seen.plus(scored.predictions, ())
+    seen = model.card.seen.with_scans(scored.predictions, ())
     changes: dict[str, object] = {"rule": rule, "seen": seen, "parent": model.name}
     if lesions := _lesions_found(scored, rule):
         changes["lesions"] = lesions
     card = model.card.model_copy(update=changes)
-    copy = study.models.adopt(config, card, model.read_weights())
-    study.models.share_predictions(model, copy)
+    copy = study.models.add_finished(config, card, model.read_weights())
+    study.models.copy_predictions(model, copy)
     return TuningResult(copy, metrics)
 
 
-def cut_for(sensitivity: float, scores: NDArray[np.float64], high: NDArray[np.bool_]) -> float:
+def threshold_for_sensitivity(
+    sensitivity: float, scores: NDArray[np.float64], high: NDArray[np.bool_]
+) -> float:
     """Return the threshold that reaches a sensitivity with the fewest false positives.
 
     The threshold is then lowered as far as it can be without adding a false positive.
@@ -132,7 +134,7 @@ def _lesions_found(scored: ScoredCases, rule: VotingRule) -> dict[str, LesionCou
             missed = finding.verdict == "low-risk" or finding.only_in_doubt
             lesions[scan.pathology].append(not missed)
     counts = {name: LesionCount(found=sum(x), total=len(x)) for name, x in lesions.items()}
-    shortfall = ModelQualification(high_risk, counts).shortfall(high_risk)
+    shortfall = ModelQualification(high_risk, counts).limitation(high_risk)
     return {} if shortfall and shortfall.cause == "unchecked" else counts
 
 
@@ -164,7 +166,10 @@ def _train_voter(
     risks = [scored.risk(case.scan) for case in volumes]
     readable = np.array([not np.isnan(risk).all() for risk in risks])
     high = np.array([case.high_risk for case in volumes])
-    features, targets = np.array([matrix_figures(risk) for risk in risks])[readable], high[readable]
+    features, targets = (
+        np.array([matrix_features(risk) for risk in risks])[readable],
+        high[readable],
+    )
     groups = np.array([scored.groups[case.scan.id] for case in volumes])[readable]
     regression = LogisticRegression(alpha=0.1, class_weight="balanced")
     folds = StratifiedGroupKFold(min(_FOLDS, *np.bincount(targets)))
@@ -174,7 +179,7 @@ def _train_voter(
     )[:, 1]
     regression.fit(features, targets)
     weights, bias = regression.coef_[0].tolist(), regression.intercept_[0]
-    threshold = cut_for(sensitivity, scores, high)
+    threshold = threshold_for_sensitivity(sensitivity, scores, high)
     return TrainedVoter(weights=weights, bias=bias, threshold=threshold), scores
 
 

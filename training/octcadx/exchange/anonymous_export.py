@@ -14,7 +14,7 @@ from octcadx.files import require_empty, write_private
 from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.scans.formats.tiff import write_tiff
-from octcadx.splits.leakage import doubtful_scans, lock_splits
+from octcadx.splits.leakage import lock_splits, possible_test_scans
 from octcadx.study.database import timestamp
 from octcadx.study.history import ActionKind
 from octcadx.study.scans import Scan
@@ -57,7 +57,7 @@ def export_anonymous(
     # With the same splits, either study's models can be tested in the other.
     lock_splits(study, ActionKind.EXPORT_ANONYMOUS)
     scans = study.scans.all()
-    possible_test = doubtful_scans(study, scans)
+    possible_test = possible_test_scans(study, scans)
     message = tr_noop("{path}: skipped, because this scan may belong to a test patient.")
     result.notes = [tr(message, path=scan.path) for scan in scans if scan in possible_test]
     anonymous = _anonymise([scan for scan in scans if scan not in possible_test], folder)
@@ -83,7 +83,7 @@ def export_anonymous(
         written.append(anonymous_scan)
     copy = copy_study(study, folder, written)
     copy.database.erase_action_times(_PLACEHOLDER_TIME)
-    result.scans, result.patients = len(written), len({scan.owner for scan in written})
+    result.scans, result.patients = len(written), len({scan.patient_or_digest for scan in written})
     return result
 
 
@@ -95,7 +95,7 @@ def _anonymise(scans: Sequence[Scan], folder: Path) -> dict[Scan, Scan]:
     by_patient, sites = defaultdict(list), list({scan.site for scan in scans if scan.site})
     secrets.SystemRandom().shuffle(sites)
     for scan in sorted(scans, key=lambda scan: (scan.day or "", scan.order)):
-        by_patient[scan.owner].append(scan)
+        by_patient[scan.patient_or_digest].append(scan)
     anonymous = {}
     for pseudonym, own_scans in sorted(
         (f"p{secrets.token_hex(6)}", own_scans) for own_scans in by_patient.values()

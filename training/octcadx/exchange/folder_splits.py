@@ -9,7 +9,7 @@ from octcadx.language import tr, tr_noop
 from octcadx.study.patients import Split, patient_key
 from octcadx.study.study import Study
 from octcadx.tables.cells import SPLITS
-from octcadx.tables.synonyms import meant_by
+from octcadx.tables.synonyms import match_class_name
 from octcadx.text import normalise_name
 
 # A run chooses its own validation patients, from the training ones.
@@ -40,11 +40,11 @@ def with_folder_splits(
                 return ancestor
         return None
 
-    placed = [(entry, split_folder(entry.claim.path.parent)) for entry in entries]
+    placed = [(entry, split_folder(entry.metadata.path.parent)) for entry in entries]
     if not any(folder for _, folder in placed):
         return entries, []
     patient_of = {
-        entry.claim: entry.guess_identity(study).patient for entry, folder in placed if folder
+        entry.metadata: entry.guess_identity(study).patient for entry, folder in placed if folder
     }
     # A patient in both folders becomes a test patient, as the reverse would inflate the metrics.
     test_entries = [
@@ -54,7 +54,7 @@ def with_folder_splits(
     ]
     test_identifiers = {entry.digest for entry in test_entries}
     test_identifiers |= {
-        patient_key(name) for entry in test_entries if (name := patient_of[entry.claim])
+        patient_key(name) for entry in test_entries if (name := patient_of[entry.metadata])
     }
     test_identifiers |= study.patients.locked_test_identifiers()
     split_entries, moved = [], 0
@@ -63,12 +63,12 @@ def with_folder_splits(
             split_entries.append(entry)
             continue
         in_test = not test_identifiers.isdisjoint(
-            (entry.digest, patient_key(patient_of[entry.claim] or ""))
+            (entry.digest, patient_key(patient_of[entry.metadata] or ""))
         )
         moved += in_test and _SPLIT_OF_FOLDER[normalise_name(folder.name)] == "train"
-        metadata = replace(entry.claim, split="test" if in_test else "train")
+        metadata = replace(entry.metadata, split="test" if in_test else "train")
         split_entries.append(
-            replace(entry, claim=metadata, fallback_patient=f"image {entry.digest[:12]}")
+            replace(entry, metadata=metadata, fallback_patient=f"image {entry.digest[:12]}")
         )
     notes = [tr("The scans were put in the training or test split according to their folders.")]
     if moved:
@@ -91,5 +91,5 @@ def _is_split_folder(study: Study, folder: Path, below_root: bool) -> bool:
         for path in folder.parent.iterdir()
         if path.is_dir()
     }
-    classes = (meant_by(path.name, study.settings.answers) for path in folder.iterdir())
+    classes = (match_class_name(path.name, study.settings.answers) for path in folder.iterdir())
     return {"train", "test"} <= splits or (below_root and any(classes))

@@ -11,12 +11,12 @@ from typing import Self
 from octcadx.errors import UserError
 from octcadx.imaging.grid import PatchWindow
 from octcadx.language import tr, tr_noop
-from octcadx.scans.names import ScanIdentity, identify
+from octcadx.scans.names import ScanIdentity, parse_scan_name
 from octcadx.scans.reading import files_of
 from octcadx.scans.volume import Volume
 from octcadx.study import patients, scan_edits
 from octcadx.study.database import timestamp
-from octcadx.study.exams.visits import file_under_exam
+from octcadx.study.exams.visits import assign_to_exam
 from octcadx.study.frame_hashes import FrameHashes, write_frame_hashes
 from octcadx.study.history import ActionKind
 from octcadx.study.labels import LabelChange, write_answers
@@ -24,7 +24,7 @@ from octcadx.study.pathology import scan_pathology, write_scan_pathology
 from octcadx.study.patients import Split, patient_key
 from octcadx.study.settings import NON_CLASSES
 from octcadx.study.study import Study
-from octcadx.tables.reading import refusing
+from octcadx.tables.reading import table_errors_at
 from octcadx.text import normalise_name
 
 
@@ -47,7 +47,7 @@ class ScanMetadata:
 class ImportEntry:
     """A scan that has been read and is ready to be written to the study."""
 
-    claim: ScanMetadata
+    metadata: ScanMetadata
     digest: str
     shape: tuple[int, ...]
     synthetic: bool
@@ -82,11 +82,11 @@ class ImportEntry:
 
     def guess_identity(self, study: Study) -> ScanIdentity:
         """Guess the patient and clock position from the file names, or else from the header."""
-        path, patterns = self.claim.path, study.settings.name_patterns
-        named = identify(path, patterns)
+        path, patterns = self.metadata.path, study.settings.name_patterns
+        named = parse_scan_name(path, patterns)
         if named.patient is None and patterns and path.is_dir():
             with suppress(UserError):  # the folder has gone since it was read
-                named = identify(files_of(path)[0], patterns)
+                named = parse_scan_name(files_of(path)[0], patterns)
         with_issuer = f"{named.patient}@{self.issuer}"
         if normalise_name(with_issuer) == normalise_name(self.header_patient or ""):
             named = named._replace(patient=None)  # the header's ID also names the issuer
@@ -108,22 +108,22 @@ def write_entries(
         scans, strata = [], dict[str, int]()
         for metadata in unreadable:
             if metadata.patient and metadata.split:
-                with refusing(metadata.origin):
+                with table_errors_at(metadata.origin):
                     patients.set_and_lock_split(sql, metadata.patient, metadata.split)
         for entry in entries:
-            if entry.claim.split:
-                with refusing(entry.claim.origin):
+            if entry.metadata.split:
+                with table_errors_at(entry.metadata.origin):
                     patients.set_and_lock_split(
-                        sql, _patient_for_split(study, sql, entry), entry.claim.split
+                        sql, _patient_for_split(study, sql, entry), entry.metadata.split
                     )
         for entry in entries:
-            with refusing(entry.claim.origin):
+            with table_errors_at(entry.metadata.origin):
                 scan, patient = _write_scan(study, sql, action, entry)
                 _write_label(study, sql, action, scan, entry)
             scans.append(scan)
             if patient:
                 strata[patient] = max(
-                    strata.get(patient, -1), study.settings.gravity(entry.claim.label)
+                    strata.get(patient, -1), study.settings.severity(entry.metadata.label)
                 )
         patients.assign_splits(sql, strata)
         patients.delete_patients_without_scans(sql)
@@ -142,16 +142,16 @@ def _refuse_contradictions(entries: Sequence[ImportEntry]) -> None:
     first: dict[tuple[str, str], ScanMetadata] = {}
     for entry in entries:
         for field in ("patient", "label", "clock", "day"):
-            if (value := getattr(entry.claim, field)) is None:
+            if (value := getattr(entry.metadata, field)) is None:
                 continue
-            earlier = first.setdefault((entry.digest, field), entry.claim)
+            earlier = first.setdefault((entry.digest, field), entry.metadata)
             other = getattr(earlier, field)
             if normalise_name(str(other)) != normalise_name(str(value)):
                 message = tr_noop(
                     "the {field} is {value}, but an identical scan has the {field} {other} in "
                     "{origin}"
                 )
-                with refusing(entry.claim.origin):
+                with table_errors_at(entry.metadata.origin):
                     raise UserError(
                         tr(message, field=field, value=value, other=other, origin=earlier.origin)
                     )
@@ -159,7 +159,7 @@ def _refuse_contradictions(entries: Sequence[ImportEntry]) -> None:
 
 def _patient_for_split(study: Study, sql: sqlite3.Connection, entry: ImportEntry) -> str:
     known = scan_edits.patient_of_digest(sql, entry.digest)
-    if name := entry.claim.patient or known or entry.guess_identity(study).patient:
+    if name := entry.metadata.patient or known or entry.guess_identity(study).patient:
         return name
     raise UserError(tr("a row with a split also needs a patient ID"))
 
@@ -168,7 +168,7 @@ def _write_scan(
     study: Study, sql: sqlite3.Connection, action: int, entry: ImportEntry
 ) -> tuple[int, str | None]:
     """Write one scan. Returns its ID, and the patient if this entry assigned one."""
-    metadata, guess = entry.claim, entry.guess_identity(study)
+    metadata, guess = entry.metadata, entry.guess_identity(study)
     scan = scan_edits.add_scan(
         sql,
         action,
@@ -203,14 +203,14 @@ def _write_scan(
     if metadata.day:
         scan_edits.mark_day_stated(sql, scan.id)
     if not (study.settings.is_patch(entry.shape[0]) or scan.is_incomplete):
-        file_under_exam(sql, scan.id, metadata.day or (entry.header_day if scan.is_new else None))
+        assign_to_exam(sql, scan.id, metadata.day or (entry.header_day if scan.is_new else None))
     return scan.id, patient
 
 
 def _write_label(
     study: Study, sql: sqlite3.Connection, action: int, scan: int, entry: ImportEntry
 ) -> None:
-    label, (frames, rows, columns) = entry.claim.label, entry.shape
+    label, (frames, rows, columns) = entry.metadata.label, entry.shape
     if label is None:
         return
     if study.settings.is_patch(frames):

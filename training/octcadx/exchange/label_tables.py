@@ -29,7 +29,7 @@ from octcadx.study.labels import (
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 from octcadx.tables import cells
-from octcadx.tables.reading import TableRow, read_table, refusing, table_bytes
+from octcadx.tables.reading import TableRow, read_table, table_bytes, table_errors_at
 from octcadx.text import normalise_name
 
 _REQUIRED = ("path", "frame", "patch", "label")
@@ -82,7 +82,7 @@ def import_patch_labels(
     result = ImportResult()
     found: dict[tuple[int, PatchWindow], tuple[int, LabelChange, _LabelOrigin]] = {}
     for (_, digest), rows in track_progress(by_scan.items(), tr("Reading scans"), progress):
-        with refusing(rows[0].origin):
+        with table_errors_at(rows[0].origin):
             path = rows[0].path
         try:
             scan, volume = _find_scan(study, path, cells.optional(digest))
@@ -92,7 +92,7 @@ def import_patch_labels(
         result.scans.append(scan.id)
         grid = study.settings.grid(volume)
         for row in rows:
-            with refusing(row.origin):
+            with table_errors_at(row.origin):
                 if label := cells.label(row["label"], study.settings):
                     answer = LabelChange(scan.id, _window(row, grid), label)
                     first = found.setdefault(answer[:2], (row.line, answer, _label_origin(row)))

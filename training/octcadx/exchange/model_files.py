@@ -11,11 +11,11 @@ from safetensors import SafetensorError, numpy, safe_open
 
 from octcadx.errors import UserError
 from octcadx.files import write_new
-from octcadx.imaging.appearance import FIGURES
+from octcadx.imaging.appearance import FEATURE_COUNT
 from octcadx.language import tr, tr_noop
 from octcadx.runs.config import RUN_CONFIG, RunConfig
 from octcadx.splits.exposure import with_signs
-from octcadx.study.card import MISMATCH, ModelCard
+from octcadx.study.card import CARD_MISMATCH, ModelCard
 from octcadx.study.models import Model, Weights, checksum_of
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study
@@ -103,7 +103,7 @@ def read_model_file(file: Path) -> ModelFile:
             tr("{file}: '{backbone}' is not a backbone's name.", file=file, backbone=card.backbone)
         )
     if not _is_consistent(card, weights):
-        raise UserError(tr(MISMATCH, file=file))
+        raise UserError(tr(CARD_MISMATCH, file=file))
     return ModelFile(file, config, header.window, card, weights)
 
 
@@ -112,7 +112,10 @@ def _is_consistent(card: ModelCard, weights: Weights) -> bool:
     appearance = {
         name: tensor.shape for name, tensor in weights.items() if name.startswith("appearance.")
     }
-    full_appearance = {"appearance.mean": (FIGURES,), "appearance.whitening": (FIGURES, FIGURES)}
+    full_appearance = {
+        "appearance.mean": (FEATURE_COUNT,),
+        "appearance.whitening": (FEATURE_COUNT, FEATURE_COUNT),
+    }
     is_3d, rule = card.backbone.startswith("unet3d"), card.rule
     outputs = len(card.classes if card.role == "verdict" else card.regions)
     fits_role = {
@@ -134,7 +137,7 @@ def _is_consistent(card: ModelCard, weights: Weights) -> bool:
     )
 
 
-def adopt_model_file(study: Study, contents: ModelFile) -> Model:
+def add_model_file(study: Study, contents: ModelFile) -> Model:
     """Add the model to a study, unless their patch widths or classes are incompatible."""
     file, config, window, card, weights = contents
     study_window = _window(study.settings)
@@ -145,7 +148,7 @@ def adopt_model_file(study: Study, contents: ModelFile) -> Model:
         raise UserError(tr(message, file=file, window=window, here=study_window))
     if card.role == "verdict":
         card = _with_study_classes(study.settings, card, file)
-    return study.models.adopt(config, card, weights)
+    return study.models.add_finished(config, card, weights)
 
 
 def _window(settings: Settings) -> int | None:

@@ -13,7 +13,7 @@ from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.scans.formats.tiff import write_tiff
 from octcadx.scans.volume import Volume
 from octcadx.splits.duplicates import store_missing_frame_hashes
-from octcadx.splits.leakage import doubtful_scans
+from octcadx.splits.leakage import possible_test_scans
 from octcadx.study.study import Study
 from octcadx.tables.reading import table_bytes
 
@@ -48,7 +48,7 @@ def export_patches(
         raise UserError(tr("{folder}: no patch is labelled with a class.", folder=study.folder))
     store_missing_frame_hashes(study, progress)
     scans, result, rows = study.scans.all(), PatchExportResult(), []
-    possible_test = doubtful_scans(study, scans)
+    possible_test = possible_test_scans(study, scans)
     folders = {name: _folder_name(name, index) for index, name in enumerate(settings.classes)}
     for scan in track_progress(
         [scan for scan in scans if scan.id in labels], tr("Exporting patches"), progress

@@ -11,12 +11,12 @@ from octcadx.exchange.import_entries import ImportEntry, ScanMetadata, write_ent
 from octcadx.imaging.threads import prefetch
 from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress, track_progress
-from octcadx.scans.finding import Paths, as_paths, find_scans
+from octcadx.scans.discovery import Paths, as_paths, find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.study.study import Study
 from octcadx.tables import cells
-from octcadx.tables.reading import TableRow, read_table, refusing, unread_columns
-from octcadx.tables.synonyms import meant_by
+from octcadx.tables.reading import TableRow, read_table, table_errors_at, unread_column_notes
+from octcadx.tables.synonyms import match_class_name
 
 _READER_THREADS = 2
 _COLUMNS = ("path", "patient", "label", "clock", "site", "split", "date")
@@ -61,9 +61,9 @@ def import_scans(
         requested += [ScanMetadata(scan, str(scan)) for scan in found]
     entries = _read_entries(requested, result, progress)
     for entry in entries:
-        if entry.claim.path.is_dir():
+        if entry.metadata.path.is_dir():
             message = tr_noop("{path}: read as one volume of {count} frames.")
-            result.notes.append(tr(message, path=entry.claim.path, count=entry.shape[0]))
+            result.notes.append(tr(message, path=entry.metadata.path, count=entry.shape[0]))
     if settings.ready_cut:
         entries = _with_folder_labels(study, entries)
     entries, notes = with_folder_splits(study, entries, [path.resolve() for path in roots])
@@ -91,17 +91,17 @@ def import_table(
         ImportResult(),
         next((c for c in _LABEL_COLUMNS if c in columns), "label"),
     )
-    result.notes += unread_columns(rows, {*_COLUMNS, label_column})
+    result.notes += unread_column_notes(rows, {*_COLUMNS, label_column})
     requested = [_row_metadata(study, row, label_column) for row in rows]
     entries = _read_entries(requested, result, progress)
-    read = {entry.claim for entry in entries}
+    read = {entry.metadata for entry in entries}
     return _write(
         study, entries, result, [metadata for metadata in requested if metadata not in read]
     )
 
 
 def _row_metadata(study: Study, row: TableRow, label_column: str) -> ScanMetadata:
-    with refusing(row.origin):
+    with table_errors_at(row.origin):
         return ScanMetadata(
             row.path,
             row.origin,
@@ -138,10 +138,10 @@ def _with_folder_labels(study: Study, entries: list[ImportEntry]) -> list[Import
     # Opening a file again where it was must not put back a label that someone has corrected.
     known, labelled = study.scans.all_locations(), []
     for entry in entries:
-        path = entry.claim.path
+        path = entry.metadata.path
         if entry.shape[0] == 1 and (entry.digest, study.scans.stored_form(path)) not in known:
-            label = meant_by(path.parent.name, study.settings.answers)
-            entry = replace(entry, claim=replace(entry.claim, label=label))
+            label = match_class_name(path.parent.name, study.settings.answers)
+            entry = replace(entry, metadata=replace(entry.metadata, label=label))
         labelled.append(entry)
     return labelled
 
@@ -155,11 +155,11 @@ def _write(
     scans, result.added = write_entries(study, entries, unread)
     first_path: dict[int, Path] = {}
     for scan, entry in zip(scans, entries, strict=True):
-        if (original := first_path.setdefault(scan, entry.claim.path)) != entry.claim.path:
+        if (original := first_path.setdefault(scan, entry.metadata.path)) != entry.metadata.path:
             message = tr_noop(
                 "{path}: this file has the same pixels as {other}, so they count as one scan."
             )
-            result.notes.append(tr(message, path=entry.claim.path, other=original))
+            result.notes.append(tr(message, path=entry.metadata.path, other=original))
     pairs = [
         (first_path[scan], other)
         for scan, other in study.frame_hashes.duplicate_pairs()
@@ -170,5 +170,5 @@ def _write(
             message = tr_noop("{path}: this scan has a frame in common with {other}.")
             result.notes.append(tr(message, path=path, other=study.scans.get(other).path))
     result.scans = list(first_path)
-    result.labels = len({entry.digest for entry in entries if entry.claim.label})
+    result.labels = len({entry.digest for entry in entries if entry.metadata.label})
     return result

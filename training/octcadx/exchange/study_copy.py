@@ -46,7 +46,7 @@ def copy_study(
             if exam:  # the day alone does not tell two visits apart
                 ensure_own_exam(sql, scan_ids)
         for scan, new_id in copied:
-            patient = originals[scan.id].owner
+            patient = originals[scan.id].patient_or_digest
             first_patient, first_id = first_in_group.setdefault(
                 group_of[patient], (patient, new_id)
             )

@@ -15,7 +15,7 @@ from typing import cast
 from filelock import FileLock, Timeout
 
 from octcadx.errors import UserError, describe_error
-from octcadx.evaluation.evaluate import evaluation_of
+from octcadx.evaluation.evaluate import run_evaluation
 from octcadx.evaluation.results import EvaluationReport, Level
 from octcadx.evaluation.tables import METRIC_TITLES
 from octcadx.exchange.model_files import export_model
@@ -29,7 +29,7 @@ from octcadx.operations.train import resume, train
 from octcadx.progress import ProgressCallback
 from octcadx.runs.config import RunConfig
 from octcadx.splits.duplicates import store_missing_frame_hashes
-from octcadx.splits.leakage import doubtful_scans
+from octcadx.splits.leakage import possible_test_scans
 from octcadx.study.card import ModelCard
 from octcadx.study.history import TRAINING_DATA_CHANGES
 from octcadx.study.study import Study
@@ -47,7 +47,7 @@ class ExperimentDir:
         shutil.rmtree(self.folder, ignore_errors=True)
         store_missing_frame_hashes(study)
         as_of, scans = study.database.last_action(), study.scans.all()
-        doubtful = doubtful_scans(study, scans)
+        doubtful = possible_test_scans(study, scans)
         safe = [scan for scan in scans if scan not in doubtful and scan.path.exists()]
         copy_study(study, self._data, safe)
         about = {"as_of": as_of, "left_out": len(scans) - len(safe)}
@@ -130,7 +130,7 @@ class ExperimentDir:
 
         study = Study(_create_atomically(self._file(job, ""), fill))
         _train(study, job.config, "model", progress)
-        evaluation, card = evaluation_of(study, "model", progress), study.models.get("model").card
+        evaluation, card = run_evaluation(study, "model", progress), study.models.get("model").card
         if evaluation.failures:
             raise UserError(next(iter(evaluation.failures.values())))
         return _trial_outcome(evaluation.report, card)
@@ -169,7 +169,7 @@ def _train(study: Study, config: RunConfig, name: str, progress: ProgressCallbac
     """Train a run, or resume it from its checkpoint."""
     runs = [run for run in study.runs.all() if run.name == name]
     for run in (run for run in runs if not run.ended):  # its process died as it was starting
-        study.runs.abandon(run.id)
+        study.runs.mark_interrupted(run.id)
     if not runs:
         train(study, config.model_copy(update={"name": name}), progress)
     elif runs[-1].state != "finished":

@@ -77,4 +77,4 @@ class FoldSplitter:
 
     def _severity(self, scan: Scan) -> int:
         classes = *self._labels.get(scan.id, ()), scan.pathology
-        return max(map(self.study.settings.gravity, classes))
+        return max(map(self.study.settings.severity, classes))

@@ -26,13 +26,13 @@ def estimate_seconds(jobs: Sequence[Job], splitter: FoldSplitter) -> tuple[float
         training = [scan for scan in scans if scan.split != "test"]
         frames = sum(scan.frames for scan in training)
         if not isinstance(job, Trial):
-            recipe, seconds = speed.of(job.config, None)
+            recipe, seconds = speed.estimate(job.config, None)
             windows = _WINDOWS if recipe.overlapping else _DISJOINT_WINDOWS
             tiles = frames if study.settings.ready_cut else frames * windows
         else:
             if len(training) == len(scans):
                 raise UserError("Repeats need test patients, and the study has none. Use folds.")
-            recipe, seconds = speed.of(job.config, job.parent.config if job.parent else None)
+            recipe, seconds = speed.estimate(job.config, job.parent.config if job.parent else None)
             if backbones.setdefault(job.config.backbone, recipe.backbone) != recipe.backbone:
                 raise UserError(
                     "The grid's recipes use different backbones. Set backbones in the grid file."

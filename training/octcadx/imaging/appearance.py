@@ -16,7 +16,7 @@ from octcadx.scans.volume import Pixels
 
 AppearanceFeatures = NDArray[np.float32]
 
-FIGURES = 29
+FEATURE_COUNT = 29
 _SCALES, _SPECKLE_SCALES, _LAYER_SCALE = 6, 2, 3
 _MIN_SIDE = 2**_SCALES
 _MIN_DETAIL = 1e-3
@@ -32,14 +32,14 @@ class AppearanceModel:
     whitening: AppearanceFeatures
 
     @classmethod
-    def of(cls, features: AppearanceFeatures, patients: int) -> Self:
+    def fit(cls, features: AppearanceFeatures, patients: int) -> Self:
         # A few patients show little of the normal variation, so the regularisation is stronger.
         ridge = min(0.05 + 0.3 / patients, 0.1)
         covariance = np.cov(features, rowvar=False, bias=True) if len(features) > 1 else 0
-        precision = np.linalg.inv(covariance + ridge**2 * np.eye(FIGURES))
+        precision = np.linalg.inv(covariance + ridge**2 * np.eye(FEATURE_COUNT))
         return cls(features.mean(axis=0), np.linalg.cholesky(precision).astype(np.float32))
 
-    def is_strange(self, features: AppearanceFeatures) -> NDArray[np.bool_]:
+    def is_out_of_distribution(self, features: AppearanceFeatures) -> NDArray[np.bool_]:
         distance = np.sqrt((((features - self.mean) @ self.whitening) ** 2).mean(axis=1))
         return np.asarray(distance > _MAX_DISTANCE)
 
@@ -50,7 +50,7 @@ def appearance_features(frames: Pixels, grid: PatchGrid) -> AppearanceFeatures:
     def frame_features(frame: int) -> NDArray[np.float64]:
         top, lefts = grid.tops[frame], np.compress(grid.readable[frame], grid.lefts).tolist()
         if not lefts:
-            return np.full(FIGURES, np.nan)
+            return np.full(FEATURE_COUNT, np.nan)
         return _strip_features(
             frames[frame, top : top + grid.height, lefts[0] : lefts[-1] + grid.width]
         )

@@ -75,7 +75,7 @@ def signs_of(fingerprints: Fingerprints) -> list[bytes]:
     return [row.tobytes() for row in np.packbits(fingerprints > 0, axis=1)]
 
 
-def among_signs(fingerprints: Fingerprints, signs: bytes) -> NDArray[np.bool_]:
+def matches_signs(fingerprints: Fingerprints, signs: bytes) -> NDArray[np.bool_]:
     """Which of the fingerprints show a frame whose signs are among these."""
     packed = np.frombuffer(signs, np.uint8).reshape(-1, SIGN_BYTES)
     found = np.zeros(len(fingerprints), bool)

@@ -45,7 +45,7 @@ class PatchGrid:
         return np.asarray(self.defects == QualityDefect.NONE)
 
     @property
-    def commonest_flaw(self) -> QualityDefect:
+    def commonest_defect(self) -> QualityDefect:
         return _commonest(self.defects)
 
     @property

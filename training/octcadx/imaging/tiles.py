@@ -58,14 +58,14 @@ def whole_frame_shape(
     return _side(shape[0] / window.height, spec), _side(shape[1] / window.width, spec)
 
 
-def stack(frames: Pixels, window: PatchWindow, spec: InputSpec) -> Planes:
+def stack_frames(frames: Pixels, window: PatchWindow, spec: InputSpec) -> Planes:
     """(channels, frames, rows, columns). Past STACK_FRAMES, neighbours are averaged."""
     groups = np.array_split(frames, min(len(frames), STACK_FRAMES))
     means = [np.mean([whole_frame(frame, window, spec) for frame in g], axis=0) for g in groups]
     return np.stack(means, axis=1)
 
 
-def slabs(frames: int) -> list[range]:
+def frame_slabs(frames: int) -> list[range]:
     """Split a volume's frames into even runs that are short enough for a 3D network."""
     count = -(-frames // STACK_FRAMES)
     return [range(frames * n // count, frames * (n + 1) // count) for n in range(count)]

@@ -32,7 +32,7 @@ from octcadx.language import LANGUAGE_VARIABLE, nearest_language, set_language
 from octcadx.logs import use_anonymous_tracebacks
 from octcadx.operations.features import FeatureCacheFiller
 from octcadx.operations.intake import Intake
-from octcadx.operations.score import scorings
+from octcadx.operations.score import cached_scorers
 from octcadx.processes import kill_children
 from octcadx.progress import no_progress
 from octcadx.study.study import Study
@@ -42,7 +42,7 @@ _SECONDS_FOR_RANK_ZERO_TO_REPORT = 20
 
 class _ScoringService:
     def __init__(self, study: Study) -> None:
-        self._study, self._scorer_for = study, scorings(study)
+        self._study, self._scorer_for = study, cached_scorers(study)
         self.stint = Intake(study, self._scorer_for).stint
 
     def hardware(self) -> str:
@@ -98,7 +98,7 @@ def train_as_rank_zero(study: Study, run_id: int, by_torchrun: bool) -> None:
     if by_torchrun:
         run = study.runs.requeue(run)
     try:
-        with study.runs.performing(run, no_progress) as report:
+        with study.runs.executing(run, no_progress) as report:
             from octcadx.learning.trainer.trainer import train_run
 
             train_run(study, run, report, by_torchrun)

@@ -30,7 +30,7 @@ class Suggestions(NamedTuple):
     """The number of class labels on patches whose features are cached."""
     scans: int
     """The number of training scans."""
-    unmeasured: int
+    uncached: int
     """The number of training scans whose features are not cached yet."""
     suggestions: list[CandidatePatch]
 
@@ -67,14 +67,14 @@ class ActiveLearner:
             self._model, self._scores = LiveModel(self.table, rows, self._classes), None
         return self._model
 
-    def advice(self, scan: int | None) -> Suggestions:
+    def suggestions_for(self, scan: int | None) -> Suggestions:
         """Return the suggestions for a scan's unlabelled patches."""
         model, table = self.live_model(), self.table
         rows = table.rows_of(scan or 0)
         patches = self._candidates(model, rows[table.annotations["answer"][rows] == UNLABELLED])
         labels = len(labelled_rows(table, self._classes))
         suggested = [patch for patch in patches if patch.suggestion]
-        return Suggestions(labels, len(table.training), table.unmeasured, suggested)
+        return Suggestions(labels, len(table.training), table.uncached, suggested)
 
     def curve(self) -> list[AccuracyPoint]:
         """Return the estimated accuracy against the number of labels."""
@@ -104,7 +104,7 @@ class ActiveLearner:
         test_scans = [scan for scan in self._scans.all() if scan.split == "test"]
         return self.sampler.draw(test_scans, count, set(skipped))
 
-    def doubtful(self, count: int, skipped: Sequence[PatchId] = ()) -> list[CandidatePatch]:
+    def doubtful_labels(self, count: int, skipped: Sequence[PatchId] = ()) -> list[CandidatePatch]:
         """Return the labels that a model trained on the other patients disputes, worst first."""
         model, table = self.live_model(), self.table
         rows, answers = labelled_rows(table, self._classes), table.annotations["answer"]
@@ -118,7 +118,7 @@ class ActiveLearner:
         worst = [n for n in np.argsort(-lead)[:count] if lead[n] > _DISPUTE_MARGIN]
         return self._describe(rows[worst], scores[worst])
 
-    def like(
+    def similar_to(
         self, patch_id: PatchId, count: int, skipped: Sequence[PatchId] = ()
     ) -> list[CandidatePatch]:
         """Return the unlabelled patches that are most similar to the given patch."""
@@ -142,7 +142,7 @@ class ActiveLearner:
         rows = rows[scores[rows].argmax(axis=1) == self._settings.classes.index(name)]
         return self._page(model, rows, margins(scores), self.table.scan, count)
 
-    def within(
+    def inside_lasso(
         self, lasso: Sequence[tuple[float, float]], count: int, skipped: Sequence[PatchId] = ()
     ) -> list[CandidatePatch]:
         """Return the unlabelled patches inside an outline on the map, most typical first."""

@@ -17,13 +17,13 @@ from safetensors.numpy import save
 
 from octcadx.files import atomic_write
 from octcadx.imaging.grid import PatchGrid, PatchWindow
-from octcadx.imaging.thumbnails import small_strip, window_of
+from octcadx.imaging.thumbnails import crop_thumbnail, strip_thumbnail
 from octcadx.labelling.embedding import Embedding
 from octcadx.scans.volume import Pixels
 from octcadx.study.study import Study
 
 ENCODER = "resnet18_short.a1_in1k"
-MOST_FRAMES = 60_000
+MAX_CACHED_FRAMES = 60_000
 """The most frames that the cache keeps, which is about 2 GB for the device's scans."""
 _EMBEDDING, _SUFFIX = "space", ".safetensors"
 _VERSION = 2
@@ -90,7 +90,9 @@ class FeatureCache:
     def thumbnail(self, digest: str, window: PatchWindow) -> NDArray[np.uint8] | None:
         with suppress(OSError):
             for jpeg in self._arrays(digest, f"strip {window.frame}"):
-                return window_of(Image.open(io.BytesIO(jpeg.tobytes())), window.left, window.width)
+                return crop_thumbnail(
+                    Image.open(io.BytesIO(jpeg.tobytes())), window.left, window.width
+                )
         return None
 
     def _arrays(self, stem: str, *names: str) -> list[np.ndarray]:
@@ -112,5 +114,5 @@ class FeatureCache:
 
 def _strip(frames: Pixels, grid: PatchGrid, frame: int) -> NDArray[np.uint8]:
     jpeg, strip = io.BytesIO(), frames[frame, grid.tops[frame] :][: grid.height]
-    small_strip(strip, grid.width).save(jpeg, "JPEG", quality=85)
+    strip_thumbnail(strip, grid.width).save(jpeg, "JPEG", quality=85)
     return np.frombuffer(jpeg.getvalue(), np.uint8)

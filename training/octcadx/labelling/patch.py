@@ -11,7 +11,7 @@ PatchId = tuple[int, int, int]
 class CandidatePatch(NamedTuple):
     """A patch that is offered for labelling or review."""
 
-    place: PatchId
+    patch_id: PatchId
     window: PatchWindow
     label: str | None = None
     """The label that a person gave, if any."""
@@ -20,4 +20,4 @@ class CandidatePatch(NamedTuple):
 
     @property
     def scan(self) -> int:
-        return self.place[0]
+        return self.patch_id[0]

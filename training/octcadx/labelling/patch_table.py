@@ -15,7 +15,7 @@ from octcadx.labelling.cache import FeatureCache
 from octcadx.labelling.embedding import DIMENSIONS, Embedding, Vectors
 from octcadx.labelling.patch import PatchId
 from octcadx.labelling.round_robin import Rows
-from octcadx.labelling.sampling import by_patient
+from octcadx.labelling.sampling import group_by_patient
 from octcadx.splits.leakage import PatientGroups, patient_groups, training_scans
 from octcadx.study.history import SCAN_CHANGES
 from octcadx.study.scans import Scan
@@ -63,7 +63,7 @@ class PatchTable:
         return len(self.scan)
 
     @property
-    def unmeasured(self) -> int:
+    def uncached(self) -> int:
         """The number of training scans that are not in the table."""
         return len(self.training) - len(self._parts)
 
@@ -78,7 +78,7 @@ class PatchTable:
             )
             self.training = {scan.id: scan for scan in scans}
             self.groups = patient_groups(self._study)
-        embedding, loaded = self.embedding, self._load() if regrouped or self.unmeasured else []
+        embedding, loaded = self.embedding, self._load() if regrouped or self.uncached else []
         relabelled = [] if since is None else self._study.labels.scans_changed_since(since)
         self._annotate({*loaded, *relabelled} & self._parts.keys())
         if reshaped := regrouped or bool(loaded) or embedding is not self.embedding:
@@ -131,7 +131,7 @@ class PatchTable:
             return scans
         counts = self._study.labels.counts()
         totals = Counter({scan: answers.total() for scan, answers in counts.items()})
-        ordered = list(interleave_longest(*by_patient(scans, totals)))
+        ordered = list(interleave_longest(*group_by_patient(scans, totals)))
         answers = self._study.settings.answers
         with_answer = ([s for s in ordered if answer in counts.get(s.id, ())] for answer in answers)
         return [

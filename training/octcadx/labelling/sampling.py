@@ -10,7 +10,7 @@ from more_itertools import roundrobin
 from octcadx.errors import UserError
 from octcadx.imaging.grid import PatchGrid
 from octcadx.labelling.patch import CandidatePatch, PatchId
-from octcadx.study.patients import shuffled_place
+from octcadx.study.patients import shuffle_key
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
@@ -21,7 +21,7 @@ class RandomPatchSampler:
     def __init__(self, study: Study) -> None:
         self._study = study
         self._grids: dict[int, PatchGrid] = {}
-        self.faults: dict[int, str] = {}
+        self.errors: dict[int, str] = {}
         """The error message of each scan that could not be read, by scan id."""
 
     def draw(
@@ -36,7 +36,7 @@ class RandomPatchSampler:
         asked.update(patch_id[0] for patch_id in skipped)
         streams = (
             roundrobin(*(self._patches(scan, skipped) for scan in patient_scans))
-            for patient_scans in by_patient(unfinished, asked)
+            for patient_scans in group_by_patient(unfinished, asked)
         )
         return list(islice(roundrobin(*streams), count))
 
@@ -46,7 +46,7 @@ class RandomPatchSampler:
             try:
                 self._grids[scan.id] = settings.grid(self._study.scans.read(scan))
             except UserError as error:
-                self.faults[scan.id] = str(error)
+                self.errors[scan.id] = str(error)
                 return
         grid = self._grids[scan.id]
         labelled = {settings.cell_of(label.window) for label in self._study.labels.of(scan.id)}
@@ -56,16 +56,16 @@ class RandomPatchSampler:
                 yield CandidatePatch((scan.id, frame, patch), grid.window(frame, patch))
 
 
-def by_patient(scans: Sequence[Scan], counts: Counter[int]) -> list[list[Scan]]:
+def group_by_patient(scans: Sequence[Scan], counts: Counter[int]) -> list[list[Scan]]:
     """Group scans by patient. Patients and their scans are ordered from the lowest count.
 
     Ties are broken in a fixed pseudo-random order.
     """
     patients = defaultdict(list)
     for scan in sorted(scans, key=lambda scan: (counts[scan.id], scan.digest)):
-        patients[scan.owner].append(scan)
+        patients[scan.patient_or_digest].append(scan)
     total = {
         name: sum(counts[scan.id] for scan in patient_scans)
         for name, patient_scans in patients.items()
     }
-    return [patients[n] for n in sorted(patients, key=lambda n: (total[n], shuffled_place(n)))]
+    return [patients[n] for n in sorted(patients, key=lambda n: (total[n], shuffle_key(n)))]

@@ -11,7 +11,7 @@ from more_itertools import interleave_longest
 
 from octcadx.errors import UserError
 from octcadx.labelling import cache
-from octcadx.labelling.sampling import by_patient
+from octcadx.labelling.sampling import group_by_patient
 from octcadx.splits.leakage import training_scans
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
@@ -45,10 +45,10 @@ class FeatureCacheFiller:
         labelled = self._study.labels.counts()
         done = Counter(scan.id for scan in scans if scan.digest in cached)
         # Each patient's cached scans come first, so that they use up that patient's first turns.
-        ordered = interleave_longest(*(group[::-1] for group in by_patient(scans, done)))
+        ordered = interleave_longest(*(group[::-1] for group in group_by_patient(scans, done)))
         ranked = sorted(ordered, key=lambda scan: (scan.id not in labelled, not done[scan.id]))
         frames = accumulate(scan.frames for scan in ranked)
-        kept = ranked[: sum(count <= cache.MOST_FRAMES for count in frames)]
+        kept = ranked[: sum(count <= cache.MAX_CACHED_FRAMES for count in frames)]
         self._over_limit = len(ranked) - len(kept)
         self._cache.discard(cached - {scan.digest for scan in kept})
         return [scan for scan in kept if not done[scan.id] and scan.id not in self.errors]
@@ -61,7 +61,7 @@ class FeatureCacheFiller:
             self.errors[scan.id] = str(error)
             return
         grid = self._study.settings.grid(volume)
-        features = extractor.measure(volume, grid, self._cached_count < _SCANS_WITH_DRIFTS)
+        features = extractor.extract(volume, grid, self._cached_count < _SCANS_WITH_DRIFTS)
         self._cache.store(scan.digest, features, volume.frames, grid)
         self._cached_count += 1
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from octcadx.errors import UserError
-from octcadx.exchange.model_files import adopt_model_file, read_model_file
+from octcadx.exchange.model_files import add_model_file, read_model_file
 from octcadx.language import current_language, tr
 from octcadx.study.models import Model
 from octcadx.study.study import Study
@@ -23,7 +23,7 @@ def import_model(study: Study, file: str | os.PathLike[str]) -> Model:
     contents = read_model_file(Path(file))
     if contents.card.layout is None:
         _check_by_building(Path(file))
-    return adopt_model_file(study, contents)
+    return add_model_file(study, contents)
 
 
 def _check_by_building(file: Path) -> None:

@@ -11,9 +11,9 @@ from octcadx.clinic.poll_result import PollResult
 from octcadx.clinic.scan_copies import low_space_warning
 from octcadx.clinic.worklist import ALERT_TIME
 from octcadx.diagnosis.verdict import quality_finding
-from octcadx.errors import MENDABLE, StudyDamagedError, describe_error
+from octcadx.errors import EXPECTED_ERRORS, StudyDamagedError, describe_error
 from octcadx.language import tr
-from octcadx.operations.score import StudyScorer, scorings
+from octcadx.operations.score import StudyScorer, cached_scorers
 from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.study.exams.findings import UnscoredScan
 from octcadx.study.models import Model
@@ -38,7 +38,7 @@ class Intake:
         *,
         timer: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._study, self._scorer_for, self._timer = study, scoring or scorings(study), timer
+        self._study, self._scorer_for, self._timer = study, scoring or cached_scorers(study), timer
         self._watcher: FolderWatcher | None = None
         self._next_listing = 0.0
         self._folder_error: str | None = None
@@ -66,7 +66,7 @@ class Intake:
         if due and not result.arrived:
             self._score(min(due, key=lambda one: one.exam != first), result)
         elif folder and not result.arrived and (active := self._study.models.active()):
-            with _collecting(result.faults):
+            with _collecting(result.errors):
                 self._scorer_for(active).warm_up()
         result.unscored = len(due)
         result.busy |= bool(due)
@@ -90,13 +90,13 @@ class Intake:
             with _collecting(result.refused):
                 if scan := watcher.import_file(path):
                     result.arrived.append(scan)
-        result.writing, result.folder_fault = watcher.waiting, self._folder_error
+        result.writing, result.folder_error = watcher.waiting, self._folder_error
         result.low_space = low_space_warning(self._study)
 
     def _score(self, unscored: UnscoredScan, result: PollResult) -> None:
         key = unscored.scan, unscored.model
         self._retry_at[key] = self._timer() + _RETRY_SECONDS
-        with _collecting(result.faults):
+        with _collecting(result.errors):
             _store_finding(self._study, self._scorer_for, unscored)
             del self._retry_at[key]
 
@@ -109,7 +109,7 @@ def score_exams(
     An exam that has been signed keeps the model that it was signed with; the others use the active
     model. With no model, only the scans' quality is checked. Returns a message for each failure.
     """
-    scorer_for, errors, wanted = scorings(study), list[str](), set(exam_ids or ())
+    scorer_for, errors, wanted = cached_scorers(study), list[str](), set(exam_ids or ())
     due = [one for one in _unscored(study) if exam_ids is None or one.exam in wanted]
     for unscored in track_progress(due, tr("Scoring"), progress) if due else ():
         with _collecting(errors):
@@ -125,8 +125,8 @@ def _store_finding(
     study: Study, scorer_for: Callable[[Model], StudyScorer], unscored: UnscoredScan
 ) -> None:
     volume = study.scans.read(study.scans.get(unscored.scan))
-    if model := study.models.numbered(unscored.model):
-        scorer_for(model).judge(volume)
+    if model := study.models.with_id(unscored.model):
+        scorer_for(model).score_volume(volume)
     else:
         finding = quality_finding(study.settings.grid(volume))
         study.findings.store(unscored.model, volume.digest, finding)
@@ -139,5 +139,5 @@ def _collecting(errors: list[str]) -> Iterator[None]:
         yield
     except StudyDamagedError:
         raise  # no other scan can succeed, and the caller should offer a restore
-    except MENDABLE as error:
+    except EXPECTED_ERRORS as error:
         errors.append(describe_error(error))

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from octcadx.clinic import words
+from octcadx.clinic import exam_text
 from octcadx.diagnosis.finding import VolumeFinding
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
-from octcadx.diagnosis.verdict import if_whole
+from octcadx.diagnosis.verdict import check_frame_count
 from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import UserError
 from octcadx.imaging.grid import PatchGrid
 from octcadx.imaging.threads import prefetch
 from octcadx.language import tr
 from octcadx.progress import ProgressCallback, no_progress, track_progress
-from octcadx.scans.finding import Paths, as_paths, find_scans
+from octcadx.scans.discovery import Paths, as_paths, find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study.exams.verdicts import frames_expected_of, verdict_policy_for
@@ -64,7 +64,7 @@ class StudyScorer:
 
     def predict(self, volume: Volume) -> Prediction:
         stored = self.study.models.prediction(self.model, volume.digest)
-        return stored or self.judge(volume)[0]
+        return stored or self.score_volume(volume)[0]
 
     def warm_up(self) -> None:
         """Load the model now, so that the first scan does not wait for it."""
@@ -76,7 +76,7 @@ class StudyScorer:
         finding = self.study.findings.get(self.model.id, volume.digest)
         return volume, None if finding else self.study.settings.grid(volume)
 
-    def judge(
+    def score_volume(
         self, volume: Volume, grid: PatchGrid | None = None
     ) -> tuple[Prediction, VolumeFinding]:
         """Score a volume. The finding is for this volume alone, without regard to its exam."""
@@ -88,7 +88,7 @@ class StudyScorer:
             return stored, finding
         grid = grid or study.settings.grid(volume)
         prediction = stored or self._scorer.predict(volume, grid)
-        finding = policy.finding(prediction, grid.commonest_flaw)
+        finding = policy.finding(prediction, grid.commonest_defect)
         study.models.store(model, digest, prediction, finding)
         return prediction, finding
 
@@ -112,7 +112,7 @@ class StudyScorer:
         return Scorer(self.model, self.study.settings.classes)
 
 
-def scorings(study: Study) -> Callable[[Model], StudyScorer]:
+def cached_scorers(study: Study) -> Callable[[Model], StudyScorer]:
     """Return a function that gives a model's scorer, and keeps the last few models loaded.
 
     Several are needed, since a signed exam stays with the model that scored it.
@@ -145,7 +145,7 @@ def score(
         A result for each volume, in the order given. A file that cannot be read raises no
         exception: its result has an `error` and no verdict.
     """
-    scorer = StudyScorer(study, study.models.working_as("verdict", model))
+    scorer = StudyScorer(study, study.models.get_for_role("verdict", model))
     scores, sources = [], scans_to_read(study, paths)
     prepared = zip(
         track_progress(sources, tr("Scoring"), progress),
@@ -159,10 +159,10 @@ def score(
         except UserError as error:
             scores.append(ScoreResult(path, error=str(error)))
             continue
-        prediction, finding = scorer.judge(volume, grid)
-        finding = if_whole(finding, len(volume.frames), frames_expected_of(study, volume))
-        risk = prediction.share(study.settings.risk_indices)
-        reason = words.caveat(finding) or None
+        prediction, finding = scorer.score_volume(volume, grid)
+        finding = check_frame_count(finding, len(volume.frames), frames_expected_of(study, volume))
+        risk = prediction.probability_of(study.settings.risk_indices)
+        reason = exam_text.verdict_reason(finding) or None
         scores.append(
             ScoreResult(path, finding.verdict, risk, volume.synthetic, finding.classes, reason)
         )

@@ -10,7 +10,7 @@ from octcadx.errors import UserError
 from octcadx.language import tr
 from octcadx.operations.score import StudyScorer, scans_to_read
 from octcadx.progress import ProgressCallback, no_progress, track_progress
-from octcadx.scans.finding import Paths
+from octcadx.scans.discovery import Paths
 from octcadx.scans.mask_files import mask_name
 from octcadx.study.study import Study
 
@@ -43,7 +43,7 @@ def segment(
     Returns:
         A result for each scan, with either its `mask` or an `error`.
     """
-    scorer, results = StudyScorer(study, study.models.working_as("segmentation", model)), []
+    scorer, results = StudyScorer(study, study.models.get_for_role("segmentation", model)), []
     Path(folder).mkdir(parents=True, exist_ok=True)
     for source in track_progress(scans_to_read(study, paths), tr("Segmenting"), progress):
         path = source if isinstance(source, Path) else source.path

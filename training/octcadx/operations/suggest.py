@@ -67,7 +67,7 @@ def suggest(
             message = tr_noop("{error} Until this is fixed, patches are chosen at random.")
             tell(tr(message, error=error))
     patches = learner.test_queue(count) if test else learner.queue(count)
-    _warn_of_skipped(filler.errors | learner.sampler.faults, tell)
+    _warn_of_skipped(filler.errors | learner.sampler.errors, tell)
     return _with_paths(study, patches)
 
 
@@ -90,7 +90,7 @@ def doubtful_labels(
     labelled = study.labels.counts()
     _extract(filler, [scan for scan in filler.pending() if scan.id in labelled], progress)
     _warn_of_skipped(filler.errors, tell)
-    return _with_paths(study, learner.doubtful(MAX_SUGGESTIONS))
+    return _with_paths(study, learner.doubtful_labels(MAX_SUGGESTIONS))
 
 
 def _extract(filler: FeatureCacheFiller, scans: list[Scan], progress: ProgressCallback) -> None:

@@ -4,10 +4,10 @@ import time
 from typing import Any
 
 from octcadx.errors import UserError, parse_options
+from octcadx.operations.run_queue import queue_run
 from octcadx.operations.training_worker import TrainingWorker
 from octcadx.progress import ProgressCallback, no_progress
 from octcadx.runs.config import FinetuneConfig, PretrainConfig, PretrainMethod, RunConfig
-from octcadx.splits.run_planning import queue_run
 from octcadx.study.models import Model
 from octcadx.study.runs import Run
 from octcadx.study.study import Study
@@ -58,7 +58,7 @@ def _train_and_wait(study: Study, run: Run, progress: ProgressCallback) -> Model
     if run.config.devices > 1:  # Fabric would run the caller's whole script again for each
         _wait_for_worker(TrainingWorker(study, run), run.steps()[1], progress)
     else:
-        with study.runs.performing(run, progress) as report:
+        with study.runs.executing(run, progress) as report:
             from octcadx.learning.trainer.trainer import train_run
 
             train_run(study, run, report)

@@ -23,7 +23,9 @@ class TrainingWorker:
 
     def poll(self) -> Run:
         if self.process.poll() is not None:
-            self._study.runs.abandon(self._run_id)  # no effect on a run that ended by itself
+            self._study.runs.mark_interrupted(
+                self._run_id
+            )  # no effect on a run that ended by itself
         return self._study.runs.get(self._run_id)
 
     def cancel(self) -> None:

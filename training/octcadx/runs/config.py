@@ -8,8 +8,7 @@ from pydantic.fields import FieldInfo
 
 from octcadx.imaging.inputs import InputKind
 from octcadx.language import tr, tr_noop
-from octcadx.runs.methods import METHODS as METHODS
-from octcadx.runs.methods import MethodOption
+from octcadx.runs.methods import METHODS, MethodOption
 
 if TYPE_CHECKING:
     PretrainMethod = str

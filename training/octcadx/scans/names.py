@@ -19,7 +19,7 @@ class ScanIdentity(NamedTuple):
     clock: int | None = None
 
 
-def identify(path: Path, patterns: tuple[str, ...] = DEVICE_NAMES) -> ScanIdentity:
+def parse_scan_name(path: Path, patterns: tuple[str, ...] = DEVICE_NAMES) -> ScanIdentity:
     """The first pattern that matches the whole name decides."""
     for pattern in patterns:
         if match := re.fullmatch(pattern, path.name, re.IGNORECASE):

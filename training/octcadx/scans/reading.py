@@ -14,7 +14,7 @@ from natsort import natsorted, ns
 from octcadx.errors import UserError
 from octcadx.language import tr, tr_noop
 from octcadx.scans.files import DICOM_PREAMBLE, format_of, read_errors, read_file
-from octcadx.scans.names import identify
+from octcadx.scans.names import parse_scan_name
 from octcadx.scans.volume import Volume, check_size
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ def _refuse_mixture(files: list[Path]) -> None:
         mixed = False
     else:
         mixed = len(kinds) > 1 or not counter or not all_unique(counter)
-    if mixed or len(set(map(identify, files))) > 1:
+    if mixed or len(set(map(parse_scan_name, files))) > 1:
         message = tr_noop(
             "its images, from {first} to {last}, are not one sequence of numbered frames"
         )

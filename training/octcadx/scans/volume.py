@@ -47,7 +47,7 @@ class Volume:
         return digest.hexdigest()
 
     @cached_property
-    def prints(self) -> tuple[int, ...]:
+    def frame_hashes(self) -> tuple[int, ...]:
         """A hash for each frame with any speckle, of which pixels are brighter than the next.
 
         A change of bit depth or of contrast does not change the hash.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from more_itertools import sliced
 
-from octcadx.imaging.fingerprints import SIGN_BYTES, among_signs, signs_of
+from octcadx.imaging.fingerprints import SIGN_BYTES, matches_signs, signs_of
 from octcadx.splits.duplicates import store_missing_frame_hashes
 from octcadx.study.provenance import DataProvenance
 from octcadx.study.scans import Scan
@@ -22,8 +22,8 @@ class ModelExposure(NamedTuple):
 
 def exposure_of(study: Study, provenance: DataProvenance, scans: Sequence[Scan]) -> ModelExposure:
     """Which of `scans` a model has seen. Copies within one study are left to `linked_patients`."""
-    trained_on = set(filter(provenance.has_fitted, scans))
-    seen = set(filter(provenance.has_pixels, scans))
+    trained_on = set(filter(provenance.was_trained_on, scans))
+    seen = set(filter(provenance.has_seen, scans))
     if provenance.fitted_signs or provenance.other_signs:
         scan_ids, fingerprints = study.frame_hashes.all_fingerprints()
         # Skipping known frames avoids an all-pairs comparison when a model is in its own study.
@@ -31,7 +31,7 @@ def exposure_of(study: Study, provenance: DataProvenance, scans: Sequence[Scan])
         accounted_for = set(signs_of(fingerprints[is_seen]))
         for found, signs in ((trained_on, provenance.fitted_signs), (seen, provenance.other_signs)):
             sought = b"".join(_split_signs(signs) - accounted_for)
-            copies = set(scan_ids[among_signs(fingerprints, sought)].tolist())
+            copies = set(scan_ids[matches_signs(fingerprints, sought)].tolist())
             found.update(scan for scan in scans if scan.id in copies)
     return ModelExposure(seen | trained_on, trained_on)
 
@@ -41,8 +41,8 @@ def with_signs(home: Study, provenance: DataProvenance) -> DataProvenance:
     store_missing_frame_hashes(home)
     trained_on, others = _split_signs(provenance.fitted_signs), _split_signs(provenance.other_signs)
     signs_for_scan = {
-        scan.id: trained_on if provenance.has_fitted(scan) else others
-        for scan in filter(provenance.has_pixels, home.scans.all())
+        scan.id: trained_on if provenance.was_trained_on(scan) else others
+        for scan in filter(provenance.has_seen, home.scans.all())
     }
     scan_ids, fingerprints = home.frame_hashes.all_fingerprints()
     for scan_id, signs in zip(scan_ids.tolist(), signs_of(fingerprints), strict=True):

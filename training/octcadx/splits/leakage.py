@@ -5,7 +5,7 @@ from pathlib import Path
 
 from octcadx.errors import UserError
 from octcadx.language import tr, tr_noop
-from octcadx.scans.names import identify
+from octcadx.scans.names import parse_scan_name
 from octcadx.splits.duplicates import store_missing_frame_hashes
 from octcadx.splits.exposure import exposure_of, with_signs
 from octcadx.study.history import ActionKind
@@ -19,7 +19,7 @@ PatientGroups = Mapping[int, str]
 """Each scan's group, by scan ID. Patients who share frames are in one group."""
 
 
-def doubtful_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
+def possible_test_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
     """The scans outside the test split that may nevertheless belong to a test patient.
 
     Such a scan has no patient; or once belonged to a test patient; or its file name or header names
@@ -45,7 +45,7 @@ def doubtful_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
         )
 
     group_of = _link_patients(study, scans, paths)
-    test_groups = {group_of[scan.owner] for scan in test_scans}
+    test_groups = {group_of[scan.patient_or_digest] for scan in test_scans}
     return {
         scan
         for scan in scans
@@ -53,7 +53,7 @@ def doubtful_scans(study: Study, scans: Sequence[Scan]) -> set[Scan]:
         if scan.once_test
         or shares_name(scan)
         or (test_scans and scan.patient is None)
-        or group_of[scan.owner] in test_groups
+        or group_of[scan.patient_or_digest] in test_groups
     }
 
 
@@ -61,7 +61,7 @@ def patient_groups(study: Study) -> PatientGroups:
     """Group the study's scans. No validation set, fold or bootstrap sample may divide a group."""
     scans = study.scans.all()
     group_of = linked_patients(study, scans)
-    return {scan.id: group_of[scan.owner] for scan in scans}
+    return {scan.id: group_of[scan.patient_or_digest] for scan in scans}
 
 
 def groups_trained_on(study: Study, provenance: DataProvenance, groups: PatientGroups) -> set[str]:
@@ -82,16 +82,18 @@ def linked_patients(study: Study, scans: Sequence[Scan]) -> dict[str, str]:
 def _link_patients(
     study: Study, scans: Sequence[Scan], paths: dict[int, list[Path]]
 ) -> dict[str, str]:
-    patient_of = {scan.id: scan.owner for scan in scans}
+    patient_of = {scan.id: scan.patient_or_digest for scan in scans}
     by_key = (
-        {patient_key(scan.patient): scan.owner for scan in scans if scan.patient} if paths else {}
+        {patient_key(scan.patient): scan.patient_or_digest for scan in scans if scan.patient}
+        if paths
+        else {}
     )
     pairs = study.frame_hashes.duplicate_pairs()
     links = [(patient_of.get(first), patient_of.get(second)) for first, second in pairs]
     for scan in scans:
         if scan.id in paths and not scan.patient_stated:
             named = _patients_in_names(study, paths[scan.id])
-            links += [(scan.owner, by_key.get(key)) for key in named]
+            links += [(scan.patient_or_digest, by_key.get(key)) for key in named]
     groups = {patient: {patient} for patient in patient_of.values()}
     for first, second in links:
         if first and second and second not in groups[first]:
@@ -102,13 +104,13 @@ def _link_patients(
 
 def _patients_in_names(study: Study, paths: Sequence[Path]) -> set[str]:
     """The keys of the patients that these file names suggest."""
-    guesses = (identify(path, study.settings.name_patterns).patient for path in paths)
+    guesses = (parse_scan_name(path, study.settings.name_patterns).patient for path in paths)
     return {patient_key(name) for name in guesses if name}
 
 
 def training_scans(study: Study, scans: Sequence[Scan]) -> list[Scan]:
     """The scans that certainly belong to no test patient."""
-    possible_test = doubtful_scans(study, scans)
+    possible_test = possible_test_scans(study, scans)
     return [scan for scan in scans if scan.split != "test" and scan not in possible_test]
 
 
@@ -120,7 +122,7 @@ def lock_splits(study: Study, action: ActionKind) -> None:
         lock_all_patients(sql)
 
 
-def refuse_leaks(study: Study, model: Model, all_are_tested: bool = False) -> None:
+def require_no_leakage(study: Study, model: Model, all_are_tested: bool = False) -> None:
     """Raise a `UserError` if the model has seen a scan that is, or may be, a test patient's.
 
     The model may belong to another study. With `all_are_tested`, every scan counts as a test scan.
@@ -129,7 +131,10 @@ def refuse_leaks(study: Study, model: Model, all_are_tested: bool = False) -> No
     scans, provenance = study.scans.all(), model.card.seen
     if (folder := model.folder.parents[1]) != study.folder:
         provenance = with_signs(Study(folder), provenance)
-    possible_test, seen = doubtful_scans(study, scans), exposure_of(study, provenance, scans).seen
+    possible_test, seen = (
+        possible_test_scans(study, scans),
+        exposure_of(study, provenance, scans).seen,
+    )
     for scan in scans:
         is_tested = all_are_tested or scan.split == "test"
         if is_tested and (scan in seen or provenance.has_patient_id(scan)):

@@ -1,7 +1,7 @@
 """The model that a run starts from, checked for leaks."""
 
 from octcadx.runs.config import RunConfig
-from octcadx.splits.leakage import refuse_leaks
+from octcadx.splits.leakage import require_no_leakage
 from octcadx.study.models import Model
 from octcadx.study.study import Study
 
@@ -11,5 +11,5 @@ def parent_model(study: Study, config: RunConfig) -> Model | None:
     if config.parent is None:
         return None
     parent = study.models.get(config.parent)
-    refuse_leaks(study, parent)
+    require_no_leakage(study, parent)
     return parent

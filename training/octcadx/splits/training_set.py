@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from octcadx.diagnosis.qualification import FEWEST_LESIONS
+from octcadx.diagnosis.qualification import MIN_LESIONS
 from octcadx.errors import UserError
 from octcadx.files import atomic_write
 from octcadx.imaging.grid import PatchWindow
@@ -16,7 +16,7 @@ from octcadx.progress import ProgressCallback, no_progress
 from octcadx.runs.config import FinetuneTask
 from octcadx.splits.duplicates import store_missing_frame_hashes
 from octcadx.splits.leakage import PatientGroups, training_scans
-from octcadx.study.patients import lock_all_patients, shuffled_place
+from octcadx.study.patients import lock_all_patients, shuffle_key
 from octcadx.study.runs import Run
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
@@ -49,7 +49,7 @@ class TrainingTarget(NamedTuple):
     mask: int | None = None
 
 
-Labelled = Mapping[Scan, list[TrainingTarget]]
+TargetsByScan = Mapping[Scan, list[TrainingTarget]]
 _STORED = TypeAdapter(tuple[dict[int, list[TrainingTarget]], int])
 
 
@@ -57,29 +57,29 @@ _STORED = TypeAdapter(tuple[dict[int, list[TrainingTarget]], int])
 class TrainingSet:
     """The scans that a task may train on, each with its targets."""
 
-    work: RunTask
-    labelled: Labelled
-    doubtful: int
+    task: RunTask
+    labelled: TargetsByScan
+    excluded: int
     """The number of targets that were excluded, because they may belong to a test patient."""
 
     @property
     def left_out(self) -> str:
         """A message about the excluded targets. Empty if there are none."""
-        if not self.doubtful:
+        if not self.excluded:
             return ""
-        message = _EXCLUDED.get(self.work, _EXCLUDED["patches"])
+        message = _EXCLUDED.get(self.task, _EXCLUDED["patches"])
         remedy = tr("Enter the patient ID for these scans, with Edit or by importing a table.")
-        return " ".join([tr(message, count=self.doubtful), remedy])
+        return " ".join([tr(message, count=self.excluded), remedy])
 
-    def lacking(self, settings: Settings) -> str | None:
+    def missing_data(self, settings: Settings) -> str | None:
         """A message that says what data is missing for training. None if nothing is missing."""
-        if self.work == "pretraining":
+        if self.task == "pretraining":
             return None if self.labelled else tr("To pre-train, add scans of training patients.")
-        if self.work == "segmentation":
+        if self.task == "segmentation":
             message = tr_noop("To train, paint or import masks for training patients' scans.")
             return None if self.labelled else tr(message)
         message = tr_noop("To train, label patches of {risks} in training patients' scans.")
-        if self.work == "volumes":
+        if self.task == "volumes":
             message = tr_noop(
                 "To classify volumes, import pathology of {risks} for training patients."
             )
@@ -88,7 +88,7 @@ class TrainingSet:
 
     def require(self, settings: Settings) -> None:
         """Raise a `UserError` if there is not enough data to train."""
-        if reason := self.lacking(settings):
+        if reason := self.missing_data(settings):
             raise UserError(f"{reason} {self.left_out}".strip())
 
 
@@ -136,7 +136,7 @@ def locked_training_set(
         lock_all_patients(sql)
         study.runs.record_start(sql, run)
     by_id = {scan.id: targets for scan, targets in chosen.labelled.items()}
-    atomic_write(file, _STORED.dump_json((by_id, chosen.doubtful)))
+    atomic_write(file, _STORED.dump_json((by_id, chosen.excluded)))
     return chosen
 
 
@@ -173,7 +173,7 @@ def _missing_risk_levels(settings: Settings, counts: Counter[str]) -> str:
 
 def validation_scans(
     settings: Settings,
-    labelled: Labelled,
+    labelled: TargetsByScan,
     groups: PatientGroups,
     parent_groups: Container[str] = (),
     other_models: Sequence[Container[str]] = (),
@@ -189,12 +189,12 @@ def validation_scans(
         scans_of[groups[scan.id]].append(scan)
     total, validation, chosen = class_counts(labelled.values()), Counter[str](), set()
     for group in sorted(
-        scans_of, key=lambda g: (sum(g in used for used in other_models), shuffled_place(g))
+        scans_of, key=lambda g: (sum(g in used for used in other_models), shuffle_key(g))
     ):
         counts = class_counts(labelled[scan] for scan in scans_of[group])
         wanted = any(validation[name] < _VALIDATION_FRACTION * total[name] for name in counts)
         lesions = [name for name in total if settings.is_high_risk(name)]
-        if sum(validation[name] for name in lesions) < FEWEST_LESIONS:
+        if sum(validation[name] for name in lesions) < MIN_LESIONS:
             wanted |= any(counts[name] for name in lesions)
         can_spare = all(
             validation[name] + counts[name] <= _MAX_VALIDATION_FRACTION * total[name]

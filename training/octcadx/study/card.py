@@ -8,7 +8,7 @@ from typing import Any, Final, Literal
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from octcadx.diagnosis.qualification import LesionCount, ModelQualification, least_found
+from octcadx.diagnosis.qualification import LesionCount, ModelQualification, lesions_from_accuracy
 from octcadx.diagnosis.rule import VotingRule
 from octcadx.imaging.inputs import InputKind, InputSpec, Scaling
 from octcadx.language import tr, tr_noop
@@ -20,7 +20,9 @@ from octcadx.text import normalise_name
 
 FORMAT: Final = 5
 ModelRole = Literal["verdict", "segmentation", "pretrained"]
-MISMATCH = tr_noop("{file}: this model's card does not match its weights. Choose another model.")
+CARD_MISMATCH = tr_noop(
+    "{file}: this model's card does not match its weights. Choose another model."
+)
 _AMOUNTS = {  # each for real data, and for synthetic data
     "patches": (tr_noop("{count:,} labels"), tr_noop("{count:,} synthetic labels")),
     "volumes": (tr_noop("{count:,} volumes"), tr_noop("{count:,} synthetic volumes")),
@@ -108,11 +110,13 @@ class ModelCard(BaseModel):
         return InputSpec(self.input_size, self.crop_first, self.input_kind, self.scaling)
 
     @property
-    def fitness(self) -> ModelQualification:
+    def qualification(self) -> ModelQualification:
         """The evidence on whether the model may give the verdict `low-risk`."""
         lesions = self.lesions
         if lesions is None:
-            lesions = least_found(self.validation_labels, self.validation_accuracy, self.high_risk)
+            lesions = lesions_from_accuracy(
+                self.validation_labels, self.validation_accuracy, self.high_risk
+            )
         return ModelQualification(self.classes, lesions)
 
     @property
@@ -159,7 +163,7 @@ class ModelCard(BaseModel):
         if self.parent:
             message = tr_noop("Trained on {data}, from {parent}; {validation}.")
         training = tr(message, data=data, parent=self.parent, validation=validation)
-        return " ".join(filter(None, [training, self._tuning_summary, self.blind_spot]))
+        return " ".join(filter(None, [training, self._tuning_summary, self.limitations]))
 
     @property
     def _tuning_summary(self) -> str:
@@ -176,7 +180,7 @@ class ModelCard(BaseModel):
         return tr(message, threshold=self.rule.threshold, n=self.rule.volumes_needed)
 
     @property
-    def blind_spot(self) -> str:
+    def limitations(self) -> str:
         """Sentences on what the model cannot do. Empty if there is nothing to say."""
         whole = tr(
             "This model classifies whole volumes, so all patches of a volume have the same risk."

@@ -9,7 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from octcadx.errors import NO_RIGHT, NO_SPACE, StudyDamagedError, UserError
+from octcadx.errors import DISK_FULL, NO_WRITE_PERMISSION, StudyDamagedError, UserError
 from octcadx.language import tr, tr_noop
 from octcadx.permissions import create_file
 from octcadx.study.history import ActionKind, last_action, latest_action, record_action
@@ -20,12 +20,12 @@ FORMAT = 5
 _OLDEST_FORMAT = 4
 _BUSY = tr_noop("The study is busy in another window or command. Wait a moment, and try again.")
 _REMEDIES = {
-    sqlite3.SQLITE_FULL: NO_SPACE,
+    sqlite3.SQLITE_FULL: DISK_FULL,
     sqlite3.SQLITE_IOERR: tr_noop(
         "The study's disk may be full or disconnected. Check the disk, and try again."
     ),
     sqlite3.SQLITE_BUSY: _BUSY,
-    **dict.fromkeys((sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN), NO_RIGHT),
+    **dict.fromkeys((sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN), NO_WRITE_PERMISSION),
 }
 
 

@@ -40,7 +40,7 @@ class FrameHashes(NamedTuple):
 
     @classmethod
     def of(cls, volume: Volume) -> Self:
-        return cls(volume.prints, fingerprints_of(volume.frames).tobytes())
+        return cls(volume.frame_hashes, fingerprints_of(volume.frames).tobytes())
 
 
 class FrameHashRepository:

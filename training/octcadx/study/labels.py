@@ -82,11 +82,11 @@ class LabelRepository:
         ) CROSS JOIN answers ON action BETWEEN first AND first + parts"""
         return [scan for (scan,) in self._database.rows(query, action)]
 
-    def give(self, scan: int, windows: Sequence[PatchWindow], answer: str | None) -> None:
+    def assign(self, scan: int, windows: Sequence[PatchWindow], answer: str | None) -> None:
         """Label these windows, or clear them with None, as one action that can be undone."""
-        self.give_many([LabelChange(scan, window, answer) for window in windows])
+        self.assign_many([LabelChange(scan, window, answer) for window in windows])
 
-    def give_many(self, answers: Sequence[LabelChange], how: LabelSource = "given") -> int:
+    def assign_many(self, answers: Sequence[LabelChange], how: LabelSource = "given") -> int:
         """Change labels in any scans as one action, and return how many labels changed."""
         names = {change.answer for change in answers}
         spelling = {

@@ -49,7 +49,7 @@ class MaskRepository:
             frame: self._database.rows(query, mask_id)[0][0] for frame, mask_id in mask_ids.items()
         }
 
-    def give(self, scan: int, frames: Mapping[int, Mask | None]) -> None:
+    def assign(self, scan: int, frames: Mapping[int, Mask | None]) -> None:
         """Store masks for these frames of a scan. None removes a frame's mask."""
         packed = {
             frame: None if mask is None else encode_mask(mask) for frame, mask in frames.items()

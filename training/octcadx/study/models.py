@@ -114,7 +114,7 @@ class ModelRepository:
     def active(self, role: ModelRole = "verdict") -> Model | None:
         return next((model for model in self.all() if model.active and model.role == role), None)
 
-    def numbered(self, model_id: int | None) -> Model | None:
+    def with_id(self, model_id: int | None) -> Model | None:
         return next((model for model in self.all() if model.id == model_id), None)
 
     def get(self, name: str | None = None, role: ModelRole = "verdict") -> Model:
@@ -134,7 +134,7 @@ class ModelRepository:
         message = tr_noop("{study}: no model is named '{name}'. The study's models are: {names}.")
         raise UserError(tr(message, study=study, name=name, names=names))
 
-    def working_as(self, role: ModelRole, name: str | None = None) -> Model:
+    def get_for_role(self, role: ModelRole, name: str | None = None) -> Model:
         """Like `get`, but refuses a model that has another role."""
         model = self.get(name, role)
         if model.role != role:
@@ -153,7 +153,7 @@ class ModelRepository:
             name = _insert_model(sql, run.id, run.name, active, card.role)
         return self.get(name)
 
-    def adopt(self, config: RunConfig, card: ModelCard, weights: Weights) -> Model:
+    def add_finished(self, config: RunConfig, card: ModelCard, weights: Weights) -> Model:
         """Add an imported or tuned model, together with a finished run. It is not made active."""
         with self._database.transaction() as sql:
             action = self._database.record(sql, ActionKind.IMPORT_MODEL)
@@ -163,7 +163,7 @@ class ModelRepository:
             name = _insert_model(sql, model_id, config.name, False, card.role)
         return self.get(name)
 
-    def share_predictions(self, source: Model, copy: Model) -> None:
+    def copy_predictions(self, source: Model, copy: Model) -> None:
         """Copy the stored predictions to a model that has the same weights."""
         query = "INSERT OR IGNORE INTO predictions SELECT ?, digest, arrays FROM predictions"
         with self._database.transaction() as sql:

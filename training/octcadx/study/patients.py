@@ -47,7 +47,7 @@ def issued_id(sql: sqlite3.Connection, name: str, issuer: str) -> str:
     return name if is_first else f"{name}@{issuer}"
 
 
-def shuffled_place(name: str) -> bytes:
+def shuffle_key(name: str) -> bytes:
     """A pseudo-random sort key for a patient, which is the same in every run."""
     return hashlib.sha256(patient_key(name).encode()).digest()
 
@@ -82,7 +82,7 @@ def assign_splits(sql: sqlite3.Connection, strata: Mapping[str, int]) -> None:
     """
     assigned = sql.execute("SELECT count(*) FROM patients WHERE drawn").fetchone()[0]
     query = "UPDATE patients SET split = ?, drawn = 1 WHERE key = ? AND NOT drawn AND NOT settled"
-    for name in sorted(strata, key=lambda name: (strata[name], shuffled_place(name))):
+    for name in sorted(strata, key=lambda name: (strata[name], shuffle_key(name))):
         split = "train" if (assigned + 1) % _ONE_TEST_PATIENT_IN else "test"
         assigned += sql.execute(query, (split, patient_key(name))).rowcount
 

@@ -37,11 +37,11 @@ class DataProvenance(BaseModel):
         return signs
 
     @classmethod
-    def nothing(cls) -> Self:
+    def empty(cls) -> Self:
         """The provenance of a model that has seen no scans."""
         return cls(salt=secrets.token_hex(16), scans=frozenset())
 
-    def plus(self, scans: Iterable[Scan], trained_on: Iterable[Scan]) -> Self:
+    def with_scans(self, scans: Iterable[Scan], trained_on: Iterable[Scan]) -> Self:
         """A copy that has also seen `scans`, and was also trained on the labels of `trained_on`."""
         return self.model_copy(
             update={
@@ -50,11 +50,11 @@ class DataProvenance(BaseModel):
             }
         )
 
-    def has_pixels(self, scan: Scan) -> bool:
+    def has_seen(self, scan: Scan) -> bool:
         """Whether the model has seen an unaltered frame of the scan. See also `exposure_of`."""
         return not self.scans.isdisjoint(self._scan_hashes(scan))
 
-    def has_fitted(self, scan: Scan) -> bool:
+    def was_trained_on(self, scan: Scan) -> bool:
         """Whether the model was trained on the labels of this scan."""
         return not self._trained_on.isdisjoint(self._scan_hashes(scan))
 

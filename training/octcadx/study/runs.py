@@ -63,7 +63,7 @@ class Run:
         return self.config.name or f"{self.config.title}-{self.id}"
 
     @property
-    def state_in_words(self) -> str:
+    def state_text(self) -> str:
         return tr(_STATE_NAMES[self.state])
 
     @property
@@ -94,12 +94,12 @@ class Run:
         return self.folder / "checkpoint.safetensors"
 
     @property
-    def warned(self) -> Path:
+    def warning_marker(self) -> Path:
         """A marker file that exists once the user has been warned that the run could take days."""
         return self.folder / "warned"
 
     @property
-    def starting(self) -> Path:
+    def start_marker(self) -> Path:
         """A marker file that exists from when the run is queued until a process takes it."""
         return self.folder / "starting"
 
@@ -139,7 +139,7 @@ class RunRepository:
             run = Run(run_id, config, "waiting", "", self._folder(run_id))
             run.folder.mkdir(parents=True, exist_ok=True)
             run.log.write_bytes(b"")
-            run.starting.touch()
+            run.start_marker.touch()
         return run
 
     def all(self) -> list[Run]:
@@ -157,7 +157,7 @@ class RunRepository:
         message = tr_noop("{study}: no run is named '{name}'. The study's runs are: {names}.")
         raise UserError(tr(message, study=self._database.file.parent, name=name, names=names))
 
-    def interrupted_twin(self, config: RunConfig) -> Run | None:
+    def find_interrupted(self, config: RunConfig) -> Run | None:
         """An interrupted run with this configuration, if the data has not changed since."""
         with self._database.snapshot() as sql:
             changed = latest_action(sql, TRAINING_DATA_CHANGES)
@@ -175,9 +175,9 @@ class RunRepository:
                 WHERE id = ? AND NOT {_IN_QUEUE} AND state != 'finished'"""
             if not sql.execute(query, (run.id,)).rowcount:
                 message = tr_noop("The run '{name}' is {state}, so there is nothing to resume.")
-                raise UserError(tr(message, name=run.name, state=run.state_in_words))
+                raise UserError(tr(message, name=run.name, state=run.state_text))
             run.folder.mkdir(parents=True, exist_ok=True)
-            run.starting.touch()
+            run.start_marker.touch()
             if not run.checkpoint.exists():  # it starts again, so it can use the current labels
                 run.training_set.unlink(missing_ok=True)
         return self.get(run.id)
@@ -193,12 +193,12 @@ class RunRepository:
     def hold(self, run_id: int, reason: str) -> None:
         self._end(run_id, "held", reason)
 
-    def abandon(self, run_id: int) -> None:
+    def mark_interrupted(self, run_id: int) -> None:
         """Mark a run as interrupted, because its process is gone."""
         self._end(run_id, "interrupted", tr(_PROCESS_DIED))
 
     @contextmanager
-    def performing(self, run: Run, progress: ProgressCallback) -> Iterator[ProgressCallback]:
+    def executing(self, run: Run, progress: ProgressCallback) -> Iterator[ProgressCallback]:
         """Wait for a run's turn, and hold its lock while it trains.
 
         It yields a progress callback, which writes the run's log and raises `RunCancelled` once the
@@ -206,7 +206,7 @@ class RunRepository:
         """
         # The system releases the lock when a process dies, which is how others detect that.
         with self._lock(run.id), run.log.open("ab", buffering=0) as log:
-            run.starting.unlink(missing_ok=True)
+            run.start_marker.unlink(missing_ok=True)
             log.truncate(run.steps()[1])  # a line that a power cut left unfinished
 
             def report(step: ProgressUpdate) -> None:
@@ -253,7 +253,7 @@ class RunRepository:
         ]
         dead = [run for run in runs if self._is_dead(run)]
         for run in dead:
-            self.abandon(run.id)
+            self.mark_interrupted(run.id)
         return self._select(clause, *values) if dead else runs
 
     def _parse_config(self, run_id: int, stored: str) -> RunConfig:
@@ -275,7 +275,7 @@ class RunRepository:
         if run.ended:
             return False
         with suppress(FileNotFoundError):
-            if time.time() - run.starting.stat().st_mtime < _START_UP_SECONDS:
+            if time.time() - run.start_marker.stat().st_mtime < _START_UP_SECONDS:
                 return False
         try:
             with self._lock(run.id).acquire(blocking=False):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from octcadx.study import patients
-from octcadx.study.exams.visits import split_off
+from octcadx.study.exams.visits import split_exam
 
 
 class StoredScan(NamedTuple):
@@ -104,4 +104,4 @@ def ensure_own_exam(sql: sqlite3.Connection, scans: Sequence[int]) -> None:
     (exam,) = sql.execute("SELECT exam FROM scans WHERE id = ?", (scans[0],)).fetchone()
     in_exam = sql.execute("SELECT id FROM scans WHERE exam = ?", (exam,))
     if {scan for (scan,) in in_exam} != set(scans):
-        split_off(sql, exam, scans)
+        split_exam(sql, exam, scans)

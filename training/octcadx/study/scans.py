@@ -17,7 +17,7 @@ from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study import patients
 from octcadx.study.database import Database
-from octcadx.study.exams.visits import file_under_exam
+from octcadx.study.exams.visits import assign_to_exam
 from octcadx.study.history import ActionKind
 from octcadx.study.scan_edits import assign_patient, mark_day_stated
 
@@ -83,7 +83,7 @@ class Scan:
         return self.arrived, self.taken, self.id
 
     @property
-    def owner(self) -> str:
+    def patient_or_digest(self) -> str:
         """The patient, or the digest if there is none, so that the scan is a group of its own."""
         return self.patient or self.digest
 
@@ -176,7 +176,7 @@ class ScanRepository:
                 assign_patient(sql, scan_id, name, stated=True)
                 sql.execute("UPDATE scans SET clock = ? WHERE id = ?", (clock, scan_id))
                 if exam:
-                    file_under_exam(sql, scan_id, day)
+                    assign_to_exam(sql, scan_id, day)
                 if day and day.isoformat() != old_day:
                     mark_day_stated(sql, scan_id)
             patients.assign_splits(sql, {name: 0})

@@ -99,7 +99,7 @@ class Settings(BaseModel):
     def is_high_risk(self, name: str) -> bool:
         return normalise_name(name) in map(normalise_name, self.high_risk)
 
-    def gravity(self, label: str | None) -> int:
+    def severity(self, label: str | None) -> int:
         """A rank that is higher for a more severe class, and -1 for a label that is not a class."""
         if label not in self.classes:
             return -1
@@ -114,7 +114,7 @@ class Settings(BaseModel):
             tr("the label '{text}' is not one of {names}", text=text, names=", ".join(self.answers))
         )
 
-    def wording(self, answer: str) -> str:
+    def display_name(self, answer: str) -> str:
         """An answer as it is displayed: translated, unless it is or would look like a class."""
         message = tr(answer) if answer in NON_CLASSES else answer
         return answer if message in self.classes else message

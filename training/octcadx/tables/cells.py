@@ -12,7 +12,7 @@ from octcadx.language import tr, tr_noop
 from octcadx.study.database import timestamp
 from octcadx.study.patients import Split
 from octcadx.study.settings import Settings
-from octcadx.tables.synonyms import meant_by
+from octcadx.tables.synonyms import match_class_name
 from octcadx.text import normalise_name
 
 # R, pandas and Excel write these for a missing value. As an ID, one would merge many patients.
@@ -53,9 +53,9 @@ def split(cell: str) -> Split | None:
 def label(cell: str, settings: Settings) -> str | None:
     try:
         # Classes are matched first, because one may be named 'none'.
-        return meant_by(cell, settings.answers) or settings.answer_named(cell)
+        return match_class_name(cell, settings.answers) or settings.answer_named(cell)
     except UserError as error:
-        if meant_by(cell, ("LSIL", "benign")):
+        if match_class_name(cell, ("LSIL", "benign")):
             remedy = tr("leave this cell empty, and import the diagnosis in a pathology table")
             raise UserError(f"{error}; {remedy}") from error
         if optional(cell):

@@ -82,7 +82,7 @@ class TableRow:
 
 
 @contextmanager
-def refusing(origin: str) -> Iterator[None]:
+def table_errors_at(origin: str) -> Iterator[None]:
     """Add `origin` to a `UserError` from the block. One invalid row refuses the whole table."""
     try:
         yield
@@ -127,7 +127,7 @@ def read_table(file: Path, required: tuple[str, ...]) -> list[TableRow]:
     return rows
 
 
-def unread_columns(rows: Sequence[TableRow], read: set[str]) -> list[str]:
+def unread_column_notes(rows: Sequence[TableRow], read: set[str]) -> list[str]:
     """A list with one note about the columns that are not in `read`. Empty if there are none."""
     names = ", ".join(sorted({column for row in rows for column in row.cells} - read - {""}))
     message = tr("{table}: these columns were not read: {names}.", table=rows[0].table, names=names)

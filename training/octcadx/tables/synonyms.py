@@ -21,7 +21,7 @@ _SPELLINGS = {
 _RANGE = re.compile(r"(?:(?<=\d)|(?<=[ ni-]i)) ?[-–~] ?(?=\d|i+\b|i+级|cin)")
 
 
-def meant_by(text: str, names: Iterable[str]) -> str | None:
+def match_class_name(text: str, names: Iterable[str]) -> str | None:
     """The one of `names` that `text` stands for, by that name or by a synonym. None if none."""
     known, typed = {normalise_name(name): name for name in names}, normalise_name(text)
     if typed in known:

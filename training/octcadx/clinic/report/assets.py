@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from pydantic import BaseModel, ConfigDict
 
 from octcadx.clinic.exam import Exam
-from octcadx.clinic.verdict_styles import HEAT
+from octcadx.clinic.verdict_styles import HEAT_COLOURS
 from octcadx.diagnosis.patient import VolumeReading
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.errors import UserError
@@ -58,7 +58,7 @@ class ReportAssets(_Asset):
 
 
 def report_assets(study: Study, exam: Exam) -> ReportAssets:
-    if (model := study.models.numbered(exam.model)) is None:
+    if (model := study.models.with_id(exam.model)) is None:
         return ReportAssets()
     digests = {scan.id: scan.digest for scan in study.scans.of_exam(exam.id)}
     stored = {scan: study.models.prediction(model, digest) for scan, digest in digests.items()}
@@ -98,9 +98,9 @@ def _identity(model: Model) -> ModelIdentity:
 
 
 def _matrix(study: Study, model: Model, prediction: Prediction) -> ReportMatrix:
-    risk = prediction.share(study.settings.risk_indices)
+    risk = prediction.probability_of(study.settings.risk_indices)
     vote = verdict_policy_for(study.settings, model.card).vote(prediction)
-    unknown = np.isnan(risk) | prediction.unvouched(vote)
+    unknown = np.isnan(risk) | prediction.untrusted_cells(vote)
     cells = np.where(unknown, np.array(None), risk.round(3)).tolist()
     return ReportMatrix(risk=cells, cross=np.argwhere(vote.in_cross).tolist())
 
@@ -119,8 +119,13 @@ def _key_frame(study: Study, reading: VolumeReading, prediction: Prediction) -> 
     small = np.asarray(grey.resize((columns, rows), Image.Resampling.BILINEAR))[..., None]
 
     one_frame = Prediction(**{name: array[[frame]] for name, array in vars(prediction).items()})
-    risk = one_frame.activation(study.settings.risk_indices, grid, (rows, columns), len(pixels))[0]
-    heat = np.stack([np.interp(risk, list(HEAT), c) for c in zip(*HEAT.values(), strict=True)], -1)
+    risk = one_frame.activation_maps(
+        study.settings.risk_indices, grid, (rows, columns), len(pixels)
+    )[0]
+    heat = np.stack(
+        [np.interp(risk, list(HEAT_COLOURS), c) for c in zip(*HEAT_COLOURS.values(), strict=True)],
+        -1,
+    )
     opacity = _CAM_OPACITY * heat[..., 3:]
     picture = Image.fromarray(
         (255 * (small * (1 - opacity) + heat[..., :3] * opacity)).astype("u1")

@@ -11,13 +11,13 @@ from octcadx.clinic.exam import Exam
 from octcadx.clinic.report.assets import ReportMatrix
 from octcadx.clinic.report.typesetting import font
 from octcadx.clinic.verdict_styles import (
-    CROSS,
-    MARKS,
-    NUMERALS,
-    OVERRULED,
-    SYMBOLS,
+    CROSS_COLOUR,
+    NUMERAL_RADIUS,
+    OVERRULED_MARK,
+    SYMBOL_RADIUS,
+    VERDICT_STYLES,
     Point,
-    on_clock,
+    clock_point,
     sector_outline,
 )
 from octcadx.language import tr
@@ -34,13 +34,13 @@ def clock_face(exam: Exam, size: float) -> Any:
         return (1 + point[0]) * size / 2, (1 + point[1]) * size / 2
 
     for clock, sector in exam.assessment.sectors.items():
-        style, reading = MARKS[sector.status], exam.reading(sector.scan)
+        style, reading = VERDICT_STYLES[sector.status], exam.reading(sector.scan)
         outline = list(chain.from_iterable(map(at, sector_outline(clock))))
         fill, edge = style.fill and toColor(style.fill), toColor("#808080")
         drawing.add(Polygon(outline, fillColor=fill, strokeColor=edge, strokeWidth=0.5))
-        symbol = style.symbol + (OVERRULED if reading and reading.overrule else "")
-        drawing.add(_text(at(on_clock(clock, SYMBOLS)), symbol, 21, style.ink))
-        drawing.add(_text(at(on_clock(clock, NUMERALS)), str(clock), 9))
+        symbol = style.symbol + (OVERRULED_MARK if reading and reading.overrule else "")
+        drawing.add(_text(at(clock_point(clock, SYMBOL_RADIUS)), symbol, 21, style.ink))
+        drawing.add(_text(at(clock_point(clock, NUMERAL_RADIUS)), str(clock), 9))
     return drawing
 
 
@@ -71,7 +71,7 @@ def heat_matrix(matrix: ReportMatrix, width: float) -> Any:
             (f, p + 1): (*corner(f, p + 1), *corner(f + 1, p + 1)),
         }
         for neighbour in sides.keys() - cross:
-            drawing.add(Line(*sides[neighbour], strokeColor=toColor(CROSS), strokeWidth=1.5))
+            drawing.add(Line(*sides[neighbour], strokeColor=toColor(CROSS_COLOUR), strokeWidth=1.5))
     return drawing
 
 

@@ -5,9 +5,9 @@ import re
 from itertools import count
 from pathlib import Path
 
-from octcadx.clinic import words
+from octcadx.clinic import exam_text
 from octcadx.clinic.exam import Exam, ExamRecord
-from octcadx.clinic.records import read_exam, read_exams
+from octcadx.clinic.exam_loading import read_exam, read_exams
 from octcadx.clinic.report.assets import ReportAssets, report_assets
 from octcadx.diagnosis.patient import CLOCKS
 from octcadx.errors import UserError
@@ -87,7 +87,7 @@ def _version_notice(record: ExamRecord, exam: Exam) -> str:
     if exam.signature != record.in_force.signature:
         return tr("A later version replaces this one.")
     if record.changed_since_signing:
-        return words.change_notice(record)
+        return exam_text.change_notice(record)
     return tr("This version is being amended.") if record.amending else ""
 
 
@@ -95,7 +95,9 @@ def _row(record: ExamRecord, model: Model | None) -> list[object]:
     exam, assessment = record.in_force, record.in_force.assessment
     signed = exam.signature
     overruled = [
-        f"{words.place(r.clock)}: {words.overruling(r)}" for r in exam.readings if r.overrule
+        f"{exam_text.position_label(r.clock)}: {exam_text.overrule_note(r)}"
+        for r in exam.readings
+        if r.overrule
     ]
     return [
         exam.patient or "",
@@ -107,9 +109,9 @@ def _row(record: ExamRecord, model: Model | None) -> list[object]:
         assessment.complete,
         "; ".join(f"C{site.clock:02}" if site.clock else "unknown" for site in assessment.sites),
         *(sector.status for sector in assessment.sectors.values()),
-        "; ".join(filter(None, [words.overruling(exam), *overruled])),
+        "; ".join(filter(None, [exam_text.overrule_note(exam), *overruled])),
         exam.conclusion,
-        words.pathology(record.biopsies),
+        exam_text.pathology_summary(record.biopsies),
         model.name if model else "",
         any(r.synthetic for r in exam.readings) or bool(model and model.card.synthetic),
         record.draft.result if record.changed_since_signing else "",

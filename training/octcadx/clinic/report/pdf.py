@@ -8,12 +8,12 @@ from reportlab.lib.pagesizes import A4
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Frame, Image, KeepInFrame, Spacer, Table
 
-from octcadx.clinic import words
+from octcadx.clinic import exam_text
 from octcadx.clinic.exam import Exam
 from octcadx.clinic.report.assets import ModelIdentity, ReportAssets
 from octcadx.clinic.report.drawings import clock_face, heat_matrix, risk_scale
 from octcadx.clinic.report.typesetting import GREY, box, font, grid, paragraph
-from octcadx.clinic.verdict_styles import MARKS, OVERRULED
+from octcadx.clinic.verdict_styles import OVERRULED_MARK, VERDICT_STYLES
 from octcadx.diagnosis.patient import CLOCKS, STATUSES, VolumeReading
 from octcadx.language import tr, tr_noop
 
@@ -32,10 +32,13 @@ def render(exam: Exam, assets: ReportAssets, remark: str = "") -> bytes:
         pages.append(_pictures_page(exam, assets))
     canvas = Canvas(pdf := io.BytesIO(), A4, initialFontName=font(), invariant=True)
     canvas.setTitle(tr("Cervical OCT report"))
-    patient, day = words.patient(exam.patient), words.when(exam.day, exam.visit)
+    patient, day = (
+        exam_text.patient_label(exam.patient),
+        exam_text.visit_label(exam.day, exam.visit),
+    )
     for number, parts in enumerate(pages, 1):
         footer = " · ".join([patient, day, f"{number}/{len(pages)}"])
-        notices = [_synthetic_notice(exam, assets), tr(words.NOTICE), footer]
+        notices = [_synthetic_notice(exam, assets), tr(exam_text.RESEARCH_NOTICE), footer]
         _draw(canvas, parts, _MARGIN + _FOOTER, _HEIGHT)
         _draw(canvas, [paragraph("\n".join(notices), 7.5, GREY)], _MARGIN - 16, _FOOTER + 10)
         canvas.showPage()
@@ -50,32 +53,40 @@ def _draw(canvas: Canvas, parts: list[Any], bottom: float, height: float) -> Non
 
 
 def _results_page(exam: Exam, assets: ReportAssets, remark: str) -> list[Any]:
-    signature, style = exam.signature, MARKS[exam.result]
+    signature, style = exam.signature, VERDICT_STYLES[exam.result]
     draft = "" if signature else tr("DRAFT: this exam is not signed.")
     notices = (draft, remark, _synthetic_notice(exam, assets))
-    who = tr("Patient: {patient}", patient=words.patient(exam.patient))
-    result = tr("Result: {result}", result=words.marked(exam.result))
-    sites = [f"{rank}. {words.site(site)}" for rank, site in enumerate(exam.assessment.sites, 1)]
-    unresolved = " ".join([words.gaps(exam), *map(words.question, exam.questions)])
+    who = tr("Patient: {patient}", patient=exam_text.patient_label(exam.patient))
+    result = tr("Result: {result}", result=exam_text.verdict_label(exam.result))
+    sites = [
+        f"{rank}. {exam_text.biopsy_site_label(site)}"
+        for rank, site in enumerate(exam.assessment.sites, 1)
+    ]
+    unresolved = " ".join(
+        [exam_text.incomplete_reason(exam), *map(exam_text.visit_question, exam.questions)]
+    )
     beside = [
         box(paragraph(result, 15, style.ink), _WIDTH - _CLOCK_SIZE - 16, style.fill),
         Spacer(0, 4),
-        paragraph(f"{words.overruling(exam)}\n{unresolved}"),
-        _heading(words.sites_heading(exam)),
+        paragraph(f"{exam_text.overrule_note(exam)}\n{unresolved}"),
+        _heading(exam_text.biopsy_sites_heading(exam)),
         paragraph("\n".join(sites) or tr("None found.")),
     ]
     overruled = tr("Overruled")
-    legend = " · ".join([*map(words.marked, STATUSES), f"{OVERRULED} {overruled}"])
+    legend = " · ".join([*map(exam_text.verdict_label, STATUSES), f"{OVERRULED_MARK} {overruled}"])
     signed = []
     if signature:
-        zone = words.local_time(signature.time, "(UTC%z)")
+        zone = exam_text.local_time(signature.time, "(UTC%z)")
         amended = signature.amendment and tr("Amended: {reason}", reason=signature.amendment)
-        line = words.signature_line(signature)
+        line = exam_text.signature_line(signature)
         signed = [Spacer(0, 6), paragraph(f"{line} {zone}\n{amended or ''}")]
     return [
         paragraph(tr("Cervical OCT report"), 19),
         paragraph(
-            "\n".join([who, tr("Exam date: {day}", day=words.when(exam.day, exam.visit))]), 11
+            "\n".join(
+                [who, tr("Exam date: {day}", day=exam_text.visit_label(exam.day, exam.visit))]
+            ),
+            11,
         ),
         Spacer(0, 6),
         *(box(paragraph(notice, 10), _WIDTH) for notice in notices if notice),
@@ -100,17 +111,19 @@ def _volume_table(exam: Exam) -> Table:
     for clock in (*CLOCKS, None):
         here = [reading for reading in exam.readings if reading.clock == clock]
         if clock and not here:
-            rows.append([words.place(clock), "", words.marked("unscanned"), "", ""])
+            rows.append(
+                [exam_text.position_label(clock), "", exam_text.verdict_label("unscanned"), "", ""]
+            )
         for reading in here:
-            remarks = words.remarks(reading)
+            remarks = exam_text.volume_remarks(reading)
             if reading.scan not in counted:
                 remarks += " " + tr("Another scan gives the result for this position.")
             first_cells = (
-                words.place(clock),
-                words.local_time(reading.taken, "%H:%M"),
+                exam_text.position_label(clock),
+                exam_text.local_time(reading.taken, "%H:%M"),
                 _verdict(reading),
             )
-            rows.append([*first_cells, words.holds(reading.finding), remarks])
+            rows.append([*first_cells, exam_text.tissue_types(reading.finding), remarks])
     cells = [
         [paragraph(cell, 8, None if n else GREY) for cell in row] for n, row in enumerate(rows)
     ]
@@ -125,14 +138,19 @@ def _pictures_page(exam: Exam, assets: ReportAssets) -> list[Any]:
         frame, patch = reading.finding.worst
         where = tr("Frame {frame}, patch {patch}", frame=frame, patch=patch)
         risk = tr("highest risk {risk:.0%}", risk=reading.finding.peak)
-        caption = " · ".join([words.place(reading.clock), _verdict(reading), where, risk])
+        caption = " · ".join(
+            [exam_text.position_label(reading.clock), _verdict(reading), where, risk]
+        )
         picture = paragraph(tr("The scan's file could not be read."))
         if jpeg:
             picture = Image(io.BytesIO(jpeg), half - 8, 158, "proportional", hAlign="LEFT")
         frames.append([picture, paragraph(caption, 8)])
     ordered = sorted(exam.worst_first, key=lambda reading: reading.clock or len(CLOCKS) + 1)
     matrices = [
-        [paragraph(f"{words.place(r.clock)}\n{_verdict(r)}", 8), heat_matrix(matrix, sixth - 10)]
+        [
+            paragraph(f"{exam_text.position_label(r.clock)}\n{_verdict(r)}", 8),
+            heat_matrix(matrix, sixth - 10),
+        ]
         for r in ordered
         if (matrix := assets.matrices.get(r.scan))
     ]
@@ -159,7 +177,7 @@ def _tiled(items: list[Any], across: int) -> Table:
 
 
 def _verdict(reading: VolumeReading) -> str:
-    return words.marked(reading.status) + (OVERRULED if reading.overrule else "")
+    return exam_text.verdict_label(reading.status) + (OVERRULED_MARK if reading.overrule else "")
 
 
 def _heading(text: str) -> Any:

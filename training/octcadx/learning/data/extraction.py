@@ -12,7 +12,13 @@ from octcadx.errors import UserError
 from octcadx.imaging.appearance import AppearanceFeatures, AppearanceModel, appearance_features
 from octcadx.imaging.grid import PatchWindow
 from octcadx.imaging.threads import CORES, prefetch
-from octcadx.imaging.tiles import iter_tiles, slabs, stack, whole_frame, whole_frame_shape
+from octcadx.imaging.tiles import (
+    frame_slabs,
+    iter_tiles,
+    stack_frames,
+    whole_frame,
+    whole_frame_shape,
+)
 from octcadx.language import tr
 from octcadx.learning.data.dataset import UNKNOWN, TileFile, TileRecord, TrainingTile
 from octcadx.learning.recipes.recipe import Recipe
@@ -54,8 +60,8 @@ class TileExtractor:
         """Model what a classifier's training frames look like, if any of them was readable."""
         scans = (scan for scan in self.training_set.labelled if scan in self._appearances)
         features = [self._appearances[scan] for scan in scans]
-        patients = len({scan.owner for scan in self._appearances})
-        return AppearanceModel.of(np.concatenate(features), patients) if features else None
+        patients = len({scan.patient_or_digest for scan in self._appearances})
+        return AppearanceModel.fit(np.concatenate(features), patients) if features else None
 
     def _extract(self, scan: Scan) -> Iterator[TrainingTile]:
         """Cut the first tiles now, and the rest as they are stored, to limit memory use."""
@@ -64,9 +70,9 @@ class TileExtractor:
             "volumes": self._volume,
             "segmentation": self._masked,
             "pretraining": self._stacks if self.recipe.dimensions == 3 else self._readable_patches,
-        }[self.training_set.work]
+        }[self.training_set.task]
         volume, targets = self.study.scans.read(scan), self.training_set.labelled[scan]
-        if self.training_set.work in ("patches", "volumes"):
+        if self.training_set.task in ("patches", "volumes"):
             self._record_appearance(scan, volume, targets)
         return spy(extract(volume, targets), _TILES_AHEAD)[1]
 
@@ -103,14 +109,16 @@ class TileExtractor:
 
     def _stacks(self, volume: Volume, _: list[TrainingTarget]) -> Iterator[TrainingTile]:
         grid = self.study.settings.grid(volume)
-        for slab in slabs(len(volume.frames)):
+        for slab in frame_slabs(len(volume.frames)):
             if grid.readable[slab].any():
-                yield TrainingTile(stack(volume.frames[slab], grid.window(0, 0), self.recipe.input))
+                yield TrainingTile(
+                    stack_frames(volume.frames[slab], grid.window(0, 0), self.recipe.input)
+                )
 
     def _volume(self, volume: Volume, targets: list[TrainingTarget]) -> Iterator[TrainingTile]:
         grid = self.study.settings.grid(volume)
         if grid.readable.any():
-            pixels = stack(volume.frames, grid.window(0, 0), self.recipe.input)
+            pixels = stack_frames(volume.frames, grid.window(0, 0), self.recipe.input)
             yield TrainingTile(pixels, labels=[targets[0].answer])
 
     def _masked(self, volume: Volume, targets: list[TrainingTarget]) -> Iterator[TrainingTile]:
@@ -127,6 +135,6 @@ class TileExtractor:
             for frame in sorted(known):
                 yield TrainingTile(whole_frame(frames[frame], window, spec), mask=masks[frame])
             return
-        for slab in slabs(len(frames)):
+        for slab in frame_slabs(len(frames)):
             if known.intersection(slab):
-                yield TrainingTile(stack(frames[slab], window, spec), mask=masks[slab])
+                yield TrainingTile(stack_frames(frames[slab], window, spec), mask=masks[slab])

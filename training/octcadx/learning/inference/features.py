@@ -41,7 +41,7 @@ class FeatureExtractor:
         self._empty = np.empty((0, 3 * sum(s["num_chs"] for s in encoder.feature_info[-2:])), "f2")
 
     @torch.inference_mode()
-    def measure(self, volume: Volume, grid: PatchGrid, with_drifts: bool) -> ScanFeatures:
+    def extract(self, volume: Volume, grid: PatchGrid, with_drifts: bool) -> ScanFeatures:
         """Extract the readable patches' features. Drifts come from the middle readable frame."""
         frames = np.flatnonzero(grid.readable.any(axis=1)).tolist()
 

@@ -15,7 +15,7 @@ from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.imaging.appearance import appearance_features
 from octcadx.imaging.grid import PatchGrid
 from octcadx.imaging.threads import parallel_map
-from octcadx.imaging.tiles import Tile, iter_tiles, slabs, stack
+from octcadx.imaging.tiles import Tile, frame_slabs, iter_tiles, stack_frames
 from octcadx.learning.cores import map_on_cores
 from octcadx.learning.hardware import choose_device
 from octcadx.learning.networks.classifier import pool_windows
@@ -67,7 +67,7 @@ class Scorer:
         out_of_distribution = np.isin(range(len(cam)), frames)
         if self._appearance:
             features = appearance_features(volume.frames, grid)
-            out_of_distribution = self._appearance.is_strange(features)
+            out_of_distribution = self._appearance.is_out_of_distribution(features)
         return Prediction(probabilities.numpy(), cam.half().numpy(), out_of_distribution)
 
     def _batches(self, frames: list[int]) -> list[list[int]]:
@@ -114,7 +114,7 @@ class Scorer:
     ) -> tuple[Tensor, Tensor]:
         """Return the volume's probabilities, and its 3D CAM resampled to each frame's strip."""
         frames, rows, _ = volume.frames.shape
-        maps = self._maps(stack(volume.frames, grid.window(0, 0), self._card.input)[None])
+        maps = self._maps(stack_frames(volume.frames, grid.window(0, 0), self._card.input)[None])
         by_frame = interpolate(maps, (frames, rows, strip[1]), mode="trilinear")[0].unbind(1)
         pairs = zip(by_frame, grid.tops, strict=True)
         cam = torch.stack(
@@ -144,8 +144,8 @@ class Segmenter:
     @torch.inference_mode()
     def segment(self, volume: Volume, grid: PatchGrid) -> Segmentation:
         regions = np.empty(volume.frames.shape, np.uint8)
-        for slab in slabs(len(regions)):
-            pixels = stack(volume.frames[slab], grid.window(0, 0), self._card.input)
+        for slab in frame_slabs(len(regions)):
+            pixels = stack_frames(volume.frames[slab], grid.window(0, 0), self._card.input)
             tiles = torch.from_numpy(pixels).to(self._device)
             if self._card.dimensions == 3:
                 logits = self._network(tiles[None])[0].unbind(1)

@@ -14,7 +14,7 @@ from octcadx.imaging.appearance import AppearanceModel
 from octcadx.language import tr
 from octcadx.learning.networks.classifier import Classifier
 from octcadx.learning.networks.folded import FoldedResNet, can_fold
-from octcadx.study.card import MISMATCH, ModelCard
+from octcadx.study.card import CARD_MISMATCH, ModelCard
 from octcadx.study.models import Model, Weights
 
 _APPEARANCE = "appearance."
@@ -55,8 +55,8 @@ def stored_encoder(file: Path, card: ModelCard, weights: Weights) -> Any:
     except UserError as error:
         raise UserError(f"{file}: {error}") from error
     except (AssertionError, AttributeError, ValueError) as error:  # timm refuses a name or size
-        raise UserError(tr(MISMATCH, file=file)) from error
-    raise UserError(tr(MISMATCH, file=file))
+        raise UserError(tr(CARD_MISMATCH, file=file)) from error
+    raise UserError(tr(CARD_MISMATCH, file=file))
 
 
 def load_stored(network: nn.Module, model: Model, weights: Weights, parts: tuple[str, ...]) -> None:

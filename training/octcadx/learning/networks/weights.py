@@ -85,7 +85,7 @@ def find_weights(backbone: str, folder: Path | None) -> Path:
         ) from error
 
 
-def origin_of(backbone: str, file: Path) -> WeightsOrigin:
+def identify_weights(backbone: str, file: Path) -> WeightsOrigin:
     """Identify a weights file by its checksum, without contacting the hub."""
     config, checksum = pretrained_config(backbone), _sha256(file)
     expected = _KNOWN_CHECKSUMS.get(config.hf_hub_id)

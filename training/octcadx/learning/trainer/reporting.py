@@ -45,7 +45,7 @@ class ProgressReporter:
         self._run, self._task, self._dataset, self._distributed = run, task, dataset, distributed
         self._progress = progress
         self._times = deque[float](maxlen=_TIMED_STEPS)
-        self._next_preview, self._warned = 0.0, run.warned.exists()
+        self._next_preview, self._warned = 0.0, run.warning_marker.exists()
 
     def report_step(
         self,
@@ -78,7 +78,7 @@ class ProgressReporter:
         )
         allowed = self._run.config.allow_long or self._warned
         if timed == _TRIAL_STEPS - 1 and seconds_left and seconds_left > _DAY and not allowed:
-            self._run.warned.touch()
+            self._run.warning_marker.touch()
             raise RunHeld(
                 tr(
                     "The run '{name}' could take {time} on {hardware}, "

@@ -30,7 +30,7 @@ class TrainingSpeed:
         self._timed = cache(_seconds_per_window)
         self._encoder = cache(make_encoder)
 
-    def of(self, config: RunConfig, parent: PretrainConfig | None) -> tuple[Recipe, float]:
+    def estimate(self, config: RunConfig, parent: PretrainConfig | None) -> tuple[Recipe, float]:
         """Return a run's recipe and its seconds per tile. The parent need not be trained yet."""
         card = None
         if parent:

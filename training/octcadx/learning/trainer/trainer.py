@@ -17,7 +17,7 @@ from octcadx.learning.hardware import OUT_OF_MEMORY, seeded
 from octcadx.learning.networks.backbones import make_encoder
 from octcadx.learning.networks.network import UNet
 from octcadx.learning.networks.stored import appearance_tensors, load_stored, stored_encoder
-from octcadx.learning.networks.weights import find_weights, origin_of, pretrained_encoder
+from octcadx.learning.networks.weights import find_weights, identify_weights, pretrained_encoder
 from octcadx.learning.pretext import pretext_task
 from octcadx.learning.recipes.resolving import resolve, with_learning_rates
 from octcadx.learning.tasks.base import TrainingTask, ValidationMetrics
@@ -68,7 +68,7 @@ class Trainer:
         self.study, self.run, self.config, self.progress = study, run, run.config, progress
         self.parent = parent_model(study, run.config)
         parent_card = self.parent.card if self.parent else None
-        self.provenance = parent_card.seen if parent_card else DataProvenance.nothing()
+        self.provenance = parent_card.seen if parent_card else DataProvenance.empty()
         self.origin = parent_card.start_weights if parent_card else None
         self.run_task = run_task_of(run.config, parent_card)
         self.recipe = resolve(run.config, parent_card, study.settings)
@@ -85,7 +85,7 @@ class Trainer:
         tiles, notes = extractor.extract_all(file, self.progress)
         labelled = {scan: self.training_set.labelled[scan] for scan in tiles}
         readable: TrainingSet = replace(self.training_set, labelled=labelled)
-        if readable.lacking(settings):
+        if readable.missing_data(settings):
             message = tr("Too few scans are readable to train a model. Check them, or add more.")
             raise UserError("\n".join([*notes, message]))
         held_out = self._validation_scans(labelled, tiles)
@@ -106,7 +106,7 @@ class Trainer:
         if self.distributed.rank:
             return
         card = self._card(task, trained_on, held_out, counts, training, epochs, metrics)
-        notes += [readable.left_out] if readable.doubtful else []
+        notes += [readable.left_out] if readable.excluded else []
         weights = {name: t.numpy() for name, t in cpu_copies(task.network.state_dict()).items()}
         weights |= appearance_tensors(extractor.appearance())
         card = card.model_copy(update={"layout": card.layout_with(weights)})
@@ -146,7 +146,7 @@ class Trainer:
         self.progress(ProgressUpdate(tr("Loading pretrained weights"), 0, 1))
         file = find_weights(backbone, self.config.weights)
         self.progress(ProgressUpdate(tr("Loading pretrained weights"), 1, 1))
-        self.origin = origin_of(backbone, file)
+        self.origin = identify_weights(backbone, file)
         return pretrained_encoder(backbone, spec, file)
 
     def _task(self, training: TileDataset) -> TrainingTask[Any]:
@@ -241,6 +241,6 @@ class Trainer:
             temperature=metrics.pop("temperature", None),
             validation=metrics,
             frames=usual_frames([scan.frames for scan in scans]),
-            seen=self.provenance.plus(scans, trained_on if outputs else []),
+            seen=self.provenance.with_scans(scans, trained_on if outputs else []),
             **outputs,
         )

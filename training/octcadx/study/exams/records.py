@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from octcadx.diagnosis.finding import VolumeFinding
 from octcadx.diagnosis.patient import Overrule, VolumeReading
-from octcadx.diagnosis.verdict import if_whole
+from octcadx.diagnosis.verdict import check_frame_count
 from octcadx.diagnosis.vote import Verdict
 from octcadx.study.database import Database
 from octcadx.study.exams.findings import MODEL_OF_EXAM, NO_MODEL
@@ -77,7 +77,7 @@ def reading_rows(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[Readi
             clock=clock,
             taken=taken,
             synthetic=synthetic,
-            finding=finding and if_whole(finding, frames, expected[exam]),
+            finding=finding and check_frame_count(finding, frames, expected[exam]),
             overrule=_overrule(*overrule),
         )
         rows.append(ReadingRow(exam, reading, bool(opened)))

@@ -43,7 +43,7 @@ def verdict_policy_for(settings: Settings, card: ModelCard) -> VerdictPolicy:
         classes=settings.classes,
         risk_indices=settings.risk_indices,
         rule=card.rule or settings.rule,
-        limitation=card.fitness.shortfall(settings.high_risk_classes),
+        limitation=card.qualification.limitation(settings.high_risk_classes),
         min_frames=needed_by_model(card.frames),
         ready_cut=settings.ready_cut,
     )
@@ -82,7 +82,7 @@ def frames_expected_of(study: Study, volume: Volume) -> int:
         return frames_expected(sql, known and known[0])
 
 
-def renew_findings(study: Study) -> None:
+def rebuild_findings(study: Study) -> None:
     """Work out again, from the stored predictions, the findings that a migration has removed."""
     due = study.database.rows("SELECT model, digest FROM findings_due")
     models = {model.id: model for model in study.models.all()} if due else {}

@@ -10,7 +10,7 @@ from octcadx.study.exams.overrules import move_overrules
 
 VISIT_HOURS = 3
 """A patient's scans that are this close in time are one visit, even across midnight."""
-MOST_RESCANS = 2
+MAX_RESCANS = 2
 """If more positions than this were scanned twice, a second visit is likelier than rescans."""
 
 _LIKELIEST_EXAM = """
@@ -25,7 +25,7 @@ _LIKELIEST_EXAM = """
 """
 
 
-def file_under_exam(sql: sqlite3.Connection, scan_id: int, day: date | None = None) -> None:
+def assign_to_exam(sql: sqlite3.Connection, scan_id: int, day: date | None = None) -> None:
     """Put a scan in the right exam, when it is new or its patient or day has changed."""
     patient, name, taken, folder, old_exam, old_patient, old_day = sql.execute(
         """SELECT key, patients.name, taken, folder, exam, exams.patient, day FROM scans
@@ -54,7 +54,7 @@ def move_scans(sql: sqlite3.Connection, scans: Iterable[int], exam: int) -> None
             _close_if_empty(sql, old_exam, exam)
 
 
-def split_off(sql: sqlite3.Connection, exam: int, scans: Iterable[int]) -> int:
+def split_exam(sql: sqlite3.Connection, exam: int, scans: Iterable[int]) -> int:
     """Give these scans an exam of their own, on the same day, and return it."""
     query = "SELECT patient, name, day FROM exams WHERE id = ?"
     other = _new_exam(sql, *sql.execute(query, (exam,)).fetchone())
@@ -89,12 +89,12 @@ def _split_by_folder(sql: sqlite3.Connection, exam: int, folder: str) -> None:
     folders = map_reduce(sql.execute(query, (exam,)), lambda row: row[0], lambda row: row[1:])
     scans, clocks, added = zip(*folders.pop(folder), strict=True)
     repeated = ({clock for _, clock, _ in rows if clock} & set(clocks) for rows in folders.values())
-    if all(len(both) <= MOST_RESCANS for both in repeated):
+    if all(len(both) <= MAX_RESCANS for both in repeated):
         return
     confirmed = """SELECT one_visit >= ?2 OR EXISTS (
         SELECT 1 FROM signatures WHERE exam = ?1 AND action > ?3) FROM exams WHERE id = ?1"""
     if not sql.execute(confirmed, (exam, min(scans), min(added))).fetchone()[0]:
-        split_off(sql, exam, scans)
+        split_exam(sql, exam, scans)
 
 
 def _close_if_empty(sql: sqlite3.Connection, exam: int, target: int) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from more_itertools import unique_everseen
 
-from octcadx.errors import NO_SPACE, UserError
+from octcadx.errors import DISK_FULL, UserError
 from octcadx.files import atomic_copy, atomic_path
 from octcadx.language import tr, tr_noop
 from octcadx.permissions import make_folder, make_study_folder
@@ -170,7 +170,7 @@ def _apply(sql: sqlite3.Connection, entry: JournalEntry) -> bool:
             backups.set_position(sql, entry.position)
     except sqlite3.Error as error:
         if backups.error_code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            raise UserError(tr(NO_SPACE)) from error  # nothing is lost, so the user can retry
+            raise UserError(tr(DISK_FULL)) from error  # nothing is lost, so the user can retry
         return False
     return True
 

@@ -11,7 +11,7 @@ from more_itertools import flatten
 
 from octcadx.errors import UserError
 from octcadx.scans.files import SUFFIXES
-from octcadx.scans.names import ScanIdentity, identify
+from octcadx.scans.names import ScanIdentity, parse_scan_name
 from octcadx.scans.reading import folder_contents, read_volume, visible_entries
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -67,14 +67,18 @@ def _without_previews(
         return files
     folders = [Path(entry) for entry in os.scandir(files[0].parent) if entry.is_dir()]
     scans = [*volumes, *folders, *(file for file in files if file not in pictures)]
-    taken = {identify(scan, patterns) for scan in scans} - {ScanIdentity()}
-    return [file for file in files if file not in pictures or identify(file, patterns) not in taken]
+    taken = {parse_scan_name(scan, patterns) for scan in scans} - {ScanIdentity()}
+    return [
+        file
+        for file in files
+        if file not in pictures or parse_scan_name(file, patterns) not in taken
+    ]
 
 
 def _are_frames(files: list[Path], patterns: tuple[str, ...]) -> bool:
     """Whether these are single images of one size, whose names differ only in the last number."""
     series = {re.sub(r"\d+(?=\D*$)", "#", file.name.casefold()) for file in files}
-    if len(files) < 2 or len(series) > 1 or len({identify(f, patterns) for f in files}) > 1:
+    if len(files) < 2 or len(series) > 1 or len({parse_scan_name(f, patterns) for f in files}) > 1:
         return False
     if _COUNTS_SCANS.search(series.pop()):
         return False

@@ -6,7 +6,7 @@ from datetime import datetime
 from more_itertools import consecutive_groups
 
 from octcadx.clinic.exam import Exam, ExamRecord, ExamState, Signature, VisitAmbiguity
-from octcadx.clinic.verdict_styles import MARKS
+from octcadx.clinic.verdict_styles import VERDICT_STYLES
 from octcadx.clinic.worklist import WorklistRow
 from octcadx.diagnosis.finding import UnreadPatches, VolumeFinding
 from octcadx.diagnosis.patient import BiopsySite, PatientResult, SectorStatus, VolumeReading
@@ -15,7 +15,7 @@ from octcadx.imaging.quality import QualityDefect
 from octcadx.language import tr, tr_noop
 from octcadx.study.exams.biopsies import Biopsy
 
-NOTICE = tr_noop("For research use only. Not validated for clinical decisions.")
+RESEARCH_NOTICE = tr_noop("For research use only. Not validated for clinical decisions.")
 _STATUS_NAMES: dict[SectorStatus | PatientResult | ExamState, str] = {
     "high-risk": tr_noop("High-risk"),
     "review": tr_noop("Review"),
@@ -55,20 +55,20 @@ _MISSING_SECTORS: dict[SectorStatus, str] = {
 }
 
 
-def name(status: SectorStatus | PatientResult | ExamState) -> str:
+def status_name(status: SectorStatus | PatientResult | ExamState) -> str:
     return tr(_STATUS_NAMES[status])
 
 
-def marked(status: SectorStatus | PatientResult) -> str:
+def verdict_label(status: SectorStatus | PatientResult) -> str:
     """A verdict with its symbol, such as "▲ High-risk"."""
-    return f"{MARKS[status].symbol} {name(status)}"
+    return f"{VERDICT_STYLES[status].symbol} {status_name(status)}"
 
 
-def patient(patient_id: str | None) -> str:
+def patient_label(patient_id: str | None) -> str:
     return patient_id or tr("Patient unknown")
 
 
-def place(clock: int | None) -> str:
+def position_label(clock: int | None) -> str:
     return tr("{n} o'clock", n=clock) if clock else tr("position unknown")
 
 
@@ -83,11 +83,11 @@ def _ranges(numbers: Iterable[int]) -> str:
     )
 
 
-def when(day: str, visit: int | None) -> str:
+def visit_label(day: str, visit: int | None) -> str:
     return tr("{day}, visit {n}", day=day, n=visit) if visit else day
 
 
-def caveat(finding: VolumeFinding | None) -> str:
+def verdict_reason(finding: VolumeFinding | None) -> str:
     """What was not read, and why a verdict is not what the heat matrix alone would give."""
     if finding is None:
         return ""
@@ -119,26 +119,26 @@ def _limitation(limitation: ModelLimitation | None) -> str:
     return tr(_LIMITATIONS[limitation.cause], names=names, found=lesions.found, total=lesions.total)
 
 
-def holds(finding: VolumeFinding | None) -> str:
+def tissue_types(finding: VolumeFinding | None) -> str:
     """The tissue types in a volume. They mean nothing if it is unlike the training scans."""
     return ", ".join(finding.classes) if finding and not finding.unfamiliar else ""
 
 
-def site(lesion: BiopsySite) -> str:
-    symbol, span = MARKS[lesion.verdict].symbol, lesion.span
-    text = f"{symbol} {place(lesion.clock)}"
+def biopsy_site_label(lesion: BiopsySite) -> str:
+    symbol, span = VERDICT_STYLES[lesion.verdict].symbol, lesion.span
+    text = f"{symbol} {position_label(lesion.clock)}"
     if len(span) > 1:
         return tr("{site} (lesion {first}–{last})", site=text, first=span[0], last=span[-1])
     return text
 
 
-def sites_heading(exam: Exam) -> str:
+def biopsy_sites_heading(exam: Exam) -> str:
     if exam.overrule and exam.result == "low-risk":
         return tr("Biopsy sites (overruled by the doctor)")
     return tr("Biopsy sites, most suspicious first")
 
 
-def gaps(exam: Exam) -> str:
+def incomplete_reason(exam: Exam) -> str:
     """Why an exam is incomplete. Empty if it is complete."""
     if exam.assessment.complete:
         return ""
@@ -154,7 +154,7 @@ def gaps(exam: Exam) -> str:
     return " ".join([tr("The exam is incomplete."), *parts])
 
 
-def question(ambiguity: VisitAmbiguity) -> str:
+def visit_question(ambiguity: VisitAmbiguity) -> str:
     if ambiguity.other is None:
         return tr(
             "Some positions were scanned twice, or the scans came from two folders. "
@@ -165,54 +165,56 @@ def question(ambiguity: VisitAmbiguity) -> str:
     if ambiguity.strays:
         worst = ambiguity.strays[0]
         message = tr_noop("Worst volume in that exam: {place}, {verdict}.")
-        parts.append(tr(message, place=place(worst.clock), verdict=marked(worst.status)))
+        parts.append(
+            tr(message, place=position_label(worst.clock), verdict=verdict_label(worst.status))
+        )
     return " ".join(parts)
 
 
-def overruling(subject: VolumeReading | Exam) -> str:
+def overrule_note(subject: VolumeReading | Exam) -> str:
     """What the doctor overruled, and why. Empty if nothing was overruled."""
     if isinstance(subject, Exam) and (lapsed := subject.lapsed):
         return tr(
             "The doctor's result ({verdict}) no longer applies, because a worse volume was found. "
             "The doctor's reason was: {reason}",
-            verdict=name(lapsed.verdict),
+            verdict=status_name(lapsed.verdict),
             reason=lapsed.reason,
         )
     if subject.overrule is None:
         return ""
     was = subject.by_model if isinstance(subject, VolumeReading) else subject.by_model.result
     reason = " ".join(subject.overrule.reason.split())
-    return tr("Overruled (the model: {was}): {reason}", was=name(was), reason=reason)
+    return tr("Overruled (the model: {was}): {reason}", was=status_name(was), reason=reason)
 
 
-def volume(reading: VolumeReading) -> str:
+def volume_label(reading: VolumeReading) -> str:
     time = local_time(reading.taken, "%H:%M")
-    return " · ".join([place(reading.clock), marked(reading.status), time])
+    return " · ".join([position_label(reading.clock), verdict_label(reading.status), time])
 
 
-def remarks(reading: VolumeReading) -> str:
-    return f"{overruling(reading)} {caveat(reading.finding)}".strip()
+def volume_remarks(reading: VolumeReading) -> str:
+    return f"{overrule_note(reading)} {verdict_reason(reading.finding)}".strip()
 
 
-def alert(row: WorklistRow, reading: VolumeReading) -> str:
-    where = {"patient": patient(row.patient), "place": place(reading.clock)}
+def alert_message(row: WorklistRow, reading: VolumeReading) -> str:
+    where = {"patient": patient_label(row.patient), "place": position_label(reading.clock)}
     if reading.scan in row.strays:
         message = tr_noop(
             "A scan with another date or time may belong to the exam of {day}: "
             "{patient}, {place}, {verdict}. Check the device's clock."
         )
-        return tr(message, day=row.day, verdict=marked(reading.status), **where)
+        return tr(message, day=row.day, verdict=verdict_label(reading.status), **where)
     if reading.status != "inadequate":
         return tr(
             "A high-risk scan arrived after the exam was signed: {patient}, {place}.", **where
         )
-    parts = [tr("Scan again: {patient}, {place}.", **where), caveat(reading.finding)]
+    parts = [tr("Scan again: {patient}, {place}.", **where), verdict_reason(reading.finding)]
     if not reading.clock:
         parts.append(tr("Then use Edit to enter the clock position of both scans."))
     return " ".join(filter(None, parts))
 
 
-def standing(record: ExamRecord) -> str:
+def signature_status(record: ExamRecord) -> str:
     """A signed exam's version, or what has happened to it since signing. Empty if unsigned."""
     if not (record.signed and record.signed.signature):
         return ""
@@ -224,7 +226,7 @@ def standing(record: ExamRecord) -> str:
 
 
 def change_notice(record: ExamRecord) -> str:
-    now = marked(record.draft.result)
+    now = verdict_label(record.draft.result)
     if record.draft.readings_elsewhere:
         return tr(
             "A volume in another exam may belong to this exam. The result is now {now}.", now=now
@@ -244,11 +246,11 @@ def signature_line(signature: Signature) -> str:
     )
 
 
-def pathology(biopsies: Iterable[Biopsy]) -> str:
-    return "; ".join(f"{place(b.clock)}: {diagnosis(b.diagnosis)}" for b in biopsies)
+def pathology_summary(biopsies: Iterable[Biopsy]) -> str:
+    return "; ".join(f"{position_label(b.clock)}: {diagnosis_name(b.diagnosis)}" for b in biopsies)
 
 
-def diagnosis(stored: str) -> str:
+def diagnosis_name(stored: str) -> str:
     return tr("benign") if stored == "benign" else stored
 
 

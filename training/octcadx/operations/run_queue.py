@@ -18,5 +18,5 @@ def queue_run(study: Study, config: RunConfig) -> Run:
         parent = parent_model(study, config)
         task = run_task_of(config, parent.card if parent else None)
         training_set(study, task).require(study.settings)
-    interrupted = study.runs.interrupted_twin(config)
+    interrupted = study.runs.find_interrupted(config)
     return study.runs.requeue(interrupted) if interrupted else study.runs.create(config)
