@@ -20,6 +20,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 reduce_garbage_collection()
 
+SLOW_FIXTURES = {"window", "trained_once"}
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -27,6 +29,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "window" if "window" in item.fixturenames else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

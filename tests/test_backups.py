@@ -103,6 +103,7 @@ def disk(scanned, tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_a_clock_that_was_once_a_year_ahead_costs_no_signature(study, tmp_path):
     (tmp_path / "device").mkdir()
     script = [sys.executable, "-c", A_YEAR_AHEAD, study.folder, tmp_path / "device"]
@@ -118,6 +119,7 @@ def test_a_clock_that_was_once_a_year_ahead_costs_no_signature(study, tmp_path):
     assert signed(study) == ["P0", "P1", "P2", "P3", "P4"]
 
 
+@pytest.mark.slow
 def test_a_signature_in_a_study_of_100_mb_survives_its_total_loss(scanned):
     with closing(sqlite3.connect(scanned.database.file)) as sql, sql:
         sql.execute("CREATE TABLE ballast AS SELECT zeroblob(100000000)")
@@ -154,6 +156,7 @@ def test_older_backups_thin_out_by_the_number_of_changes(tmp_path):
     assert min(tmp_path.glob("journal*")).name == "journal 0000019761.log"
 
 
+@pytest.mark.slow
 def test_writers_at_once_fill_one_journal_and_make_a_backup_due(scanned):
     def work(first):
         for left in range(first, 210, 3):
@@ -401,6 +404,7 @@ ACTIONS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.lists(st.lists(st.sampled_from(sorted(ACTIONS)), max_size=5), min_size=2, max_size=2))
 def test_after_any_work_and_any_damage_every_row_is_back(rounds):

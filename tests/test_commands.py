@@ -31,6 +31,7 @@ sys.addaudithook(note)
 """
 
 
+@pytest.mark.slow
 def test_the_main_workflow_under_a_plain_locale_and_with_no_use_of_the_network(
     tmp_path, monkeypatch
 ):
@@ -106,6 +107,7 @@ def test_every_command_and_option_has_a_help_sentence():
             assert (part.help or "").strip().endswith("."), (each.name, part.name)
 
 
+@pytest.mark.slow
 def test_the_demos_model_finds_lesions_in_fresh_synthetic_patients(tmp_path):
     study, fresh = tmp_path / "demo", tmp_path / "fresh"
     first = command("demo", study, "--no-window").stdout
@@ -123,6 +125,7 @@ def test_the_demos_model_finds_lesions_in_fresh_synthetic_patients(tmp_path):
     assert (verdicts[~high] == "low-risk").mean() >= 0.7
 
 
+@pytest.mark.slow
 def test_retinal_scans_are_imported_learnt_and_evaluated(shared, tmp_path):
     rows = rows_of(shared / "retina/table.csv")[::3]  # benchmarks/accuracy.py takes them all
     lines = [
@@ -141,6 +144,7 @@ def test_retinal_scans_are_imported_learnt_and_evaluated(shared, tmp_path):
     assert patch["accuracy"] > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "heavy"),
     [

@@ -1,6 +1,7 @@
 """Models are compared on patients whom none of them was trained on."""
 
 import numpy as np
+import pytest
 
 import octcadx
 from support import add_stripes, command
@@ -8,6 +9,7 @@ from support import add_stripes, command
 QUICK = {"recipe": "quick", "size": 64}
 
 
+@pytest.mark.slow
 def test_a_later_models_validation_patients_also_measure_the_first_model(patch_study, tmp_path):
     pair = [("MI", "train"), ("CC", "train")]
     study = add_stripes(patch_study, tmp_path, pair * 10 + [("CC", "test")])

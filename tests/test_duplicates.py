@@ -84,6 +84,7 @@ def test_each_alteration_of_a_test_scan_is_found_and_no_rescan_or_neighbour(
     assert trainable(study) == {"neighbour", "rescan"}
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.lists(st.sampled_from(list(ALTERATIONS)), min_size=2, unique=True), st.booleans())
 def test_any_series_of_alterations_is_found_whichever_comes_first(sectors, names, copy_first):
@@ -144,6 +145,7 @@ def test_scans_of_format_4_are_read_again_before_anything_relies_on_them(stripes
         assert octcadx.export_anonymous(stripes, tmp_path / "out").scans == 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("external", [False, True])
 def test_a_model_is_refused_on_an_altered_copy_in_another_study(stripes, tmp_path, external):
     octcadx.finetune(stripes, **QUICK)
@@ -176,6 +178,7 @@ def add_pairs(study, folder, count, split):
     import_rows(study, folder, *copies)
 
 
+@pytest.mark.slow
 def test_patients_who_share_frames_are_one_in_validation_comparing_and_the_bootstrap(
     patch_study, tmp_path
 ):
@@ -202,6 +205,7 @@ def test_patients_who_share_frames_are_one_in_validation_comparing_and_the_boots
     assert evaluation.report["patch"]["bootstrap"]["accuracy"] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.lists(st.tuples(st.integers(0, 29), st.integers(0, 29)), min_size=8, max_size=14))
 def test_groups_are_the_chains_of_shared_frames_and_validation_divides_none(links):

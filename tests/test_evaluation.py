@@ -44,6 +44,7 @@ def test_the_papers_table_v_comes_out_to_the_digit():
     }
 
 
+@pytest.mark.slow
 @given(st.integers(0, 999))
 def test_patch_metrics_match_scikit_learn_and_a_count_of_pairs(seed):
     rng = np.random.default_rng(seed)

@@ -83,6 +83,7 @@ def test_an_invalid_grid_is_refused_with_its_cause(grid, old, new, cause):
         read_grid(grid)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.lists(st.integers(0, 11), min_size=20, max_size=30), st.integers(2, 4), st.integers(0, 9))
 def test_folds_partition_the_training_patients_and_label_fractions_are_nested(owners, folds, seed):
@@ -146,6 +147,7 @@ def resumed(tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_a_comparison_first_says_what_it_will_cost(resumed):
     expected = "Pre-training runs: 2. Fine-tuning runs: 8. Still to do: 2 and 8, in roughly"
     assert expected in resumed.first_line
@@ -194,6 +196,7 @@ def test_a_label_makes_a_comparison_stale_but_a_conclusion_or_signature_does_not
     assert directory.is_stale(study)
 
 
+@pytest.mark.slow
 def test_a_run_that_lacks_a_scan_is_retried_and_planning_discards_nothing(patients, grid):
     grid.write_text('methods = ["random"]\nrepeats = 1\n[finetune]\nsize = 64\nepochs = 1')
     plan, file = octcadx.plan_comparison(patients, grid), patients.scans.get(1).path

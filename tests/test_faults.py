@@ -44,6 +44,7 @@ def message_of(work):
     return describe_error(raised.value)
 
 
+@pytest.mark.slow
 @on_linux
 def test_a_full_disk_leaves_nothing_half_written_and_the_run_can_resume(stripes, tmp_path):
     octcadx.finetune(stripes, **TINY)
@@ -130,6 +131,7 @@ def test_a_run_after_a_restore_inherits_nothing_from_a_forgotten_one(stripes):
     assert kept.read_bytes() == forgotten
 
 
+@pytest.mark.slow
 def test_the_study_keeps_no_write_ahead_log_and_a_second_writer_waits_its_turn(tmp_path):
     study = labelled_study(tmp_path)
     script = (
@@ -204,6 +206,7 @@ def test_a_workers_error_keeps_its_message_and_a_user_error_its_class(error, exp
     assert (type(received), str(received)) == (expected, describe_error(error))
 
 
+@pytest.mark.slow
 def test_logs_hold_no_patients_name(patch_study, tmp_path, caplog):
     for n, label in enumerate(["MI", "CC"]):
         write_scan(tmp_path / "cut" / label / f"Zhang-{n}.tif", n, (1, 64, 64))

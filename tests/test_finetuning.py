@@ -12,6 +12,7 @@ from octcadx.learning.trainer.schedule import Schedule
 from support import add_stripes, command
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("recipe", ["quick", "default"])
 def test_each_recipe_learns(stripes, recipe, device):
@@ -25,6 +26,7 @@ def test_each_recipe_learns(stripes, recipe, device):
     assert "Patient-" not in (model.folder / "card.json").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_seed_fixes_the_weights_and_only_the_first_model_is_active(stripes, device):
     models = [finetune(stripes, epochs=2, size=64, seed=seed, device=device) for seed in (1, 1, 2)]
@@ -42,6 +44,7 @@ def test_labels_without_a_high_risk_class_are_refused(stripes):
         finetune(stripes)
 
 
+@pytest.mark.slow
 def test_a_missing_scan_is_skipped_and_named(stripes, tmp_path):
     (tmp_path / "0.png").unlink()
     model = finetune(stripes, recipe="quick")
@@ -49,6 +52,7 @@ def test_a_missing_scan_is_skipped_and_named(stripes, tmp_path):
     assert "0.png: there is no such file" in stripes.runs.get(model.id).message
 
 
+@pytest.mark.slow
 def test_a_models_name_is_plain_text_and_unique(stripes):
     name = "../[red]模型: a/b"
     assert finetune(stripes, recipe="quick", name=name).folder.parent == stripes.folder / "models"
@@ -57,6 +61,7 @@ def test_a_models_name_is_plain_text_and_unique(stripes):
         finetune(stripes, name=name)
 
 
+@pytest.mark.slow
 def test_a_rare_class_is_learnt(patch_study, tmp_path):
     add_stripes(patch_study, tmp_path, [("MI", "train")] * 38 + [("CC", "train")] * 2)
     add_stripes(patch_study, tmp_path, [("MI", "test"), ("CC", "test")] * 4)
@@ -83,6 +88,7 @@ def test_a_plateau_lowers_the_rate_and_then_stops_the_run():
     assert rates == [1] * 8 + [0.5] * 5 + [0.25] * 5
 
 
+@pytest.mark.slow
 def test_an_early_stop_keeps_the_best_weights(patch_study, tmp_path):
     add_stripes(patch_study, tmp_path, [("MI", "train")] * 9)
     steps, settings = [], {"recipe": "paper", "size": 64, "backbone": "resnet10t_short"}
@@ -94,6 +100,7 @@ def test_an_early_stop_keeps_the_best_weights(patch_study, tmp_path):
     assert model.weights.read_bytes() == stopped_there.weights.read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_mixed_precision_starts_from_the_loss_of_full_precision(stripes, device):
     def losses(precision):
@@ -128,11 +135,13 @@ def test_what_cannot_be_trained_is_refused_with_its_cause(stripes, options, caus
     assert stripes.models.all() == []
 
 
+@pytest.mark.slow
 def test_a_batch_of_one_tile_does_not_crash_batch_norm(stripes):
     settings = {"backbone": "resnest14d", "start": "random", "size": 64, "epochs": 1}
     assert finetune(stripes, memory=0.001, **settings).card.fitted_tiles == 5
 
 
+@pytest.mark.slow
 def test_with_no_network_and_no_weights_there_is_one_plain_message(stripes, tmp_path):
     with socket.socket() as silent:  # ours, and not listening
         silent.bind(("127.0.0.1", 0))

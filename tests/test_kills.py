@@ -66,6 +66,7 @@ def kill():
     return run
 
 
+@pytest.mark.slow
 def test_every_confirmed_label_survives_and_a_gesture_is_whole(kill, study, tmp_path):
     octcadx.import_scans(study, write_scan(tmp_path / "scan.tif"))
     confirmed = set()
@@ -86,6 +87,7 @@ def test_every_confirmed_label_survives_and_a_gesture_is_whole(kill, study, tmp_
     assert study.labels.all() == committed
 
 
+@pytest.mark.slow
 def test_an_import_is_there_whole_or_not_at_all(kill, study, tmp_path):
     for batch in range(12):
         names = [
@@ -104,6 +106,7 @@ def test_an_import_is_there_whole_or_not_at_all(kill, study, tmp_path):
     assert len(counts) > 1
 
 
+@pytest.mark.slow
 def test_no_half_written_model_is_listed_and_training_goes_on(kill, stripes):
     labels = stripes.labels.all()
     for number in range(30):

@@ -26,6 +26,7 @@ CONVERSIONS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.sampled_from(list(CONVERSIONS)), st.booleans(), st.integers(0, 99))
 def test_a_patient_who_shares_a_frame_with_a_test_patient_is_never_trained_on(how, first, seed):
@@ -87,6 +88,7 @@ def test_a_moved_model_is_refused_on_a_converted_frame_under_another_name(
         octcadx.evaluate(study, octcadx.import_model(study, tmp_path / "model.octmodel").name)
 
 
+@pytest.mark.slow
 def test_shuffled_labels_score_at_chance(patch_study, tmp_path):
     """A patient's patches are near copies with one label, so any leak would score far higher."""
     rng, rows = np.random.default_rng(0), ["path,patient,label"]

@@ -130,6 +130,7 @@ def others_past_the_limits(folder):
     yield folder / "masks", "far larger"
 
 
+@pytest.mark.slow
 @on_linux
 def test_each_is_refused_quickly_before_it_is_loaded(study, tmp_path):
     import_scans(study, write_scan(tmp_path / "scan.tif"))
@@ -167,9 +168,10 @@ def test_the_window_names_a_thin_scan(window, tmp_path):
     thin = write_scan(tmp_path / "thin.tif", shape=(1, 30, 240_000))
     window.viewer.open(thin, plugin="napari-octcadx")
     window.wait(lambda: "thin.tif" in window.message and "limit" in window.message)
-    assert window.session.shown is None
+    assert window.view.loaded is None
 
 
+@pytest.mark.slow
 def test_a_tiny_stride_is_scored_in_little_memory_with_the_same_risks(cropping_model, tmp_path):
     volume = read_volume(write_scan(tmp_path / "long.tif", shape=(2, 32, 320)))
     scorer = Scorer(cropping_model, Settings().classes, "cpu")

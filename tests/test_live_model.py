@@ -146,6 +146,7 @@ def test_the_queue_keeps_away_from_patches_like_those_labelled_unsure(synthetic)
     assert sum(label.answer == "unsure" for label in synthetic.study.labels.all()) < 12
 
 
+@pytest.mark.slow
 def test_nothing_of_a_test_patient_is_offered_suggested_or_learnt(synthetic):
     synthetic.follow_queue(20)
     before = synthetic.learner.suggestions_for(1)
@@ -177,6 +178,7 @@ def test_nothing_of_a_test_patient_is_offered_suggested_or_learnt(synthetic):
     assert learner.suggestions_for(2) == ActiveLearner(synthetic.study).suggestions_for(2)
 
 
+@pytest.mark.slow
 def test_the_learner_follows_labels_undo_and_redo_as_a_fresh_learner_would(synthetic):
     labels, patch_ids = synthetic.study.labels, synthetic.training_patches
 

@@ -57,6 +57,7 @@ def hashed(salt, patient):
     return hashlib.sha256(f"{salt}{patient.casefold()}".encode()).hexdigest()[:32]
 
 
+@pytest.mark.slow
 def test_an_exported_header_confirms_no_id_and_has_32_bytes_of_each_frame(home, exported):
     header = header_of(exported)
     text, seen = json.dumps(header).casefold(), header["card"]["seen"]
@@ -78,6 +79,7 @@ def test_back_in_its_own_study_a_model_is_not_validated_on_its_patients_other_sc
     assert comparison.patients == 1
 
 
+@pytest.mark.slow
 def test_a_file_of_format_4_opens_is_guarded_by_its_ids_and_passes_none_on(
     exported, patch_study, tmp_path
 ):
@@ -137,6 +139,7 @@ def test_a_mismatched_card_of_format_4_is_refused_by_building_its_network(
         check_network(file, contents.card, contents.weights)
 
 
+@pytest.mark.slow
 def test_a_giant_of_format_4_is_neither_imported_nor_built_if_a_study_has_it(
     exported, patch_study, tmp_path
 ):
@@ -165,6 +168,7 @@ def altered_weights(home, tmp_path):
     return file, hashlib.sha256(file.read_bytes()).hexdigest()
 
 
+@pytest.mark.slow
 def test_a_card_never_calls_altered_weights_imagenet(stripes, altered_weights):
     file, checksum = altered_weights
     octcadx.finetune(stripes, name="first", weights=file, **QUICK)
@@ -174,6 +178,7 @@ def test_a_card_never_calls_altered_weights_imagenet(stripes, altered_weights):
     assert not re.search("ImageNet|Secret", card.model_dump_json())
 
 
+@pytest.mark.slow
 def test_a_comparison_never_calls_altered_weights_imagenet(stripes, altered_weights, tmp_path):
     file, checksum = altered_weights
     grid = f"""methods = ["imagenet"]\nrepeats = 1

@@ -53,6 +53,7 @@ def test_weights_that_lack_one_tensor_are_refused(tmp_path):
         pretrained_encoder(BACKBONE, SMALL, find_weights(BACKBONE, tmp_path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backbone", "width", "cells"),
     [

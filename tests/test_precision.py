@@ -35,6 +35,7 @@ for frames in (1, 2, 3):
 """
 
 
+@pytest.mark.slow
 def test_a_3d_convolution_of_few_frames_has_the_gradient_of_double_precision():
     """In a process that may use all of this CPU's instructions, since the bug is in AVX-512's."""
     variables = os.environ | {"ONEDNN_MAX_CPU_ISA": "DEFAULT"}
@@ -81,6 +82,7 @@ def assert_finite(model):
     assert all(tensor.isfinite().all() for tensor in load_file(model.weights).values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", CORRUPTIONS)
 def test_a_run_that_is_not_finite_goes_on_in_full_precision_from_its_last_validation(
     stripes, tmp_path, what
@@ -93,6 +95,7 @@ def test_a_run_that_is_not_finite_goes_on_in_full_precision_from_its_last_valida
     assert_finite(model)
 
 
+@pytest.mark.slow
 def test_weights_that_are_finite_but_ruined_are_given_up_for_those_of_the_start(stripes):
     with corrupting(lambda norm, _: norm.bias.data.fill_(3e38), step=2) as (listen, steps):
         model = finetune(stripes, listen, precision="mixed", **SMALL)
@@ -117,6 +120,7 @@ def test_a_resumed_run_falls_back_to_its_checkpoint_and_then_stays_in_full_preci
     assert numbered(second + third) == [(2, True), (3, True), (4, True)]
 
 
+@pytest.mark.slow
 def test_two_processes_fall_back_together_and_fabric_says_nothing(stripes, tmp_path):
     """This weight is infinite in bfloat16 alone, and it multiplies a channel that is always 0."""
     tensors = load_file(find_weights("resnet18", None))

@@ -31,6 +31,7 @@ def retina(tmp_path_factory):
     return study
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_learns_on_real_scans(retina, method, device):
@@ -76,6 +77,7 @@ def test_a_model_is_refused_on_a_test_patient_that_only_its_parent_has_seen(stri
             refused(stripes)
 
 
+@pytest.mark.slow
 def test_patients_whose_labels_a_parent_was_trained_on_do_not_calibrate_its_child(
     stripes, tmp_path
 ):
@@ -89,6 +91,7 @@ def test_patients_whose_labels_a_parent_was_trained_on_do_not_calibrate_its_chil
     assert min(validation) > 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "kind", "optimiser"), [("ctl", "lbp", "sgd"), ("outpainting", "grey", "adam")]
 )
@@ -111,6 +114,7 @@ def test_fine_tuning_takes_over_the_encoder_its_input_and_its_scaling(
         finetune(stripes, start=parent.name, backbone="resnet18")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["missing", "extra", "reshaped", "renamed"])
 def test_a_tensor_left_unloaded_fails_the_run(stripes, damage):
     parent = pretrain(stripes, "rotation", **TINY)
@@ -132,6 +136,7 @@ def test_a_tensor_left_unloaded_fails_the_run(stripes, damage):
         finetune(stripes, start=parent.name)
 
 
+@pytest.mark.slow
 def test_an_attention_model_scores_a_volume_with_a_cam(stripes, scans_of):
     settings = {"backbone": "vit_tiny_patch16_224", "start": "random"}
     parent = pretrain(stripes, "outpainting", **settings, **TINY)
@@ -148,6 +153,7 @@ def test_pretrained_weights_for_another_backbone_are_refused(stripes):
         finetune(stripes, backbone="resnet34", weights=find_weights("resnet18", None))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_3d_encoder_classifies_volumes_by_what_no_single_frame_shows(study, tmp_path, device):
     """In HSIL the tissue's texture changes from frame to frame; in MI it stays."""
@@ -167,6 +173,7 @@ def test_a_3d_encoder_classifies_volumes_by_what_no_single_frame_shows(study, tm
     assert (report["volume"]["two_way_accuracy"], report["patch"]["count"]) == (1, 0)
 
 
+@pytest.mark.slow
 def test_from_the_command_line(stripes):
     folder, tiny = stripes.folder, ("--epochs", 1)
     parent = document("pretrain", folder, "--method", "ctl", "--name", "a", "--size", 64, *tiny)

@@ -39,6 +39,7 @@ def test_winograds_sums_and_gradients_are_those_of_double_precision(count, rows,
         assert_close(one, other)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
 def test_a_folded_or_winograd_resnet_gives_timms_features(name, device, request):

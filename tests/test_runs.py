@@ -45,6 +45,7 @@ def assert_close(model, other, tolerance):
         assert torch.allclose(tensor, theirs[name], rtol=tolerance, atol=tolerance), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_killed_run_resumes_to_the_same_weights_whatever_was_added_since(
     stripes, tmp_path, device
@@ -108,6 +109,7 @@ RELEASED_RECIPE = (
 )
 
 
+@pytest.mark.slow
 def test_a_run_that_the_first_release_left_resumes_from_its_checkpoint(stripes, monkeypatch):
     def stop(step):
         if step.loss is not None:
@@ -159,6 +161,7 @@ def test_the_finiteness_check_finds_any_bad_value_and_waits_once_for_each_device
     assert reads == len({"cpu", device})
 
 
+@pytest.mark.slow
 def test_a_cancelled_run_leaves_no_model_and_never_resumes_on_a_test_patients_scan(stripes):
     def cancel_once_training(step):
         if step.loss is not None:
@@ -174,6 +177,7 @@ def test_a_cancelled_run_leaves_no_model_and_never_resumes_on_a_test_patients_sc
         octcadx.resume(stripes, "a")
 
 
+@pytest.mark.slow
 def test_runs_take_turns_and_one_may_start_from_a_run_that_is_still_queued(stripes):
     first = queue_run(stripes, PretrainConfig(method="ctl", name="a", size=64, epochs=1))
     worker, states = TrainingWorker(stripes, first), []
@@ -191,6 +195,7 @@ def test_runs_take_turns_and_one_may_start_from_a_run_that_is_still_queued(strip
     assert {state for stage, state in states if stage != "Waiting"} == {"finished"}
 
 
+@pytest.mark.slow
 def test_a_run_that_would_take_days_is_held_until_its_user_goes_ahead(stripes):
     long = ("--method", "simclr", "--epochs", 1_000_000, "--name", "long", "--device", "cpu")
     done = command(
@@ -208,6 +213,7 @@ def test_a_run_that_would_take_days_is_held_until_its_user_goes_ahead(stripes):
     assert stripes.runs.named("long").state == "cancelled"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_two_gpus)])
 def test_two_processes_contrast_as_one_does_with_the_same_total_batch(stripes, tmp_path, device):
     add_stripes(stripes, tmp_path, [("MI", "train")] * 3)  # 7 are trained on: shards of 3 and 4
@@ -220,6 +226,7 @@ def test_two_processes_contrast_as_one_does_with_the_same_total_batch(stripes, t
     assert_close(one, two, 1e-4)
 
 
+@pytest.mark.slow
 def test_a_batch_that_is_cut_to_fit_takes_the_same_steps(stripes):
     """A transformer has no batch norm and this recipe no views, so the pieces add up exactly."""
     settings = {"recipe": "paper", "backbone": "vit_tiny_patch16_224", "size": 64, "epochs": 3}

@@ -50,6 +50,7 @@ def test_a_windows_logit_is_the_mean_of_the_cam_of_a_plain_network(trained, lesi
         assert prediction.probabilities[1, patch] == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_ready_cut_model_crops_each_window_of_a_volume_first(patch_study, scans_of, tmp_path):
     for name in ("MI", "CC"):
         (tmp_path / "cut" / name).mkdir(parents=True)

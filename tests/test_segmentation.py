@@ -64,6 +64,7 @@ def test_iou_is_scikit_learns_jaccard_index(seed):
     assert overlap.iou == pytest.approx(dict(zip((2, 255), expected, strict=True)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_a_segmenter_learns_from_painted_frames_alone(cysts, tmp_path, dimensions, device):
@@ -80,6 +81,7 @@ def test_a_segmenter_learns_from_painted_frames_alone(cysts, tmp_path, dimension
     assert metrics["iou"] == pytest.approx(jaccard_score(truth.ravel(), found.ravel(), pos_label=3))
 
 
+@pytest.mark.slow
 def test_segmentation_takes_over_a_pre_trained_decoder_too(cysts, tmp_path):
     parent = octcadx.pretrain(cysts, "outpainting", size=64, epochs=1)
     child = finetune(cysts, task="segmentation", start=parent.name, epochs=1, learning_rate=1e-9)

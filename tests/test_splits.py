@@ -33,6 +33,7 @@ def splits(study):
     return {(scan.patient.casefold(), scan.split) for scan in study.scans.all()}
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.lists(st.lists(patches, min_size=5, max_size=25), min_size=2, max_size=3))
 def test_a_patient_keeps_one_split_as_the_study_grows_and_training_never_has_a_test_patient(

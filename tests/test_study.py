@@ -36,6 +36,7 @@ def labels_in(study):
     return {label.window: label.answer for label in study.labels.all()}
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(gestures | st.sampled_from(["undo", "redo"]), min_size=4, max_size=12))
 def test_undo_and_redo_match_a_list_of_snapshots_across_restarts(actions):

@@ -40,6 +40,7 @@ def patches_in(offered):
     return [(Path(one["path"]), one["frame"], one["patch"]) for one in offered]
 
 
+@pytest.mark.slow
 def test_suggest_works_from_the_first_moment_and_its_answers_import(few, tmp_path):
     first = patches_in(document("suggest", few.folder, "--count", 6))
     assert len({path for path, _, _ in first[:2]}) == 2
@@ -62,6 +63,7 @@ def test_with_no_weights_suggest_says_so_and_draws_at_random(few, tmp_path):
     assert "does not contain model.safetensors" in messages[0]
 
 
+@pytest.mark.slow
 def test_a_damaged_or_deleted_cache_is_made_again_and_a_lost_scan_is_named(patch_study, tmp_path):
     study = add_stripes(patch_study, tmp_path, [("", "train")] * 5)
     before, cache = octcadx.suggest(study), FeatureCache(study)
@@ -77,6 +79,7 @@ def test_a_damaged_or_deleted_cache_is_made_again_and_a_lost_scan_is_named(patch
     assert "0.png" in messages[0]
 
 
+@pytest.mark.slow
 def test_the_doubtful_label_is_the_wrong_one(patch_study, tmp_path):
     study = add_stripes(patch_study, tmp_path, [("MI", "train"), ("CC", "train")] * 6)
     label = study.labels.of(4)[0]
@@ -101,6 +104,7 @@ def test_a_windows_features_are_of_its_own_columns_with_or_without_views(scans_o
     assert (change[0::7] < change[6::7] / 5).all()
 
 
+@pytest.mark.slow
 def test_50_labels_from_the_queue_teach_the_live_model_the_other_retinal_scans(shared, tmp_path):
     """Among training patients only: the test patients are kept for the benchmark."""
     rows = [row for row in rows_of(shared / "retina" / "table.csv") if row["split"] == "train"][::2]
@@ -116,6 +120,7 @@ def test_50_labels_from_the_queue_teach_the_live_model_the_other_retinal_scans(s
     assert np.mean([one.suggestion == truth[one.path]["label"] for one in rest]) > 0.9
 
 
+@pytest.mark.slow
 def test_the_cache_keeps_to_its_cap_and_labelled_scans_come_first(study, scans_of, monkeypatch):
     octcadx.import_scans(study, [*scans_of("MI"), *scans_of("HSIL")][:4])
     monkeypatch.setattr(cache, "MAX_CACHED_FRAMES", 6)

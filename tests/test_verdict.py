@@ -57,6 +57,7 @@ def test_doubt_about_the_model_names_no_biopsy_site(device):
     assert (exam.result, exam.assessment.sites) == ("review", ())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kept", "reason"),
     [
@@ -114,6 +115,7 @@ def test_the_usual_count_of_frames(counts, usual):
     assert usual_frames(counts) == usual
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clock", [1, 12])
 @pytest.mark.parametrize("frames", [1, 9])
 def test_a_volume_that_lacks_frames_is_inadequate_wherever_it_is_shown(device, clock, frames):
@@ -136,6 +138,7 @@ def test_a_volume_that_lacks_frames_is_inadequate_wherever_it_is_shown(device, c
     assert octcadx.evaluate(device.study)["volume"]["inadequate"] == 1
 
 
+@pytest.mark.slow
 def test_a_whole_exam_of_short_volumes_is_compared_with_the_devices_earlier_ones(device):
     device.write_visit(frames=10)
     device.deliver()
@@ -144,6 +147,7 @@ def test_a_whole_exam_of_short_volumes_is_compared_with_the_devices_earlier_ones
     assert (exam.result, len(exam.assessment.clocks_with("inadequate"))) == ("high-risk", 11)
 
 
+@pytest.mark.slow
 def test_short_volumes_become_whole_only_by_a_signed_overrule(device):
     def result_of(patient, frames):
         device.write_visit(frames=frames, patient=patient)

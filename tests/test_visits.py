@@ -21,6 +21,7 @@ def results(lines):
     return sorted((row.result, row.volumes, row.has_question) for row in lines)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("watched", [True, False])
 def test_two_visits_copied_at_one_time_stay_apart(device, tmp_path, watched):
     device.write_visit({5: "review"}, when="2026-01-04 10:00", under="2026")
@@ -46,6 +47,7 @@ def two_visits(tmp_path_factory):
     return study
 
 
+@pytest.mark.slow
 def test_two_visits_in_one_day_stay_apart(two_visits):
     rows = octcadx.worklist(two_visits).lines
     assert [(row.visit, row.result, row.has_question) for row in rows] == [
@@ -91,6 +93,7 @@ def test_an_earlier_scan_does_not_replace_an_inadequate_one_that_came_after_it(d
     assert results(device.deliver()) == [("incomplete", 13, False)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answer", ["same", "separate"])
 def test_the_doctor_is_asked_where_one_exam_may_hold_two_visits(device, answer):
     for when in ("2027-01-04 10:00", "2027-01-04 09:30"):
@@ -113,6 +116,7 @@ def test_a_few_scans_from_another_visits_folder_do_not_complete_an_exam(device):
     assert results(device.deliver()) == [("incomplete", 2, False), ("incomplete", 11, False)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong", ["2000-01-01 00:01", "2039-01-04 10:00"])
 @pytest.mark.parametrize("decided", ["", "overruled", "signed"])
 def test_a_lesion_with_a_wrong_date_raises_an_alert_on_todays_exam(
@@ -137,6 +141,7 @@ def test_a_lesion_with_a_wrong_date_raises_an_alert_on_todays_exam(
     assert [(row.result, row.day) for row in device.deliver()] == [("high-risk", "2027-01-04")]
 
 
+@pytest.mark.slow
 def test_an_answer_or_a_stated_day_keeps_an_earlier_visit_out_of_todays_result(device, tmp_path):
     study = device.study
     for patient in "PQ":
@@ -227,6 +232,7 @@ EVENTS = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.permutations(range(1, 13)), st.integers(4, 12), st.lists(EVENTS, max_size=6))
 def test_no_patient_is_low_risk_while_a_worse_volume_is_unaccounted_for(

@@ -130,6 +130,7 @@ def test_a_scan_past_a_limit_is_refused_without_a_wait(folder, poller):
     assert poller.last.writing == 0  # so `watch --once` ends
 
 
+@pytest.mark.slow
 def test_the_command_asks_for_a_rescan(study, folder):
     write_scan(folder / device_name("P", 7), 0)
     output = command("watch", study.folder, folder, "--once").stdout
