@@ -20,7 +20,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 reduce_garbage_collection()
 
-SLOW_FIXTURES = {"window", "trained_once"}
+SLOW_FIXTURES = {"window", "trained_once", "cohort", "resumed", "home"}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -308,6 +308,7 @@ def test_a_model_and_a_scan_that_neither_disk_has_are_listed_as_lost(trained, tm
     assert ("model 'first'" in model, "2.tif" in scan) == (True, True)
 
 
+@pytest.mark.slow
 def test_an_absent_second_disk_is_reported_blocks_nothing_and_catches_up(scanned, disk, tmp_path):
     away = disk.rename(tmp_path / "unplugged")
     disk.mkdir()  # like an empty mount point

@@ -304,6 +304,7 @@ def test_disagreements_say_who_was_wrong_and_lead_to_the_volume(scored, exam_id)
     assert len(disputed()) == 1
 
 
+@pytest.mark.slow
 def test_an_exam_from_the_command_line(study, tmp_path):
     scan, folder = add(study, tmp_path, "P", 1), study.folder
     command("exam", "correct", folder, scan.path, "--patient", "Q", "--clock", 5)

@@ -72,6 +72,7 @@ def test_the_main_workflow_under_a_plain_locale_and_with_no_use_of_the_network(
     assert (tmp_path / "network").exists()
 
 
+@pytest.mark.slow
 def test_a_user_error_is_one_line_that_names_the_cause(study, tmp_path):
     for arguments, cause in (
         (["score", tmp_path / "none"], "none: not a study"),
@@ -88,10 +89,12 @@ def test_a_user_error_is_one_line_that_names_the_cause(study, tmp_path):
         assert cause in done.stderr
 
 
+@pytest.mark.slow
 def test_version_prints_the_installed_version():
     assert command("--version").stdout == f"octcadx {version('napari-octcadx')}\n"
 
 
+@pytest.mark.slow
 def test_help_lists_every_command_under_a_heading():
     text = command("--help").stdout
     assert all(each.rich_help_panel in text for each in get_command(app).commands.values())

@@ -122,6 +122,7 @@ def test_fingerprints_stay_those_that_studies_and_model_files_hold():
     assert min(search_keys(fingerprints[0])[0]) == 9061478
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("use", ["run", "test", "comparison", "export"])
 def test_scans_of_format_4_are_read_again_before_anything_relies_on_them(stripes, tmp_path, use):
     if use == "test":

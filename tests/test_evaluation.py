@@ -82,6 +82,7 @@ def test_evaluate_counts_the_test_patients_patches_and_no_others(trained, cohort
     assert (report["patients"], report["volume"]["count"], report["synthetic"]) == (5, 5, True)
 
 
+@pytest.mark.slow
 def test_bootstrap_intervals_match_scipys_over_patients_and_outgrow_the_exact_ones():
     rng, patients = np.random.default_rng(0), np.repeat(np.arange(60), 8)
     high = patients % 2 == 0

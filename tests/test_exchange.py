@@ -56,6 +56,7 @@ def labelled(tmp_path):
     return study
 
 
+@pytest.mark.slow
 def test_an_exported_label_table_runs_no_formula_and_overwrites_nothing(labelled, tmp_path):
     command("export", labelled.folder, "--labels", file := tmp_path / "out" / "labels.csv")
     with file.open(encoding="utf-8-sig", newline="") as table:
@@ -153,6 +154,7 @@ def test_patches_export_to_class_folders_with_their_pixels_patients_and_splits(l
         octcadx.export_patches(labelled, out)
 
 
+@pytest.mark.slow
 def test_counts_are_by_class_and_patient_and_say_what_is_missing(labelled):
     counts = document("labels", labelled.folder)
     assert counts["labels"]["test"] == {"none": 1, "a_b": 1, "unsure": 1}

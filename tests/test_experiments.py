@@ -153,6 +153,7 @@ def test_a_comparison_first_says_what_it_will_cost(resumed):
     assert expected in resumed.first_line
 
 
+@pytest.mark.slow
 def test_a_killed_comparison_keeps_its_finished_runs_and_its_snapshot(resumed):
     assert 3 <= len(resumed.finished) < 10
     assert (len(resumed.plan.waiting), resumed.plan.is_stale) == (10 - len(resumed.finished), True)

@@ -93,6 +93,7 @@ def test_a_damaged_study_is_restored_completely(tmp_path, how):
     assert len([*study.folder.glob("backups/damaged*/study.octcadx")]) == (how != "deleted")
 
 
+@pytest.mark.slow
 def test_a_commands_work_is_in_a_backup_when_it_ends(study, tmp_path):
     command("import", study.folder, write_scan(tmp_path / "scan.tif"))
     damage(study.database.file, "overwritten")
@@ -118,6 +119,7 @@ def test_unnoticed_damage_replaces_no_good_backup(tmp_path):
     assert study.database.rows("SELECT count(*) FROM watched") == [(1,)]
 
 
+@pytest.mark.slow
 def test_a_run_after_a_restore_inherits_nothing_from_a_forgotten_one(stripes):
     backups.back_up_changed()
     forgotten = octcadx.finetune(stripes, **TINY).weights.read_bytes()
@@ -177,6 +179,7 @@ def test_a_worker_that_runs_out_of_memory_says_so_and_the_next_try_works(trained
         assert worker.predict(model, other.path, other.digest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["before the worker starts", "while it runs"])
 def test_a_damaged_study_raises_the_same_error_through_a_worker(tmp_path, when):
     study = labelled_study(tmp_path)

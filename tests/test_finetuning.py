@@ -36,6 +36,7 @@ def test_the_seed_fixes_the_weights_and_only_the_first_model_is_active(stripes, 
     assert [model.active for model in stripes.models.all()] == [True, False, False]
 
 
+@pytest.mark.slow
 def test_labels_without_a_high_risk_class_are_refused(stripes):
     for label in stripes.labels.all()[:5]:
         if label.answer == "CC":
@@ -113,6 +114,7 @@ def test_mixed_precision_starts_from_the_loss_of_full_precision(stripes, device)
     assert mixed[0] == pytest.approx(full[0], rel=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -44,6 +44,7 @@ def test_a_patient_who_shares_a_frame_with_a_test_patient_is_never_trained_on(ho
         assert (sorted(found.patients), found.whole) == (["a", "b"], False)
 
 
+@pytest.mark.slow
 def test_one_scan_under_two_patients_names_is_found_and_not_trained_on(study, tmp_path):
     files = [
         write_scan(tmp_path / device_name(*who), int(seed))
@@ -57,6 +58,7 @@ def test_one_scan_under_two_patients_names_is_found_and_not_trained_on(study, tm
     assert "One scan, of A" in command("duplicates", study.folder).stdout
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.lists(st.sets(st.integers(0, 5)), min_size=1, max_size=4))
 def test_a_model_knows_exactly_the_patients_of_all_its_ancestors(generations):

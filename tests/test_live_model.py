@@ -108,6 +108,7 @@ def test_the_embedding_ignores_the_directions_in_which_features_drift():
     assert found_again(Embedding.fit(first, np.empty((0, WIDTH)))) < 0.4
 
 
+@pytest.mark.slow
 def test_the_queue_finds_a_rare_class_sooner_than_chance_and_teaches_more(tmp_path):
     frequencies = (0.6, 0.2, 0.14, 0.03, 0.03)
     queued, drawn = (SyntheticStudy(tmp_path / name, frequencies=frequencies) for name in "ab")
@@ -128,6 +129,7 @@ def test_the_queue_spreads_over_patients_and_ends_when_all_is_answered(synthetic
     assert synthetic.learner.queue(5) == []
 
 
+@pytest.mark.slow
 def test_asked_one_at_a_time_the_queue_does_not_come_straight_back_to_a_patient(synthetic):
     scans = []
     for _ in range(30):
@@ -229,6 +231,7 @@ def test_the_curve_follows_the_true_accuracy(tmp_path):
     assert accuracy - 0.2 < last.accuracy < accuracy + 0.05  # the estimate errs on the low side
 
 
+@pytest.mark.slow
 def test_the_curve_shows_chance_for_shuffled_labels(synthetic):
     shuffled = np.random.default_rng(0).choice(CLASSES, 360)
     synthetic.truth = dict(zip(synthetic.truth, shuffled, strict=True))
@@ -252,6 +255,7 @@ def test_the_gallery_shows_the_right_class(synthetic):
     assert [patch.label for patch in learner.atlas(patch_id, 1)] == list(CLASSES)
 
 
+@pytest.mark.slow
 def test_the_lasso_gives_what_it_encloses_on_the_map(synthetic):
     synthetic.follow_queue(25)
     learner = synthetic.learner
@@ -277,6 +281,7 @@ def test_round_robin_takes_each_group_in_turn(groups):
     assert round_robin(np.arange(len(groups)), np.array(groups, int)).tolist() == expected
 
 
+@pytest.mark.slow
 def test_a_sample_of_a_large_study_has_each_class_that_was_labelled(synthetic, monkeypatch):
     monkeypatch.setattr("octcadx.labelling.patch_table._CANDIDATE_SCANS", 5)
     whole = synthetic.learner

@@ -67,6 +67,7 @@ def test_an_exported_header_confirms_no_id_and_has_32_bytes_of_each_frame(home, 
     assert len(base64.urlsafe_b64decode(seen["fitted_signs"])) == 6 * 32
 
 
+@pytest.mark.slow
 def test_back_in_its_own_study_a_model_is_not_validated_on_its_patients_other_scans(
     home, exported, patch_study, tmp_path
 ):
@@ -129,6 +130,7 @@ def test_a_card_that_does_not_match_its_weights_is_refused_at_once(
     assert patch_study.models.all() == patch_study.runs.all() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", WRONG_NETWORKS, ids=str)
 def test_a_mismatched_card_of_format_4_is_refused_by_building_its_network(
     exported, tmp_path, change

@@ -86,6 +86,7 @@ def test_an_attention_models_cam_has_each_token_in_its_place():
     assert torch.allclose(network.cam(tile), expected, atol=1e-3)
 
 
+@pytest.mark.slow
 @given(st.integers(1, 33))
 @settings(max_examples=8)
 def test_the_3d_u_net_takes_any_depth(frames):

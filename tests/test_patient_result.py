@@ -36,6 +36,7 @@ CLEAR = [(clock, "low-risk") for clock in range(1, 13)]
 SCANS = st.tuples(st.none() | st.integers(1, 12), st.sampled_from([*VERDICTS, None]))
 
 
+@pytest.mark.slow
 @given(st.lists(SCANS, max_size=30), st.booleans())
 def test_a_high_risk_scan_always_shows_and_low_risk_needs_twelve_readable_sectors(scans, full):
     scans = CLEAR + scans if full else scans

@@ -104,6 +104,7 @@ def test_weights_that_are_finite_but_ruined_are_given_up_for_those_of_the_start(
     assert model.weights.read_bytes() == full.weights.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_resumed_run_falls_back_to_its_checkpoint_and_then_stays_in_full_precision(
     stripes, monkeypatch
 ):

@@ -50,6 +50,7 @@ def test_each_method_learns_on_real_scans(retina, method, device):
         assert metrics["restored_error"] < 0.8 * metrics["mean_fill_error"]
 
 
+@pytest.mark.slow
 def test_pre_training_takes_unlabelled_scans_and_none_that_may_be_a_test_patients(
     stripes, tmp_path
 ):
@@ -67,6 +68,7 @@ def test_pre_training_takes_unlabelled_scans_and_none_that_may_be_a_test_patient
         octcadx.score(stripes, model=model.name)
 
 
+@pytest.mark.slow
 def test_a_model_is_refused_on_a_test_patient_that_only_its_parent_has_seen(stripes, tmp_path):
     add_stripes(stripes, tmp_path, [("", "train")])
     pretrain(stripes, "simclr", name="parent", **TINY)
@@ -148,6 +150,7 @@ def test_an_attention_model_scores_a_volume_with_a_cam(stripes, scans_of):
     assert cam[:, 4].std() > 0
 
 
+@pytest.mark.slow
 def test_pretrained_weights_for_another_backbone_are_refused(stripes):
     with pytest.raises(UserError, match="not the weights of resnet34"):
         finetune(stripes, backbone="resnet34", weights=find_weights("resnet18", None))

@@ -81,6 +81,7 @@ def test_pixel_size_is_taken_only_where_it_is_one(tmp_path, options, size):
     assert read_volume(tmp_path / "scan.tif").pixel_size == size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

@@ -75,6 +75,7 @@ def test_a_killed_run_resumes_to_the_same_weights_whatever_was_added_since(
     assert not (run.folder / "checkpoint.safetensors").exists()
 
 
+@pytest.mark.slow
 def test_a_conclusion_or_a_signature_lets_a_killed_run_resume_but_a_new_label_does_not(
     study, device
 ):

@@ -147,6 +147,7 @@ def test_a_mask_that_does_not_fit_is_named_with_the_cause(study, tmp_path, name,
     assert study.masks.index() == {}
 
 
+@pytest.mark.slow
 def test_a_blank_frame_erases_nothing_and_is_background_only_if_the_user_says_so(cysts, tmp_path):
     painted = np.ones((64, 64), np.uint8)
     cysts.masks.assign(1, {3: painted})
@@ -168,6 +169,7 @@ def test_white_keeps_its_number_among_masks_that_have_other_regions(study, tmp_p
         assert study.masks.of(1)[0].max() == 255
 
 
+@pytest.mark.slow
 def test_a_region_that_one_patient_alone_has_is_always_learnt(cysts):
     for scan in (1, 2, 3, 4):
         cysts.masks.assign(scan, {0: np.full((64, 64), 10 + scan, np.uint8)})
@@ -175,6 +177,7 @@ def test_a_region_that_one_patient_alone_has_is_always_learnt(cysts):
     assert card.regions == (0, 3, 11, 12, 13, 14)
 
 
+@pytest.mark.slow
 def test_a_run_that_failed_for_lack_of_regions_resumes_with_those_painted_since(cysts):
     for scan in (1, 2, 3, 4):
         cysts.masks.assign(scan, {scan - 1: np.zeros((64, 64), np.uint8)})

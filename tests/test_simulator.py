@@ -188,6 +188,7 @@ def test_any_five_patients(cohort_seed, first, volumes, frames):
             assert set(span) <= set(range(frames))
 
 
+@pytest.mark.slow
 @seed(2)
 @settings(max_examples=8, deadline=None, database=None)
 @given(st.integers(0, 10_000))
@@ -204,6 +205,7 @@ def mostly_lost(volume):
     return lost is not None and min(lost.right, 1200) - max(lost.left, 0) > 600
 
 
+@pytest.mark.slow
 def test_frequencies_and_independence_in_a_large_cohort():
     patients = [plan_patient(0, index, 3, 10) for index in range(3000)]
     volumes = [volume for patient in patients for volume in patient]

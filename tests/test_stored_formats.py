@@ -90,6 +90,7 @@ def test_a_study_of_format_4_opens_whole(released):
     assert study.settings.name_patterns == octcadx.Settings().name_patterns
 
 
+@pytest.mark.slow
 def test_the_watched_scans_of_format_4_are_copied_into_the_study(released, no_waiting):
     study = octcadx.Study(released)
     assert len(Device(study, released.parent / "export").deliver()) == 2
@@ -97,6 +98,7 @@ def test_the_watched_scans_of_format_4_are_copied_into_the_study(released, no_wa
     assert len([study.scans.read(scan) for scan in study.scans.all()]) == 24
 
 
+@pytest.mark.slow
 def test_work_after_a_migration_survives_damage(released, no_waiting):
     study = octcadx.Study(released)
     Device(study, released.parent / "export").deliver()

@@ -32,6 +32,7 @@ def error_of(validate, value):
     return raised.value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -49,6 +49,7 @@ def test_only_a_model_that_found_its_validation_lesions_says_low_risk(
     assert reason in clear.reason if reason else clear.reason is None
 
 
+@pytest.mark.slow
 def test_doubt_about_the_model_names_no_biopsy_site(device):
     plant_model(device.study, **lesions())
     device.write_visit()
@@ -161,6 +162,7 @@ def test_short_volumes_become_whole_only_by_a_signed_overrule(device):
     assert result_of("H", 5) == "low-risk"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("trained_on", "result"), [(1, "low-risk"), (10, "incomplete")])
 def test_single_frames_are_whole_only_for_a_model_of_single_frames(device, trained_on, result):
     plant_model(device.study, frames=trained_on)

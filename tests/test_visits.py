@@ -56,6 +56,7 @@ def test_two_visits_in_one_day_stay_apart(two_visits):
     ]
 
 
+@pytest.mark.slow
 def test_one_of_two_visits_in_a_day_is_named_by_its_number(two_visits):
     with pytest.raises(UserError, match="visit on that day: 1 to 2"):
         octcadx.find_exam(two_visits, "P")
@@ -76,6 +77,7 @@ def test_two_visits_in_a_day_stay_apart_in_exports(two_visits, tmp_path):
     assert [row.volumes for row in rows] == [12, 12]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "expected"), [("review", "review"), ("inadequate", "low-risk")])
 def test_a_rescan_replaces_only_an_inadequate_scan_though_the_clock_went_back(
     device, first, expected
@@ -86,6 +88,7 @@ def test_a_rescan_replaces_only_an_inadequate_scan_though_the_clock_went_back(
     assert results(device.deliver()) == [(expected, 13, False)]
 
 
+@pytest.mark.slow
 def test_an_earlier_scan_does_not_replace_an_inadequate_one_that_came_after_it(device):
     device.write_visit(when="2027-01-04 10:00")
     device.deliver()
@@ -105,6 +108,7 @@ def test_the_doctor_is_asked_where_one_exam_may_hold_two_visits(device, answer):
     assert results(device.deliver()) == expected
 
 
+@pytest.mark.slow
 def test_a_few_scans_from_another_visits_folder_do_not_complete_an_exam(device):
     for clock in range(1, 12):
         device.write(clock, when=MORNING, under="new")
@@ -173,6 +177,7 @@ def with_a_stray(device, today=None, stray="low-risk"):
     return device.study
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overruled", [1, 2])
 def test_the_doctors_low_risk_for_one_exam_does_not_cover_a_lesion_that_joins_it(device, overruled):
     lesion = [(None, "high-risk"), ({5: "high-risk"}, "low-risk")][overruled - 1]
@@ -182,6 +187,7 @@ def test_the_doctors_low_risk_for_one_exam_does_not_cover_a_lesion_that_joins_it
     assert (exam.result, exam.lapsed.reason) == ("high-risk", "These scans are clean")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verdicts", [("high-risk", "low-risk"), ("low-risk", "high-risk")])
 def test_of_the_doctors_two_results_the_worse_holds_in_a_joined_exam(device, verdicts):
     study = with_a_stray(device)
@@ -190,6 +196,7 @@ def test_of_the_doctors_two_results_the_worse_holds_in_a_joined_exam(device, ver
     assert octcadx.read_exam(study, octcadx.join_visits(study, 1, 2)).draft.result == "high-risk"
 
 
+@pytest.mark.slow
 def test_an_answer_does_not_cover_a_lesion_that_comes_after_it(device):
     octcadx.separate_visits(with_a_stray(device), 1, 2)
     device.write(4, when="2000-01-01 00:10")

@@ -193,6 +193,7 @@ def test_a_folder_whose_frames_have_the_name_is_that_patients(device):
     assert [one[:3] for one in described(device.study)] == [("P", 7, 3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pauses", [False, True])
 def test_a_file_that_is_created_at_full_size_and_filled_later_is_one_scan(
     study, folder, poller, pauses
