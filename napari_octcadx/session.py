@@ -7,6 +7,7 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_octcadx.core.jobs import Jobs
 from napari_octcadx.core.loading import ScanSource
+from napari_octcadx.core.mode import Mode
 from napari_octcadx.core.notifier import Notifier
 from napari_octcadx.core.scan_view import ScanView
 from napari_octcadx.workspace import Workspace
@@ -29,6 +30,7 @@ class Session(QObject):
         self.workspace: Workspace | None = None
         self.view = ScanView(self, Jobs(self.notifier))
         self._jobs = Jobs(self.notifier)
+        self._last_tab = Mode.LABEL
 
     def open(self, *paths: Path) -> None:
         """Open a study and import the other paths; or import scans; or else just show one."""
@@ -83,19 +85,28 @@ class Session(QObject):
     def switch_to(self, study: Study | None, scan: ScanSource | None = None) -> None:
         """Throw away the workspace with its pending results, and start afresh."""
         if self.workspace:
+            self._last_tab = self.workspace.tab
             self.workspace.close()
         else:
             self.view.close_scan()
             self.view.jobs.close()
             self.view.deleteLater()
-        jobs, previous = Jobs(self.notifier, self.view.jobs), self.workspace
+        jobs = Jobs(self.notifier, self.view.jobs)
         self.workspace = Workspace(self, study, jobs) if study else None
         self.view = self.workspace.view if self.workspace else ScanView(self, jobs)
-        if self.workspace and previous:
-            self.workspace.select_tab(previous.tab)
+        if self.workspace:
+            self.workspace.select_tab(self._last_tab)
         self.changed.emit()
         if scan:
             self.view.show(scan)
+
+    def reopen(self) -> None:
+        """Start afresh with the same study, scan and tab. The queue stays, since it blinds."""
+        previous, loaded = self.workspace, self.view.loaded
+        study = previous.context.study if previous else None
+        self.switch_to(study, (loaded.scan or loaded.path) if loaded else None)
+        if previous and self.workspace:
+            self.workspace.navigator.set_mode(previous.navigator.mode)
 
     def stop(self) -> None:
         """Stop the workers for good. It touches no Qt object, so it is safe during shutdown."""

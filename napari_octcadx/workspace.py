@@ -74,10 +74,11 @@ class Workspace(QObject):
 
     def close(self) -> None:
         """Labels and strokes that were already given are still stored."""
+        self.context.jobs.close()  # first, so that nothing below starts a read or a worker
+        self.evaluation.close()
         self.reader_study.end()
         self.gallery.set_open(False)
         self.view.close_scan()
-        self.context.jobs.close()
         self.context.prefetch([])
         for timer in self.findChildren(QTimer):
             timer.stop()

@@ -9,6 +9,9 @@ from qtpy.QtGui import QKeySequence
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QDialog
 
+from napari_octcadx.widgets.language_menu import LanguageMenu
+from octcadx import language
+
 
 @contextmanager
 def blocked(executor):
@@ -86,8 +89,9 @@ class Window(App):
         self.activate()
 
     def choose_language(self, code):
-        self.panel.choose_language(code)
-        self.find_panel()
+        (menu,) = [x.menu() for x in self.panel.findChildren(LanguageMenu) if x.isVisible()]
+        (action,) = [x for x in menu.actions() if x.text() == language.NAMES[code]]
+        action.trigger()
 
     def activate(self):
         self.panel.window().activateWindow()

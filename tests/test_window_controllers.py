@@ -1,5 +1,7 @@
 """The plugin's controllers on real studies, without a viewer or widgets."""
 
+from threading import Event
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,7 @@ from octcadx.clinic import decisions
 from octcadx.diagnosis.finding import VolumeFinding
 from octcadx.diagnosis.prediction import Prediction
 from planted import plant, plant_model
-from support import add_stripes, damage, no_room, on_linux, write_scan, write_table
+from support import add_stripes, damage, no_room, on_linux, pdf_pages, write_scan, write_table
 
 
 def add_scans(study, folder, count=2):
@@ -98,6 +100,19 @@ def test_an_import_shows_its_scan_unless_a_patch_was_selected_meanwhile(
         app.view.selection.select(1, 0)
     app.wait(lambda: len(app.context.snapshot.scans) == 3)
     assert app.view.target_id == scan_id
+
+
+def test_a_scan_can_be_labelled_once_it_is_added_even_if_a_patch_was_selected_meanwhile(
+    app, workspace, study, tmp_path
+):
+    app.view.show(path := write_scan(tmp_path / "loose.tif", 9, (3, 24, 32)))
+    app.wait(lambda: app.view.loaded.path == path)
+    app.context.import_files(path)
+    app.view.selection.select(1, 0)
+    app.wait(lambda: len(app.context.snapshot.scans) == 3 and not app.view.is_loading)
+    workspace.labelling.label("CC")
+    app.wait_for_edits()
+    assert stored_cells(study, 3) == {(1, 0): "CC"}
 
 
 def test_a_label_reaches_its_own_study_when_another_opens_first(app, workspace, study, tmp_path):
@@ -237,6 +252,31 @@ def test_opening_another_study_stops_the_workers_and_keeps_the_tab(app, workspac
     assert (app.view.mode, app.message) == (Mode.TRAIN, "")
 
 
+def test_closing_a_study_stops_its_evaluation(app, stripes, monkeypatch):
+    model, scored, released = plant_model(stripes), [], Event()
+    for scan in stripes.scans.all():
+        plant(stripes, scan.path, "low-risk")
+    app.session.switch_to(stripes)
+    context, predict = app.context, app.context.scorer.predict
+    monkeypatch.setattr(
+        context.scorer, "predict", lambda *a: (scored.append(a), released.wait(), predict(*a))[-1]
+    )
+    app.workspace.evaluation.evaluate(model)
+    app.wait(lambda: scored)
+    app.session.switch_to(None)
+    released.set()
+    app.wait(lambda: not context.jobs.pool.pending)
+    assert (len(scored), app.message) == (1, "")
+
+
+def test_a_restore_keeps_the_tab(app, workspace, study):
+    workspace.select_tab(Mode.EXAM)  # where a digit labels nothing
+    damage(study.database.file, "overwritten")
+    app.session.restore(study.folder)
+    app.wait(lambda: app.workspace and app.view.loaded)
+    assert app.view.mode is Mode.EXAM
+
+
 def test_a_study_of_patches_has_no_exam_tabs(app, patch_study):
     app.session.switch_to(patch_study)
     app.workspace.select_tab(Mode.WORKLIST)
@@ -280,6 +320,24 @@ def test_a_signed_exam_is_shown_with_the_model_that_it_was_signed_with(app, stud
     assert (app.context.model.id, app.view.result) == (second.id, None)
 
 
+def test_a_report_waits_for_the_conclusion_but_not_for_an_export(app, study, scored_exam):
+    app.session.switch_to(study)
+    exams, jobs, files = app.workspace.exams, app.view.jobs, []
+    exams.open(scored_exam)
+    app.wait(lambda: exams.exam)
+    exams.write_report(files.append)  # the first is slow
+    app.wait(lambda: files)
+    with blocked(jobs.edits):
+        exams.decide(lambda study: decisions.save_conclusion(study, scored_exam, "One biopsy."))
+        exams.write_report(files.append)
+        app.qtbot.wait(500)
+    app.wait(lambda: len(files) == 2)
+    assert "One biopsy." in pdf_pages(files[1])[0]
+    with blocked(jobs.exports):
+        exams.write_report(files.append)
+        app.wait(lambda: len(files) == 3)
+
+
 def test_the_worklist_shows_the_latest_search(app, study, scored_exam):
     app.session.switch_to(study)
     worklist, totals = app.workspace.worklist, []
@@ -311,3 +369,16 @@ def test_an_unreadable_item_does_not_name_its_patient(app, stripes):
     controller.create("pilot", "patches", None, "first")
     app.wait(lambda: controller.error)
     assert (controller.ready, ".png" in controller.error, app.message) == (False, False, "")
+
+
+def test_an_answer_that_fails_after_the_reader_has_left_is_reported(app, stripes, monkeypatch):
+    monkeypatch.setattr(reader_study_controller, "MIN_VIEWING_SECONDS", 0)
+    app.session.switch_to(stripes)
+    controller = app.workspace.reader_study
+    controller.create("pilot", "patches", None, "first")
+    app.wait(lambda: controller.ready)
+    with blocked(app.view.jobs.edits):
+        controller.answer("no such class")
+        controller.end()
+    app.wait_for_edits()
+    assert "no such class" in app.message

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from napari._qt.dialogs.qt_reader_dialog import QtReaderDialog
 from npe2 import PluginManifest
 from qtpy.QtCore import QMimeData, QPointF, Qt, QTimer, QUrl
@@ -13,8 +14,11 @@ from qtpy.QtWidgets import QApplication
 
 import octcadx
 from dicom_files import write_dicom
+from driving import blocked
+from napari_octcadx.core.mode import Mode
 from octcadx.study.recovery import mirroring
-from support import command, damage, write_scan, write_table
+from planted import plant, plant_model
+from support import add_stripes, command, damage, write_scan, write_table
 
 SECOND_WINDOW = """
 import sys, napari
@@ -80,6 +84,46 @@ def test_a_damaged_study_is_restored_with_one_press(window, study, tmp_path):
     window.wait(lambda: answers(study) == ["CC", "MI"])
 
 
+def test_an_alert_says_that_no_scans_arrive_when_the_watching_worker_dies(window, study, tmp_path):
+    (export := tmp_path / "export").mkdir()
+    octcadx.watch(study, export)
+    window.session.switch_to(study)
+    window.wait(lambda: window.context.scorer.process)
+    window.context.scorer.process.kill()
+    window.wait(window.page.alert.isVisible)
+    assert "New scans cannot be received. Scoring stopped" in window.page.alert.message.text()
+
+
+def test_a_change_of_language_loses_neither_a_stroke_nor_a_message(
+    window, study, tmp_path, own_language
+):
+    octcadx.import_scans(study, write_scan(tmp_path / "scan.tif", shape=(3, 24, 32)))
+    window.open(study.folder)
+    window.click_tab(Mode.PAINT)
+    window.wait(lambda: window.workspace.painting.draft)
+    window.session.notifier.tell("Unread")
+    with blocked(window.view.jobs.edits):
+        window.workspace.painting.draft.pixels[0, 5, 5] = 1
+        window.choose_language("zh_CN")
+        window.wait(lambda: window.view.loaded)
+        window.qtbot.wait(200)
+    window.wait(lambda: window.workspace.painting.draft and study.masks.of(1))
+    window.workspace.painting.draft.pixels[0, 9, 9] = 1
+    window.workspace.painting.store()
+    window.wait_for_edits()
+    assert (study.masks.of(1)[0].sum(), window.message) == (2, "Unread")
+
+
+def test_a_change_of_language_keeps_a_test_patient_blinded(
+    window, patch_study, tmp_path, own_language
+):
+    window.open(add_stripes(patch_study, tmp_path, [("", "test")]).folder)
+    window.workspace.navigator.set_mode("test")
+    window.choose_language("zh_CN")
+    window.wait(lambda: window.view.loaded)
+    assert (window.view.blind, window.workspace.navigator.mode) == (True, "test")
+
+
 def test_a_second_disk_is_chosen_missed_and_restored_from(window, study, tmp_path):
     def submit(entry, **folders):
         window.page.study_bar.backup.menu().actions()[entry].trigger()
@@ -133,3 +177,25 @@ def test_the_panel_takes_any_drop_but_on_the_canvas_napari_asks(window, npe2pm, 
         Path(tmp_path, "IM1"),
         "007",
     )
+
+
+@pytest.mark.parametrize("activity", ["gallery", "reader study", "evaluation"])
+def test_a_study_can_be_left_while_work_is_pending(window, stripes, own_language, activity):
+    model = plant_model(stripes)
+    for scan in stripes.scans.all():
+        plant(stripes, scan.path, "low-risk")
+    window.open(stripes.folder)
+    workspace, jobs = window.workspace, window.view.jobs
+    if activity == "gallery":
+        window.press("G")
+    elif activity == "evaluation":
+        window.click_tab(Mode.MODELS)
+        workspace.evaluation.evaluate(model)
+    else:
+        workspace.reader_study.create("pilot", "patches", None, "first")
+        window.wait(lambda: workspace.reader_study.ready)
+    window.choose_language("zh_CN")
+    window.wait(lambda: not any(x.pending for x in (jobs.pool, jobs.edits, jobs.live_model)))
+    window.session.switch_to(None)
+    window.lay_out()
+    assert (len(window.viewer.layers), window.message) == (0, "")

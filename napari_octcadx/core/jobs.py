@@ -34,7 +34,9 @@ class Jobs:
         self.imports = Executor(self)
         """Imports and backups."""
         self.exports = Executor(self)
-        """Exports and reports."""
+        """Exports, and the reports of evaluations."""
+        self.reports = Executor(self)
+        """Exams' reports. A patient never waits for an export."""
         self.live_model = Executor(self)
         self.runs = Executor(self)
         self.pool = Executor(self, _POOL_THREADS)

@@ -146,4 +146,8 @@ class StudyContext(QObject):
         self.snapshot = snapshot
         if (loaded := self.view.loaded) and loaded.scan:
             loaded.scan = snapshot.scans_by_id.get(loaded.scan.id, loaded.scan)
+        elif loaded and not self.view.is_loading:  # it may just have been added to the study
+            digest = loaded.volume.digest
+            if added := next((scan for scan in snapshot.scans if scan.digest == digest), None):
+                self.view.show(added, self.view.cell)
         self.snapshot_changed.emit()

@@ -102,8 +102,11 @@ class ReaderStudyController(QObject):
                 self._go_to(self._next_unanswered(self.index + 1))
 
         def fail(error: BaseException) -> None:
-            self.error = describe_error(error)
-            self.changed.emit()
+            if self.study is study:
+                self.error = describe_error(error)
+                self.changed.emit()
+            else:
+                self._context.notifier.report(error)
 
         self._shown_at = None  # the next item comes only once this answer is stored
         store = partial(answer_item, self._context.study, study, self.reader, item, answer, seconds)

@@ -132,13 +132,16 @@ class ExamController(QObject):
             self.decide(partial(answer, exam_id=draft.id, other=draft.questions[0].other), reopen)
 
     def write_report(self, then: Callable[[Path], object], version: int | None = None) -> None:
+        jobs = self._context.jobs
+
         def write(study: Study, exam_id: int) -> Path:
+            jobs.edits.wait()  # a decision may still be on its way to the study
             file = new_report_path(study, exam_id, version=version)
             write_report(study, exam_id, file, version=version)
             return file
 
         if self.exam:
-            self._context.jobs.exports.run(partial(write, self._context.study, self.exam.id), then)
+            jobs.reports.run(partial(write, self._context.study, self.exam.id), then)
 
     def _neighbour(self, readings: list[VolumeReading], step: int) -> VolumeReading | None:
         scans, current = [reading.scan for reading in readings], self._view.target_id

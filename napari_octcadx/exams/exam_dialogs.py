@@ -67,7 +67,7 @@ class OverruleDialog(DecisionDialog):
         subject, verdict, reason = QComboBox(), QComboBox(), QLineEdit()
         by_model = exam_text.status_name(exam.by_model.result)
         subject.addItem(tr("The patient's result (the model: {was})", was=by_model), None)
-        for reading in exams.volumes:  # including any patient file is missing
+        for reading in exams.volumes:  # including any whose file is missing
             subject.addItem(exam_text.volume_label(reading), reading.scan)
         subject.setCurrentIndex(max(subject.findData(scan), 0))
         for choice in VERDICTS:

@@ -59,7 +59,7 @@ class WatchFolderController(QObject):
 
         def fail(error: BaseException) -> None:
             self._timer.start(_RETRY_MS)
-            self._set_status(PollResult(folder_fault=describe_error(error)))
+            self._set_status(PollResult(folder_error=describe_error(error)))
             if isinstance(error, StudyDamagedError):  # the message box offers a restore
                 self._context.tell_once(describe_error(error), error=error)
 

@@ -38,19 +38,14 @@ class Panel(QScrollArea):
         self.destroyed.connect(lambda: session.stop())
 
     def choose_language(self, code: language.Language | None) -> None:
-        """A new panel takes this one's place, with the same study, scan and tab."""
+        """The page is built again. The session stays, with its messages and pending writes."""
         try:
             language.save_language(code)
         except OSError as error:
             self.session.notifier.report(error)
             return
-        workspace, loaded = self.session.workspace, self.session.view.loaded
-        self._viewer.window.remove_dock_widget(self)
-        session = panel_of(self._viewer).session
-        study = workspace.context.study if workspace else None
-        session.switch_to(study, (loaded.scan or loaded.path) if loaded else None)
-        if workspace and session.workspace:
-            session.workspace.select_tab(workspace.tab)
+        apply_preferred_language()
+        self.session.reopen()
 
     def changeEvent(self, event: QEvent) -> None:
         # napari closes a panel by taking it out of its dock, and does not destroy it.
