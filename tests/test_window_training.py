@@ -69,6 +69,7 @@ def test_a_second_model_rescores_the_scan_only_once_it_is_made_active(window, st
     assert np.array_equal(
         window.view.result.risk, document("score", study.folder, lesion)[0]["risk"]
     )
+    window.wait(lambda: window.workspace.models.comparison)
     window.assert_fits()
 
 

@@ -41,7 +41,9 @@ class ModelsTab(QWidget):
         self._context, self._models = context, models
         self._evaluation, self._reader_study = evaluation, reader_study
         self.heading, self.table, self.summary = text(), Table(), text()
-        self.table.setFixedHeight(136)  # five models, and room for a message
+        self.table.verticalHeader().setMinimumSectionSize(20)
+        self.table.verticalHeader().setDefaultSectionSize(20)
+        self.table.setFixedHeight(126)  # five models, and room for a message
         self.table.setToolTip(
             tr("Accuracy over all classes, sensitivity and specificity, by patch")
         )
