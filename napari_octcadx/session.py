@@ -9,7 +9,7 @@ from napari_octcadx.core.jobs import Jobs
 from napari_octcadx.core.loading import ScanSource
 from napari_octcadx.core.mode import Mode
 from napari_octcadx.core.notifier import Notifier
-from napari_octcadx.core.scan_view import ScanView
+from napari_octcadx.core.scan_view import ScanViewState
 from napari_octcadx.workspace import Workspace
 from octcadx.clinic.folder_watcher import watched_folder
 from octcadx.study.recovery.restore import RestoreResult
@@ -28,7 +28,7 @@ class Session(QObject):
         super().__init__(parent)
         self.notifier = Notifier(self)
         self.workspace: Workspace | None = None
-        self.view = ScanView(self, Jobs(self.notifier))
+        self.view = ScanViewState(self, Jobs(self.notifier))
         self._jobs = Jobs(self.notifier)
         self._last_tab = Mode.LABEL
 
@@ -93,7 +93,7 @@ class Session(QObject):
             self.view.deleteLater()
         jobs = Jobs(self.notifier, self.view.jobs)
         self.workspace = Workspace(self, study, jobs) if study else None
-        self.view = self.workspace.view if self.workspace else ScanView(self, jobs)
+        self.view = self.workspace.view if self.workspace else ScanViewState(self, jobs)
         if self.workspace:
             self.workspace.select_tab(self._last_tab)
         self.changed.emit()

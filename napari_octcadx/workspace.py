@@ -6,7 +6,7 @@ from qtpy.QtCore import QObject, QTimer
 
 from napari_octcadx.core.backup_controller import BackupController
 from napari_octcadx.core.jobs import Jobs
-from napari_octcadx.core.mode import Feature, Mode
+from napari_octcadx.core.mode import Mode, ModeCapability
 from napari_octcadx.core.prediction_controller import PredictionController
 from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.core.study_monitor import StudyMonitor
@@ -101,7 +101,7 @@ class Workspace(QObject):
 
     def _block_is_hidden(self, mode: Mode) -> bool:
         """A block of patches must never be labelled unseen."""
-        return len(self.view.selection.cells) > 1 and not mode.allows(Feature.HEAT_MATRIX)
+        return len(self.view.selection.cells) > 1 and not mode.allows(ModeCapability.HEAT_MATRIX)
 
     def _reveal_block(self) -> None:
         if self._block_is_hidden(self.view.mode):

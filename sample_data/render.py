@@ -10,7 +10,7 @@ from .fields import ACROSS, DEPTH, STEP, BoolArray, ByteImage, Floats, RandomFie
 from .plan import CLASSES, COLUMNS, HIGH_RISK, ROWS, Lesion, PatientTraits, Region, VolumePlan
 from .probe import Probe, place_below_surface
 from .speckle import add_speckle
-from .tissue import Cyst, Icicles, Layers, Nests, Papillae
+from .tissue import CancerTissue, Cyst, EctropionTissue, HsilTissue, InflammationTissue
 
 WINDOW, STRIDE = 600, 100
 MIN_LESION_COLUMNS = 150  # A window with this many columns of a lesion has its class.
@@ -32,7 +32,7 @@ def render(volume: VolumePlan) -> Iterator[RenderedFrame]:
     """Yield one frame at a time, so that memory use does not grow with their number."""
     rng = np.random.default_rng(volume.entropy)
     probe = Probe(rng, volume.traits)
-    benign = (Papillae if volume.benign == "EP" else Layers)(rng, volume.traits)
+    benign = (EctropionTissue if volume.benign == "EP" else InflammationTissue)(rng, volume.traits)
     lesion = _LesionPainter(rng, volume.lesion, volume.traits) if volume.lesion else None
     for frame in range(volume.frames):
         tissue, surface = benign.draw(frame), probe.surface(frame)
@@ -70,11 +70,11 @@ class _LesionPainter:
         self.frames = lesion.region.frames
         self._lesion = lesion
         self._ragged = RandomField(rng, 40, 35)
-        self._tissue: Cyst | Icicles | Nests
+        self._tissue: Cyst | HsilTissue | CancerTissue
         if lesion.tissue == "CY":
             self._tissue = Cyst(rng, traits)
         else:
-            self._tissue = (Icicles if lesion.tissue == "HSIL" else Nests)(rng, traits)
+            self._tissue = (HsilTissue if lesion.tissue == "HSIL" else CancerTissue)(rng, traits)
 
     def paint(self, frame: int, benign: Floats) -> tuple[Floats, BoolArray]:
         """Return the tissue with the lesion drawn in, and the lesion's mask."""

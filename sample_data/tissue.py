@@ -8,7 +8,7 @@ from .fields import ACROSS, DEPTH, STEP, Floats, RandomField, blend, bump, ramp
 from .plan import COLUMNS, PatientTraits
 
 
-class Layers:
+class InflammationTissue:
     """MI tissue has epithelium, a thin dark basement membrane, and stroma with dark pockets."""
 
     def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:
@@ -29,7 +29,7 @@ class Layers:
         return blend(epithelium, stroma, ramp(below, -4, 4)) * (1 - 0.5 * bump(below, 11))
 
 
-class Papillae:
+class EctropionTissue:
     """EP tissue has no layers, but tiers of rounded papillae with bright edges and dark clefts."""
 
     def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:
@@ -66,7 +66,7 @@ class Papillae:
         return image * ramp(DEPTH, self._reach + 130, 100)
 
 
-class Icicles:
+class HsilTissue:
     """HSIL tissue has no basement membrane, a fast decay, and bright tapering streaks."""
 
     def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:
@@ -85,7 +85,7 @@ class Icicles:
         return blend(between, along, icicle) * (self._top_level + 5 * mottle)
 
 
-class Nests:
+class CancerTissue:
     """CC tissue has an even faster decay, and irregular dark nests with brighter seams."""
 
     def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:

@@ -13,7 +13,7 @@ from skimage.color import deltaE_cie76, rgb2lab
 from octcadx import Settings
 from octcadx.clinic.verdict_styles import VERDICT_STYLES
 from octcadx.diagnosis.finding import VolumeFinding
-from octcadx.diagnosis.patient import STATUSES, Overrule, VolumeReading, assess
+from octcadx.diagnosis.patient import STATUSES, ExamVolume, Overrule, assess
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.verdict import VerdictPolicy
 from octcadx.diagnosis.vote import VERDICTS
@@ -22,7 +22,7 @@ from octcadx.diagnosis.vote import VERDICTS
 def readings(*scans):
     """From (clock, verdict) or (clock, verdict, extent), in the order taken."""
     return [
-        VolumeReading(
+        ExamVolume(
             scan=n,
             clock=clock,
             taken="",
@@ -102,7 +102,7 @@ def test_a_rescan_does_not_replace_a_scan_that_the_doctor_marked_for_review():
 
 
 def test_an_unfamiliar_volume_asks_for_review_but_is_not_a_biopsy_site():
-    unfamiliar = VolumeReading(
+    unfamiliar = ExamVolume(
         scan=99, clock=3, taken="", finding=VolumeFinding(verdict="review", unfamiliar=True)
     )
     found = assess([*readings(*CLEAR), unfamiliar])

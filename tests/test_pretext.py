@@ -22,7 +22,7 @@ from octcadx.learning.networks.backbones import make_encoder
 from octcadx.learning.pretext import pretext_task, pretraining_recipe
 from octcadx.learning.pretext.contrast import nt_xent
 from octcadx.learning.pretext.crops import tissue_crops
-from octcadx.learning.pretext.painting import border_mask, hole_mask
+from octcadx.learning.pretext.in_out_painting import border_mask, hole_mask
 from octcadx.learning.pretext.simsiam import negative_cosine
 from octcadx.learning.recipes import paper
 from octcadx.learning.recipes.recipe import Recipe

@@ -19,7 +19,7 @@ from octcadx.learning.distributed import DistributedContext
 from octcadx.learning.networks.backbones import make_encoder
 from octcadx.learning.recipes.default import PATCHES
 from octcadx.learning.tasks.classification import ClassificationTask
-from octcadx.learning.trainer.checkpoint import Checkpoint, TrainingState
+from octcadx.learning.trainer.checkpoint import CheckpointFile, TrainingState
 from octcadx.learning.trainer.stepper import OptimiserStepper
 from octcadx.operations.run_queue import queue_run
 from octcadx.operations.training_worker import TrainingWorker
@@ -135,15 +135,15 @@ def test_a_run_that_the_first_release_left_resumes_from_its_checkpoint(stripes, 
 def test_a_checkpoint_of_other_settings_weights_or_scans_is_not_read(tmp_path):
     origin = WeightsOrigin(source="ImageNet", sha256="0" * 64)
     same = {"file": tmp_path / "state", "recipe": PATCHES, "origin": origin, "scans": [("a", True)]}
-    Checkpoint(**same).write(TrainingState({"task": {"weight": torch.ones(2)}}, {}))
-    assert Checkpoint(**same).read()
+    CheckpointFile(**same).write(TrainingState({"task": {"weight": torch.ones(2)}}, {}))
+    assert CheckpointFile(**same).read()
     for change in (
         {"recipe": replace(PATCHES, views=replace(PATCHES.views, tilt=0))},
         {"recipe": replace(PATCHES, input=PATCHES.input._replace(size=64))},
         {"origin": WeightsOrigin(source=None, sha256="1" * 64)},
         {"scans": [("a", False)]},
     ):
-        assert Checkpoint(**same | change).read() is None, change
+        assert CheckpointFile(**same | change).read() is None, change
 
 
 @pytest.mark.parametrize("device", DEVICES)

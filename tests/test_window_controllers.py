@@ -7,7 +7,7 @@ import pytest
 
 import octcadx
 from driving import blocked, stored_cells
-from napari_octcadx.core.mode import Feature, Mode
+from napari_octcadx.core.mode import Mode, ModeCapability
 from napari_octcadx.evaluation import reader_study_controller
 from octcadx.clinic import decisions
 from octcadx.diagnosis.finding import VolumeFinding
@@ -284,7 +284,7 @@ def test_a_study_of_patches_has_no_exam_tabs(app, patch_study):
 
 
 def test_label_keys_are_disabled_wherever_a_digit_could_mean_something_else():
-    allowed = {mode for mode in Mode if mode.allows(Feature.LABEL_KEYS)}
+    allowed = {mode for mode in Mode if mode.allows(ModeCapability.LABEL_KEYS)}
     assert allowed == {Mode.LABEL, Mode.TRAIN, Mode.MODELS}
 
 

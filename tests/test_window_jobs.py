@@ -6,7 +6,7 @@ from threading import Event
 import pytest
 
 from driving import blocked
-from napari_octcadx.core.jobs import Jobs, Latest
+from napari_octcadx.core.jobs import Jobs, LatestRequest
 from napari_octcadx.core.prefetch import Prefetcher
 from octcadx.errors import StudyDamagedError, UserError
 
@@ -30,7 +30,7 @@ def start_slow_request(latest, results):
 
 @pytest.mark.parametrize(("method", "delivered"), [("request", [2]), ("refresh", ["slow", 2])])
 def test_the_latest_request_wins_and_those_between_never_run(app, jobs, method, delivered):
-    latest, ran, results = Latest(jobs.pool), [], []
+    latest, ran, results = LatestRequest(jobs.pool), [], []
     released = start_slow_request(latest, results)
     for number in range(3):
         getattr(latest, method)(lambda n=number: ran.append(n) or n, results.append)
@@ -40,7 +40,7 @@ def test_the_latest_request_wins_and_those_between_never_run(app, jobs, method, 
 
 
 def test_a_cancelled_request_delivers_nothing(app, jobs):
-    latest, results = Latest(jobs.pool), []
+    latest, results = LatestRequest(jobs.pool), []
     released = start_slow_request(latest, results)
     latest.cancel()
     assert not latest.busy
@@ -54,7 +54,7 @@ def test_after_closing_writes_finish_and_report_errors_but_reads_are_dropped(app
     with blocked(jobs.edits):
         jobs.edits.run(partial(written.append, 1), delivered.append)
         jobs.edits.run(partial(fail, UserError("lost")), on_error=delivered.append)
-        Latest(jobs.edits).request(partial(fail, UserError("unwanted")), delivered.append)
+        LatestRequest(jobs.edits).request(partial(fail, UserError("unwanted")), delivered.append)
         jobs.close()
     app.wait_for_edits()
     assert (written, delivered, app.message) == ([1], [], "lost")

@@ -30,4 +30,4 @@ class BackupController:
             result = backup()
             self._notifier.tell(*result.failures or [result.summary, *result.notes])
 
-        self._jobs.imports.run(work)
+        self._jobs.backups.run(work)

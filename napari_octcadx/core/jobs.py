@@ -32,7 +32,8 @@ class Jobs:
         self.edits = Executor(self)
         """Quick writes, and the reads that must see them. A label never waits for a file."""
         self.imports = Executor(self)
-        """Imports and backups."""
+        self.backups = Executor(self)
+        self.tuning = Executor(self)
         self.exports = Executor(self)
         """Exports, and the reports of evaluations."""
         self.reports = Executor(self)
@@ -115,7 +116,7 @@ class _Request(NamedTuple):
     on_error: ErrorHandler
 
 
-class Latest:
+class LatestRequest:
     """A series of reads in which the latest request wins. At most one runs at a time.
 
     It may skip a request, so it must never be used for a write.

@@ -19,7 +19,7 @@ from octcadx.scans.discovery import find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study.card import ModelCard, ModelRole
-from octcadx.study.exams.verdicts import frames_expected_of, verdict_policy_for
+from octcadx.study.exams.verdict_inputs import frames_expected_of, verdict_policy_for
 from octcadx.study.labels import Label
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
@@ -34,7 +34,7 @@ ScanSource = Scan | int | Path
 
 
 @dataclass(frozen=True, eq=False)
-class ScanResult:
+class DisplayedResult:
     """A model's finding for one scan, with what the heat matrix needs to draw it."""
 
     finding: VolumeFinding
@@ -58,7 +58,7 @@ class LoadedScan:
     frames_expected: int
     """How many frames a whole volume from its device has."""
     labels: dict[GridCell, Label] = field(default_factory=dict)
-    results: dict[int, ScanResult] = field(default_factory=dict)
+    results: dict[int, DisplayedResult] = field(default_factory=dict)
     """By model id, the results that were already stored when the scan was read."""
     worst_cell: GridCell = (0, 0)
     """The active model's worst patch, if it had scored the scan."""
@@ -140,14 +140,14 @@ def load_labels(study: Study, loaded: LoadedScan) -> dict[GridCell, Label]:
 
 def load_result(
     study: Study, model: Model, loaded: LoadedScan, prediction: Prediction
-) -> ScanResult:
+) -> DisplayedResult:
     policy = verdict_policy_for(study.settings, model.card)
     # A tuned model inherits predictions, but has no stored finding until its exam is scored.
     finding = study.findings.get(model.id, loaded.volume.digest) or policy.finding(
         prediction, loaded.grid.commonest_defect
     )
     vote = policy.vote(prediction)
-    return ScanResult(
+    return DisplayedResult(
         check_frame_count(finding, len(loaded.volume.frames), loaded.frames_expected),
         prediction,
         policy.risk(prediction),

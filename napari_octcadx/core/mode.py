@@ -3,7 +3,7 @@
 from enum import Enum, Flag, auto
 
 
-class Feature(Flag):
+class ModeCapability(Flag):
     """Something that only some modes allow."""
 
     LABEL_KEYS = auto()
@@ -30,22 +30,28 @@ class Mode(Enum):
     EVALUATION = auto()
     READER_STUDY = auto()
 
-    def allows(self, feature: Feature) -> bool:
+    def allows(self, feature: ModeCapability) -> bool:
         return feature in _ALLOWED[self]
 
 
-_BROWSING = Feature.ARROW_KEYS | Feature.BANNER | Feature.SCAN_LIST
+_BROWSING = ModeCapability.ARROW_KEYS | ModeCapability.BANNER | ModeCapability.SCAN_LIST
 _ALLOWED = {
-    Mode.NO_STUDY: _BROWSING | Feature.HEAT_MATRIX,
-    Mode.WORKLIST: Feature.BACKLOG_SCORING,
+    Mode.NO_STUDY: _BROWSING | ModeCapability.HEAT_MATRIX,
+    Mode.WORKLIST: ModeCapability.BACKLOG_SCORING,
     # A digit might be meant as a clock position, and suggestions must not sway a diagnosis.
-    Mode.EXAM: Feature.ARROW_KEYS | Feature.BANNER | Feature.HEAT_MATRIX | Feature.BACKLOG_SCORING,
-    Mode.LABEL: _BROWSING | Feature.HEAT_MATRIX | Feature.SUGGESTIONS | Feature.LABEL_KEYS,
+    Mode.EXAM: ModeCapability.ARROW_KEYS
+    | ModeCapability.BANNER
+    | ModeCapability.HEAT_MATRIX
+    | ModeCapability.BACKLOG_SCORING,
+    Mode.LABEL: _BROWSING
+    | ModeCapability.HEAT_MATRIX
+    | ModeCapability.SUGGESTIONS
+    | ModeCapability.LABEL_KEYS,
     # The digits and undo belong to the Mask layer.
-    Mode.PAINT: _BROWSING | Feature.HEAT_MATRIX | Feature.SUGGESTIONS,
-    Mode.TRAIN: _BROWSING | Feature.LABEL_KEYS,
-    Mode.MODELS: _BROWSING | Feature.LABEL_KEYS,
+    Mode.PAINT: _BROWSING | ModeCapability.HEAT_MATRIX | ModeCapability.SUGGESTIONS,
+    Mode.TRAIN: _BROWSING | ModeCapability.LABEL_KEYS,
+    Mode.MODELS: _BROWSING | ModeCapability.LABEL_KEYS,
     # A test label that is changed on seeing the model's answer would flatter the model.
-    Mode.EVALUATION: Feature.BANNER,
-    Mode.READER_STUDY: Feature(0),
+    Mode.EVALUATION: ModeCapability.BANNER,
+    Mode.READER_STUDY: ModeCapability(0),
 }

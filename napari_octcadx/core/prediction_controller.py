@@ -2,8 +2,8 @@
 
 from qtpy.QtCore import QObject
 
-from napari_octcadx.core.jobs import Latest
-from napari_octcadx.core.loading import ScanResult, load_result
+from napari_octcadx.core.jobs import LatestRequest
+from napari_octcadx.core.loading import DisplayedResult, load_result
 from napari_octcadx.core.study_context import StudyContext
 from octcadx.errors import describe_error
 
@@ -14,7 +14,7 @@ class PredictionController(QObject):
     def __init__(self, context: StudyContext) -> None:
         super().__init__(context)
         self._context, self._view = context, context.view
-        self._request = Latest(context.jobs.pool)
+        self._request = LatestRequest(context.jobs.pool)
         self._inputs: object = None
         view = context.view
         for signal in (view.scan_changed, view.mode_changed, view.blind_changed):
@@ -42,7 +42,7 @@ class PredictionController(QObject):
             view.set_result(stored)
         else:
 
-            def score() -> ScanResult:
+            def score() -> DisplayedResult:
                 prediction = context.scorer.predict(model, loaded.path, loaded.volume.digest)
                 return load_result(context.study, model, loaded, prediction)
 

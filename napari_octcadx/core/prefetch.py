@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from napari_octcadx.core.jobs import Executor, Latest
+from napari_octcadx.core.jobs import Executor, LatestRequest
 
 
 class Prefetcher[Key, Value]:
@@ -17,7 +17,7 @@ class Prefetcher[Key, Value]:
     ) -> None:
         self.loaded: dict[Key, Value | None] = {}
         """None for an item that could not be loaded."""
-        self._request, self._load, self._on_loaded = Latest(executor), load, on_loaded
+        self._request, self._load, self._on_loaded = LatestRequest(executor), load, on_loaded
         self._keys: Sequence[Key] = ()
 
     def prefetch(self, keys: Sequence[Key]) -> None:

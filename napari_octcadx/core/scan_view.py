@@ -4,12 +4,12 @@ from functools import partial
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.jobs import Jobs, Latest
+from napari_octcadx.core.jobs import Jobs, LatestRequest
 from napari_octcadx.core.loading import (
+    DisplayedResult,
     GridCell,
     LoadedScan,
     PatchLocation,
-    ScanResult,
     ScanSource,
     load_scan,
 )
@@ -23,7 +23,7 @@ from octcadx.study.settings import Settings
 from octcadx.study.study import Study
 
 
-class ScanView(QObject):
+class ScanViewState(QObject):
     """The one state that the layers and the heat matrix draw. It also works without a study."""
 
     scan_changed = Signal()
@@ -42,11 +42,11 @@ class ScanView(QObject):
         self.selection = PatchSelection(self)
         self.suggestions: dict[GridCell, str] = {}
         """The live model's classes for unlabelled patches. They are never stored."""
-        self.result: ScanResult | None = None
+        self.result: DisplayedResult | None = None
         self.scoring_error: str | None = None
         self.cam_class: str | None = None
         """None to show the CAM of all the high-risk classes."""
-        self._load, self._loading = partial(load_scan, study), Latest(jobs.pool)
+        self._load, self._loading = partial(load_scan, study), LatestRequest(jobs.pool)
         # The key is the whole Scan, so that one whose patient has changed is read again.
         self.prefetcher = Prefetcher[Scan, LoadedScan](jobs.pool, self._load)
         self._requested: ScanSource | None = None
@@ -117,7 +117,7 @@ class ScanView(QObject):
         self.suggestions = suggestions
         self.suggestions_changed.emit()
 
-    def set_result(self, result: ScanResult | None, error: str | None = None) -> None:
+    def set_result(self, result: DisplayedResult | None, error: str | None = None) -> None:
         self.result, self.scoring_error = result, error
         self.result_changed.emit()
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.jobs import Jobs, Latest
+from napari_octcadx.core.jobs import Jobs, LatestRequest
 from napari_octcadx.core.loading import PatchLocation, StudySnapshot, load_labels, load_snapshot
 from napari_octcadx.core.mode import Mode
-from napari_octcadx.core.scan_view import ScanView
+from napari_octcadx.core.scan_view import ScanViewState
 from octcadx.exchange.import_any import import_any
 from octcadx.exchange.mask_import import import_masks
 from octcadx.jobs.client import ScoringWorker
@@ -34,11 +34,11 @@ class StudyContext(QObject):
     def __init__(self, parent: QObject, study: Study, jobs: Jobs) -> None:
         super().__init__(parent)
         self.study, self.jobs, self.notifier = study, jobs, jobs.notifier
-        self.view, self.snapshot = ScanView(self, jobs, study), StudySnapshot()
+        self.view, self.snapshot = ScanViewState(self, jobs, study), StudySnapshot()
         self.scorer = ScoringWorker(study)
         jobs.cleanup.callback(self.scorer.close)
         self.evaluated_model: Model | None = None
-        self._snapshot_request = Latest(jobs.edits)
+        self._snapshot_request = LatestRequest(jobs.edits)
         self._jumps_to_import = False
         self._told: set[str] = set()
         self.view.scan_changed.connect(self.reload_labels)

@@ -4,7 +4,7 @@ from functools import partial
 
 from qtpy.QtCore import QObject, QTimer
 
-from napari_octcadx.core.jobs import Latest, ignore
+from napari_octcadx.core.jobs import LatestRequest, ignore
 from napari_octcadx.core.study_context import StudyContext
 from octcadx.study.history import SCAN_CHANGES, ActionKind
 from octcadx.study.recovery import mirroring
@@ -21,7 +21,7 @@ class StudyMonitor(QObject):
     def __init__(self, context: StudyContext) -> None:
         super().__init__(context)
         self._context, self._database = context, context.study.database
-        self._request = Latest(context.jobs.pool)
+        self._request = LatestRequest(context.jobs.pool)
         self._last_action = 0
         self._alarms: list[str] = []
         timer = QTimer(self)

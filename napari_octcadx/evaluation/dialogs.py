@@ -13,7 +13,7 @@ from octcadx.language import tr
 from octcadx.study.models import Model
 
 
-class ReadersDialog(FormDialog):
+class ReaderStudyDialog(FormDialog):
     """Starts a reader study, continues one, or settles its disagreements."""
 
     def __init__(
@@ -26,7 +26,7 @@ class ReadersDialog(FormDialog):
         choice.addItem(tr("New reader study of volumes"), "volumes")
         count.setRange(0, 1_000_000)
         count.setSpecialValueText(tr("all"))
-        settle = QCheckBox(tr("Settle the readers' disagreements instead"))
+        settle = QCheckBox(tr("Give the final answer where the readers disagree"))
         rows = {
             tr("Reader study"): choice,
             tr("Name of the new study"): name,
@@ -62,7 +62,13 @@ class TuneDialog(FormDialog):
         sensitivity.setRange(1, 100)
         sensitivity.setValue(95)
         sensitivity.setSuffix(" %")
-        set_choices(voter, {tr("The cross"): "cross", tr("A trained voter"): "trained"})
+        set_choices(
+            voter,
+            {
+                tr("Cross vote (neighbouring suspicious patches)"): "cross",
+                tr("Rule learnt from pathology results"): "trained",
+            },
+        )
         note = text(
             tr("Tuning makes a copy of the model, with a threshold chosen on validation patients.")
         )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.jobs import Latest
+from napari_octcadx.core.jobs import LatestRequest
 from napari_octcadx.core.study_context import StudyContext
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.errors import describe_error
@@ -35,7 +35,7 @@ class EvaluationController(QObject):
         self.cases: list[PatchCase] = []
         """The patches of the selected cell of the confusion matrix."""
         self.index = 0
-        self._context, self._request = context, Latest(context.jobs.pool)
+        self._context, self._request = context, LatestRequest(context.jobs.pool)
 
     @property
     def model(self) -> Model | None:

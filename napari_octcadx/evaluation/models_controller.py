@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.jobs import Latest
+from napari_octcadx.core.jobs import LatestRequest
 from napari_octcadx.core.mode import Mode
 from napari_octcadx.core.study_context import StudyContext
 from octcadx.diagnosis.prediction import Prediction
@@ -32,7 +32,7 @@ class ModelsController(QObject):
         super().__init__(context)
         self.comparison: ModelComparison | None = None
         self._context, self._study, self._jobs = context, context.study, context.jobs
-        self._request = Latest(context.jobs.pool)
+        self._request = LatestRequest(context.jobs.pool)
         for signal in (context.snapshot_changed, context.view.mode_changed):
             signal.connect(self._compare)
 
@@ -66,7 +66,7 @@ class ModelsController(QObject):
                 )
             )
 
-        self._jobs.pool.run(work, self._refresh)
+        self._jobs.tuning.run(work, self._refresh)
 
     def _refresh(self, _: object) -> None:
         self._context.refresh()

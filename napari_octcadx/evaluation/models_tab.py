@@ -12,7 +12,7 @@ from napari_octcadx.controls.parts import (
     text,
 )
 from napari_octcadx.core.study_context import StudyContext
-from napari_octcadx.evaluation.dialogs import ReadersDialog, TuneDialog
+from napari_octcadx.evaluation.dialogs import ReaderStudyDialog, TuneDialog
 from napari_octcadx.evaluation.evaluation_controller import EvaluationController
 from napari_octcadx.evaluation.models_controller import ModelsController
 from napari_octcadx.evaluation.reader_study_controller import ReaderStudyController
@@ -83,7 +83,7 @@ class ModelsTab(QWidget):
 
     def _choose_readers(self) -> None:
         controller = self._reader_study
-        controller.list_studies(lambda studies: ReadersDialog(self, controller, studies).open())
+        controller.list_studies(lambda studies: ReaderStudyDialog(self, controller, studies).open())
 
     def _export(self) -> None:
         if (model := self.selected) and (file := ask_export_path(self, tr("model"), MODEL_SUFFIX)):

@@ -11,7 +11,7 @@ from octcadx.clinic import exam_text
 from octcadx.language import tr
 
 
-class Alert(QFrame):
+class ExamAlertBar(QFrame):
     """Announces a scan to repeat, a late finding, or a file that could not be imported."""
 
     def __init__(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.jobs import ErrorHandler, Latest, ignore, one_shot
+from napari_octcadx.core.jobs import ErrorHandler, LatestRequest, ignore, one_shot
 from napari_octcadx.core.mode import Mode
 from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.exams.watch_folder_controller import WatchFolderController
@@ -15,7 +15,7 @@ from octcadx.clinic.exam import Exam, ExamRecord
 from octcadx.clinic.exam_loading import read_exam
 from octcadx.clinic.report.export import new_report_path, write_report
 from octcadx.clinic.visit_answers import join_visits, separate_visits
-from octcadx.diagnosis.patient import CLOCKS, VolumeReading
+from octcadx.diagnosis.patient import CLOCKS, ExamVolume
 from octcadx.study.study import Study
 
 
@@ -35,7 +35,10 @@ class ExamController(QObject):
         self._opening: ExamRecord | None = None
         """An exam that waits for its scan, so that no image is seen beside another's result."""
         self._exam_of_scan: int | None = None
-        self._open_request, self._request = Latest(context.jobs.pool), Latest(context.jobs.pool)
+        self._open_request, self._request = (
+            LatestRequest(context.jobs.pool),
+            LatestRequest(context.jobs.pool),
+        )
         view = context.view
         view.scan_changed.connect(self._on_scan_changed)
         view.result_changed.connect(self._on_result_changed)
@@ -55,12 +58,12 @@ class ExamController(QObject):
         return self.record.in_hand if self.record else None
 
     @property
-    def reading(self) -> VolumeReading | None:
+    def reading(self) -> ExamVolume | None:
         """The exam's entry for the current scan."""
         return next((r for r in self.volumes if r.scan == self._view.scan_id), None)
 
     @property
-    def volumes(self) -> list[VolumeReading]:
+    def volumes(self) -> list[ExamVolume]:
         """The exam's volumes in clockwise order, with any that arrived after it was signed."""
         readings = (
             [*self.record.in_hand.readings, *self.record.late_readings] if self.record else []
@@ -68,7 +71,7 @@ class ExamController(QObject):
         return sorted(readings, key=lambda reading: reading.clock or len(CLOCKS) + 1)
 
     @property
-    def findings(self) -> list[VolumeReading]:
+    def findings(self) -> list[ExamVolume]:
         if (record := self.record) is None:
             return []
         return [r for r in record.late_readings if r.status != "low-risk"] + record.in_hand.findings
@@ -97,7 +100,7 @@ class ExamController(QObject):
 
         self._open_request.request(partial(read_exam, self._context.study, exam_id), show)
 
-    def show(self, reading: VolumeReading) -> None:
+    def show(self, reading: ExamVolume) -> None:
         self._context.go_to(reading.scan, reading.finding.worst if reading.finding else (0, 0))
 
     def step_finding(self, step: int) -> None:
@@ -143,7 +146,7 @@ class ExamController(QObject):
         if self.exam:
             jobs.reports.run(partial(write, self._context.study, self.exam.id), then)
 
-    def _neighbour(self, readings: list[VolumeReading], step: int) -> VolumeReading | None:
+    def _neighbour(self, readings: list[ExamVolume], step: int) -> ExamVolume | None:
         scans, current = [reading.scan for reading in readings], self._view.target_id
         index = (scans.index(current) + step) % len(scans) if current in scans else 0
         return readings[index] if readings else None

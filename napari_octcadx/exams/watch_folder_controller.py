@@ -5,8 +5,8 @@ from pathlib import Path
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.jobs import Latest, one_shot
-from napari_octcadx.core.mode import Feature
+from napari_octcadx.core.jobs import LatestRequest, one_shot
+from napari_octcadx.core.mode import ModeCapability
 from napari_octcadx.core.study_context import StudyContext
 from octcadx.clinic.folder_watcher import watch, watched_folder
 from octcadx.clinic.poll_result import POLL_SECONDS, PollResult
@@ -34,7 +34,7 @@ class WatchFolderController(QObject):
         """The exam to score before the others."""
         self._context, self._view = context, context.view
         self._has_unlisted_scans = False
-        self._request, self._timer = Latest(context.jobs.pool), one_shot(self, self._poll)
+        self._request, self._timer = LatestRequest(context.jobs.pool), one_shot(self, self._poll)
         self._view.mode_changed.connect(lambda: self._timer.start(0))
         self._read_folder()
 
@@ -63,7 +63,7 @@ class WatchFolderController(QObject):
             if isinstance(error, StudyDamagedError):  # the message box offers a restore
                 self._context.tell_once(describe_error(error), error=error)
 
-        backlog = self._view.mode.allows(Feature.BACKLOG_SCORING)
+        backlog = self._view.mode.allows(ModeCapability.BACKLOG_SCORING)
         if (self.folder or backlog) and not self._request.busy:
             poll = partial(self._context.scorer.stint, self.priority_exam, backlog)
             self._request.request(poll, done, fail)

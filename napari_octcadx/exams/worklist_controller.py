@@ -7,7 +7,7 @@ from typing import Literal
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.jobs import Latest
+from napari_octcadx.core.jobs import LatestRequest
 from napari_octcadx.core.mode import Mode
 from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.exams.exam_controller import ExamController
@@ -16,11 +16,11 @@ from octcadx.clinic.exam import STATES, ExamState
 from octcadx.clinic.pathology import import_pathology
 from octcadx.clinic.report.export import export_results
 from octcadx.clinic.worklist import Worklist, WorklistRow, alerts, worklist
-from octcadx.diagnosis.patient import VolumeReading
+from octcadx.diagnosis.patient import ExamVolume
 from octcadx.language import tr
 
 WorklistFilter = ExamState | Literal["all", "today", "disputed"]
-UrgentScans = list[tuple[WorklistRow, VolumeReading]]
+UrgentScans = list[tuple[WorklistRow, ExamVolume]]
 _MAX_ROWS = 200
 
 
@@ -39,7 +39,7 @@ class WorklistController(QObject):
         self.search = ""
         self.filter: WorklistFilter = "all"
         self._context, self._study, self._watcher = context, context.study, watcher
-        self._request = Latest(context.jobs.pool)
+        self._request = LatestRequest(context.jobs.pool)
         for signal in (
             context.snapshot_changed,
             context.view.mode_changed,

@@ -120,7 +120,7 @@ class WorklistTab(QWidget):
         folder, status = self._watcher.folder, self._watcher.status
         parts = [tr("Watching {name}", name=folder.name) if folder else tr("No folder is watched")]
         if status.writing:
-            parts.append(tr("{count:,} arriving", count=status.writing))
+            parts.append(tr("{count:,} still being saved", count=status.writing))
         if status.unscored:
             parts.append(tr("{count:,} to score", count=status.unscored))
         self.status.setText(" · ".join(parts))

@@ -14,7 +14,7 @@ Index = QModelIndex | QPersistentModelIndex
 _Role, _ROOT = Qt.ItemDataRole, QModelIndex()
 
 
-class DisplayRow(NamedTuple):
+class WorklistTableRow(NamedTuple):
     """One row of the table, as text."""
 
     exam: int
@@ -30,7 +30,7 @@ class WorklistTable(QAbstractTableModel):
     def __init__(self) -> None:
         super().__init__()
         self.header: tuple[str, ...] = ()
-        self.rows: list[DisplayRow] = []
+        self.rows: list[WorklistTableRow] = []
 
     def set_exams(self, exams: list[WorklistRow], disputed: bool) -> bool:
         """Returns whether anything has changed."""
@@ -66,7 +66,7 @@ class WorklistTable(QAbstractTableModel):
 _COLOURS = {int(_Role.BackgroundRole), int(_Role.ForegroundRole)}
 
 
-def _exam_row(exam: WorklistRow) -> DisplayRow:
+def _exam_row(exam: WorklistRow) -> WorklistTableRow:
     state, marks = exam_text.status_name(exam.state), {3: VERDICT_STYLES[exam.result]}
     if exam.changed_since_signing:
         state, marks[2] = tr("Changed"), VERDICT_STYLES["review"]
@@ -76,12 +76,12 @@ def _exam_row(exam: WorklistRow) -> DisplayRow:
     result = exam_text.verdict_label(exam.result)
     if not exam.complete and exam.result != "incomplete":
         result += f" {VERDICT_STYLES['incomplete'].symbol}"
-    return DisplayRow(
+    return WorklistTableRow(
         exam.exam, None, (exam_text.patient_label(exam.patient), day, state, result), marks
     )
 
 
-def _disputed_rows(exam: WorklistRow) -> list[DisplayRow]:
+def _disputed_rows(exam: WorklistRow) -> list[WorklistTableRow]:
     rows = []
     for site in exam.disagreements:
         where = f"C{site.clock:02} " if site.clock else ""
@@ -99,7 +99,7 @@ def _disputed_rows(exam: WorklistRow) -> list[DisplayRow]:
             2: VERDICT_STYLES[site.model],
         }
         rows.append(
-            DisplayRow(
+            WorklistTableRow(
                 exam.exam,
                 site.scan,
                 cells,

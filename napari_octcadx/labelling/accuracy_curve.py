@@ -33,7 +33,9 @@ class AccuracyCurve(QWidget):
         status, curve = self._suggestions.status, self._suggestions.curve
         if status and self._suggestions.extracting:
             done = status.scans - status.uncached
-            return tr("Analysing scans: {done:,} of {total:,}", done=done, total=status.scans)
+            return tr(
+                "Preparing suggestions: {done:,} of {total:,} scans", done=done, total=status.scans
+            )
         if curve:
             return tr(
                 "≈ {accuracy:.0%} at {labels:,} labels",

@@ -74,7 +74,7 @@ class GalleryDock(QDockWidget):
         }
         self._choices[tr("Atlas: labelled examples of each class")] = "atlas", ""
         self._choices[tr("Doubtful labels")] = "doubtful", ""
-        self._choices[tr("Inside the lasso")] = "lasso", ""
+        self._choices[tr("Selected on the map")] = "lasso", ""
         current = gallery.kind, gallery.suggested_class
         (title,) = (title for title, choice in self._choices.items() if choice == current)
         set_choices(self.kind, {title: title for title in self._choices}, title)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from napari_octcadx.core.scan_view import ScanView
+from napari_octcadx.core.scan_view import ScanViewState
 from napari_octcadx.labelling.gallery_controller import GalleryController
 from napari_octcadx.labelling.label_controller import LabelController
 from octcadx.language import tr
@@ -27,7 +27,7 @@ def press_answer(labelling: LabelController, gallery: GalleryController, answer:
 
 
 def label_keys(
-    view: ScanView, labelling: LabelController, gallery: GalleryController
+    view: ScanViewState, labelling: LabelController, gallery: GalleryController
 ) -> dict[str, Callable[[], object]]:
     return {
         **{
@@ -53,8 +53,10 @@ def legend(gallery: GalleryController) -> str:
             key=GALLERY,
         )
     return tr(
-        "Arrows: move · Drag or Shift: block · {frame}: frame · {rest}: all the rest\n"
-        "{accept}: accept suggestions · {queue}: next in queue · PgUp, PgDn: scans",
+        "Arrows: move · Drag or Shift: select many · {frame}: select frame · "
+        "{rest}: select unlabelled\n"
+        "{accept}: accept suggestions · {queue}: next in queue · PgUp, PgDn: "
+        "change scan",
         frame=FRAME,
         rest=REST,
         accept=ACCEPT,

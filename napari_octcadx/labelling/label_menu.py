@@ -38,7 +38,7 @@ class LabelMenu(QPushButton):
     def show_counts(self) -> None:
         self._jobs.pool.run(
             partial(count_labels, self._study),
-            lambda summary: CountsDialog(self, self._study.settings, summary).open(),
+            lambda summary: LabelCountsDialog(self, self._study.settings, summary).open(),
         )
 
     def export_table(self, file: Path | None) -> None:
@@ -61,7 +61,7 @@ class LabelMenu(QPushButton):
             self._jobs.exports.run(partial(export, folder))
 
 
-class CountsDialog(QDialog):
+class LabelCountsDialog(QDialog):
     """A table of how many labels each patient has of each class."""
 
     def __init__(self, parent: QWidget, settings: Settings, summary: LabelSummary) -> None:

@@ -57,7 +57,7 @@ class LabelTab(QWidget):
         self._labelling, self._gallery = labelling, gallery
         self.buttons: dict[str, QPushButton] = {}
         self.bars: dict[str, ProbabilityBar] = {}
-        self.queue = combo_box(tr("Which patch comes after a label"))
+        self.queue = combo_box(tr("Which patch is shown next, after you give a label"))
         self.queue.activated.connect(lambda: navigator.set_mode(self.queue.currentData()))
         self.gallery = button(
             f"{keys.GALLERY}  " + tr("Gallery"), tr("See many patches at once"), gallery.toggle

@@ -7,7 +7,7 @@ from typing import Literal
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.jobs import Latest, ignore, one_shot
+from napari_octcadx.core.jobs import LatestRequest, ignore, one_shot
 from napari_octcadx.core.study_context import StudyContext
 from octcadx.errors import describe_error
 from octcadx.jobs.client import ActiveLearningWorker, FeatureWorker
@@ -39,8 +39,8 @@ class SuggestionController(QObject):
         self._extractor: FeatureWorker | None = None
         jobs.cleanup.callback(self._learner.close)
         jobs.cleanup.callback(self._stop_extracting)
-        self._requests = defaultdict[Topic, Latest](partial(Latest, jobs.live_model))
-        self._extraction = Latest(jobs.pool)
+        self._requests = defaultdict[Topic, LatestRequest](partial(LatestRequest, jobs.live_model))
+        self._extraction = LatestRequest(jobs.pool)
         self._started = False
         self._skipped_scans: int | None = None
         self._curve_timer = one_shot(self, self._request_curve, _CURVE_DELAY_MS)
@@ -124,7 +124,10 @@ class SuggestionController(QObject):
         def advance(progress: tuple[int, int, list[str]]) -> None:
             remaining, skipped, errors = progress
             self._context.tell_once(
-                *(tr("A scan gets no suggestions. {reason}", reason=error) for error in errors)
+                *(
+                    tr("Labels cannot be suggested for one scan. {reason}", reason=error)
+                    for error in errors
+                )
             )
             if remaining:
                 self._extract(extractor)

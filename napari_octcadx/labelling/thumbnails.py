@@ -70,7 +70,7 @@ class Thumbnails(QWidget):
         with QPainter(self) as painter:
             if not gallery.page:
                 message = (
-                    tr("Analysing the scans…")
+                    tr("Preparing suggestions…")
                     if gallery.extracting
                     else tr(_EMPTY_MESSAGES[gallery.kind])
                 )

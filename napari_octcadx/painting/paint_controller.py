@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.jobs import Latest
+from napari_octcadx.core.jobs import LatestRequest
 from napari_octcadx.core.loading import LoadedScan
 from napari_octcadx.core.mode import Mode
 from napari_octcadx.core.study_context import StudyContext
@@ -41,7 +41,7 @@ class PaintController(QObject):
         super().__init__(context)
         self.draft: MaskDraft | None = None
         self._masks, self._view, self._edits = context.study.masks, context.view, context.jobs.edits
-        self._context, self._request = context, Latest(self._edits)
+        self._context, self._request = context, LatestRequest(self._edits)
         for signal in (self._view.scan_changed, self._view.mode_changed, context.masks_imported):
             signal.connect(self.reload)
 

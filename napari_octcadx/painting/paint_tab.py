@@ -5,7 +5,7 @@ from functools import partial
 from qtpy.QtWidgets import QWidget
 
 from napari_octcadx.controls.parts import button, column, row, text
-from napari_octcadx.core.scan_view import ScanView
+from napari_octcadx.core.scan_view import ScanViewState
 from napari_octcadx.painting.mask_layer import MaskLayer
 from napari_octcadx.painting.paint_controller import PaintController
 from octcadx.language import tr, tr_noop
@@ -19,7 +19,7 @@ _HELP = tr_noop(
 class PaintTab(QWidget):
     """Has the tools for the Mask layer, and says which frames have a mask."""
 
-    def __init__(self, view: ScanView, painting: PaintController, layer: MaskLayer) -> None:
+    def __init__(self, view: ScanViewState, painting: PaintController, layer: MaskLayer) -> None:
         super().__init__()
         self._view, self._painting = view, painting
         self.status = text()
@@ -33,7 +33,7 @@ class PaintTab(QWidget):
         ]
         self.clear = button(
             tr("Nothing here"),
-            tr("Record that you checked this frame, and it has no region"),
+            tr("Mark this frame as checked, with nothing to paint"),
             painting.toggle_clear,
         )
         self.clear.setCheckable(True)

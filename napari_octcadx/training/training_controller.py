@@ -8,7 +8,7 @@ from functools import partial
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_octcadx.core.jobs import Latest, ignore, one_shot
+from napari_octcadx.core.jobs import LatestRequest, ignore, one_shot
 from napari_octcadx.core.mode import Mode
 from napari_octcadx.core.study_context import StudyContext
 from octcadx.language import tr
@@ -81,8 +81,11 @@ class TrainingController(QObject):
         self._context, self._study, self._executor = context, context.study, context.jobs.runs
         self._task: RunTask = "patches"
         self._selected: int | None = None
-        self._poll_request, self._count_request = Latest(self._executor), Latest(self._executor)
-        self._hardware_request = Latest(context.jobs.pool)
+        self._poll_request, self._count_request = (
+            LatestRequest(self._executor),
+            LatestRequest(self._executor),
+        )
+        self._hardware_request = LatestRequest(context.jobs.pool)
         self._poll_timer = one_shot(self, self._poll)
         self._count_timer = one_shot(self, self._count, _BUSY_POLL_MS)
         context.labels_stored.connect(self._on_labels_stored)

@@ -11,8 +11,8 @@ from qtpy.QtWidgets import QWidget
 
 from napari_octcadx.controls import palette
 from napari_octcadx.core.loading import GridCell
-from napari_octcadx.core.mode import Feature
-from napari_octcadx.core.scan_view import ScanView
+from napari_octcadx.core.mode import ModeCapability
+from napari_octcadx.core.scan_view import ScanViewState
 from octcadx.clinic.verdict_styles import CROSS_COLOUR
 from octcadx.language import tr
 from octcadx.study.settings import NON_CLASSES
@@ -26,7 +26,7 @@ _SHADES = [QColor.fromRgbF(*rgba) for rgba in AVAILABLE_COLORMAPS["viridis"].col
 class HeatMatrix(QWidget):
     """Draws the matrix with its labels, cross and colour bar. The mouse selects patches in it."""
 
-    def __init__(self, view: ScanView) -> None:
+    def __init__(self, view: ScanViewState) -> None:
         super().__init__()
         self._view = view
         self._selects_frames = False
@@ -112,7 +112,7 @@ class HeatMatrix(QWidget):
         if len(view.selection.cells) > 1 and cell in view.selection.cells:
             painter.fillRect(rect, QColor(255, 255, 255, 60))
         label = view.labels.get(cell)
-        suggestion = view.mode.allows(Feature.SUGGESTIONS) and view.suggestions.get(cell)
+        suggestion = view.mode.allows(ModeCapability.SUGGESTIONS) and view.suggestions.get(cell)
         if label or suggestion:
             wording = view.settings.display_name
             words, mark = (wording(label.answer), "•") if label else (f"{suggestion}?", "?")

@@ -5,7 +5,7 @@ from typing import Any
 
 from qtpy.QtCore import QObject
 
-from napari_octcadx.core.jobs import Latest
+from napari_octcadx.core.jobs import LatestRequest
 from napari_octcadx.core.loading import LoadedScan
 from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.viewer.volume_layers import PLUGIN_LAYER, placement
@@ -25,7 +25,7 @@ class SegmentationLayer(QObject):
         self._layer: Any = None
         self._visible = True
         self._inputs: object = None
-        self._request = Latest(context.jobs.pool)
+        self._request = LatestRequest(context.jobs.pool)
         for signal in (view.scan_changed, view.blind_changed, context.snapshot_changed):
             signal.connect(self._update)
 

@@ -9,9 +9,9 @@ from napari.layers import Image, Labels
 from qtpy.QtCore import QObject, QTimer
 from qtpy.QtWidgets import QOpenGLWidget, QWidget
 
-from napari_octcadx.core.jobs import Latest, one_shot
+from napari_octcadx.core.jobs import LatestRequest, one_shot
 from napari_octcadx.core.loading import LoadedScan
-from napari_octcadx.core.scan_view import ScanView
+from napari_octcadx.core.scan_view import ScanViewState
 from napari_octcadx.viewer import layer_data
 from napari_octcadx.viewer.volume_layers import PLUGIN_LAYER, VolumeLayers
 from octcadx.language import tr
@@ -25,7 +25,7 @@ _HIDDEN_TEXTURE_DELAY_MS = 600
 class ViewerController(QObject):
     """Draws the view in napari's layers, and turns clicks and frame steps into selections."""
 
-    def __init__(self, page: QWidget, viewer: Any, view: ScanView) -> None:
+    def __init__(self, page: QWidget, viewer: Any, view: ScanViewState) -> None:
         super().__init__(page)
         self._page, self._viewer, self._view = page, viewer, view
         self._layers: VolumeLayers | None = None
@@ -33,7 +33,7 @@ class ViewerController(QObject):
         self._canvas: QOpenGLWidget | None = None
         self._outlined_patch = 0
         self._rebuilding = False
-        self._texture, self._cam = Latest(view.jobs.pool), Latest(view.jobs.pool)
+        self._texture, self._cam = LatestRequest(view.jobs.pool), LatestRequest(view.jobs.pool)
         self._texture_timer = one_shot(self, self._request_texture)
         # These two wait until the next patch has been drawn.
         self._labels_timer = one_shot(self, self._draw_labels, 1)

@@ -8,7 +8,7 @@ from qtpy.QtGui import QHideEvent
 from qtpy.QtWidgets import QWidget
 
 from napari_octcadx.controls.parts import button, column, text
-from napari_octcadx.core.jobs import Jobs, Latest
+from napari_octcadx.core.jobs import Jobs, LatestRequest
 from octcadx.files import demo_folder
 from octcadx.jobs.client import DemoWorker
 from octcadx.language import tr
@@ -22,7 +22,7 @@ class DemoOffer(QWidget):
         super().__init__()
         self.folder = demo_folder()
         self.worker: DemoWorker | None = None
-        self._jobs, self._open_paths, self._request = jobs, open_paths, Latest(jobs.pool)
+        self._jobs, self._open_paths, self._request = jobs, open_paths, LatestRequest(jobs.pool)
         self.start = button(tr("Try the demo"), tr("Open a study of synthetic scans"), self._start)
         about = tr(
             "The demo simulates scans and trains a model on them. "

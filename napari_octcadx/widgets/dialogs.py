@@ -30,7 +30,7 @@ class NewStudyDialog(FormDialog):
         folder = folder_edit(user_documents_path() / tr("OCT study"))
         classes = QLineEdit(", ".join(defaults.classes))
         high_risk = QLineEdit(", ".join(defaults.high_risk))
-        ready_cut = QCheckBox(tr("Each image is one ready-cut patch"))
+        ready_cut = QCheckBox(tr("Each image is already cropped to one patch"))
         rows = {tr("Folder"): folder.native, tr("Classes"): classes, tr("High-risk"): high_risk}
         super().__init__(parent, tr("New study"), rows | {"": ready_cut})
         self.folder, self.classes, self.high_risk = folder, classes, high_risk
@@ -42,12 +42,12 @@ class NewStudyDialog(FormDialog):
         self._create(required_folder(self.folder), settings)
 
 
-class MasksDialog(FormDialog):
+class MaskImportDialog(FormDialog):
     """Imports a folder of mask files."""
 
     def __init__(self, parent: QWidget, context: StudyContext) -> None:
         folder = folder_edit()
-        checked = QCheckBox(tr("Blank frames were checked, and are background"))
+        checked = QCheckBox(tr("Treat frames with an empty mask as checked (background only)"))
         note = text(tr("Each mask file must be named after its scan."))
         rows = {tr("Folder"): folder.native, "": checked, " ": note}
         super().__init__(parent, tr("Import masks"), rows)

@@ -10,11 +10,11 @@ from qtpy.QtWidgets import QSizePolicy, QTabBar, QWidget
 
 from napari_octcadx.controls.parts import column, text
 from napari_octcadx.core.jobs import one_shot
-from napari_octcadx.core.mode import Feature, Mode
+from napari_octcadx.core.mode import Mode, ModeCapability
 from napari_octcadx.evaluation.evaluation_view import EvaluationView
 from napari_octcadx.evaluation.models_tab import ModelsTab
 from napari_octcadx.evaluation.reader_study_view import ReaderStudyView
-from napari_octcadx.exams.alert import Alert
+from napari_octcadx.exams.alert import ExamAlertBar
 from napari_octcadx.exams.exam_summary import ExamSummary
 from napari_octcadx.exams.exam_tab import ExamTab
 from napari_octcadx.exams.worklist_tab import WorklistTab
@@ -99,7 +99,7 @@ class StudyPage(Page):
         self._workspace = workspace
         exams, gallery = workspace.exams, workspace.gallery
         self.scan_bar = ScanBar(context)
-        self.alert = Alert(workspace.worklist, workspace.watcher, exams)
+        self.alert = ExamAlertBar(workspace.worklist, workspace.watcher, exams)
         self.summary = ExamSummary(exams)
         self.banner = VerdictBanner(workspace.prediction.retry)
         self.worklist_tab = WorklistTab(workspace.worklist, workspace.watcher, exams)
@@ -172,8 +172,8 @@ class StudyPage(Page):
         visible = {
             self._main: mode is not Mode.READER_STUDY,
             self.reader_view: mode is Mode.READER_STUDY,
-            self.banner: mode.allows(Feature.BANNER),
-            self.matrix: mode.allows(Feature.HEAT_MATRIX) and has_scan,
+            self.banner: mode.allows(ModeCapability.BANNER),
+            self.matrix: mode.allows(ModeCapability.HEAT_MATRIX) and has_scan,
             **{widget: its_mode is tab for its_mode, widget in self._tabs.items()},
         }
         # Hiding comes first, or the panel would for a moment need room for two tabs.

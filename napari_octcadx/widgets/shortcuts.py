@@ -15,8 +15,8 @@ from qtpy.QtWidgets import (
 )
 
 from napari_octcadx.core.jobs import ignore
-from napari_octcadx.core.mode import Feature, Mode
-from napari_octcadx.core.scan_view import ScanView
+from napari_octcadx.core.mode import Mode, ModeCapability
+from napari_octcadx.core.scan_view import ScanViewState
 from napari_octcadx.exams.exam_tab import NEXT_FINDING_KEY
 from napari_octcadx.labelling import keys
 from napari_octcadx.labelling.label_controller import NOT_IN_A_STUDY, refuse_label
@@ -54,7 +54,7 @@ class Shortcuts(QObject):
         self._actions[key]()
 
 
-def keys_without_study(view: ScanView) -> KeyMap:
+def keys_without_study(view: ScanViewState) -> KeyMap:
     if view.loaded is None:
         return {}
     label_keys = [*keys.answer_keys(view.settings).values(), keys.CLEAR, keys.ACCEPT]
@@ -65,13 +65,13 @@ def keys_without_study(view: ScanView) -> KeyMap:
 def keys_of(workspace: Workspace) -> KeyMap:
     view, gallery, exams = workspace.view, workspace.gallery, workspace.exams
     actions: KeyMap = {}
-    if view.mode.allows(Feature.LABEL_KEYS):
+    if view.mode.allows(ModeCapability.LABEL_KEYS):
         if view.loaded or workspace.navigator.mode != "scan":
             actions |= keys.label_keys(view, workspace.labelling, gallery)
         # A text field keeps its letters by itself, but not Enter.
         if gallery.is_open and not isinstance(QApplication.focusWidget(), _TEXT_FIELDS):
             actions |= dict.fromkeys(("Return", "Enter"), gallery.accept)
-    if view.mode.allows(Feature.ARROW_KEYS) and view.loaded:
+    if view.mode.allows(ModeCapability.ARROW_KEYS) and view.loaded:
         actions |= _arrow_keys(view) | _page_keys(workspace.context.show_neighbour)
     if view.mode is Mode.EXAM:
         actions |= _page_keys(exams.step_volume)
@@ -82,7 +82,7 @@ def keys_of(workspace: Workspace) -> KeyMap:
     return actions
 
 
-def _arrow_keys(view: ScanView) -> KeyMap:
+def _arrow_keys(view: ScanViewState) -> KeyMap:
     actions: KeyMap = {}
     for key, step in _ARROWS.items():
         actions[key] = partial(view.selection.move, *step)

@@ -15,11 +15,11 @@ from napari_octcadx.controls.parts import (
     row,
     text,
 )
-from napari_octcadx.core.mode import Feature
+from napari_octcadx.core.mode import ModeCapability
 from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.session import Session
 from napari_octcadx.widgets.dialogs import (
-    MasksDialog,
+    MaskImportDialog,
     NewStudyDialog,
     RestoreDialog,
     ScanDetailsDialog,
@@ -64,14 +64,14 @@ class StudyBar(QWidget):
                 context.import_files(Path(folder))
 
         def add_table() -> None:
-            if table := ask_table_path(self, tr("Add a table")):
+            if table := ask_table_path(self, tr("Import a table of scans or patch labels")):
                 context.import_files(table)
 
         entries = {
             tr("Scans…"): add_scans,
             tr("A folder…"): add_folder,
             tr("A table of scans or of labels…"): add_table,
-            tr("A folder of masks…"): lambda: MasksDialog(self, context).open(),
+            tr("A folder of masks…"): lambda: MaskImportDialog(self, context).open(),
         }
         return menu_button(tr("Add"), tr("Add scans to the study"), entries)
 
@@ -122,7 +122,7 @@ class ScanBar(QWidget):
 
     def _draw(self) -> None:
         view, snapshot, scan = self._view, self._context.snapshot, self._view.scan
-        has_list = bool(snapshot.scans) and view.mode.allows(Feature.SCAN_LIST)
+        has_list = bool(snapshot.scans) and view.mode.allows(ModeCapability.SCAN_LIST)
         self.scans.setVisible(has_list)
         self.scans.setCurrentIndex(snapshot.positions.get(view.scan_id, -1))
         self.edit.setVisible(scan is not None)

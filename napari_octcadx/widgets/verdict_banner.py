@@ -9,9 +9,9 @@ from qtpy.QtWidgets import QFrame
 from napari_octcadx.controls import palette
 from napari_octcadx.controls.parts import button, column, row, text
 from napari_octcadx.core.jobs import ignore
-from napari_octcadx.core.loading import ScanResult
+from napari_octcadx.core.loading import DisplayedResult
 from napari_octcadx.core.mode import Mode
-from napari_octcadx.core.scan_view import ScanView
+from napari_octcadx.core.scan_view import ScanViewState
 from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.workspace import Workspace
 from octcadx.clinic import exam_text
@@ -54,7 +54,7 @@ class VerdictBanner(QFrame):
             self.setStyleSheet(style)
 
 
-def banner_without_study(view: ScanView) -> BannerText:
+def banner_without_study(view: ScanViewState) -> BannerText:
     detail = tr("Press New or Open. A study holds your labels and models.")
     if view.loaded is None:
         detail += " " + tr("To look at a scan without a study, drop it here.")
@@ -95,7 +95,7 @@ def _headline(verdict: Verdict) -> str:
     return tr("{inadequate}: scan again", inadequate=name) if verdict == "inadequate" else name
 
 
-def _evidence(result: ScanResult) -> str:
+def _evidence(result: DisplayedResult) -> str:
     if np.isnan(result.risk).all():
         evidence = tr("No patch could be read.")
     elif result.risk.size == 1:

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from octcadx.language import tr, tr_noop
-from octcadx.validation import describe_validation_error
+from octcadx.option_errors import describe_validation_error
 
 
 class UserError(Exception):

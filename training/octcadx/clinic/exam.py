@@ -8,11 +8,11 @@ from typing import Literal, get_args
 
 from octcadx.diagnosis.patient import (
     PATIENT_RESULTS,
+    ExamVolume,
     FrozenModel,
     Overrule,
     PatientAssessment,
     PatientResult,
-    VolumeReading,
 )
 from octcadx.study.exams.biopsies import Biopsy
 
@@ -39,7 +39,7 @@ class VisitAmbiguity(FrozenModel):
     """The day of the other exam."""
     volumes: int = 0
     """How many volumes the other exam has."""
-    strays: tuple[VolumeReading, ...] = ()
+    strays: tuple[ExamVolume, ...] = ()
     """The other exam's volumes that are not low-risk, the worst first."""
 
 
@@ -54,7 +54,7 @@ class Exam(FrozenModel):
     day: str
     model: int | None
     """The id of the model that gives its verdicts."""
-    readings: tuple[VolumeReading, ...]
+    readings: tuple[ExamVolume, ...]
     """The volumes, in the order in which they arrived."""
     assessment: PatientAssessment
     """The clock face and the biopsy sites, with the doctor's verdicts on the volumes."""
@@ -71,7 +71,7 @@ class Exam(FrozenModel):
     questions: tuple[VisitAmbiguity, ...] = ()
 
     @property
-    def readings_elsewhere(self) -> list[VolumeReading]:
+    def readings_elsewhere(self) -> list[ExamVolume]:
         """The volumes that are not low-risk in other exams that may be the same visit."""
         return [reading for question in self.questions for reading in question.strays]
 
@@ -83,7 +83,7 @@ class Exam(FrozenModel):
         return "incomplete" if self.overrule.verdict == "inadequate" else self.overrule.verdict
 
     @property
-    def worst_first(self) -> list[VolumeReading]:
+    def worst_first(self) -> list[ExamVolume]:
         """The volumes that count: each sector's, and any that is high-risk or has no position."""
         representatives = {sector.scan for sector in self.assessment.sectors.values()}
         counted = (
@@ -94,11 +94,11 @@ class Exam(FrozenModel):
         return sorted(counted, key=lambda reading: reading.severity_rank)
 
     @property
-    def findings(self) -> list[VolumeReading]:
+    def findings(self) -> list[ExamVolume]:
         """The volumes that the doctor should look at, the worst first."""
         return [r for r in self.worst_first if r.status not in ("low-risk", "unscored")]
 
-    def reading(self, scan_id: int | None) -> VolumeReading | None:
+    def reading(self, scan_id: int | None) -> ExamVolume | None:
         """The volume with this scan id, if the exam has it."""
         return next((reading for reading in self.readings if reading.scan == scan_id), None)
 
@@ -133,12 +133,12 @@ class ExamRecord:
         return self.in_force if self.frozen else self.draft
 
     @property
-    def unopened(self) -> list[VolumeReading]:
+    def unopened(self) -> list[ExamVolume]:
         """The draft's findings that nobody has opened or overruled."""
         return [r for r in self.draft.findings if r.scan not in self.opened and not r.overrule]
 
     @property
-    def late_readings(self) -> list[VolumeReading]:
+    def late_readings(self) -> list[ExamVolume]:
         """The volumes that have joined a frozen exam since signing, the worst first."""
         late = (r for r in self.draft.readings if not self.in_hand.reading(r.scan))
         return sorted(late, key=lambda reading: reading.severity_rank)

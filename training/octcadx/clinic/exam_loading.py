@@ -9,8 +9,8 @@ from datetime import date
 from more_itertools import chunked, map_reduce
 
 from octcadx.clinic.exam import Exam, ExamRecord
-from octcadx.clinic.visit_questions import VisitStatus, visit_statuses
-from octcadx.diagnosis.patient import STATUSES, VolumeReading, assess
+from octcadx.clinic.visit_questions import VisitComparison, compare_visits
+from octcadx.diagnosis.patient import STATUSES, ExamVolume, assess
 from octcadx.errors import UserError
 from octcadx.language import tr, tr_noop
 from octcadx.study.exams.biopsies import biopsies_of
@@ -40,7 +40,7 @@ def read_exams(study: Study, exam_ids: Sequence[int]) -> Iterator[ExamRecord]:
 def exams_by_day(study: Study, patient: str) -> dict[str, list[int]]:
     """A patient's exams, the earliest day first. A day's exams are in the order of the visits."""
     with study.database.snapshot() as sql:
-        visits = visit_statuses(sql, exam_ids_of(sql, patient)).values()
+        visits = compare_visits(sql, exam_ids_of(sql, patient)).values()
     return dict(map_reduce(visits, lambda visit: visit.row.day, lambda visit: visit.row.exam))
 
 
@@ -71,7 +71,7 @@ def load_record(sql: sqlite3.Connection, exam_id: int) -> ExamRecord:
 
 def load_records(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[ExamRecord]:
     """The records of those exams that still exist, in the order given."""
-    visits, biopsies = visit_statuses(sql, exam_ids), biopsies_of(sql, exam_ids)
+    visits, biopsies = compare_visits(sql, exam_ids), biopsies_of(sql, exam_ids)
     related = {other.row.exam for e in exam_ids if e in visits for other in visits[e].related}
     readings, opened = defaultdict(list), defaultdict(set)
     for volume in reading_rows(sql, [*related.union(exam_ids)]):
@@ -92,7 +92,7 @@ def load_records(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[ExamR
 
 
 def _draft(
-    row: ExamRow, visit: VisitStatus | None, readings: dict[int, list[VolumeReading]]
+    row: ExamRow, visit: VisitComparison | None, readings: dict[int, list[ExamVolume]]
 ) -> Exam:
     own = readings[row.id]
     questions = visit.questions(readings) if visit else ()
@@ -121,7 +121,7 @@ def overrule_basis(exam: Exam) -> str:
     return json.dumps([entry for entry, _ in _basis_entries(exam)])
 
 
-def _basis_entries(exam: Exam) -> Iterator[tuple[list[object], VolumeReading]]:
+def _basis_entries(exam: Exam) -> Iterator[tuple[list[object], ExamVolume]]:
     """A volume that was seen only as another exam's counts as new once it joins this exam."""
     for reading in exam.readings:
         yield [reading.scan, reading.status], reading

@@ -9,7 +9,7 @@ from octcadx.clinic.exam import Exam, ExamRecord, ExamState, Signature, VisitAmb
 from octcadx.clinic.verdict_styles import VERDICT_STYLES
 from octcadx.clinic.worklist import WorklistRow
 from octcadx.diagnosis.finding import UnreadPatches, VolumeFinding
-from octcadx.diagnosis.patient import BiopsySite, PatientResult, SectorStatus, VolumeReading
+from octcadx.diagnosis.patient import BiopsySite, ExamVolume, PatientResult, SectorStatus
 from octcadx.diagnosis.qualification import ModelLimitation
 from octcadx.imaging.quality import QualityDefect
 from octcadx.language import tr, tr_noop
@@ -171,7 +171,7 @@ def visit_question(ambiguity: VisitAmbiguity) -> str:
     return " ".join(parts)
 
 
-def overrule_note(subject: VolumeReading | Exam) -> str:
+def overrule_note(subject: ExamVolume | Exam) -> str:
     """What the doctor overruled, and why. Empty if nothing was overruled."""
     if isinstance(subject, Exam) and (lapsed := subject.lapsed):
         return tr(
@@ -182,21 +182,21 @@ def overrule_note(subject: VolumeReading | Exam) -> str:
         )
     if subject.overrule is None:
         return ""
-    was = subject.by_model if isinstance(subject, VolumeReading) else subject.by_model.result
+    was = subject.by_model if isinstance(subject, ExamVolume) else subject.by_model.result
     reason = " ".join(subject.overrule.reason.split())
     return tr("Overruled (the model: {was}): {reason}", was=status_name(was), reason=reason)
 
 
-def volume_label(reading: VolumeReading) -> str:
+def volume_label(reading: ExamVolume) -> str:
     time = local_time(reading.taken, "%H:%M")
     return " · ".join([position_label(reading.clock), verdict_label(reading.status), time])
 
 
-def volume_remarks(reading: VolumeReading) -> str:
+def volume_remarks(reading: ExamVolume) -> str:
     return f"{overrule_note(reading)} {verdict_reason(reading.finding)}".strip()
 
 
-def alert_message(row: WorklistRow, reading: VolumeReading) -> str:
+def alert_message(row: WorklistRow, reading: ExamVolume) -> str:
     where = {"patient": patient_label(row.patient), "place": position_label(reading.clock)}
     if reading.scan in row.strays:
         message = tr_noop(

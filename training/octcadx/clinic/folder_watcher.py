@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from octcadx.clinic.device_folder import DeviceFolder, file_stamp
 from octcadx.clinic.exam_text import position_label
-from octcadx.clinic.export_folder import ExportFolder, file_stamp
 from octcadx.clinic.scan_copies import copy_into_study, discard_copy
 from octcadx.diagnosis.verdict import quality_finding
 from octcadx.errors import UserError, describe_error
@@ -88,7 +88,7 @@ class FolderWatcher:
     """
 
     def __init__(self, study: Study, timer: Callable[[], float] = time.monotonic) -> None:
-        self._study, self._timer, self._folder = study, timer, ExportFolder(study)
+        self._study, self._timer, self._folder = study, timer, DeviceFolder(study)
         imported = watched_files.imported_files(study.database)
         self._imported = {str(study.folder / path): file for path, file in imported.items()}
         self._pending: dict[str, _PendingFile] = {}

@@ -3,7 +3,7 @@
 import sqlite3
 
 from octcadx.clinic.exam_loading import load_record
-from octcadx.clinic.visit_questions import visit_statuses
+from octcadx.clinic.visit_questions import compare_visits
 from octcadx.errors import UserError
 from octcadx.language import tr, tr_noop
 from octcadx.study.exams.biopsies import conflicting_diagnoses, diagnosis_covering
@@ -60,7 +60,7 @@ def separate_visits(study: Study, exam_id: int, other: int | None = None) -> int
 
 def _split_in_two(sql: sqlite3.Connection, exam: int) -> int:
     readings = load_record(sql, exam).draft.readings
-    visit = visit_statuses(sql, [exam]).get(exam)
+    visit = compare_visits(sql, [exam]).get(exam)
     scans = visit.second_visit(readings) if visit else []
     if not scans:
         raise UserError(tr("No position was scanned twice, so this exam is one visit."))
@@ -70,5 +70,5 @@ def _split_in_two(sql: sqlite3.Connection, exam: int) -> int:
 
 
 def _require_same_patient(sql: sqlite3.Connection, exam: int, other: int) -> None:
-    if exam == other or other not in visit_statuses(sql, [exam]):
+    if exam == other or other not in compare_visits(sql, [exam]):
         raise UserError(tr("Choose two different exams of the same patient."))

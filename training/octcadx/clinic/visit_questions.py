@@ -12,17 +12,17 @@ from functools import cached_property
 from more_itertools import map_reduce
 
 from octcadx.clinic.exam import VisitAmbiguity
-from octcadx.diagnosis.patient import CLOCKS, VolumeReading, assess
+from octcadx.diagnosis.patient import CLOCKS, ExamVolume, assess
 from octcadx.study.exams.visit_evidence import VisitRow, visit_rows
 from octcadx.study.exams.visits import MAX_RESCANS, VISIT_HOURS
 
 _VISIT_LENGTH = timedelta(hours=VISIT_HOURS)
 
 
-class VisitStatus:
+class VisitComparison:
     """One exam, compared with all the exams of its patient."""
 
-    def __init__(self, row: VisitRow, patient_exams: list[VisitStatus]) -> None:
+    def __init__(self, row: VisitRow, patient_exams: list[VisitComparison]) -> None:
         self.row, self._scans, self._patient_exams = row, row.scans, patient_exams
 
     @property
@@ -32,14 +32,12 @@ class VisitStatus:
         return same_day.index(self) + 1 if len(same_day) > 1 else None
 
     @cached_property
-    def related(self) -> list[VisitStatus]:
+    def related(self) -> list[VisitComparison]:
         """The patient's other exams that may be the same visit."""
         others = (x for x in self._patient_exams if x is not self and x._scans and self._scans)
         return [x for x in others if self._has_new_scans(x) and self._may_be_same_visit(x)]
 
-    def questions(
-        self, readings: Mapping[int, Sequence[VolumeReading]]
-    ) -> tuple[VisitAmbiguity, ...]:
+    def questions(self, readings: Mapping[int, Sequence[ExamVolume]]) -> tuple[VisitAmbiguity, ...]:
         """The open questions. `readings` must cover this exam and the related ones."""
         questions = []
         if self.second_visit(readings[self.row.exam], only_if_likely=True):
@@ -55,7 +53,7 @@ class VisitStatus:
         return tuple(questions)
 
     def second_visit(
-        self, readings: Sequence[VolumeReading], only_if_likely: bool = False
+        self, readings: Sequence[ExamVolume], only_if_likely: bool = False
     ) -> list[int]:
         """The scans that would be a later visit's, if this exam holds two visits."""
         confirmed = self.row.confirmed_up_to
@@ -91,12 +89,12 @@ class VisitStatus:
     def _has_every_position(self) -> bool:
         return {scan.clock for scan in self._scans} >= set(CLOCKS)
 
-    def _has_new_scans(self, other: VisitStatus) -> bool:
+    def _has_new_scans(self, other: VisitComparison) -> bool:
         """Whether the other exam has a scan that no answer covers."""
         answered = self.row.separated_up_to.get(other.row.exam, 0)
         return any(scan.id > answered for scan in other._scans)
 
-    def _may_be_same_visit(self, other: VisitStatus) -> bool:
+    def _may_be_same_visit(self, other: VisitComparison) -> bool:
         same_day = self.row.day == other.row.day
         if not same_day and all(scan.day_stated for scan in self._scans + other._scans):
             return False
@@ -112,16 +110,16 @@ class VisitStatus:
         return same_day or came_together or clock_is_wrong
 
 
-def visit_statuses(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> dict[int, VisitStatus]:
+def compare_visits(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> dict[int, VisitComparison]:
     """The status of every exam of these exams' patients. An exam with no patient has none."""
-    statuses, by_patient = {}, defaultdict[str, list[VisitStatus]](list)
+    statuses, by_patient = {}, defaultdict[str, list[VisitComparison]](list)
     for row in visit_rows(sql, exam_ids):
-        statuses[row.exam] = VisitStatus(row, by_patient[row.patient])
+        statuses[row.exam] = VisitComparison(row, by_patient[row.patient])
         by_patient[row.patient].append(statuses[row.exam])
     return statuses
 
 
-def _not_low_risk(readings: Sequence[VolumeReading]) -> list[VolumeReading]:
+def _not_low_risk(readings: Sequence[ExamVolume]) -> list[ExamVolume]:
     """Those that count towards their exam's result and are not low-risk, the worst first."""
     representatives = {sector.scan for sector in assess(readings).sectors.values()}
     counted = (r for r in readings if r.scan in representatives or r.clock is None)

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from octcadx.clinic.disagreements import Disagreement, disagreements_in
 from octcadx.clinic.exam import ExamRecord, ExamState
 from octcadx.clinic.exam_loading import BATCH_SIZE, load_records
-from octcadx.diagnosis.patient import PATIENT_RESULTS, FrozenModel, PatientResult, VolumeReading
+from octcadx.diagnosis.patient import PATIENT_RESULTS, ExamVolume, FrozenModel, PatientResult
 from octcadx.study.exams import worklist_rows
 from octcadx.study.study import Study
 
@@ -27,7 +27,7 @@ class WorklistRow(FrozenModel):
     complete: bool
     volumes: int
     changed_since_signing: bool
-    alerts: tuple[VolumeReading, ...]
+    alerts: tuple[ExamVolume, ...]
     """Volumes that need a rescan, that are high-risk and came after signing, or that are strays."""
     disagreements: tuple[Disagreement, ...]
     visit: int | None
@@ -67,7 +67,7 @@ def worklist(
     return Worklist([WorklistRow.model_validate_json(row) for row in rows], total)
 
 
-def alerts(study: Study) -> list[tuple[WorklistRow, VolumeReading]]:
+def alerts(study: Study) -> list[tuple[WorklistRow, ExamVolume]]:
     """Recent scans that need a rescan, or that affect an exam that looked finished."""
     _refresh_stale_rows(study)
     arrivals = worklist_rows.recent_arrivals(study.database, datetime.now(UTC) - ALERT_TIME)

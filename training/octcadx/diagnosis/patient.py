@@ -36,7 +36,7 @@ class Overrule(FrozenModel):
     time: str
 
 
-class VolumeReading(FrozenModel):
+class ExamVolume(FrozenModel):
     """One volume of an exam, with the model's finding and the doctor's verdict if there is one."""
 
     scan: int
@@ -110,7 +110,7 @@ class PatientAssessment(FrozenModel):
         return [clock for clock, sector in self.sectors.items() if sector.status == status]
 
 
-def assess(readings: Sequence[VolumeReading], visit_unclear: bool = False) -> PatientAssessment:
+def assess(readings: Sequence[ExamVolume], visit_unclear: bool = False) -> PatientAssessment:
     """Combine an exam's volumes, given in the order in which they arrived.
 
     With `visit_unclear`, they may not be exactly one visit's, so the result is at best `review`.
@@ -132,21 +132,21 @@ def assess(readings: Sequence[VolumeReading], visit_unclear: bool = False) -> Pa
     return PatientAssessment(sectors=sectors, result=result, complete=complete, sites=sites)
 
 
-def _too_few_high_risk(readings: Sequence[VolumeReading]) -> bool:
+def _too_few_high_risk(readings: Sequence[ExamVolume]) -> bool:
     """Whether fewer are high-risk than a tuned model needs. One by a doctor is always enough."""
     high = [reading for reading in readings if reading.status == "high-risk"]
     needs = [r.finding.volumes_needed if r.finding and not r.overrule else 1 for r in high]
     return len(high) < min(needs, default=0)
 
 
-def _representative_scan(scans: Sequence[VolumeReading]) -> VolumeReading:
+def _representative_scan(scans: Sequence[ExamVolume]) -> ExamVolume:
     """The worst scan of a sector. Only an inadequate scan is replaced, and only by a later one."""
     candidates = [reading for reading in scans[:-1] if reading.status != "inadequate"] + [scans[-1]]
     return min(reversed(candidates), key=lambda reading: reading.severity_rank)
 
 
 def _biopsy_sites(
-    by_sector: dict[int, VolumeReading], unplaced: Sequence[VolumeReading]
+    by_sector: dict[int, ExamVolume], unplaced: Sequence[ExamVolume]
 ) -> tuple[BiopsySite, ...]:
     suspect = {clock: r for clock, r in by_sector.items() if r.is_lesion}
     # Start from a clear sector, so that a lesion across 12 o'clock is not cut in two.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octcadx.diagnosis.finding import VolumeFinding
-from octcadx.diagnosis.patient import VolumeReading, assess
+from octcadx.diagnosis.patient import ExamVolume, assess
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.rule import Risk, VotingRule
 from octcadx.diagnosis.verdict import VerdictPolicy, check_frame_count
@@ -20,7 +20,7 @@ from octcadx.language import tr
 from octcadx.progress import ProgressCallback, track_progress
 from octcadx.splits.leakage import PatientGroups, patient_groups
 from octcadx.study.exams.biopsies import biopsies_of
-from octcadx.study.exams.verdicts import frames_expected, verdict_policy_for
+from octcadx.study.exams.verdict_inputs import frames_expected, verdict_policy_for
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
@@ -122,9 +122,9 @@ class ScoredCases:
             cases.append(BinaryCase(scans[0], high, result, scores[rule.volumes_needed - 1]))
         return cases
 
-    def _reading(self, scan: Scan, rule: VotingRule) -> VolumeReading:
+    def _reading(self, scan: Scan, rule: VotingRule) -> ExamVolume:
         finding = self.finding(scan, rule)
-        return VolumeReading(scan=scan.id, clock=scan.clock, taken=scan.taken, finding=finding)
+        return ExamVolume(scan=scan.id, clock=scan.clock, taken=scan.taken, finding=finding)
 
 
 def score_cases(

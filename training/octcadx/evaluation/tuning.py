@@ -152,9 +152,10 @@ def _require_enough_patients(scored: ScoredCases, volumes: Sequence[BinaryCase])
     )
     if min(high, low) < _MIN_PATIENTS:
         message = tr_noop(
-            "Tuning needs the pathology of {n} high-risk and {n} low-risk training patients that "
-            "the model was not trained on. There are {high} and {low}. "
-            "Add pathology for more patients."
+            "Tuning needs pathology results for {n} high-risk and {n} low-risk "
+            "patients. Test patients, and patients that this model was trained on, do"
+            " not count. The study has {high} high-risk and {low} low-risk. Add "
+            "pathology for more patients."
         )
         raise UserError(tr(message, n=_MIN_PATIENTS, high=high, low=low))
 

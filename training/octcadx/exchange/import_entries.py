@@ -148,8 +148,8 @@ def _refuse_contradictions(entries: Sequence[ImportEntry]) -> None:
             other = getattr(earlier, field)
             if normalise_name(str(other)) != normalise_name(str(value)):
                 message = tr_noop(
-                    "the {field} is {value}, but an identical scan has the {field} {other} in "
-                    "{origin}"
+                    "the same scan is listed twice: its {field} is {value} here, but {other} "
+                    "in {origin}"
                 )
                 with table_errors_at(entry.metadata.origin):
                     raise UserError(
@@ -161,7 +161,7 @@ def _patient_for_split(study: Study, sql: sqlite3.Connection, entry: ImportEntry
     known = scan_edits.patient_of_digest(sql, entry.digest)
     if name := entry.metadata.patient or known or entry.guess_identity(study).patient:
         return name
-    raise UserError(tr("a row with a split also needs a patient ID"))
+    raise UserError(tr("a row that is marked train or test also needs a patient ID"))
 
 
 def _write_scan(
@@ -219,7 +219,10 @@ def _write_label(
     # Lesions are local, so a volume's label says nothing of any one patch.
     if label in NON_CLASSES:
         raise UserError(
-            tr("a volume's label is its pathology, which cannot be '{label}'", label=label)
+            tr(
+                "the label of a whole volume must be a diagnosis, and '{label}' is not a diagnosis",
+                label=label,
+            )
         )
     if (old := scan_pathology(sql, scan)) not in (None, label):
         study.database.record(sql, ActionKind.CORRECT_PATHOLOGY, scan=scan, was=old, now=label)

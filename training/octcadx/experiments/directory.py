@@ -22,7 +22,7 @@ from octcadx.exchange.model_files import export_model
 from octcadx.exchange.study_copy import copy_study
 from octcadx.experiments.folds import FoldSplitter
 from octcadx.experiments.grid import Job, PretrainingJob, Trial
-from octcadx.experiments.results import JobOutcome
+from octcadx.experiments.results import ExperimentJobOutcome
 from octcadx.files import atomic_write
 from octcadx.operations.import_model import import_model
 from octcadx.operations.train import resume, train
@@ -70,7 +70,7 @@ class ExperimentDir:
     def splitter(self) -> FoldSplitter:
         return FoldSplitter(Study(self._data))
 
-    def outcome(self, job: Job) -> JobOutcome | None:
+    def outcome(self, job: Job) -> ExperimentJobOutcome | None:
         """Return what the job stored when it ended, or None if it has not ended."""
         file = self._file(job, ".json")
         return json.loads(file.read_bytes()) if file.exists() else None
@@ -105,7 +105,7 @@ class ExperimentDir:
         if "error" not in outcome:  # a failed run keeps its checkpoint
             shutil.rmtree(self._file(job, ""))
 
-    def _pretrain(self, job: PretrainingJob, progress: ProgressCallback) -> JobOutcome:
+    def _pretrain(self, job: PretrainingJob, progress: ProgressCallback) -> ExperimentJobOutcome:
         def fill(draft: Path) -> None:
             scans = self.splitter.scans(job.split)
             copy_study(self.splitter.study, draft, scans, {scan.id for scan in scans})
@@ -116,7 +116,7 @@ class ExperimentDir:
         card = export_model(study, self._file(job, ".octmodel"), "pretrained").card
         return {"crops": card.fitted_tiles}
 
-    def _finetune(self, job: Trial, progress: ProgressCallback) -> JobOutcome:
+    def _finetune(self, job: Trial, progress: ProgressCallback) -> ExperimentJobOutcome:
         if job.parent and (parent := self.outcome(job.parent)) and "error" in parent:
             return parent
 
@@ -139,7 +139,7 @@ class ExperimentDir:
         return self.folder / "runs" / f"{job.key}{suffix}"
 
 
-def _trial_outcome(report: EvaluationReport, card: ModelCard) -> JobOutcome:
+def _trial_outcome(report: EvaluationReport, card: ModelCard) -> ExperimentJobOutcome:
     level: Level = "volume" if card.task == "volumes" else "patch"
     metrics: Mapping[str, object] = report.get("segmentation") or report[level]
     origin, unknown = card.start_weights, "random" if card.starts_at_random else "unverified"
@@ -152,7 +152,7 @@ def _trial_outcome(report: EvaluationReport, card: ModelCard) -> JobOutcome:
         "weights_sha256": origin and origin.sha256,
         "synthetic": report["synthetic"],
     }
-    return cast(JobOutcome, outcome)
+    return cast(ExperimentJobOutcome, outcome)
 
 
 def _create_atomically(folder: Path, fill: Callable[[Path], object]) -> Path:

@@ -32,7 +32,7 @@ class TrialOutcome(TypedDict, total=False):
     synthetic: bool
 
 
-class JobOutcome(TrialOutcome, total=False):
+class ExperimentJobOutcome(TrialOutcome, total=False):
     """What a job stores at its end: an `error`, a pre-training's `crops`, or a trial's outcome."""
 
     error: str
@@ -40,7 +40,7 @@ class JobOutcome(TrialOutcome, total=False):
     backbone: str
 
 
-class ArmSetting(TypedDict):
+class ExperimentArm(TypedDict):
     """The values on the grid's axes that define one arm of a comparison."""
 
     task: str
@@ -52,7 +52,7 @@ class ArmSetting(TypedDict):
     """The share of each crop that pre-training masks."""
 
 
-class TrialResult(ArmSetting, TrialOutcome):
+class TrialResult(ExperimentArm, TrialOutcome):
     """One fine-tuning run. If it failed, the error is left out, since that may name a file."""
 
     turn: tuple[int, int]
@@ -68,7 +68,7 @@ class MetricSummary(TypedDict):
     n: int
 
 
-class ArmResult(ArmSetting):
+class ArmResult(ExperimentArm):
     """The results of one setting, over all its folds or repeats."""
 
     weights: str
@@ -79,7 +79,7 @@ class ArmResult(ArmSetting):
     """A summary of each metric, and of the number of `labels`."""
 
 
-class DifferenceTest(ArmSetting):
+class DifferenceTest(ExperimentArm):
     """The t-tests of one arm against the grid's first method, on one metric."""
 
     figure: TrialMetric

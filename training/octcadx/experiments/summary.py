@@ -14,9 +14,9 @@ from octcadx.experiments.directory import ExperimentDir
 from octcadx.experiments.grid import ExperimentGrid, Trial
 from octcadx.experiments.results import (
     ArmResult,
-    ArmSetting,
     ComparisonResults,
     DifferenceTest,
+    ExperimentArm,
     MetricSummary,
     TrialMetric,
     TrialResult,
@@ -90,7 +90,7 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 
 
 def _trial_result(trial: Trial, directory: ExperimentDir) -> TrialResult:
-    setting: ArmSetting = {
+    setting: ExperimentArm = {
         "task": trial.config.task or "patches",
         "backbone": trial.config.backbone,
         "fraction": trial.fraction,
@@ -103,8 +103,8 @@ def _trial_result(trial: Trial, directory: ExperimentDir) -> TrialResult:
     return cast(TrialResult, result)
 
 
-def _setting(run: TrialResult) -> ArmSetting:
-    return cast(ArmSetting, {key: run.get(key) for key in ArmSetting.__annotations__})
+def _setting(run: TrialResult) -> ExperimentArm:
+    return cast(ExperimentArm, {key: run.get(key) for key in ExperimentArm.__annotations__})
 
 
 def _arm_result(runs: Sequence[TrialResult]) -> ArmResult:

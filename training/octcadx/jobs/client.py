@@ -61,6 +61,9 @@ class _WorkerClient:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                 )
+                if self._closed:  # `close` came while the process was starting, and missed it
+                    self.process.kill()
+                    raise UserError(tr("The study is closed."))
             assert self.process.stdin and self.process.stdout
             try:
                 request = WorkerRequest(method, to_jsonable_python(arguments))

@@ -23,7 +23,7 @@ from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.scans.discovery import Paths, as_paths, find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
-from octcadx.study.exams.verdicts import frames_expected_of, verdict_policy_for
+from octcadx.study.exams.verdict_inputs import frames_expected_of, verdict_policy_for
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study

@@ -94,7 +94,7 @@ def doubtful_labels(
 
 
 def _extract(filler: FeatureCacheFiller, scans: list[Scan], progress: ProgressCallback) -> None:
-    for scan in track_progress(scans, tr("Analysing scans"), progress) if scans else ():
+    for scan in track_progress(scans, tr("Preparing suggestions"), progress) if scans else ():
         filler.extract(scan)
 
 

@@ -78,8 +78,9 @@ def check_size(frames: int, rows: int, columns: int, pixel_bytes: int) -> None:
         )
         raise SizeLimitError(tr(message, shape=(frames, rows, columns)))
     message = tr_noop(
-        "its frames are {rows:,} × {columns:,} pixels, and the limit for a side is "
-        "{limit:,} pixels or {ratio} times the other side, whichever is less"
+        "its frames ({rows:,} × {columns:,} pixels) are too large or too narrow; "
+        "each side must be at most {limit:,} pixels, and at most {ratio} times "
+        "the other side"
     )
     raise SizeLimitError(
         tr(message, rows=rows, columns=columns, limit=MAX_SIDE, ratio=MAX_ASPECT_RATIO)

@@ -170,12 +170,13 @@ class ModelCard(BaseModel):
         if self.rule is None:
             return ""
         message = tr_noop(
-            "Tuned: cross vote with threshold {threshold:.2f}; high-risk volumes that "
-            "make a patient high-risk: {n}."
+            "Tuned: cross vote with threshold {threshold:.2f}. A patient is high-risk"
+            " if {n} or more volumes are high-risk."
         )
         if self.rule.voter == "trained":
             message = tr_noop(
-                "Tuned: a trained voter; high-risk volumes that make a patient high-risk: {n}."
+                "Tuned: rule learnt from pathology results. A patient is high-risk if {n}"
+                " or more volumes are high-risk."
             )
         return tr(message, threshold=self.rule.threshold, n=self.rule.volumes_needed)
 

@@ -12,7 +12,7 @@ from octcadx.permissions import make_study_folder, restrict_to
 from octcadx.progress import ProgressCallback, no_progress
 from octcadx.study.database import Database, has_backups
 from octcadx.study.exams.findings import FindingRepository
-from octcadx.study.exams.verdicts import rebuild_findings
+from octcadx.study.exams.verdict_inputs import rebuild_findings
 from octcadx.study.frame_hashes import FrameHashRepository
 from octcadx.study.labels import LabelRepository
 from octcadx.study.masks import MaskRepository

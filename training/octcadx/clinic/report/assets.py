@@ -13,10 +13,10 @@ from pydantic import BaseModel, ConfigDict
 
 from octcadx.clinic.exam import Exam
 from octcadx.clinic.verdict_styles import HEAT_COLOURS
-from octcadx.diagnosis.patient import VolumeReading
+from octcadx.diagnosis.patient import ExamVolume
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.errors import UserError
-from octcadx.study.exams.verdicts import verdict_policy_for
+from octcadx.study.exams.verdict_inputs import verdict_policy_for
 from octcadx.study.models import Model
 from octcadx.study.study import Study
 
@@ -73,7 +73,7 @@ def report_assets(study: Study, exam: Exam) -> ReportAssets:
     )
 
 
-def _key_readings(exam: Exam) -> list[VolumeReading]:
+def _key_readings(exam: Exam) -> list[ExamVolume]:
     """The biopsy sites, then overruled volumes, then other findings; or else the two riskiest."""
     readable = [r for r in exam.worst_first if r.finding and r.finding.peak is not None]
     suspect = [r for r in readable if r.status in ("high-risk", "review")]
@@ -105,7 +105,7 @@ def _matrix(study: Study, model: Model, prediction: Prediction) -> ReportMatrix:
     return ReportMatrix(risk=cells, cross=np.argwhere(vote.in_cross).tolist())
 
 
-def _key_frame(study: Study, reading: VolumeReading, prediction: Prediction) -> bytes | None:
+def _key_frame(study: Study, reading: ExamVolume, prediction: Prediction) -> bytes | None:
     assert reading.finding
     frame, patch = reading.finding.worst
     try:

@@ -14,7 +14,7 @@ from octcadx.clinic.report.assets import ModelIdentity, ReportAssets
 from octcadx.clinic.report.drawings import clock_face, heat_matrix, risk_scale
 from octcadx.clinic.report.typesetting import GREY, box, font, grid, paragraph
 from octcadx.clinic.verdict_styles import OVERRULED_MARK, VERDICT_STYLES
-from octcadx.diagnosis.patient import CLOCKS, STATUSES, VolumeReading
+from octcadx.diagnosis.patient import CLOCKS, STATUSES, ExamVolume
 from octcadx.language import tr, tr_noop
 
 _MARGIN, _FOOTER = 42, 30
@@ -176,7 +176,7 @@ def _tiled(items: list[Any], across: int) -> Table:
     return grid(rows, [_WIDTH / across] * across, padding=4)
 
 
-def _verdict(reading: VolumeReading) -> str:
+def _verdict(reading: ExamVolume) -> str:
     return exam_text.verdict_label(reading.status) + (OVERRULED_MARK if reading.overrule else "")
 
 

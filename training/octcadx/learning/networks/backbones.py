@@ -121,8 +121,8 @@ def _drop_classifier(encoder: Any, spec: InputSpec) -> None:
         except (RuntimeError, AssertionError) as error:
             raise UserError(
                 tr(
-                    "This backbone cannot take a size of {size}. "
-                    "Choose another size. Details: {error}",
+                    "This backbone does not accept an input size of {size} pixels. Choose "
+                    "another size. Details: {error}",
                     size=spec.size,
                     error=error,
                 )

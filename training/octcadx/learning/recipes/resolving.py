@@ -122,8 +122,8 @@ def _refuse_changes(config: RunConfig, backbone: str, parent: ModelCard) -> None
         if asked not in (None, fixed):
             raise UserError(
                 tr(
-                    "The model '{parent}' has the {option} {value}, and a run that starts from it "
-                    "must use the same {option}.",
+                    "The {option} of the model '{parent}' is {value}. A run that starts from "
+                    "this model must use the same {option}.",
                     parent=config.parent,
                     option=option,
                     value=fixed,

@@ -65,7 +65,7 @@ class SegmentationTask(TrainingTask[Batch]):
         low, step = tile.min(), (tile.max() - tile.min()) / self.regions[-1]
         return {
             tr("frame"): tile,
-            tr("mask"): low + step * truth,
+            tr("painted mask"): low + step * truth,
             tr("predicted mask"): low + step * predicted,
         }
 

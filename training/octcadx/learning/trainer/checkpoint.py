@@ -67,7 +67,7 @@ class TrainingState(NamedTuple):
         return all(torch.stack(values).isfinite().all() for values in extremes.values())
 
 
-class Checkpoint:
+class CheckpointFile:
     """A run's checkpoint file. A file that was written for other data or settings is ignored."""
 
     def __init__(

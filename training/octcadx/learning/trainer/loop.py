@@ -13,7 +13,7 @@ from octcadx.learning.data.shard import BatchShard, derived_seed
 from octcadx.learning.distributed import DistributedContext
 from octcadx.learning.tasks.base import TrainingTask, ValidationMetrics
 from octcadx.learning.trainer.checkpoint import (
-    Checkpoint,
+    CheckpointFile,
     LoopState,
     Tensors,
     TrainingState,
@@ -51,7 +51,7 @@ class TrainingLoop:
         """The states to return to if mixed precision diverges: the first, and the last good one."""
 
     def run(
-        self, seed: int, checkpoint: Checkpoint, reporter: ProgressReporter
+        self, seed: int, checkpoint: CheckpointFile, reporter: ProgressReporter
     ) -> ValidationMetrics:
         """Train the task in place, and return the validation metrics of the weights it keeps."""
         self._remember_fallback()
@@ -75,7 +75,7 @@ class TrainingLoop:
         return self.schedule.best if self._validation.records else {}
 
     def _train(
-        self, seed: int, checkpoint: Checkpoint, reporter: ProgressReporter, next_save: float
+        self, seed: int, checkpoint: CheckpointFile, reporter: ProgressReporter, next_save: float
     ) -> None:
         steps = self._training.steps_per_epoch
         while self._done < self.schedule.end * steps:

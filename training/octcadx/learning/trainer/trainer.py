@@ -23,7 +23,7 @@ from octcadx.learning.recipes.resolving import resolve, with_learning_rates
 from octcadx.learning.tasks.base import TrainingTask, ValidationMetrics
 from octcadx.learning.tasks.classification import ClassificationTask
 from octcadx.learning.tasks.segmentation import SegmentationTask
-from octcadx.learning.trainer.checkpoint import Checkpoint, cpu_copies
+from octcadx.learning.trainer.checkpoint import CheckpointFile, cpu_copies
 from octcadx.learning.trainer.loop import TrainingLoop, validate
 from octcadx.learning.trainer.reporting import ProgressReporter
 from octcadx.progress import ProgressCallback, ProgressUpdate
@@ -101,7 +101,7 @@ class Trainer:
 
         task = self._task(training)
         split = [(scan.digest, scan in held_out) for scan in tiles]
-        checkpoint = Checkpoint(self.run.checkpoint, self.recipe, self.origin, split)
+        checkpoint = CheckpointFile(self.run.checkpoint, self.recipe, self.origin, split)
         epochs, metrics = self._train(task, training, validation, checkpoint)
         if self.distributed.rank:
             return
@@ -177,7 +177,7 @@ class Trainer:
         task: TrainingTask[Any],
         training: TileDataset,
         validation: TileDataset,
-        checkpoint: Checkpoint,
+        checkpoint: CheckpointFile,
     ) -> tuple[int, ValidationMetrics]:
         """Train the task, and return the number of epochs and the validation metrics."""
         if isinstance(task, ClassificationTask) and self.config.recipe == "quick":

@@ -146,7 +146,13 @@ def _frame_count(series: Any) -> int:
         names = {"C": tr_noop("{count} channels"), "T": tr_noop("{count} time points")}
         slices = tr_noop("{count} slices")
         found = tr(" and ").join(tr(names.get(axis, slices), count=size) for axis, size in stacked)
-        raise ValueError(tr("it has {found}; save one stack of grey frames", found=found))
+        raise ValueError(
+            tr(
+                "it has {found}; save it as one greyscale volume, with one channel and "
+                "one time point",
+                found=found,
+            )
+        )
     return math.prod(size for _, size in stacked)
 
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from octcadx.diagnosis.finding import VolumeFinding
-from octcadx.diagnosis.patient import Overrule, VolumeReading
+from octcadx.diagnosis.patient import ExamVolume, Overrule
 from octcadx.diagnosis.verdict import check_frame_count
 from octcadx.diagnosis.vote import Verdict
 from octcadx.study.database import Database
 from octcadx.study.exams.findings import MODEL_OF_EXAM, NO_MODEL
-from octcadx.study.exams.verdicts import frames_expected
+from octcadx.study.exams.verdict_inputs import frames_expected
 from octcadx.study.patients import patient_key
 
 _WANTED = "IN (SELECT value FROM json_each(?1))"
@@ -53,11 +53,11 @@ class ExamRow(NamedTuple):
     overrule: Overrule | None
 
 
-class ReadingRow(NamedTuple):
+class ExamVolumeRow(NamedTuple):
     """A volume of an exam, and whether anyone has opened its finding."""
 
     exam: int
-    reading: VolumeReading
+    reading: ExamVolume
     opened: bool
 
 
@@ -66,13 +66,13 @@ def exam_rows(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[ExamRow]
     return [ExamRow._make((*row[:-4], _overrule(*row[-4:]))) for row in rows]
 
 
-def reading_rows(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[ReadingRow]:
+def reading_rows(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[ExamVolumeRow]:
     """The volumes of these exams, in the order in which they arrived."""
     rows, expected = [], {exam: frames_expected(sql, exam) for exam in exam_ids}
     for row in sql.execute(_READINGS, (json.dumps(exam_ids),)):
         exam, scan, clock, taken, synthetic, frames, stored, opened, *overrule = row
         finding = VolumeFinding.model_validate_json(stored) if stored else None
-        reading = VolumeReading(
+        reading = ExamVolume(
             scan=scan,
             clock=clock,
             taken=taken,
@@ -80,7 +80,7 @@ def reading_rows(sql: sqlite3.Connection, exam_ids: Sequence[int]) -> list[Readi
             finding=finding and check_frame_count(finding, frames, expected[exam]),
             overrule=_overrule(*overrule),
         )
-        rows.append(ReadingRow(exam, reading, bool(opened)))
+        rows.append(ExamVolumeRow(exam, reading, bool(opened)))
     return rows
 
 

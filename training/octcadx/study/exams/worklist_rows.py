@@ -15,7 +15,7 @@ _MATCHING = """
 """
 
 
-class MatchingRows(NamedTuple):
+class WorklistQueryResult(NamedTuple):
     """The first rows that match a search, as JSON, and how many match in all."""
 
     rows_json: list[str]
@@ -54,14 +54,14 @@ def search_rows(
     disputed: bool,
     day: date | None,
     limit: int | None,
-) -> MatchingRows:
+) -> WorklistQueryResult:
     """The rows that match, the most urgent first."""
     values = normalise_name(search), state, disputed, day and day.isoformat()
     query = f"SELECT line {_MATCHING} ORDER BY urgency, day DESC, id DESC LIMIT ?5"
     with database.snapshot() as sql:
         rows = [row for (row,) in sql.execute(query, (*values, limit or -1))]
         (total,) = sql.execute(f"SELECT count(*) {_MATCHING}", values).fetchone()
-    return MatchingRows(rows, total)
+    return WorklistQueryResult(rows, total)
 
 
 def recent_arrivals(database: Database, since: datetime) -> list[RecentArrival]:

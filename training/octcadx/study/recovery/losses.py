@@ -40,7 +40,7 @@ _ACTION_NAMES: dict[str, str] = {
     **dict.fromkeys(
         (ActionKind.ENTER_BIOPSY, ActionKind.CORRECT_PATHOLOGY), tr_noop("pathology result")
     ),
-    **dict.fromkeys((ActionKind.PAINT, ActionKind.IMPORT_MASKS), tr_noop("mask")),
+    **dict.fromkeys((ActionKind.PAINT, ActionKind.IMPORT_MASKS), tr_noop("painted mask")),
     **dict.fromkeys(
         (
             ActionKind.LABEL,

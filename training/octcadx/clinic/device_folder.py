@@ -14,7 +14,7 @@ from octcadx.study.study import SUBFOLDERS, Study
 FileStamps = dict[str, FileStamp]
 
 
-class ExportFolder:
+class DeviceFolder:
     """Finds the scans under a folder, and looks again only at the subfolders that changed."""
 
     def __init__(self, study: Study) -> None:
