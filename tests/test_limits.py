@@ -96,7 +96,7 @@ def thin_scans(folder):
     """Each is small, and the network would take it for hundreds of windows."""
     for rows, columns in ((30, 240_000), (10, 1_200_000), (240_000, 30), (201, 20_001), (5, 501)):
         pixels, name = np.zeros((1, rows, columns), np.uint8), folder / f"{rows}-{columns}"
-        cause = f"{rows:,} × {columns:,} pixels, and the limit"
+        cause = f"{rows:,} × {columns:,} pixels) are too large or too narrow"
         yield write_scan(name.with_suffix(".tif"), pixels=pixels), cause
         Image.fromarray(pixels[0]).save(name.with_suffix(".png"))
         yield name.with_suffix(".png"), cause
@@ -160,14 +160,14 @@ def test_import_and_score_name_a_thin_scan_and_go_on(stripes, cropping_model, tm
     model = cropping_model.name
     imported, (thin, other) = import_scans(stripes, files), score(stripes, files, model)
     assert (imported.scans, imported.failures) == ([1], [thin.error])
-    assert "thin.png" in thin.error and "limit" in thin.error
+    assert "thin.png" in thin.error and "too narrow" in thin.error
     assert (thin.verdict, other.error) == (None, None)
 
 
 def test_the_window_names_a_thin_scan(window, tmp_path):
     thin = write_scan(tmp_path / "thin.tif", shape=(1, 30, 240_000))
     window.viewer.open(thin, plugin="napari-octcadx")
-    window.wait(lambda: "thin.tif" in window.message and "limit" in window.message)
+    window.wait(lambda: "thin.tif" in window.message and "too narrow" in window.message)
     assert window.view.loaded is None
 
 

@@ -19,7 +19,7 @@ from octcadx.learning.distributed import DistributedContext
 from octcadx.learning.networks.backbones import make_encoder
 from octcadx.learning.recipes.default import PATCHES
 from octcadx.learning.tasks.classification import ClassificationTask
-from octcadx.learning.trainer.checkpoint import CheckpointFile, TrainingState
+from octcadx.learning.trainer.checkpoint import CheckpointContents, CheckpointFile
 from octcadx.learning.trainer.stepper import OptimiserStepper
 from octcadx.operations.run_queue import queue_run
 from octcadx.operations.training_worker import TrainingWorker
@@ -135,7 +135,7 @@ def test_a_run_that_the_first_release_left_resumes_from_its_checkpoint(stripes, 
 def test_a_checkpoint_of_other_settings_weights_or_scans_is_not_read(tmp_path):
     origin = WeightsOrigin(source="ImageNet", sha256="0" * 64)
     same = {"file": tmp_path / "state", "recipe": PATCHES, "origin": origin, "scans": [("a", True)]}
-    CheckpointFile(**same).write(TrainingState({"task": {"weight": torch.ones(2)}}, {}))
+    CheckpointFile(**same).write(CheckpointContents({"task": {"weight": torch.ones(2)}}, {}))
     assert CheckpointFile(**same).read()
     for change in (
         {"recipe": replace(PATCHES, views=replace(PATCHES.views, tilt=0))},
@@ -156,7 +156,7 @@ def test_the_finiteness_check_finds_any_bad_value_and_waits_once_for_each_device
     weights["7"][50] = value
     others = {"large": torch.full((2,), 3e38), "empty": torch.ones(0), "count": torch.tensor(3)}
     with torch.autograd.profiler.profile() as profile:
-        finite = TrainingState({"best": others, "task": weights}, {}).is_finite()
+        finite = CheckpointContents({"best": others, "task": weights}, {}).is_finite()
     assert finite == (value == 1e4)
     reads = sum(event.name == "aten::_local_scalar_dense" for event in profile.function_events)
     assert reads == len({"cpu", device})

@@ -53,10 +53,8 @@ def legend(gallery: GalleryController) -> str:
             key=GALLERY,
         )
     return tr(
-        "Arrows: move · Drag or Shift: select many · {frame}: select frame · "
-        "{rest}: select unlabelled\n"
-        "{accept}: accept suggestions · {queue}: next in queue · PgUp, PgDn: "
-        "change scan",
+        "Arrows: move · Shift: extend · {frame}: whole frame · {rest}: unlabelled\n"
+        "{accept}: accept suggestions · {queue}: next in queue · PgUp, PgDn: scans",
         frame=FRAME,
         rest=REST,
         accept=ACCEPT,

@@ -60,6 +60,6 @@ class PaintTab(QWidget):
         else:
             state = tr("Frame {frame} is not checked yet.", frame=frame)
         count = tr(
-            "{done} of {total} frames are done.", done=len(masks), total=loaded.grid.shape[0]
+            "{done} of {total} frames are checked.", done=len(masks), total=loaded.grid.shape[0]
         )
         self.status.setText(f"{state} {count}")

@@ -93,12 +93,12 @@ def _start(study: Study, config: RunConfig, json: bool, hold: bool) -> None:
 
 
 def _wait_for(study: Study, train: Callable[[ProgressCallback], Model], json: bool) -> None:
-    from octcadx.study.runs import RunHeld
+    from octcadx.study.runs import RunNeedsConfirmation
 
     try:
         with progress_bars() as progress:
             model = train(progress)
-    except RunHeld as held:
+    except RunNeedsConfirmation as held:
         raise UserError(f"{held} Use `octcadx runs --resume`, or --allow-long.") from held
     if notes := study.runs.get(model.id).message:
         print_warning(notes)

@@ -89,7 +89,11 @@ def import_pathology(study: Study, table: str | os.PathLike[str]) -> ImportedPat
         if diagnosis and len(exams) == 1:
             samples.setdefault((exams[0], clock), []).append((diagnosis, row))
         else:
-            cause = tr("no exam matches this row") if diagnosis else tr("the row has no diagnosis")
+            cause = (
+                tr("no exam matches this row; check its patient ID and date")
+                if diagnosis
+                else tr("the row has no diagnosis")
+            )
             if exams:
                 cause = tr(
                     "the patient had several visits on one day, "

@@ -35,7 +35,7 @@ from octcadx.study.study import Study
 _MIN_PATIENTS, _FOLDS, _MAX_VOLUMES_NEEDED = 3, 5, 3
 
 
-class TuningMetrics(VoterComparison):
+class TunedValidationMetrics(VoterComparison):
     """Both voters' metrics on the validation volumes, and the tuned rule's on their patients."""
 
     patient: Metrics
@@ -47,7 +47,7 @@ class TuningResult:
 
     model: Model
     """The tuned copy, which is not active."""
-    metrics: TuningMetrics
+    metrics: TunedValidationMetrics
     """These are optimistic, since they come from the patients that the model was tuned on."""
 
 
@@ -88,7 +88,7 @@ def tune_with(
         "trained": voter_scores >= trained.threshold,
     }
     patients = scored.patients(rule)
-    metrics: TuningMetrics = {
+    metrics: TunedValidationMetrics = {
         "cross": binary_metrics(high, predicted["cross"], cross_scores),
         "trained": binary_metrics(high, predicted["trained"], voter_scores),
         "mcnemar_p": mcnemar(*((flags == high).tolist() for flags in predicted.values())),

@@ -129,7 +129,8 @@ def _find_scan(study: Study, path: Path, digest: str | None) -> tuple[Scan, Volu
     volume = read_volume(path)
     if digest not in (None, volume.digest):
         message = tr_noop(
-            "{path}: this file is not the scan that was labelled, because its pixels differ."
+            "{path}: this file is not the scan that was labelled, because its pixels differ. "
+            "Import the original scan, and then import the table again."
         )
         raise UserError(tr(message, path=path))
     if (scan := study.scans.with_digest(volume.digest)) is None:

@@ -13,8 +13,8 @@ from octcadx.labelling.map_projection import MapProjection
 from octcadx.labelling.patch import CandidatePatch, PatchId
 from octcadx.labelling.patch_table import UNLABELLED, PatchTable
 from octcadx.labelling.queue import most_informative
+from octcadx.labelling.random_sampling import RandomPatchSampler
 from octcadx.labelling.round_robin import Rows, round_robin
-from octcadx.labelling.sampling import RandomPatchSampler
 from octcadx.scans.volume import MAX_FRAMES
 from octcadx.study.study import Study
 

@@ -14,8 +14,8 @@ from octcadx.imaging.grid import PatchWindow
 from octcadx.labelling.cache import FeatureCache
 from octcadx.labelling.embedding import DIMENSIONS, Embedding, Vectors
 from octcadx.labelling.patch import PatchId
+from octcadx.labelling.random_sampling import group_by_patient
 from octcadx.labelling.round_robin import Rows
-from octcadx.labelling.sampling import group_by_patient
 from octcadx.splits.leakage import PatientGroups, patient_groups, training_scans
 from octcadx.study.history import SCAN_CHANGES
 from octcadx.study.scans import Scan

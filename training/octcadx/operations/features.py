@@ -11,7 +11,7 @@ from more_itertools import interleave_longest
 
 from octcadx.errors import UserError
 from octcadx.labelling import cache
-from octcadx.labelling.sampling import group_by_patient
+from octcadx.labelling.random_sampling import group_by_patient
 from octcadx.splits.leakage import training_scans
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study

@@ -15,7 +15,7 @@ from octcadx.errors import EXPECTED_ERRORS, StudyDamagedError, describe_error
 from octcadx.language import tr
 from octcadx.operations.score import StudyScorer, cached_scorers
 from octcadx.progress import ProgressCallback, no_progress, track_progress
-from octcadx.study.exams.findings import UnscoredScan
+from octcadx.study.exams.findings import ScanAwaitingScore
 from octcadx.study.models import Model
 from octcadx.study.study import Study
 
@@ -93,7 +93,7 @@ class Intake:
         result.writing, result.folder_error = watcher.waiting, self._folder_error
         result.low_space = low_space_warning(self._study)
 
-    def _score(self, unscored: UnscoredScan, result: PollResult) -> None:
+    def _score(self, unscored: ScanAwaitingScore, result: PollResult) -> None:
         key = unscored.scan, unscored.model
         self._retry_at[key] = self._timer() + _RETRY_SECONDS
         with _collecting(result.errors):
@@ -117,12 +117,12 @@ def score_exams(
     return list(dict.fromkeys(errors))
 
 
-def _unscored(study: Study) -> list[UnscoredScan]:
+def _unscored(study: Study) -> list[ScanAwaitingScore]:
     return study.findings.unscored(recent=datetime.now(UTC) - ALERT_TIME)
 
 
 def _store_finding(
-    study: Study, scorer_for: Callable[[Model], StudyScorer], unscored: UnscoredScan
+    study: Study, scorer_for: Callable[[Model], StudyScorer], unscored: ScanAwaitingScore
 ) -> None:
     volume = study.scans.read(study.scans.get(unscored.scan))
     if model := study.models.with_id(unscored.model):

@@ -78,9 +78,8 @@ def check_size(frames: int, rows: int, columns: int, pixel_bytes: int) -> None:
         )
         raise SizeLimitError(tr(message, shape=(frames, rows, columns)))
     message = tr_noop(
-        "its frames ({rows:,} × {columns:,} pixels) are too large or too narrow; "
-        "each side must be at most {limit:,} pixels, and at most {ratio} times "
-        "the other side"
+        "its frames ({rows:,} × {columns:,} pixels) are too large or too narrow; the limit "
+        "for each side is {limit:,} pixels, and at most {ratio} times the other side"
     )
     raise SizeLimitError(
         tr(message, rows=rows, columns=columns, limit=MAX_SIDE, ratio=MAX_ASPECT_RATIO)

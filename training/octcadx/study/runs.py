@@ -44,7 +44,7 @@ class RunCancelled(UserError):
         super().__init__(tr("The run was cancelled."))
 
 
-class RunHeld(UserError):
+class RunNeedsConfirmation(UserError):
     """Raised to pause a run until the user has read the message and resumed the run."""
 
 
@@ -229,7 +229,7 @@ class RunRepository:
             except Exception as error:
                 self._end(
                     run.id,
-                    "held" if isinstance(error, RunHeld) else "failed",
+                    "held" if isinstance(error, RunNeedsConfirmation) else "failed",
                     describe_error(error),
                 )
                 raise

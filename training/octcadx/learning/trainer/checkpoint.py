@@ -41,16 +41,16 @@ class LoopState(TypedDict):
     fell_back: NotRequired[bool]
 
 
-class TrainingState(NamedTuple):
+class CheckpointContents(NamedTuple):
     """Everything that a run needs in order to resume."""
 
     groups: dict[str, Tensors]
     """The task's weights, the best weights so far, and each parameter's optimiser state."""
     numbers: LoopState
 
-    def copy(self) -> TrainingState:
+    def copy(self) -> CheckpointContents:
         groups = {name: cpu_copies(group) for name, group in self.groups.items()}
-        return TrainingState(groups, self.numbers)
+        return CheckpointContents(groups, self.numbers)
 
     def is_finite(self) -> bool:
         """Return whether no tensor holds a NaN or an infinity, waiting once for each device.
@@ -83,7 +83,7 @@ class CheckpointFile:
         # The first release left the starting weights out of its fingerprints.
         self._accepted = {self._fingerprint, _fingerprint(recipe, None, scans)}
 
-    def write(self, state: TrainingState) -> None:
+    def write(self, state: CheckpointContents) -> None:
         """Store the state if it is finite. Otherwise the previous checkpoint stays."""
         if not state.is_finite():
             return
@@ -92,7 +92,7 @@ class CheckpointFile:
         metadata = {"fingerprint": self._fingerprint, "numbers": json.dumps(numbers)}
         atomic_write(self._file, save(cpu_copies(flat), metadata))
 
-    def read(self) -> TrainingState | None:
+    def read(self) -> CheckpointContents | None:
         """Return the stored state, or None if there is no usable one and the run must restart."""
         groups: dict[str, Tensors] = {}
         try:
@@ -102,7 +102,7 @@ class CheckpointFile:
                 for name in stored.offset_keys():
                     group, _, key = name.partition("/")
                     groups.setdefault(group, {})[key] = stored.get_tensor(name).clone()
-                state = TrainingState(groups, json.loads(stored.metadata()["numbers"]))
+                state = CheckpointContents(groups, json.loads(stored.metadata()["numbers"]))
         except SafetensorError, OSError:
             return None
         return state if state.is_finite() else None  # the first release stored any state

@@ -13,10 +13,10 @@ from octcadx.learning.data.shard import BatchShard, derived_seed
 from octcadx.learning.distributed import DistributedContext
 from octcadx.learning.tasks.base import TrainingTask, ValidationMetrics
 from octcadx.learning.trainer.checkpoint import (
+    CheckpointContents,
     CheckpointFile,
     LoopState,
     Tensors,
-    TrainingState,
     cpu_copies,
 )
 from octcadx.learning.trainer.reporting import ProgressReporter
@@ -47,7 +47,7 @@ class TrainingLoop:
         self.schedule = Schedule.for_recipe(task.recipe, len(training.records))
         self._done, self._epoch_loss = 0, 0.0
         self._best: Tensors = {}
-        self._fallbacks: list[TrainingState] = []
+        self._fallbacks: list[CheckpointContents] = []
         """The states to return to if mixed precision diverges: the first, and the last good one."""
 
     def run(
@@ -127,7 +127,7 @@ class TrainingLoop:
         mixed = self._distributed.is_mixed
         self._fallbacks = [*self._fallbacks[:1], self._state().copy()] if mixed else []
 
-    def _state(self) -> TrainingState:
+    def _state(self) -> CheckpointContents:
         groups = {"task": self._task.state_dict(), "best": self._best}
         for index, moments in self._stepper.optimiser.state_dict()["state"].items():
             groups[str(index)] = moments
@@ -139,9 +139,9 @@ class TrainingLoop:
             "precision": self._distributed.fabric.strategy.precision.state_dict(),
             "fell_back": self._distributed.fell_back,
         }
-        return TrainingState(groups, numbers)
+        return CheckpointContents(groups, numbers)
 
-    def _restore(self, state: TrainingState) -> None:
+    def _restore(self, state: CheckpointContents) -> None:
         groups, numbers = state
         self._task.load_state_dict(groups.pop("task"))
         self._best = groups.pop("best", {})

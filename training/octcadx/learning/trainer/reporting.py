@@ -20,7 +20,7 @@ from octcadx.learning.data.shard import BatchShard
 from octcadx.learning.distributed import DistributedContext
 from octcadx.learning.tasks.base import TrainingTask
 from octcadx.progress import ProgressCallback, ProgressUpdate, format_duration
-from octcadx.study.runs import Run, RunHeld
+from octcadx.study.runs import Run, RunNeedsConfirmation
 
 _DAY = 86_400
 _TRIAL_STEPS = 4
@@ -79,7 +79,7 @@ class ProgressReporter:
         allowed = self._run.config.allow_long or self._warned
         if timed == _TRIAL_STEPS - 1 and seconds_left and seconds_left > _DAY and not allowed:
             self._run.warning_marker.touch()
-            raise RunHeld(
+            raise RunNeedsConfirmation(
                 tr(
                     "The run '{name}' could take {time} on {hardware}, "
                     "so it is on hold. Choose fewer epochs, a smaller "

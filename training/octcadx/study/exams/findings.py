@@ -20,7 +20,7 @@ _UNSCORED = f"""
 """
 
 
-class UnscoredScan(NamedTuple):
+class ScanAwaitingScore(NamedTuple):
     """A scan that has no finding from its exam's model."""
 
     scan: int
@@ -44,13 +44,13 @@ class FindingRepository:
         with self._database.transaction() as sql:
             write_finding(sql, model, digest, finding)
 
-    def unscored(self, recent: datetime) -> list[UnscoredScan]:
+    def unscored(self, recent: datetime) -> list[ScanAwaitingScore]:
         """The scans to score, those of the latest exams first.
 
         Scans that arrived after `recent` come before all others, because a device with a wrong
         clock may have dated them long ago.
         """
-        return list(map(UnscoredScan._make, self._database.rows(_UNSCORED, timestamp(recent))))
+        return list(map(ScanAwaitingScore._make, self._database.rows(_UNSCORED, timestamp(recent))))
 
     def revision(self) -> int:
         """A number that changes whenever a finding is stored or an action is recorded."""

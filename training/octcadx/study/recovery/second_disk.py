@@ -23,7 +23,8 @@ from octcadx.study.recovery.statements import texts_in
 _MIRROR_PATH_FILE = "second-disk.txt"
 _STUDY_PATH_FILE, _UNFINISHED = "study-file.txt", "unfinished"
 _NOT_CONNECTED = tr_noop(
-    "{folder}: the second disk is not connected, so new work is not backed up there."
+    "{folder}: the second disk is not connected, so new work is not backed up there. "
+    "Connect the disk."
 )
 _ANOTHER_COPY = tr_noop(
     "{folder}: these backups belong to another copy of the study, so new work is not backed up "
