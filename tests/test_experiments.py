@@ -65,7 +65,7 @@ def test_the_papers_grids_have_their_runs_and_share_pre_training_within_a_fold_a
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("folds = 2", "folds = 2\nrepeats = 2", "either folds or repeats"),
+        ("folds = 2", "folds = 2\nrepeats = 2", "exactly one of folds and repeats"),
         ("0.5, 1", "50, 100", "fractions, item 1: The value must be at most 1."),
         ('"ctl"', '"clt"', "methods, item 2: The value must be one of 'ctl', .*'published'.$"),
         ("[finetune]", "[finetune]\nseed = 3", "sets seed itself"),

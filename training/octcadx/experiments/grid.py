@@ -103,7 +103,7 @@ class ExperimentGrid(_Frozen):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.folds is None) == (self.repeats is None):
-            raise ValueError(tr("Give either folds or repeats, but not both."))
+            raise ValueError(tr("Give exactly one of folds and repeats."))
         for table, options in (("pretrain", self.pretrain), ("finetune", self.finetune)):
             reserved = (*_SET_BY_THE_GRID, "start") if table == "finetune" else _SET_BY_THE_GRID
             if taken := [name for name in options if name in reserved]:

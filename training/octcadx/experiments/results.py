@@ -7,7 +7,7 @@ from octcadx.evaluation.results import MetricName
 type TrialMetric = MetricName | Literal["iou"]
 
 
-class TrialOutcome(TypedDict, total=False):
+class TrialMeasurements(TypedDict, total=False):
     """What a finished trial measured. It has only the metrics that suit its task."""
 
     accuracy: float | None
@@ -32,7 +32,7 @@ class TrialOutcome(TypedDict, total=False):
     synthetic: bool
 
 
-class ExperimentJobOutcome(TrialOutcome, total=False):
+class ExperimentJobOutcome(TrialMeasurements, total=False):
     """What a job stores at its end: an `error`, a pre-training's `crops`, or a trial's outcome."""
 
     error: str
@@ -52,7 +52,7 @@ class ExperimentArm(TypedDict):
     """The share of each crop that pre-training masks."""
 
 
-class TrialResult(ExperimentArm, TrialOutcome):
+class TrialRecord(ExperimentArm, TrialMeasurements):
     """One fine-tuning run. If it failed, the error is left out, since that may name a file."""
 
     turn: tuple[int, int]
@@ -79,7 +79,7 @@ class ArmResult(ExperimentArm):
     """A summary of each metric, and of the number of `labels`."""
 
 
-class DifferenceTest(ExperimentArm):
+class ArmTTests(ExperimentArm):
     """The t-tests of one arm against the grid's first method, on one metric."""
 
     figure: TrialMetric
@@ -104,8 +104,8 @@ class ComparisonResults(TypedDict):
     synthetic: bool
     left_out: int
     """The number of scans that were skipped, as possibly a test patient's or as missing."""
-    runs: list[TrialResult]
+    runs: list[TrialRecord]
     arms: list[ArmResult]
-    tests: list[DifferenceTest]
+    tests: list[ArmTTests]
     behind: bool
     """Whether the study has changed since the comparison took its snapshot."""

@@ -14,12 +14,12 @@ from octcadx.experiments.directory import ExperimentDir
 from octcadx.experiments.grid import ExperimentGrid, Trial
 from octcadx.experiments.results import (
     ArmResult,
+    ArmTTests,
     ComparisonResults,
-    DifferenceTest,
     ExperimentArm,
     MetricSummary,
     TrialMetric,
-    TrialResult,
+    TrialRecord,
 )
 
 MAIN_METRICS: dict[str, tuple[TrialMetric, ...]] = {
@@ -58,10 +58,10 @@ def summarise(grid: ExperimentGrid, directory: ExperimentDir, is_stale: bool) ->
     }
 
 
-def starting_weights(runs: Iterable[TrialResult]) -> str:
+def starting_weights(runs: Iterable[TrialRecord]) -> str:
     """Name the weights that these runs, or their pre-trainings, started from."""
 
-    def name(run: TrialResult) -> str:
+    def name(run: TrialRecord) -> str:
         # An earlier version stored no `weights`, and did not verify the file.
         source = run.get("weights", "unverified" if run["published"] else "random")
         return f"custom ({str(run['weights_sha256'])[:8]})" if source == "custom" else source
@@ -89,7 +89,7 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     return [adjusted.get(index) for index in range(len(p_values))]
 
 
-def _trial_result(trial: Trial, directory: ExperimentDir) -> TrialResult:
+def _trial_result(trial: Trial, directory: ExperimentDir) -> TrialRecord:
     setting: ExperimentArm = {
         "task": trial.config.task or "patches",
         "backbone": trial.config.backbone,
@@ -100,14 +100,14 @@ def _trial_result(trial: Trial, directory: ExperimentDir) -> TrialResult:
     outcome = directory.outcome(trial)
     measured = outcome if outcome and "error" not in outcome else {}
     result = {**setting, **measured, "turn": trial.replicate, "failed": not measured}
-    return cast(TrialResult, result)
+    return cast(TrialRecord, result)
 
 
-def _setting(run: TrialResult) -> ExperimentArm:
+def _setting(run: TrialRecord) -> ExperimentArm:
     return cast(ExperimentArm, {key: run.get(key) for key in ExperimentArm.__annotations__})
 
 
-def _arm_result(runs: Sequence[TrialResult]) -> ArmResult:
+def _arm_result(runs: Sequence[TrialRecord]) -> ArmResult:
     finished, summaries = [run for run in runs if not run["failed"]], dict[str, MetricSummary]()
     for name in (*METRIC_TITLES, "iou", "labels"):
         if any(name in run for run in finished):
@@ -127,8 +127,8 @@ def _arm_result(runs: Sequence[TrialResult]) -> ArmResult:
 
 
 def _difference_tests(
-    arm: Sequence[TrialResult], baseline: Sequence[TrialResult]
-) -> Iterator[DifferenceTest]:
+    arm: Sequence[TrialRecord], baseline: Sequence[TrialRecord]
+) -> Iterator[ArmTTests]:
     for name in MAIN_METRICS[arm[0]["task"]]:
         pairs = [
             (run, other, value, other_value)

@@ -6,7 +6,7 @@ from more_itertools import map_reduce
 
 from octcadx.evaluation.document import ReportSection, ReportTable
 from octcadx.evaluation.tables import METRIC_TITLES, format_metric
-from octcadx.experiments.results import ArmResult, ComparisonResults, DifferenceTest
+from octcadx.experiments.results import ArmResult, ArmTTests, ComparisonResults
 from octcadx.experiments.summary import MAIN_METRICS, starting_weights
 
 _COLUMNS = ("accuracy", "two_way_accuracy", "sensitivity", "specificity", "auc")
@@ -20,11 +20,11 @@ def method_title(method: str, weights: str, hidden_share: float | None = None) -
     return f"{title}, {hidden_share:.0%} hidden" if hidden_share else title
 
 
-def _method_of(arm: ArmResult | DifferenceTest) -> str:
+def _method_of(arm: ArmResult | ArmTTests) -> str:
     return method_title(arm["method"], arm["weights"], arm["hidden_share"])
 
 
-def _classifier_of(arm: ArmResult | DifferenceTest) -> str:
+def _classifier_of(arm: ArmResult | ArmTTests) -> str:
     return f"{_method_of(arm)} on {arm['backbone']}"
 
 
@@ -125,7 +125,7 @@ def _by_task(arms: Sequence[ArmResult], tasks: Sequence[str]) -> ReportTable:
     return ReportTable("", ("start", *(f"{task} ({TITLES[names[task]]})" for task in tasks)), rows)
 
 
-def _differences(tests: Sequence[DifferenceTest]) -> ReportSection:
+def _differences(tests: Sequence[ArmTTests]) -> ReportSection:
     rows = [
         (
             _classifier_of(test),

@@ -24,7 +24,8 @@ _SIGNAL_OVER_NOISE = 1.25
 _TISSUE_DEPTH = 0.13
 # As a fraction of the strip's depth. This holds most of an epithelium.
 _ROOM_BENEATH = 1 / 3
-_MAX_CLIPPED = 0.3
+# The fraction of saturated pixels above which a column counts as glare.
+_MAX_GLARE_FRACTION = 0.3
 # As fractions of the tissue's level: its speckle across and down, and its change with depth.
 _MIN_SPECKLE, _MIN_ROUGHNESS, _MIN_VARIATION = 0.04, 0.004, 0.045
 # Light rises at a surface, and then fades more gently.
@@ -66,7 +67,7 @@ def defects_of_bins(profile: DepthProfile, top: int, height: int) -> NDArray[np.
     roughness = np.abs(np.diff(profile.level, axis=0, prepend=profile.level[:1]))
     textured = found & (_mean(profile.speckle, upper) > _MIN_SPECKLE * level)
     textured &= _mean(roughness, upper) > _MIN_ROUGHNESS * level
-    clipped = _mean(profile.clipped, upper[::CLIPPED_STEP]) > _MAX_CLIPPED
+    clipped = _mean(profile.clipped, upper[::CLIPPED_STEP]) > _MAX_GLARE_FRACTION
     in_range = np.ones_like(found)
     if len(light) > height:  # otherwise the frame was cropped, perhaps to tissue alone
         reach = max(run // 3, 1)

@@ -158,7 +158,10 @@ class Database:
         except sqlite3.DatabaseError as error:
             if backups.is_damage(error):
                 raise StudyDamagedError(self.file) from error
-            cause = tr("{file}: {error}. Nothing was changed.", file=self.file, error=error)
+            message = tr_noop(
+                "{file}: the study could not be read or written ({error}). Nothing was changed."
+            )
+            cause = tr(message, file=self.file, error=error)
             remedy = _REMEDIES.get(backups.error_code(error))
             raise UserError(f"{cause} {tr(remedy)}" if remedy else cause) from error
 

@@ -14,7 +14,8 @@ from octcadx.study.recovery.alarms import alarms_of
 from octcadx.study.study import Study
 
 _SAME_DISK = tr_noop(
-    "{folder}: this folder is on the study's own disk. If that disk fails, both copies are lost."
+    "{folder}: this folder is on the study's own disk. If that disk fails, both copies are lost. "
+    "Choose a folder on another disk."
 )
 
 
