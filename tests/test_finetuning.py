@@ -124,7 +124,10 @@ def test_mixed_precision_starts_from_the_loss_of_full_precision(stripes, device)
         ({"task": "volumes"}, "pathology of a low-risk class"),
         ({"task": "segmentation"}, "paint or import"),
         ({"task": "patches", "dimensions": 3}, "classifies volumes, not patches"),
-        ({"backbone": "inception_v3", "start": "random", "size": 64}, "cannot take a size of 64"),
+        (
+            {"backbone": "inception_v3", "start": "random", "size": 64},
+            "does not accept an input size of 64",
+        ),
         ({"recipe": "quick", "input_kind": "grey+lbp"}, "cannot use grey"),
         ({"size": 100}, "multiple of 32"),
         ({"name": "random"}, "choose another name for the run"),

@@ -103,7 +103,7 @@ def test_tuning_counts_the_lesions_anew_if_it_has_some_of_each_class(clinic):
 def test_tuning_refuses_too_few_patients(clinic):
     with clinic.database.transaction() as sql:
         sql.execute("DELETE FROM pathology WHERE scan < 36")
-    with pytest.raises(octcadx.UserError, match="There are 2 and 1"):
+    with pytest.raises(octcadx.UserError, match="has 2 high-risk and 1 low-risk"):
         octcadx.tune(clinic, 0.9)
 
 
