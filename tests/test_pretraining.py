@@ -112,7 +112,7 @@ def test_fine_tuning_takes_over_the_encoder_its_input_and_its_scaling(
 
     card = finetune(stripes, start=parent.name, recipe="paper", epochs=1).card
     assert (card.settings["optimiser"], card.parent) == (optimiser, parent.name)
-    with pytest.raises(UserError, match="backbone of the model .* is resnet10t"):
+    with pytest.raises(UserError, match=r"backbone of the model .* is resnet10t"):
         finetune(stripes, start=parent.name, backbone="resnet18")
 
 
