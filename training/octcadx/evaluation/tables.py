@@ -70,7 +70,7 @@ def metrics_table(metrics: Metrics) -> ReportTable:
         for name, title in METRIC_TITLES.items()
         if name in metrics
     ]
-    return ReportTable("", ("", tr("value"), tr("95% CI (exact)"), tr("95% CI (bootstrap)")), rows)
+    return ReportTable("", ("", tr("value"), tr("exact 95%"), tr("bootstrap 95%")), rows)
 
 
 def groups_table(title: str, heading: str, groups: Mapping[str, Metrics | None]) -> ReportTable:
