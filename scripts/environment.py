@@ -59,6 +59,8 @@ def install_project(*extras: str) -> None:
         return
     if not _is_project_python([BIN / "python"]):
         run(*_project_python(), "-m", "venv", "--clear", VENV)
+    elif not shutil.which("pip", path=BIN):  # an earlier attempt stopped, or uv made it
+        run(BIN / "python", "-m", "ensurepip", "--default-pip")
     project = f"{ROOT}[{','.join(extras)}]"
     run(BIN / "python", "-m", "pip", "install", "--no-compile", "--editable", project)
     # On all cores, where pip would use one. Some libraries' templates do not compile.
