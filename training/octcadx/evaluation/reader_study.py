@@ -6,6 +6,7 @@ The answers are kept apart from the labels, and are never trained on.
 import random
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import get_args
 
 from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import UserError
@@ -71,7 +72,7 @@ def start_reader_study(
     settings, name = study.settings, name.strip()
     if not name or (count is not None and count < 1):
         raise UserError(tr("A reader study needs a name, and at least one item."))
-    if level not in ("patches", "volumes"):
+    if level not in get_args(ReaderStudyLevel):
         raise UserError(tr("The level of a reader study must be 'patches' or 'volumes'."))
     test_scans = {scan.id: scan for scan in study.scans.all() if scan.split == "test"}
     if level == "patches":

@@ -12,7 +12,7 @@ from typing import Any
 from octcadx.errors import DISK_FULL, NO_WRITE_PERMISSION, StudyDamagedError, UserError
 from octcadx.language import tr, tr_noop
 from octcadx.permissions import create_file
-from octcadx.study.history import ActionKind, last_action, latest_action, record_action
+from octcadx.study.history import ActionKind, last_action, last_action_of_kinds, record_action
 from octcadx.study.recovery import backups, mirroring, second_disk
 from octcadx.study.recovery.statements import RecordingConnection
 
@@ -123,7 +123,7 @@ class Database:
     def has_changed(self, kinds: Collection[ActionKind], since: int) -> bool:
         """Whether an action of these kinds has been recorded after the action numbered `since`."""
         with self._connect(sqlite3.Connection) as sql:
-            return latest_action(sql, kinds, since) > 0
+            return last_action_of_kinds(sql, kinds, since) > 0
 
     def last_action(self) -> int:
         with self._connect(sqlite3.Connection) as sql:

@@ -98,8 +98,10 @@ def last_action(sql: sqlite3.Connection) -> int:
     return int(sql.execute("SELECT coalesce(max(id), 0) FROM history").fetchone()[0])
 
 
-def latest_action(sql: sqlite3.Connection, kinds: Collection[ActionKind], after: int = 0) -> int:
-    """The number of the latest action of these kinds, or 0 if there is none after `after`."""
+def last_action_of_kinds(
+    sql: sqlite3.Connection, kinds: Collection[ActionKind], after: int = 0
+) -> int:
+    """The number of the last action of these kinds, or 0 if there is none after `after`."""
     query = """SELECT coalesce(max(id), 0) FROM history
         WHERE id > ? AND kind IN (SELECT value FROM json_each(?))"""
     return int(sql.execute(query, (after, json.dumps(list(kinds)))).fetchone()[0])

@@ -17,7 +17,7 @@ from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, ProgressUpdate
 from octcadx.runs.config import RUN_CONFIG, RunConfig
 from octcadx.study.database import Database
-from octcadx.study.history import TRAINING_DATA_CHANGES, ActionKind, latest_action
+from octcadx.study.history import TRAINING_DATA_CHANGES, ActionKind, last_action_of_kinds
 
 RunState = Literal["waiting", "running", "finished", "cancelled", "failed", "interrupted", "held"]
 _STATE_NAMES: dict[RunState, str] = {
@@ -160,7 +160,7 @@ class RunRepository:
     def find_interrupted(self, config: RunConfig) -> Run | None:
         """An interrupted run with this configuration, if the data has not changed since."""
         with self._database.snapshot() as sql:
-            changed = latest_action(sql, TRAINING_DATA_CHANGES)
+            changed = last_action_of_kinds(sql, TRAINING_DATA_CHANGES)
         runs = self._select(f"WHERE action > {changed} ORDER BY id DESC")
         wanted = config.model_dump(exclude={"allow_long"})
         interrupted = (run for run in runs if run.state == "interrupted")
