@@ -4,7 +4,7 @@ import csv
 import hashlib
 import io
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
@@ -13,23 +13,25 @@ import numpy as np
 import tifffile
 
 from .fields import ByteImage
-from .plan import COLUMNS, ROWS, VolumePlan
+from .plan import VolumePlan
 from .render import render
+from .scanner import Scanner
 
-PIXEL_SIZE_UM = 2.5
-TABLE, PATCHES = "table.csv", "patches.csv"
+TABLE, PATCHES, TRUE_PATCHES = "table.csv", "patches.csv", "true-patches.csv"
 MANIFEST = ".simulated"  # The digests of the tables that the simulator wrote.
 
 
-def write_volume(volume: VolumePlan, scan: Path, masks: Path | None = None) -> list[list[str]]:
+def write_volume(
+    volume: VolumePlan, scanner: Scanner, scan: Path, masks: Path | None = None
+) -> list[list[str]]:
     """Stream a volume to disk, and return the labels of its patches, by frame."""
-    shape = (volume.frames, ROWS, COLUMNS)
+    shape = (volume.frames, *scanner.shape)
     labels = []
     with ExitStack() as stack:
         mask_file = stack.enter_context(_mask_file(masks, shape)) if masks else None
 
         def pages() -> Iterator[ByteImage]:
-            for frame in render(volume):
+            for frame in render(volume, scanner):
                 labels.append(frame.patch_labels)
                 if mask_file:
                     mask_file.write(frame.mask.tobytes())
@@ -41,7 +43,7 @@ def write_volume(volume: VolumePlan, scan: Path, masks: Path | None = None) -> l
             shape=shape,
             dtype=np.uint8,
             photometric="minisblack",
-            resolution=(10_000 / PIXEL_SIZE_UM, 10_000 / PIXEL_SIZE_UM),
+            resolution=(10_000 / scanner.pixel_size[1], 10_000 / scanner.pixel_size[0]),
             resolutionunit="CENTIMETER",
             metadata={"axes": "ZYX", "synthetic": True},
         )
@@ -52,7 +54,7 @@ def remove_own_tables(folder: Path) -> None:
     """Remove the tables of an earlier run. If a table is not the simulator's, remove nothing."""
     manifest = folder / MANIFEST
     own = manifest.read_bytes().split() if manifest.is_file() else []
-    tables = [folder / name for name in (TABLE, PATCHES) if (folder / name).exists()]
+    tables = [folder / name for name in (TABLE, PATCHES, TRUE_PATCHES) if (folder / name).exists()]
     for table in tables:
         if not table.is_file() or _digest(table.read_bytes()) not in own:
             raise FileExistsError(
@@ -63,12 +65,10 @@ def remove_own_tables(folder: Path) -> None:
         table.unlink()
 
 
-def write_tables(
-    folder: Path, table: Iterable[Sequence[object]], patches: Iterable[Sequence[object]]
-) -> None:
+def write_tables(folder: Path, tables: Mapping[str, Iterable[Sequence[object]]]) -> None:
     """Write the manifest first and table.csv last, so that a run may stop at any point."""
     remove_own_tables(folder)  # One may have appeared while the scans were drawn.
-    contents = {PATCHES: _csv(patches), TABLE: _csv(table)}
+    contents = {name: _csv(tables[name]) for name in sorted(tables, key=TABLE.__eq__)}
     manifest = b"".join(_digest(content) + b"\n" for content in contents.values())
     for name, content in {MANIFEST: manifest, **contents}.items():
         with _atomic_path(folder / name) as partial:

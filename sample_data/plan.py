@@ -48,6 +48,14 @@ class Lesion:
 
 
 @dataclass(frozen=True)
+class Shadow:
+    """Blood or mucus on the surface, which takes this fraction of the light from the tissue."""
+
+    region: Region
+    darkness: float
+
+
+@dataclass(frozen=True)
 class VolumePlan:
     """Everything that is needed to draw one volume."""
 
@@ -59,6 +67,11 @@ class VolumePlan:
     lesion: Lesion | None
     lost_contact: Region | None
     entropy: tuple[int, ...]
+    mimic: Lesion | None = None
+    """Low-risk tissue that resembles HSIL. It is labelled as the benign tissue around it."""
+    shadows: tuple[Shadow, ...] = ()
+    motion: float = 0
+    """The SD, in rows, by which the patient's movement shifts the columns."""
 
     @property
     def name(self) -> str:
@@ -78,7 +91,7 @@ def plan_patient(seed: int, index: int, volumes: int, frames: int) -> list[Volum
     patient = f"M{seed:04d}_2024_P{index + 1:07d}"
     first_clock = int(rng.integers(CLOCK_POSITIONS))
     reach = min(volumes, _WIDEST_LESION) * rng.uniform(0.67, 1.0)
-    affected = _random_range(rng, volumes, max(1, round(reach)))
+    affected = random_range(rng, volumes, max(1, round(reach)))
     # Some high-risk lesions lie in ectropion, or papillae alone would prove a volume harmless.
     around = "EP" if tissue in HIGH_RISK and rng.random() < 0.3 else "MI"
 
@@ -129,14 +142,14 @@ def _random_traits(rng: np.random.Generator) -> PatientTraits:
     )
 
 
-def _random_range(rng: np.random.Generator, total: int, length: int) -> range:
+def random_range(rng: np.random.Generator, total: int, length: int) -> range:
     start = int(rng.integers(total - length + 1))
     return range(start, start + length)
 
 
 def _lost_edge(rng: np.random.Generator, frames: int, min_width: int, max_width: int) -> Region:
     """The probe lifts off at one side. The region overhangs the frame, so no rim is left."""
-    span = _random_range(rng, frames, max(1, round(frames * rng.uniform(0.3, 1.0))))
+    span = random_range(rng, frames, max(1, round(frames * rng.uniform(0.3, 1.0))))
     width = rng.uniform(min_width, max_width)
     if rng.random() < 0.5:
         return Region(span, -COLUMNS, width)
@@ -154,5 +167,5 @@ def _lesion(
     width = rng.uniform(380, 620) if tissue == "CY" else rng.uniform(480, 950)
     width = min(width, right - left)
     start = rng.uniform(left, max(left, right - width))
-    span = _random_range(rng, frames, max(min(frames, 4), round(frames * rng.uniform(0.45, 0.85))))
+    span = random_range(rng, frames, max(min(frames, 4), round(frames * rng.uniform(0.45, 0.85))))
     return Lesion(tissue, Region(span, start, start + width), rng.triangular(0.55, 1.0, 1.0))

@@ -14,7 +14,7 @@ _HEIGHT = np.arange(-12, 90)[:, None]  # The rows above the surface where the pr
 class Probe:
     """The probe as it lies at one clock position."""
 
-    def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:
+    def __init__(self, rng: np.random.Generator, traits: PatientTraits, motion: float = 0) -> None:
         self._traits = traits
         self._gain = traits.gain * rng.uniform(0.97, 1.03)
         self._sheath_level = rng.uniform(175, 200)
@@ -24,10 +24,14 @@ class Probe:
         self._sway, self._shine = RandomField(rng, 130), RandomField(rng, 22)
         self._streaks, self._shadows = RandomField(rng, 2.5), RandomField(rng, 6)
         self._glints = RandomField(rng, 5)
+        self._motion, self._tremor = motion, RandomField(rng, 25) if motion else None
 
     def surface(self, frame: int) -> Floats:
         """Return the row at which the tissue starts, for each column of the frame."""
-        return np.maximum(widen(self._rest + 4 * self._sway.at(frame)), np.float32(_HEIGHT.max()))
+        row = self._rest + 4 * self._sway.at(frame)
+        if self._tremor:  # Unlike anatomy, a movement does not carry over to the next frame.
+            row = row + self._motion * self._tremor.at(7 * frame)
+        return np.maximum(widen(row), np.float32(_HEIGHT.max()))
 
     def image(self, frame: int, tissue: Floats, surface: Floats) -> ByteImage:
         """Return the mean grey levels of the whole frame, before speckle."""

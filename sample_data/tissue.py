@@ -85,6 +85,32 @@ class HsilTissue:
         return blend(between, along, icicle) * (self._top_level + 5 * mottle)
 
 
+class LsilTissue:
+    """LSIL has the bright top and the streaks of HSIL, but it keeps its layers."""
+
+    def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:
+        self._layers, self._dysplasia = InflammationTissue(rng, traits), HsilTissue(rng, traits)
+        self._epithelium = traits.epithelium
+
+    def draw(self, frame: int) -> Floats:
+        upper = 0.75 * ramp(DEPTH, self._epithelium, 0.3 * self._epithelium)
+        return blend(self._layers.draw(frame), self._dysplasia.draw(frame), upper)
+
+
+class InflamedTissue:
+    """Severe inflammation hides the basement membrane, as HSIL does, but it has no icicles."""
+
+    def __init__(self, rng: np.random.Generator, traits: PatientTraits) -> None:
+        self._reach = traits.epithelium * rng.uniform(1.15, 1.5)
+        self._top_level = rng.uniform(128, 150)
+        self._vessels = RandomField(rng, 9, 35)
+
+    def draw(self, frame: int) -> Floats:
+        decay = np.exp(-((DEPTH / self._reach) ** 2))
+        image: Floats = self._top_level * decay * (1 + 0.07 * self._vessels.at(frame))
+        return image
+
+
 class CancerTissue:
     """CC tissue has an even faster decay, and irregular dark nests with brighter seams."""
 

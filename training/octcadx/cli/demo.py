@@ -22,6 +22,21 @@ def simulate(
     frames: Annotated[
         int, typer.Option(min=1, max=100, help="The number of frames in each volume.")
     ] = 10,
+    hard: Annotated[
+        bool,
+        typer.Option(
+            "--hard",
+            help="Make the lesions faint and small, and add tissue that mimics them, shadows, "
+            "motion and some wrong labels.",
+        ),
+    ] = False,
+    device: Annotated[
+        int,
+        typer.Option(
+            min=0,
+            help="The scanner. Each number has its own pixel size, noise and grey scale.",
+        ),
+    ] = 0,
 ) -> None:
     """Write synthetic scans to try the program on.
 
@@ -30,7 +45,7 @@ def simulate(
     from octcadx.operations.demo import simulate_scans
 
     with progress_bars() as progress:
-        table = simulate_scans(folder, patients, seed, volumes, frames, progress)
+        table = simulate_scans(folder, patients, seed, volumes, frames, progress, hard, device)
     print_text(f"Wrote {patients * volumes} synthetic volumes, listed in {table}.")
 
 

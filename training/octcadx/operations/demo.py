@@ -22,7 +22,14 @@ _PATIENTS, _VOLUMES, _FRAMES, _EPOCHS = 50, 1, 10, 2
 
 
 def simulate_scans(
-    folder: Path, patients: int, seed: int, volumes: int, frames: int, progress: ProgressCallback
+    folder: Path,
+    patients: int,
+    seed: int,
+    volumes: int,
+    frames: int,
+    progress: ProgressCallback,
+    hard: bool = False,
+    device: int = 0,
 ) -> Path:
     """Write synthetic scans into a folder, and return the table that lists them."""
     from sample_data import simulate
@@ -30,7 +37,16 @@ def simulate_scans(
     def report(done: int, total: int) -> None:
         progress(ProgressUpdate(tr("Simulating"), done, total))
 
-    return simulate(folder, patients, seed, volumes=volumes, frames=frames, progress=report)
+    return simulate(
+        folder,
+        patients,
+        seed,
+        volumes=volumes,
+        frames=frames,
+        hard=hard,
+        device=device,
+        progress=report,
+    )
 
 
 def prepare_demo(folder: Path, progress: ProgressCallback) -> ScoreResult:
