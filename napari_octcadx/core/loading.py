@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from octcadx.diagnosis.finding import VolumeFinding
 from octcadx.diagnosis.prediction import Prediction
-from octcadx.diagnosis.verdict import check_frame_count, quality_finding
+from octcadx.diagnosis.verdict import VerdictPolicy, check_frame_count, quality_finding
 from octcadx.diagnosis.vote import CrossVote
 from octcadx.errors import UserError
 from octcadx.imaging.grid import PatchGrid, PatchWindow
@@ -41,7 +41,7 @@ class DisplayedResult:
     prediction: Prediction
     risk: NDArray[np.float64]
     vote: CrossVote
-    threshold: float
+    policy: VerdictPolicy
     out_of_distribution: frozenset[GridCell]
 
 
@@ -152,7 +152,7 @@ def load_result(
         prediction,
         policy.risk(prediction),
         vote,
-        policy.rule.threshold,
+        policy,
         frozenset(_cells_where(prediction.untrusted_cells(vote))),
     )
 

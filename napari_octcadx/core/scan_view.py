@@ -1,6 +1,8 @@
 """The current scan and everything that is drawn with it."""
 
+from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from qtpy.QtCore import QObject, Signal
 
@@ -22,6 +24,17 @@ from octcadx.study.scans import Scan
 from octcadx.study.settings import Settings
 from octcadx.study.study import Study
 
+OverlayStyle = Literal["outline", "filled", "plain"]
+
+
+@dataclass(frozen=True)
+class OverlayChoice:
+    """What the CAM layer shows."""
+
+    style: OverlayStyle = "outline"
+    class_name: str | None = None
+    """The class of a plain CAM, or None for all the high-risk classes."""
+
 
 class ScanViewState(QObject):
     """The one state that the layers and the heat matrix draw. It also works without a study."""
@@ -30,7 +43,7 @@ class ScanViewState(QObject):
     labels_changed = Signal()
     suggestions_changed = Signal()
     result_changed = Signal()
-    """The result, the scoring error or the class of the CAM has changed."""
+    """The result, the scoring error or the choice of overlay has changed."""
     mode_changed = Signal()
     blind_changed = Signal()
 
@@ -44,8 +57,7 @@ class ScanViewState(QObject):
         """The live model's classes for unlabelled patches. They are never stored."""
         self.result: DisplayedResult | None = None
         self.scoring_error: str | None = None
-        self.cam_class: str | None = None
-        """None to show the CAM of all the high-risk classes."""
+        self.overlay = OverlayChoice()
         self._load, self._loading = partial(load_scan, study), LatestRequest(jobs.pool)
         # The key is the whole Scan, so that one whose patient has changed is read again.
         self.prefetcher = Prefetcher[Scan, LoadedScan](jobs.pool, self._load)
@@ -121,8 +133,8 @@ class ScanViewState(QObject):
         self.result, self.scoring_error = result, error
         self.result_changed.emit()
 
-    def set_cam_class(self, name: str | None) -> None:
-        self.cam_class = name
+    def set_overlay(self, choice: OverlayChoice) -> None:
+        self.overlay = choice
         self.result_changed.emit()
 
     def set_mode(self, mode: Mode) -> None:

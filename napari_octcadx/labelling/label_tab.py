@@ -18,6 +18,7 @@ from napari_octcadx.controls.parts import (
     set_choices,
     text,
 )
+from napari_octcadx.core.scan_view import OverlayChoice
 from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.labelling import keys
 from napari_octcadx.labelling.accuracy_curve import AccuracyCurve
@@ -66,8 +67,15 @@ class LabelTab(QWidget):
         self.caption, self.curve = text(), AccuracyCurve(suggestions)
         self.caption.setWordWrap(False)  # or the buttons would move under the pointer
         self.cam = combo_box(tr("What the CAM layer shows"))
-        set_choices(self.cam, {tr("the risk"): None} | {c: c for c in view.settings.classes})
-        self.cam.activated.connect(lambda: view.set_cam_class(self.cam.currentData()))
+        overlays = {
+            tr("outline"): OverlayChoice("outline"),
+            tr("filled"): OverlayChoice("filled"),
+            tr("plain CAM of the risk"): OverlayChoice("plain"),
+        }
+        for name in view.settings.classes:
+            overlays[tr("plain CAM of {name}", name=name)] = OverlayChoice("plain", name)
+        set_choices(self.cam, overlays)
+        self.cam.activated.connect(lambda: view.set_overlay(self.cam.currentData()))
         self.undo = button(
             tr("Undo"), tr("Undo your last label ({key})", key=keys.UNDO), labelling.undo
         )
@@ -85,7 +93,7 @@ class LabelTab(QWidget):
             self.caption,
             self._answers,
             row(self.queue, self.gallery, self.menu, stretch=self.queue),
-            row(QLabel(tr("CAM of")), self.cam, self.undo, self.redo, stretch=self.cam),
+            row(QLabel(tr("Overlay")), self.cam, self.undo, self.redo, stretch=self.cam),
             self.legend,
         ).setSpacing(2)
         for signal in (

@@ -165,7 +165,7 @@ class HeatMatrix(QWidget):
         painter.fillRect(bar, gradient)
         painter.drawText(QRectF(bar.left() - 10, 0, 30, _TOP - 2), _CENTRE, tr("risk"))
         result = self._view.result
-        for risk in {0, 0.5, round(result.threshold, 2) if result else 0.5, 1}:
+        for risk in {0, 0.5, round(result.policy.rule.threshold, 2) if result else 0.5, 1}:
             level = bar.bottom() - risk * bar.height()
             painter.drawLine(QLineF(bar.left(), level, bar.right() + 3, level))
             painter.drawText(QPointF(bar.right() + 6, level + 4), f"{risk:g}")

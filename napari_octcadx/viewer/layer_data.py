@@ -1,7 +1,5 @@
 """The arrays that the layers draw."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,8 +8,6 @@ from napari_octcadx.controls import palette
 from octcadx.imaging.grid import PatchGrid
 from octcadx.scans.volume import Pixels
 
-_CAM_PIXELS = 160
-
 
 def texture(frames: Pixels) -> NDArray[np.uint8]:
     """LBP codes on a logarithmic curve: half of them lie in the lowest 1% of their range."""
@@ -19,12 +15,6 @@ def texture(frames: Pixels) -> NDArray[np.uint8]:
     for frame, out in zip(frames, codes, strict=True):
         out[:] = np.log2(octcadx.lbp(frame).astype(np.float32) + 1) * (255 / 32)
     return codes
-
-
-def cam_shape(rows: int, columns: int) -> tuple[int, int]:
-    """The CAM is smooth, so it is drawn small and stretched by the graphics card."""
-    step = math.ceil(max(rows, columns) / _CAM_PIXELS)
-    return math.ceil(rows / step), math.ceil(columns / step)
 
 
 def grid_lines(grid: PatchGrid, patch: int) -> NDArray[np.float64]:

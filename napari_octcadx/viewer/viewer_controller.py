@@ -1,6 +1,6 @@
 """Keeping napari's layers in step with the current scan."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,9 +11,10 @@ from qtpy.QtWidgets import QOpenGLWidget, QWidget
 
 from napari_octcadx.core.jobs import LatestRequest, one_shot
 from napari_octcadx.core.loading import LoadedScan
-from napari_octcadx.core.scan_view import ScanViewState
+from napari_octcadx.core.scan_view import OverlayStyle, ScanViewState
 from napari_octcadx.viewer import layer_data
 from napari_octcadx.viewer.volume_layers import PLUGIN_LAYER, VolumeLayers
+from octcadx.diagnosis.overlay import Overlay
 from octcadx.language import tr
 
 PLACEHOLDER = "octcadx_placeholder"
@@ -110,15 +111,24 @@ class ViewerController(QObject):
                 self._draw_layer("CAM", np.zeros_like(cam))
 
     def _request_cam(self) -> None:
-        view, settings = self._view, self._view.settings
-        if view.loaded and view.result:
-            _, rows, columns = view.loaded.volume.frames.shape
-            name, shape = view.cam_class, layer_data.cam_shape(rows, columns)
-            classes = [settings.classes.index(name)] if name else settings.risk_indices
-            cam = partial(
-                view.result.prediction.activation_maps, classes, view.loaded.grid, shape, rows
-            )
-            self._cam.request(cam, partial(self._draw_layer, "CAM"))
+        view, choice = self._view, self._view.overlay
+        if not (view.loaded and view.result):
+            return
+        frames, result = view.loaded.volume.frames, view.result
+        overlay = Overlay(frames, view.loaded.grid, result.prediction, result.policy)
+        name, settings = choice.class_name, view.settings
+        classes = [settings.classes.index(name)] if name else settings.risk_indices
+        work: dict[OverlayStyle, Callable[[], np.ndarray]] = {
+            "outline": overlay.outline,
+            "filled": overlay.evidence,
+            "plain": partial(overlay.plain_cam, classes),
+        }
+        self._cam.request(work[choice.style], partial(self._draw_overlay, choice.style))
+
+    def _draw_overlay(self, style: OverlayStyle, data: np.ndarray) -> None:
+        if self._layers:
+            self._layers.set_overlay_style(style)
+            self._draw_layer("CAM", data)
 
     def _draw_layer(self, name: str, data: np.ndarray) -> None:
         if self._layers:

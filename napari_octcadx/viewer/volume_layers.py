@@ -12,8 +12,10 @@ from napari.utils.color import ColorValue
 
 from napari_octcadx.controls import palette
 from napari_octcadx.core.loading import LoadedScan
+from napari_octcadx.core.scan_view import OverlayStyle
 from napari_octcadx.viewer import layer_data
-from octcadx.clinic.verdict_styles import HEAT_COLOURS
+from octcadx.clinic.verdict_styles import OVERLAY_COLOURS
+from octcadx.diagnosis.overlay import overlay_shape
 from octcadx.language import tr
 from octcadx.study.settings import Settings
 
@@ -21,6 +23,7 @@ PLUGIN_LAYER = "octcadx"
 """A key in the metadata of the Labels layers that the plugin makes."""
 _NAMES = ("OCT", "LBP", "CAM", "Patch grid", "Patch labels")
 _MAX_BYTES_COPIED = 64_000_000
+_FILLED_OPACITY = 0.28
 
 
 class VolumeLayers:
@@ -29,10 +32,12 @@ class VolumeLayers:
     def __init__(self, viewer: Any, loaded: LoadedScan) -> None:
         self._viewer, self._pixel_size = viewer, loaded.volume.pixel_size
         self._geometry: object = None
+        self._overlay_style: OverlayStyle = "outline"
         self._stale: set[str] = set()
         position, empty = placement(loaded), np.zeros((1, 2, 2), np.uint8)
-        heat = Colormap(list(HEAT_COLOURS.values()), controls=list(HEAT_COLOURS), name="activation")
-        smooth = {"colormap": heat, "interpolation2d": "linear", "opacity": 0.28}
+        colours, controls = list(OVERLAY_COLOURS.values()), list(OVERLAY_COLOURS)
+        heat = Colormap(colours, controls=controls, name="activation")
+        smooth = {"colormap": heat, "interpolation2d": "linear"}
         words = {"string": {"constant": ""}, "color": "white", "size": 8}
         squares = {"symbol": "square", "border_width": 0, "text": words}
         added = (
@@ -67,7 +72,7 @@ class VolumeLayers:
         frames = loaded.volume.frames
         self.fill("OCT", frames)
         self.fill("LBP", np.zeros(frames.shape, np.uint8))
-        self.fill("CAM", np.zeros((len(frames), *layer_data.cam_shape(*frames.shape[1:])), "f"))
+        self.fill("CAM", np.zeros((len(frames), *overlay_shape(*frames.shape)), "f"))
         self.fill("Patch grid", layer_data.grid_lines(loaded.grid, patch))
         self.fill("Patch labels", layer_data.label_positions(loaded.grid))
         labels.shown[:] = False
@@ -85,6 +90,12 @@ class VolumeLayers:
             )  # points are only for display
             labels.canvas_size_limits = 0, 10_000  # or napari draws a dot while none is shown
             self._viewer.reset_view()
+
+    def set_overlay_style(self, style: OverlayStyle) -> None:
+        """The opacity changes only with the style, so the user's own choice of it stays."""
+        if style != self._overlay_style:
+            self._overlay_style = style
+            self.by_name["CAM"].opacity = 1 if style == "outline" else _FILLED_OPACITY
 
     def fill(self, name: str, data: np.ndarray) -> None:
         """Set a layer's data, which the next `draw` shows."""

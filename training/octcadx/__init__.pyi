@@ -35,6 +35,7 @@ from .labelling.label_counts import count_labels as count_labels
 from .operations.import_model import import_model as import_model
 from .operations.intake import Intake as Intake
 from .operations.intake import score_exams as score_exams
+from .operations.load_model import load_model as load_model
 from .operations.score import score as score
 from .operations.segment import segment as segment
 from .operations.suggest import doubtful_labels as doubtful_labels

@@ -49,6 +49,10 @@ _LIMITATIONS = {
         "cases of {names} when it was checked."
     ),
 }
+_NEW_DEVICE = tr_noop(
+    "This scan is unlike the training scans: it seems to come from a new device, on which the "
+    "model has not been checked. To check it, add pathology results and tune the model."
+)
 _MISSING_SECTORS: dict[SectorStatus, str] = {
     "inadequate": tr_noop("Scan again: {clocks}."),
     "unscanned": tr_noop("Not scanned: {clocks}."),
@@ -98,7 +102,9 @@ def verdict_reason(finding: VolumeFinding | None) -> str:
             "Too few frames: the scan has {count}, but this device or model needs {needed}."
         )
         parts.append(tr(message, count=count, needed=needed))
-    if finding.unfamiliar:
+    if finding.new_device:
+        parts.append(tr(_NEW_DEVICE))
+    elif finding.unfamiliar:
         parts.append(tr("This scan is unlike the scans that the model was trained on."))
     return " ".join(filter(None, [*parts, _limitation(finding.shortfall)]))
 

@@ -28,12 +28,13 @@ VERDICT_STYLES: dict[SectorStatus | PatientResult, VerdictStyle] = {
 }
 OVERRULED_MARK = "*"
 CROSS_COLOUR = "#ff3b1f"
-# RGBA by risk. Empty background gets about even odds, so only a risk above that is coloured.
-HEAT_COLOURS = {
-    0: (0.8, 0, 0.2, 0),
-    0.6: (0.8, 0, 0.2, 0),
-    0.8: (1, 0.35, 0, 0.8),
-    1: (1, 0.85, 0, 1),
+# RGBA by the overlay's value: clear, the edge of the evidence, and its strongest point.
+OVERLAY_COLOURS = {
+    0: (1, 0.25, 0.1, 0),
+    0.2: (1, 0.25, 0.1, 0),
+    0.5: (1, 0.25, 0.1, 1),
+    0.65: (1, 0.25, 0.1, 1),
+    1: (1, 0.9, 0.1, 1),
 }
 
 # Radii, in a clock face of radius 1.

@@ -37,6 +37,8 @@ class VolumeFinding(BaseModel):
     """Why the model is not allowed to say `low-risk`."""
     unfamiliar: bool = False
     """Whether the volume is out of distribution: unlike the model's training scans."""
+    new_device: bool = False
+    """Whether the volume seems to come from a device that the model has not been checked on."""
     only_in_doubt: bool = False
     """Whether the heat matrix alone is low-risk, but the model cannot be trusted to say so."""
     classes: tuple[str, ...] = ()

@@ -1,14 +1,13 @@
 """A classifier's output for one volume."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from octcadx.diagnosis.vote import CrossVote, could_hide_lesion
-from octcadx.imaging.grid import PatchGrid
+from octcadx.imaging.appearance import AppearanceFeatures
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +20,8 @@ class Prediction:
     """(frames, classes, rows, columns): calibrated logits over each frame's strip, or NaN."""
     strange: NDArray[np.bool_]
     """(frames,): whether each frame is out of distribution."""
+    offset: AppearanceFeatures = field(default_factory=lambda: np.zeros(0, np.float32))
+    """How the volume's appearance differs from the training scans. Empty if that is unknown."""
 
     @property
     def unfamiliar(self) -> bool:
@@ -41,23 +42,6 @@ class Prediction:
         summed: NDArray[np.float64] = self.probabilities[..., classes].sum(axis=-1, dtype=float)
         return np.minimum(summed, 1)
 
-    def activation_maps(
-        self, classes: Sequence[int], grid: PatchGrid, shape: tuple[int, int], rows: int
-    ) -> NDArray[np.float32]:
-        """(frames, *shape): where these classes are likely, over whole frames `rows` deep.
-
-        The values are probabilities and are not normalised, so a benign frame stays dark.
-        """
-        maps = np.zeros((len(self.cam), *shape), np.float32)
-        depth = max(1, round(grid.height * shape[0] / rows))
-        for frame in np.flatnonzero(grid.readable.any(axis=1)):
-            logits = np.stack([_resize(plane, depth, shape[1]) for plane in self.cam[frame]])
-            odds = np.exp(logits - logits.max(axis=0))
-            top = min(round(grid.tops[frame] * shape[0] / rows), shape[0] - depth)
-            maps[frame, top : top + depth] = odds[list(classes)].sum(axis=0) / odds.sum(axis=0)
-        return maps
-
-
-def _resize(plane: NDArray[np.float16], rows: int, columns: int) -> NDArray[np.float32]:
-    picture = Image.fromarray(np.nan_to_num(plane).astype(np.float32))
-    return np.asarray(picture.resize((columns, rows), Image.Resampling.BICUBIC))
+    def without_cam(self) -> Prediction:
+        """A copy that is small enough to keep for every scan of a study."""
+        return replace(self, cam=self.cam[:0].copy())

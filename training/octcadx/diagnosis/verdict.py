@@ -14,7 +14,7 @@ from octcadx.diagnosis.finding import UnreadPatches, VolumeFinding
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.qualification import ModelLimitation
 from octcadx.diagnosis.rule import VotingRule
-from octcadx.diagnosis.vote import CrossVote, could_hide_lesion
+from octcadx.diagnosis.vote import REVIEW_THRESHOLD, CrossVote, could_hide_lesion
 from octcadx.imaging.grid import PatchGrid
 from octcadx.imaging.quality import QualityDefect
 
@@ -45,12 +45,24 @@ class VerdictPolicy:
         """The hot cells and the crosses, for drawing. The verdict to show is the finding's."""
         return self.rule.vote(self.risk(prediction))
 
+    def suspicious_cells(self, prediction: Prediction) -> NDArray[np.bool_]:
+        """(frames, patches): the cells behind the vote. A low-risk vote has none."""
+        risk, verdict = np.nan_to_num(self.risk(prediction)), self.vote(prediction).verdict
+        level = min(self.rule.threshold, REVIEW_THRESHOLD)
+        if verdict == "high-risk":  # a trained voter may decide on risks that are all lower
+            level = min(level, risk.max())
+        return np.asarray((risk >= level) & ~prediction.unread & (verdict != "low-risk"))
+
     def finding(
-        self, prediction: Prediction, defect: QualityDefect = QualityDefect.NONE
+        self,
+        prediction: Prediction,
+        defect: QualityDefect = QualityDefect.NONE,
+        new_device: bool = False,
     ) -> VolumeFinding:
-        """The finding from this volume alone, before `check_frame_count` is applied."""
+        """The finding for this volume, before its frames are compared with its exam's."""
         risk, vote = self.risk(prediction), self.vote(prediction)
-        in_doubt = vote.verdict == "low-risk" and (prediction.unfamiliar or self.limitation)
+        doubts = prediction.unfamiliar, new_device, self.limitation
+        in_doubt = vote.verdict == "low-risk" and any(doubts)
         present = _classes_present(prediction, vote, self.risk_indices)
         finding = VolumeFinding(
             verdict="review" if in_doubt else vote.verdict,
@@ -58,6 +70,7 @@ class VerdictPolicy:
             unread=_unread_patches(prediction.unread),
             shortfall=self.limitation if in_doubt else None,
             unfamiliar=prediction.unfamiliar,
+            new_device=new_device,
             only_in_doubt=bool(in_doubt),
             classes=tuple(self.classes[index] for index in present),
             worst=_worst_cell(risk, vote),

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,8 +72,8 @@ class ScoredCases:
     policy: VerdictPolicy
     predictions: dict[Scan, Prediction] = field(default_factory=dict)
     patches: list[PatchCase] = field(default_factory=list)
-    truth: dict[Scan, bool] = field(default_factory=dict)
-    """Whether each scan's pathology is high-risk. A ready-cut patch's label is used instead."""
+    truth: dict[Scan, str] = field(default_factory=dict)
+    """Each scan's pathology. A ready-cut patch's label is used instead."""
     exams: list[tuple[list[Scan], bool]] = field(default_factory=list)
     """Each exam's scans, and whether any of its pathology is high-risk."""
     failures: dict[int, str] = field(default_factory=dict)
@@ -81,6 +81,12 @@ class ScoredCases:
     frames_expected: dict[int | None, int] = field(default_factory=dict)
     """How many frames a complete volume has, by exam id."""
     groups: PatientGroups = field(default_factory=dict)
+
+    def only(self, scans: Container[Scan]) -> ScoredCases:
+        """The volumes that are among these scans, and the exams that have any of them."""
+        truth = {scan: truth for scan, truth in self.truth.items() if scan in scans}
+        exams = [exam for exam in self.exams if any(scan in scans for scan in exam[0])]
+        return replace(self, truth=truth, exams=exams)
 
     def probabilities(self, scan: Scan, window: PatchWindow) -> NDArray[np.float32]:
         if scan not in self.predictions:
@@ -104,8 +110,13 @@ class ScoredCases:
 
     def volumes(self, rule: VotingRule) -> list[BinaryCase]:
         return [
-            BinaryCase(scan, high, self.verdict(scan, rule), rule.score(self.risk(scan)))
-            for scan, high in self.truth.items()
+            BinaryCase(
+                scan,
+                self.settings.is_high_risk(truth),
+                self.verdict(scan, rule),
+                rule.score(self.risk(scan)),
+            )
+            for scan, truth in self.truth.items()
         ]
 
     def patients(self, rule: VotingRule) -> list[BinaryCase]:
@@ -154,7 +165,7 @@ def score_cases(
         visit = scan.patient_or_digest if is_patch else scan.exam
         truth = next((x.answer for x in labels[scan.id]), None) if is_patch else scan.pathology
         if truth:
-            scored.truth[scan] = settings.is_high_risk(truth)
+            scored.truth[scan] = truth
         if truth and is_patch:
             diagnoses[visit].append(truth)
         if visit:
@@ -169,10 +180,7 @@ def score_cases(
     wanted = [scan for scan in scans if scan in needed or labels[scan.id] or scan.id in extra_scans]
     for scan in track_progress(wanted, tr("Scoring"), progress):
         try:
-            full = predict(scan)
-            scored.predictions[scan] = Prediction(
-                full.probabilities, full.cam[:0].copy(), full.strange
-            )
+            scored.predictions[scan] = predict(scan).without_cam()
         except StudyDamagedError:
             raise
         except UserError as error:

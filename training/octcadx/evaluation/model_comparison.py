@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from octcadx.evaluation.metrics import patch_metrics
 from octcadx.evaluation.results import Metrics
 from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress, track_progress
-from octcadx.splits.leakage import groups_trained_on, patient_groups
+from octcadx.splits.leakage import patient_groups
+from octcadx.splits.out_of_fold import UnbiasedScans, unbiased_scans
 from octcadx.splits.training_set import TargetsByScan, training_set
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
@@ -71,6 +73,7 @@ def compare_with(
     """
     labelled, groups = training_set(study).labelled, patient_groups(study)
     common, models, left_out = list(labelled), list[Model](), {}
+    unbiased: dict[int, UnbiasedScans] = {}
     for model in sorted(study.models.all(), key=lambda model: (not model.active, -model.id)):
         try:
             if model.card.task != "patches":
@@ -78,8 +81,8 @@ def compare_with(
         except UserError as error:
             left_out[model.name] = str(error)
             continue
-        trained_on = groups_trained_on(study, model.card.seen, groups)
-        if remaining := [scan for scan in common if groups[scan.id] not in trained_on]:
+        unbiased[model.id] = unbiased_scans(study, model, groups)
+        if remaining := [scan for scan in common if scan in unbiased[model.id]]:
             common, models = remaining, [*models, model]
         elif models:
             left_out[model.name] = tr(
@@ -97,7 +100,8 @@ def compare_with(
         [(m, s) for m in models for s in common], tr("Scoring"), progress
     ):
         try:
-            predictions[model.id, scan.id] = predict(model, scan).probabilities
+            prediction = unbiased[model.id].predict(scan, partial(predict, model))
+            predictions[model.id, scan.id] = prediction.probabilities
         except StudyDamagedError:
             raise
         except UserError as error:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -11,22 +12,24 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 
+from octcadx.diagnosis.new_device import MIN_SCANS, DeviceMonitor, has_offset
 from octcadx.diagnosis.qualification import LesionCount, ModelQualification
 from octcadx.diagnosis.rule import TrainedVoter, VoterKind, VotingRule, matrix_features
 from octcadx.errors import UserError, parse_options
 from octcadx.evaluation.cases import BinaryCase, Predict, ScoredCases, score_cases
 from octcadx.evaluation.metrics import binary_metrics, mcnemar
 from octcadx.evaluation.results import Metrics, VoterComparison
+from octcadx.imaging.appearance import AppearanceFeatures
 from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback
 from octcadx.runs.config import FinetuneConfig
 from octcadx.splits.leakage import (
-    groups_trained_on,
     lock_splits,
     patient_groups,
     require_no_leakage,
     training_scans,
 )
+from octcadx.splits.out_of_fold import unbiased_scans
 from octcadx.study.history import ActionKind
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
@@ -68,11 +71,20 @@ def tune_with(
     name = name or f"{model.name[:80]}-sens{100 * sensitivity:g}"
     config = parse_options(FinetuneConfig, {"name": name})
     require_no_leakage(study, model)
-    scored = score_cases(study, model, _validation_scans(study, model), predict, progress)
+    unbiased = unbiased_scans(study, model, patient_groups(study))
+    scans = [scan for scan in training_scans(study, study.scans.all()) if scan in unbiased]
+    predict = partial(unbiased.predict, by_model=predict)
+    scored = score_cases(study, model, scans, predict, progress)
     if scored.failures:  # they would count as missed lesions, and lower the threshold
         raise UserError(next(iter(scored.failures.values())))
+    device, local = _new_device(scored)
+    if local and not _too_few_patients(of_device := scored.only(local)):
+        scored = of_device
+    else:
+        device = None
+    if reason := _too_few_patients(scored):
+        raise UserError(reason)
     volumes = scored.volumes(study.settings.rule)
-    _require_enough_patients(scored, volumes)
     high = np.array([case.high_risk for case in volumes])
 
     cross_scores = np.array([case.score for case in volumes])
@@ -100,9 +112,12 @@ def tune_with(
     changes: dict[str, object] = {"rule": rule, "seen": seen, "parent": model.name}
     if lesions := _lesions_found(scored, rule):
         changes["lesions"] = lesions
+        if device is not None:
+            changes["checked_devices"] = (*model.card.checked_devices, tuple(device.tolist()))
     card = model.card.model_copy(update=changes)
-    copy = study.models.add_finished(config, card, model.read_weights())
-    study.models.copy_predictions(model, copy)
+    copy = study.models.add_finished(config, card, model.read_weights(), model.read_out_of_fold())
+    if card.checked_devices == model.card.checked_devices:  # predictions say what is unfamiliar
+        study.models.copy_predictions(model, copy)
     return TuningResult(copy, metrics)
 
 
@@ -128,24 +143,38 @@ def threshold_for_sensitivity(
 def _lesions_found(scored: ScoredCases, rule: VotingRule) -> dict[str, LesionCount]:
     """Count the lesions found in readable volumes, by class. Empty if there are too few."""
     lesions, high_risk = defaultdict(list), scored.settings.high_risk_classes
-    for scan in scored.truth:
+    for scan, diagnosis in scored.truth.items():
         finding = scored.finding(scan, rule)
-        if scan.pathology in high_risk and finding.verdict != "inadequate":
+        if diagnosis in high_risk and finding.verdict != "inadequate":
             missed = finding.verdict == "low-risk" or finding.only_in_doubt
-            lesions[scan.pathology].append(not missed)
+            lesions[diagnosis].append(not missed)
     counts = {name: LesionCount(found=sum(x), total=len(x)) for name, x in lesions.items()}
     shortfall = ModelQualification(high_risk, counts).limitation(high_risk)
     return {} if shortfall and shortfall.cause == "unchecked" else counts
 
 
-def _validation_scans(study: Study, model: Model) -> list[Scan]:
-    """List the scans of training patients whose labels the model was not trained on."""
-    scans, groups = study.scans.all(), patient_groups(study)
-    trained_on = groups_trained_on(study, model.card.seen, groups)
-    return [scan for scan in training_scans(study, scans) if groups[scan.id] not in trained_on]
+def _new_device(scored: ScoredCases) -> tuple[AppearanceFeatures | None, set[Scan]]:
+    """The offset of a device that the model has not been checked on, and the scans from it."""
+    monitor = DeviceMonitor()
+    offsets = {scan: scored.predictions[scan].offset for scan in scored.predictions}
+    noticed = [
+        offsets[scan]
+        for scan in sorted(offsets, key=lambda scan: scan.id)
+        if monitor.is_from_new_device(scored.groups[scan.id], offsets[scan])
+    ]
+    if not noticed:
+        return None, set()
+    # The latest scans decide, in case there are several new devices.
+    latest = np.median(noticed[-MIN_SCANS:], axis=0)
+    rough = np.median(
+        [offset for offset in noticed if has_offset(offset, latest)] or [latest], axis=0
+    )
+    local = {scan for scan, offset in offsets.items() if has_offset(offset, rough)}
+    return rough, local
 
 
-def _require_enough_patients(scored: ScoredCases, volumes: Sequence[BinaryCase]) -> None:
+def _too_few_patients(scored: ScoredCases) -> str | None:
+    volumes = scored.volumes(scored.settings.rule)
     readable = [case for case in volumes if not np.isnan(scored.risk(case.scan)).all()]
     high, low = (
         len({scored.groups[c.scan.id] for c in readable if c.high_risk == x}) for x in (True, False)
@@ -153,11 +182,12 @@ def _require_enough_patients(scored: ScoredCases, volumes: Sequence[BinaryCase])
     if min(high, low) < _MIN_PATIENTS:
         message = tr_noop(
             "Tuning needs pathology results for {n} high-risk and {n} low-risk "
-            "patients. Test patients, and patients that this model was trained on, do"
-            " not count. The study has {high} high-risk and {low} low-risk. Add "
+            "patients. Test patients do not count, and neither do patients that this model"
+            " cannot be validated on. The study has {high} high-risk and {low} low-risk. Add "
             "pathology for more patients."
         )
-        raise UserError(tr(message, n=_MIN_PATIENTS, high=high, low=low))
+        return tr(message, n=_MIN_PATIENTS, high=high, low=low)
+    return None
 
 
 def _train_voter(

@@ -27,6 +27,7 @@ _KEY = "octcadx"
 _MIN_ID_LENGTH, _MAX_REGION, _CLOCK_POSITIONS = 3, 255, 12
 # timm would fetch a name such as 'hf-hub:...'.
 _LOCAL_BACKBONE = re.compile(r"[a-z0-9_]+(\.[\w-]+)?")
+_MEMBER_HEAD = re.compile(r"member\d+\.head\.bias")
 
 
 class _Header(BaseModel):
@@ -34,6 +35,8 @@ class _Header(BaseModel):
     window: int | None
     """The width of the patches that the model was trained on. None if they were ready-cut."""
     card: ModelCard
+    settings: Settings | None = None
+    """The settings of the model's study, without its name patterns. None in format 4."""
 
 
 class ModelFile(NamedTuple):
@@ -44,6 +47,7 @@ class ModelFile(NamedTuple):
     window: int | None
     card: ModelCard
     weights: Weights
+    settings: Settings | None
 
 
 def export_model(study: Study, file: str | os.PathLike[str], model: str | None = None) -> Model:
@@ -60,6 +64,7 @@ def export_model(study: Study, file: str | os.PathLike[str], model: str | None =
         name=_without_ids(study, chosen.name),
         window=_window(study.settings),
         card=card.model_copy(update={"seen": provenance, "parent": parent}),
+        settings=study.settings.model_copy(update={"name_patterns": ()}),
     )
     write_new(Path(file), numpy.save(chosen.read_weights(), {_KEY: header.model_dump_json()}))
     return chosen
@@ -104,7 +109,7 @@ def read_model_file(file: Path) -> ModelFile:
         )
     if not _is_consistent(card, weights):
         raise UserError(tr(CARD_MISMATCH, file=file))
-    return ModelFile(file, config, header.window, card, weights)
+    return ModelFile(file, config, header.window, card, weights, header.settings)
 
 
 def _is_consistent(card: ModelCard, weights: Weights) -> bool:
@@ -117,7 +122,6 @@ def _is_consistent(card: ModelCard, weights: Weights) -> bool:
         "appearance.whitening": (FEATURE_COUNT, FEATURE_COUNT),
     }
     is_3d, rule = card.backbone.startswith("unet3d"), card.rule
-    outputs = len(card.classes if card.role == "verdict" else card.regions)
     fits_role = {
         "verdict": len(set(map(normalise_name, card.classes))) == len(card.classes) > 1
         and is_3d == (card.task == "volumes")
@@ -128,7 +132,8 @@ def _is_consistent(card: ModelCard, weights: Weights) -> bool:
     return (
         card.layout in (None, card.layout_with(weights))
         and fits_role[card.role]
-        and (card.role == "pretrained" or np.shape(weights.get("head.bias", 0)) == (outputs,))
+        and (card.role == "pretrained" or np.shape(weights.get("head.bias", 0)) == (card.outputs,))
+        and card.members == 1 + sum(bool(_MEMBER_HEAD.fullmatch(name)) for name in weights)
         and card.dimensions == (3 if is_3d else 2)
         and all(0 <= region <= _MAX_REGION for region in card.regions)
         and appearance in ({}, full_appearance)
@@ -139,7 +144,7 @@ def _is_consistent(card: ModelCard, weights: Weights) -> bool:
 
 def add_model_file(study: Study, contents: ModelFile) -> Model:
     """Add the model to a study, unless their patch widths or classes are incompatible."""
-    file, config, window, card, weights = contents
+    file, config, window, card, weights, _ = contents
     study_window = _window(study.settings)
     if card.role != "pretrained" and window and study_window and window != study_window:
         message = tr_noop(

@@ -7,10 +7,9 @@ from functools import cache
 from octcadx.errors import UserError
 from octcadx.experiments.folds import FoldSplitter
 from octcadx.experiments.grid import Job, Trial
-from octcadx.splits.training_set import training_set
+from octcadx.splits.training_set import WINDOWS_PER_STRIP, training_set
 
-# How many windows a typical frame has, without and with overlap.
-_DISJOINT_WINDOWS, _WINDOWS = 2, 7
+_WINDOWS = 7  # in a typical frame, if they overlap
 
 
 def estimate_seconds(jobs: Sequence[Job], splitter: FoldSplitter) -> tuple[float, list[str]]:
@@ -27,7 +26,7 @@ def estimate_seconds(jobs: Sequence[Job], splitter: FoldSplitter) -> tuple[float
         frames = sum(scan.frames for scan in training)
         if not isinstance(job, Trial):
             recipe, seconds = speed.estimate(job.config, None)
-            windows = _WINDOWS if recipe.overlapping else _DISJOINT_WINDOWS
+            windows = _WINDOWS if recipe.overlapping else WINDOWS_PER_STRIP
             tiles = frames if study.settings.ready_cut else frames * windows
         else:
             if len(training) == len(scans):
@@ -39,18 +38,11 @@ def estimate_seconds(jobs: Sequence[Job], splitter: FoldSplitter) -> tuple[float
                 )
             data = data_for(job.config.task)
             data.require(study.settings)
-            targets = [target for of_scan in data.labelled.values() for target in of_scan]
-            if job.config.task == "patches" and not recipe.input.crop_first:
-                strips = {
-                    (s.id, t.window[0]) for s, x in data.labelled.items() for t in x if t.window
-                }
-                tiles = _DISJOINT_WINDOWS * len(strips)
-            else:
-                tiles = len(targets)
-            tiles = round(tiles * job.fraction * (1 - 1 / (job.split.folds or math.inf)))
+            tiles, windows = data.tile_count(recipe.input.crop_first)
+            tiles = round(tiles * windows * job.fraction * (1 - 1 / (job.split.folds or math.inf)))
             total += sum(scan.frames for scan in scans if scan.split == "test") * seconds
         tiles = max(len(training) if recipe.dimensions == 3 else tiles, 1)
-        passes = 0.5 if job.config.recipe == "quick" else recipe.epochs_for(tiles)
-        total += passes * tiles * seconds
+        is_quick = job.config.recipe == "quick"
+        total += (tiles / 2 if is_quick else recipe.tiles_trained_on(tiles)) * seconds
     on_gpu = jobs[0].config.device in ("auto", "cuda")
     return total, gpu_names() if on_gpu else []

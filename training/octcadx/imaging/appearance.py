@@ -4,6 +4,7 @@ It uses image statistics and no network. A fine-tuned network maps any image to 
 features separate retina from cervix far less reliably than these statistics do.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -39,9 +40,21 @@ class AppearanceModel:
         precision = np.linalg.inv(covariance + ridge**2 * np.eye(FEATURE_COUNT))
         return cls(features.mean(axis=0), np.linalg.cholesky(precision).astype(np.float32))
 
-    def is_out_of_distribution(self, features: AppearanceFeatures) -> NDArray[np.bool_]:
-        distance = np.sqrt((((features - self.mean) @ self.whitening) ** 2).mean(axis=1))
-        return np.asarray(distance > _MAX_DISTANCE)
+    def offsets(
+        self, features: AppearanceFeatures, devices: Sequence[Sequence[float]] = ()
+    ) -> AppearanceFeatures:
+        """Each frame's whitened difference from the nearest device that the model knows.
+
+        `devices` are the offsets of the devices that it was checked on after training.
+        """
+        known = np.array([np.zeros(FEATURE_COUNT), *devices], np.float32)
+        differences = ((features - self.mean) @ self.whitening)[:, None] - known
+        nearest = np.nan_to_num(differences**2).sum(axis=2).argmin(axis=1)
+        return np.asarray(differences[range(len(features)), nearest])
+
+
+def is_out_of_distribution(offsets: AppearanceFeatures) -> NDArray[np.bool_]:
+    return np.asarray(np.sqrt((offsets**2).mean(axis=1)) > _MAX_DISTANCE)
 
 
 def appearance_features(frames: Pixels, grid: PatchGrid) -> AppearanceFeatures:

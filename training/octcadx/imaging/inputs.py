@@ -16,6 +16,8 @@ class InputSpec(NamedTuple):
     kind: InputKind = "grey"
     scaling: Scaling = "z-score"
     """How the grey channel is normalised. Texture codes always run from 0 to 1."""
+    zoom: tuple[float, float] = (1, 1)
+    """The factors by which one scan's windows are higher and wider than `size` after scaling."""
 
     @property
     def channels(self) -> list[str]:

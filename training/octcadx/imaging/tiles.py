@@ -54,8 +54,8 @@ def whole_frame_shape(
     shape: Sequence[int], window: PatchWindow, spec: InputSpec
 ) -> tuple[int, int]:
     if spec.crop_first:
-        return spec.size, spec.size
-    return _side(shape[0] / window.height, spec), _side(shape[1] / window.width, spec)
+        return _shape(1, 1, spec)
+    return _shape(shape[0] / window.height, shape[1] / window.width, spec)
 
 
 def stack_frames(frames: Pixels, window: PatchWindow, spec: InputSpec) -> Planes:
@@ -84,13 +84,18 @@ def _tile(
 ) -> Tile:
     first = windows[0]
     regions = [plane[first.top : first.top + first.height, left : left + width] for plane in planes]
-    pixels = _scale(regions, (spec.size, _side(width / first.width, spec)), spec)
+    pixels = _scale(regions, _shape(1, width / first.width, spec), spec)
     edges = np.array([(window.left, window.left + window.width) for window in windows])
     return Tile(pixels, ((edges - left) / width).astype(np.float32), windows)
 
 
-def _side(windows: float, spec: InputSpec) -> int:
-    return _FEATURE_STRIDE * round(spec.size * windows / _FEATURE_STRIDE)
+def _shape(high: float, wide: float, spec: InputSpec) -> tuple[int, int]:
+    """The rows and columns, after scaling, of a region that is so many windows high and wide."""
+    rows, columns = (
+        _FEATURE_STRIDE * max(round(spec.size * windows * zoom / _FEATURE_STRIDE), 1)
+        for windows, zoom in zip((high, wide), spec.zoom, strict=True)
+    )
+    return rows, columns
 
 
 def _scale(regions: list[Pixels], shape: tuple[int, int], spec: InputSpec) -> Planes:

@@ -26,7 +26,7 @@ _FORM_LABELS = (
     tr_noop("devices"), tr_noop("precision"), tr_noop("memory"), tr_noop("weights"),
     tr_noop("allow_long"), tr_noop("mask"), tr_noop("hidden_share"), tr_noop("temperature"),
     tr_noop("default"), tr_noop("quick"), tr_noop("paper"), tr_noop("auto"), tr_noop("full"),
-    tr_noop("mixed"), tr_noop("grey"), tr_noop("random"), tr_noop("central"),
+    tr_noop("mixed"), tr_noop("grey"), tr_noop("random"), tr_noop("central"), tr_noop("accurate"),
 )  # fmt: skip
 
 
@@ -142,10 +142,10 @@ class FinetuneConfig(_Config):
     pydantic's `ValidationError`.
     """
 
-    recipe: Literal["default", "quick", "paper"] = _option(
+    recipe: Literal["default", "accurate", "quick", "paper"] = _option(
         tr_noop(
-            "'default' trains the network, 'quick' trains only its last layer, and 'paper' "
-            "uses the settings of the papers."
+            "'default' trains a small network, 'accurate' trains several larger ones that vote, "
+            "'quick' trains only the last layer, and 'paper' uses the settings of the papers."
         ),
         "default",
     )

@@ -60,6 +60,10 @@ def run_task_of(
         raise UserError(
             tr("A 2D network classifies patches, not volumes. To classify volumes, train in 3D.")
         )
+    if task != "patches" and config.recipe == "accurate":
+        raise UserError(
+            tr("The 'accurate' recipe can only classify patches. Use the 'default' recipe.")
+        )
     if task == "segmentation" and config.recipe == "quick":
         raise UserError(
             tr(

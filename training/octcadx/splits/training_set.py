@@ -1,13 +1,13 @@
-"""Chooses the data that a run may train on, and the patients that it validates on."""
+"""Chooses the data that a run may train on."""
 
+import operator
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from octcadx.diagnosis.qualification import MIN_LESIONS
 from octcadx.errors import UserError
 from octcadx.files import atomic_write
 from octcadx.imaging.grid import PatchWindow
@@ -15,16 +15,15 @@ from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress
 from octcadx.runs.config import FinetuneTask
 from octcadx.splits.duplicates import store_missing_frame_hashes
-from octcadx.splits.leakage import PatientGroups, training_scans
-from octcadx.study.patients import lock_all_patients, shuffle_key
+from octcadx.splits.leakage import training_scans
+from octcadx.study.patients import lock_all_patients
 from octcadx.study.runs import Run
 from octcadx.study.scans import Scan
-from octcadx.study.settings import Settings
+from octcadx.study.settings import UNUSABLE, Settings
 from octcadx.study.study import Study
 
-_VALIDATION_FRACTION = 0.12
-_MAX_VALIDATION_FRACTION = 0.35
-_MIN_VALIDATION_LABELS = 10
+WINDOWS_PER_STRIP = 2
+"""How many windows fit side by side in a typical frame."""
 _EXCLUDED = {
     "pretraining": tr_noop(
         "{count} scans are left out, because they may belong to a test patient."
@@ -61,6 +60,8 @@ class TrainingSet:
     labelled: TargetsByScan
     excluded: int
     """The number of targets that were excluded, because they may belong to a test patient."""
+    unusable: TargetsByScan = field(default_factory=dict)
+    """The patches that a person has marked as unusable. They are not a class."""
 
     @property
     def left_out(self) -> str:
@@ -70,6 +71,18 @@ class TrainingSet:
         message = _EXCLUDED.get(self.task, _EXCLUDED["patches"])
         remedy = tr("Enter the patient ID for these scans, with Edit or by importing a table.")
         return " ".join([tr(message, count=self.excluded), remedy])
+
+    def with_unusable(self) -> TargetsByScan:
+        """The targets together with the unusable patches."""
+        scans = sorted({*self.labelled, *self.unusable}, key=lambda scan: scan.digest)
+        return {s: self.labelled.get(s, []) + self.unusable.get(s, []) for s in scans}
+
+    def tile_count(self, crop_first: bool) -> tuple[int, int]:
+        """The number of tiles, and about how many windows wide each one is."""
+        targets = [(scan.id, target) for scan, own in self.labelled.items() for target in own]
+        if self.task != "patches" or crop_first:
+            return len(targets), 1
+        return len({(scan, t.window.frame) for scan, t in targets if t.window}), WINDOWS_PER_STRIP
 
     def missing_data(self, settings: Settings) -> str | None:
         """A message that says what data is missing for training. None if nothing is missing."""
@@ -83,7 +96,7 @@ class TrainingSet:
             message = tr_noop(
                 "To classify volumes, import pathology of {risks} for training patients."
             )
-        risks = _missing_risk_levels(settings, class_counts(self.labelled.values()))
+        risks = missing_risk_levels(settings, class_counts(self.labelled.values()))
         return tr(message, risks=risks) if risks else None
 
     def require(self, settings: Settings) -> None:
@@ -101,7 +114,7 @@ def training_set(study: Study, task: RunTask = "patches", only_counts: bool = Fa
                 targets[scan_id] += [TrainingTarget(name)] * counts[name]
     elif task == "patches":
         for label in study.labels.all():
-            if label.answer in study.settings.classes:
+            if label.answer in (*study.settings.classes, UNUSABLE):
                 targets[label.scan].append(TrainingTarget(label.answer, label.window))
     elif task == "segmentation":
         for scan_id, frames in study.masks.index().items():
@@ -135,7 +148,7 @@ def locked_training_set(
         chosen.require(study.settings)
         lock_all_patients(sql)
         study.runs.record_start(sql, run)
-    by_id = {scan.id: targets for scan, targets in chosen.labelled.items()}
+    by_id = {scan.id: targets for scan, targets in chosen.with_unusable().items()}
     atomic_write(file, _STORED.dump_json((by_id, chosen.excluded)))
     return chosen
 
@@ -150,16 +163,24 @@ def _without_test_scans(
     safe = set(training_scans(study, scans))
     # In an order that does not depend on how the scans were imported.
     wanted = sorted((s for s in scans if s.id in targets), key=lambda scan: scan.digest)
-    labelled = {s: targets[s.id] for s in wanted if s in safe}
-    excluded += sum(len(targets[s.id]) for s in wanted if s.split != "test" and s not in safe)
-    return TrainingSet(task, labelled, excluded)
+    labelled, unusable = (
+        {s: own for s in wanted if (own := [t for t in targets[s.id] if keep(t.answer, UNUSABLE)])}
+        for keep in (operator.ne, operator.eq)
+    )
+    excluded += sum(len(x) for s, x in labelled.items() if s.split != "test" and s not in safe)
+    return TrainingSet(
+        task,
+        {scan: own for scan, own in labelled.items() if scan in safe},
+        excluded,
+        {scan: own for scan, own in unusable.items() if scan in safe},
+    )
 
 
 def class_counts(targets: Iterable[list[TrainingTarget]]) -> Counter[str]:
     return Counter(target.answer for of_scan in targets for target in of_scan)
 
 
-def _missing_risk_levels(settings: Settings, counts: Counter[str]) -> str:
+def missing_risk_levels(settings: Settings, counts: Counter[str]) -> str:
     missing = []
     for message, high in (
         (tr_noop("a low-risk class ({classes})"), False),
@@ -169,42 +190,3 @@ def _missing_risk_levels(settings: Settings, counts: Counter[str]) -> str:
         if not any(counts[name] for name in names):
             missing.append(tr(message, classes=", ".join(names)))
     return tr(" and of ").join(missing)
-
-
-def validation_scans(
-    settings: Settings,
-    labelled: TargetsByScan,
-    groups: PatientGroups,
-    parent_groups: Container[str] = (),
-    other_models: Sequence[Container[str]] = (),
-) -> set[Scan]:
-    """Choose whole groups that hold about an eighth of each class's targets, if they can be spared.
-
-    The groups in `parent_groups` cannot validate, because a parent model was trained on them.
-    `other_models` has the groups that each other model was trained on. The least used groups are
-    chosen first, so that all the models can be compared.
-    """
-    scans_of = defaultdict(list)
-    for scan in labelled:
-        scans_of[groups[scan.id]].append(scan)
-    total, validation, chosen = class_counts(labelled.values()), Counter[str](), set()
-    for group in sorted(
-        scans_of, key=lambda g: (sum(g in used for used in other_models), shuffle_key(g))
-    ):
-        counts = class_counts(labelled[scan] for scan in scans_of[group])
-        wanted = any(validation[name] < _VALIDATION_FRACTION * total[name] for name in counts)
-        lesions = [name for name in total if settings.is_high_risk(name)]
-        if sum(validation[name] for name in lesions) < MIN_LESIONS:
-            wanted |= any(counts[name] for name in lesions)
-        can_spare = all(
-            validation[name] + counts[name] <= _MAX_VALIDATION_FRACTION * total[name]
-            for name in counts
-        )
-        if wanted and can_spare and group not in parent_groups:
-            validation += counts
-            chosen.update(scans_of[group])
-    # Labels that are too few for calibration are better used for training.
-    too_few = validation.total() < _MIN_VALIDATION_LABELS
-    unusable = too_few or _missing_risk_levels(settings, validation)
-    classifies = total.keys() <= set(settings.classes)
-    return set() if unusable and classifies else chosen

@@ -3,13 +3,14 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from octcadx.diagnosis.qualification import LesionCount, ModelQualification, lesions_from_accuracy
 from octcadx.diagnosis.rule import VotingRule
+from octcadx.imaging.appearance import FEATURE_COUNT
 from octcadx.imaging.inputs import InputKind, InputSpec, Scaling
 from octcadx.language import tr, tr_noop
 from octcadx.runs.config import FinetuneTask, PretrainMethod
@@ -29,6 +30,11 @@ _AMOUNTS = {  # each for real data, and for synthetic data
     "segmentation": (tr_noop("{count:,} masks"), tr_noop("{count:,} synthetic masks")),
     "pretrained": (tr_noop("{count:,} crops"), tr_noop("{count:,} synthetic crops")),
 }
+
+_Micrometres = Annotated[FiniteFloat, Field(gt=0)]
+_Offset = Annotated[
+    tuple[FiniteFloat, ...], Field(min_length=FEATURE_COUNT, max_length=FEATURE_COUNT)
+]
 
 
 class ModelCard(BaseModel):
@@ -53,6 +59,16 @@ class ModelCard(BaseModel):
     input_size: int = Field(ge=32, le=1024)
     crop_first: bool
     """Whether each window is cropped before the network, or else pooled from the whole strip."""
+    field_of_view: tuple[_Micrometres, _Micrometres] | None = None
+    """The height and width of a training window in micrometres, if the pixel size was known."""
+    has_fixed_size: bool = False
+    """Whether the backbone takes one input size only, so that a window cannot be rescaled."""
+    pooling_sharpness: float = Field(default=0, ge=0, le=100)
+    """How much a window's logit favours its strongest columns. With 0, it is their mean."""
+    detects_unusable: bool = False
+    """Whether the network has one more output after `classes`, for unusable patches."""
+    members: int = Field(default=1, ge=1, le=100)
+    """The number of networks whose logits are averaged."""
     parent: str | None = None
     published: bool = True
     """Whether the model descends from known pretrained weights, not random or custom ones."""
@@ -79,6 +95,8 @@ class ModelCard(BaseModel):
     """The calibration divisor of the logits. None if there were no validation patients."""
     rule: VotingRule | None = None
     """The tuned voting rule. None if the model has not been tuned."""
+    checked_devices: tuple[_Offset, ...] = ()
+    """The appearance of each other device on whose scans the model was tuned and checked."""
     frames: int = 1
     """The usual number of frames in the training volumes. Format 4 did not record it."""
     seen: DataProvenance
@@ -92,7 +110,7 @@ class ModelCard(BaseModel):
 
         It shows that a card and weights belong together, without building the network.
         """
-        network = self.task, self.backbone, self.dimensions, self.has_decoder, self.input
+        network = self.task, self.backbone, self.dimensions, self.has_decoder, self.input[:4]
         outputs = [normalise_name(name) for name in self.classes], self.regions
         tensors = sorted(
             (name, tensor.shape, tensor.dtype.name) for name, tensor in weights.items()
@@ -108,6 +126,11 @@ class ModelCard(BaseModel):
     @property
     def input(self) -> InputSpec:
         return InputSpec(self.input_size, self.crop_first, self.input_kind, self.scaling)
+
+    @property
+    def outputs(self) -> int:
+        """The number of values that the network's head gives."""
+        return len(self.classes) + self.detects_unusable or len(self.regions)
 
     @property
     def qualification(self) -> ModelQualification:
@@ -178,7 +201,10 @@ class ModelCard(BaseModel):
                 "Tuned: rule learnt from pathology results. A patient is high-risk if {n}"
                 " or more volumes are high-risk."
             )
-        return tr(message, threshold=self.rule.threshold, n=self.rule.volumes_needed)
+        summary = tr(message, threshold=self.rule.threshold, n=self.rule.volumes_needed)
+        if count := len(self.checked_devices):
+            summary += " " + tr("Other devices that it was checked on: {count}.", count=count)
+        return summary
 
     @property
     def limitations(self) -> str:

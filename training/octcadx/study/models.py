@@ -19,12 +19,14 @@ from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.errors import UserError
 from octcadx.files import atomic_write, remove_drafts
+from octcadx.imaging.appearance import AppearanceFeatures
 from octcadx.language import tr, tr_noop
 from octcadx.runs.config import RunConfig
 from octcadx.study.card import FORMAT, ModelCard, ModelRole
 from octcadx.study.database import Database
 from octcadx.study.exams.findings import write_finding
 from octcadx.study.history import ActionKind
+from octcadx.study.out_of_fold import OutOfFold, read_out_of_fold, write_out_of_fold
 from octcadx.study.runs import Run, RunCancelled
 
 Weights = dict[str, NDArray[Any]]
@@ -88,6 +90,10 @@ class Model:
         message = tr_noop("{file}: this model file is missing or damaged. Choose another model.")
         raise UserError(tr(message, file=self.weights))
 
+    def read_out_of_fold(self) -> OutOfFold:
+        """Load the predictions that were made while their patients were held out of training."""
+        return read_out_of_fold(self.folder)
+
 
 def checksum_of(weights: Weights) -> str:
     """SHA-256 of the tensors. Without it, one flipped bit could silently give wrong verdicts."""
@@ -141,9 +147,16 @@ class ModelRepository:
             raise UserError(tr(_WRONG_ROLE[model.role], name=model.name))
         return model
 
-    def add(self, run: Run, card: ModelCard, weights: Weights, message: str) -> Model:
+    def add(
+        self,
+        run: Run,
+        card: ModelCard,
+        weights: Weights,
+        message: str,
+        out_of_fold: OutOfFold | None = None,
+    ) -> Model:
         """Store a run's model and finish the run. It becomes active if its role has none active."""
-        self._write(run.id, card, weights)
+        self._write(run.id, card, weights, out_of_fold)
         with self._database.transaction() as sql:
             finish = "UPDATE runs SET state = 'finished', message = ? WHERE id = ? AND state = ?"
             if not sql.execute(finish, (message, run.id, "running")).rowcount:
@@ -153,13 +166,19 @@ class ModelRepository:
             name = _insert_model(sql, run.id, run.name, active, card.role)
         return self.get(name)
 
-    def add_finished(self, config: RunConfig, card: ModelCard, weights: Weights) -> Model:
+    def add_finished(
+        self,
+        config: RunConfig,
+        card: ModelCard,
+        weights: Weights,
+        out_of_fold: OutOfFold | None = None,
+    ) -> Model:
         """Add an imported or tuned model, together with a finished run. It is not made active."""
         with self._database.transaction() as sql:
             action = self._database.record(sql, ActionKind.IMPORT_MODEL)
             query = "INSERT INTO runs VALUES (NULL, ?, ?, 'finished', '')"
             model_id = sql.execute(query, (action, config.model_dump_json())).lastrowid or 0
-            self._write(model_id, card, weights)
+            self._write(model_id, card, weights, out_of_fold)
             name = _insert_model(sql, model_id, config.name, False, card.role)
         return self.get(name)
 
@@ -181,6 +200,18 @@ class ModelRepository:
     def prediction(self, model: Model, digest: str) -> Prediction | None:
         arrays = self._arrays(model, digest)
         return Prediction(**arrays) if arrays else None
+
+    def latest_offsets(self, model: Model, count: int) -> list[tuple[str, AppearanceFeatures]]:
+        """The patient and the offset of the scans that a model has scored last, oldest first."""
+        query = """
+            SELECT digest, (SELECT patient FROM scans WHERE scans.digest = predictions.digest)
+            FROM predictions WHERE +model = ? ORDER BY rowid DESC LIMIT ?
+        """
+        return [
+            (str(patient or digest), prediction.offset)
+            for digest, patient in reversed(self._database.rows(query, model.id, count))
+            if (prediction := self.prediction(model, digest))
+        ]
 
     def segmentation(self, model: Model, digest: str) -> Segmentation | None:
         arrays = self._arrays(model, digest)
@@ -207,12 +238,15 @@ class ModelRepository:
                 return safetensors.load(stored)
         return None
 
-    def _write(self, model_id: int, card: ModelCard, weights: Weights) -> None:
+    def _write(
+        self, model_id: int, card: ModelCard, weights: Weights, out_of_fold: OutOfFold | None
+    ) -> None:
         folder = self._folder(model_id)
         folder.mkdir(parents=True, exist_ok=True)
         remove_drafts(folder, seconds_old=0)
         card = card.model_copy(update={"format": FORMAT, "checksum": checksum_of(weights)})
         atomic_write(folder / _WEIGHTS, safetensors.save(weights))
+        write_out_of_fold(folder, out_of_fold or {})
         atomic_write(folder / _CARD, card.model_dump_json(indent=2).encode())
 
     def _folder(self, model_id: int) -> Path:

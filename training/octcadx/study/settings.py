@@ -14,8 +14,9 @@ from octcadx.scans.names import DEVICE_NAMES
 from octcadx.scans.volume import Volume
 from octcadx.text import normalise_name
 
-NON_CLASSES = (tr_noop("unsure"), tr_noop("unusable"))
-"""Answers that a person can give for a patch, but that are never trained on."""
+UNUSABLE = tr_noop("unusable")
+NON_CLASSES = (tr_noop("unsure"), UNUSABLE)
+"""Answers that a person can give for a patch, but that are not classes."""
 
 
 class Settings(BaseModel):
@@ -122,6 +123,12 @@ class Settings(BaseModel):
     def is_patch(self, frames: int) -> bool:
         """Whether a scan with this many frames is one ready-cut patch."""
         return self.ready_cut and frames == 1
+
+    def window_shape(self, volume: Volume) -> tuple[int, int]:
+        """The rows and columns of a volume's windows, without laying out its grid."""
+        count, rows, columns = volume.frames.shape
+        limit = max(rows, columns) if self.is_patch(count) else self.window
+        return min(rows, limit), min(columns, limit)
 
     def grid(self, volume: Volume, frames: list[int] | None = None) -> PatchGrid:
         """The patch grid of the given frames of a volume, by default of all its frames."""

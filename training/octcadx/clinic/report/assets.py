@@ -12,9 +12,11 @@ from PIL import Image, ImageDraw
 from pydantic import BaseModel, ConfigDict
 
 from octcadx.clinic.exam import Exam
-from octcadx.clinic.verdict_styles import HEAT_COLOURS
+from octcadx.clinic.verdict_styles import OVERLAY_COLOURS
+from octcadx.diagnosis.overlay import Overlay
 from octcadx.diagnosis.patient import ExamVolume
 from octcadx.diagnosis.prediction import Prediction
+from octcadx.diagnosis.verdict import VerdictPolicy
 from octcadx.errors import UserError
 from octcadx.study.exams.verdict_inputs import verdict_policy_for
 from octcadx.study.models import Model
@@ -22,7 +24,6 @@ from octcadx.study.study import Study
 
 _MAX_KEY_FRAMES, _MIN_KEY_FRAMES = 4, 2
 _PICTURE_PIXELS = 600
-_CAM_OPACITY = 0.35
 
 
 class _Asset(BaseModel):
@@ -64,12 +65,13 @@ def report_assets(study: Study, exam: Exam) -> ReportAssets:
     stored = {scan: study.models.prediction(model, digest) for scan, digest in digests.items()}
     predictions = {scan: prediction for scan, prediction in stored.items() if prediction}
     key_readings = [reading for reading in _key_readings(exam) if reading.scan in predictions]
+    policy = verdict_policy_for(study.settings, model.card)
     return ReportAssets(
         model=_identity(model),
-        matrices={
-            scan: _matrix(study, model, prediction) for scan, prediction in predictions.items()
+        matrices={scan: _matrix(policy, prediction) for scan, prediction in predictions.items()},
+        key_frames={
+            r.scan: _key_frame(study, r, predictions[r.scan], policy) for r in key_readings
         },
-        key_frames={r.scan: _key_frame(study, r, predictions[r.scan]) for r in key_readings},
     )
 
 
@@ -97,40 +99,37 @@ def _identity(model: Model) -> ModelIdentity:
     )
 
 
-def _matrix(study: Study, model: Model, prediction: Prediction) -> ReportMatrix:
-    risk = prediction.probability_of(study.settings.risk_indices)
-    vote = verdict_policy_for(study.settings, model.card).vote(prediction)
+def _matrix(policy: VerdictPolicy, prediction: Prediction) -> ReportMatrix:
+    risk, vote = policy.risk(prediction), policy.vote(prediction)
     unknown = np.isnan(risk) | prediction.untrusted_cells(vote)
     cells = np.where(unknown, np.array(None), risk.round(3)).tolist()
     return ReportMatrix(risk=cells, cross=np.argwhere(vote.in_cross).tolist())
 
 
-def _key_frame(study: Study, reading: ExamVolume, prediction: Prediction) -> bytes | None:
+def _key_frame(
+    study: Study, reading: ExamVolume, prediction: Prediction, policy: VerdictPolicy
+) -> bytes | None:
     assert reading.finding
     frame, patch = reading.finding.worst
     try:
         volume = study.scans.read(study.scans.get(reading.scan))
     except UserError:
         return None
-    pixels, grid = volume.frames[frame].astype(np.float32), study.settings.grid(volume, [frame])
+    pixels, grid = volume.frames[frame].astype(np.float32), study.settings.grid(volume)
     scale = _PICTURE_PIXELS / max(pixels.shape)
     rows, columns = (max(round(side * scale), 1) for side in pixels.shape)
     grey = Image.fromarray((pixels - pixels.min()) / (np.ptp(pixels) or 1))
     small = np.asarray(grey.resize((columns, rows), Image.Resampling.BILINEAR))[..., None]
 
-    one_frame = Prediction(**{name: array[[frame]] for name, array in vars(prediction).items()})
-    risk = one_frame.activation_maps(
-        study.settings.risk_indices, grid, (rows, columns), len(pixels)
-    )[0]
-    heat = np.stack(
-        [np.interp(risk, list(HEAT_COLOURS), c) for c in zip(*HEAT_COLOURS.values(), strict=True)],
-        -1,
-    )
-    opacity = _CAM_OPACITY * heat[..., 3:]
+    outline = Image.fromarray(Overlay(volume.frames, grid, prediction, policy).outline()[frame])
+    values = np.asarray(outline.resize((columns, rows), Image.Resampling.BILINEAR))
+    channels = zip(*OVERLAY_COLOURS.values(), strict=True)
+    colours = np.stack([np.interp(values, list(OVERLAY_COLOURS), c) for c in channels], -1)
+    opacity = colours[..., 3:]
     picture = Image.fromarray(
-        (255 * (small * (1 - opacity) + heat[..., :3] * opacity)).astype("u1")
+        (255 * (small * (1 - opacity) + colours[..., :3] * opacity)).astype("u1")
     )
-    _, top, left, height, width = grid.window(0, patch)
+    _, top, left, height, width = grid.window(frame, patch)
     corners = [edge * scale for edge in (left, top, left + width - 1, top + height - 1)]
     ImageDraw.Draw(picture).rectangle(corners, outline="white", width=2)
     picture.save(jpeg := io.BytesIO(), "JPEG", quality=75)

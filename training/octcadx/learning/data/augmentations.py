@@ -58,21 +58,24 @@ def _random_affine(batch: Batch, views: Augmentations, shard: BatchShard) -> Bat
         moved = functional.grid_sample(flat, grid, mode, "reflection", align_corners=False)
         return moved.view(planes.shape).to(planes.dtype)
 
-    edges = (batch.spans * 2 - 1 - across[batch.tile_index, None]) / (cos * mirror)[
-        batch.tile_index, None
-    ]
-    edges = (edges.sort(dim=1).values + 1) / 2
-    # A narrow window that has left the view keeps the nearest sliver, so that its mean exists.
-    spans = torch.stack([edges[:, 0].clamp(0, 0.99), edges[:, 1].clamp(0.01, 1)], dim=1)
+    spans = moved_spans(batch, across, cos * mirror)
     masks = None if batch.masks is None else resample(batch.masks, "nearest")
     return batch._replace(tiles=resample(batch.tiles, "bilinear"), spans=spans, masks=masks)
+
+
+def moved_spans(batch: Batch, shift: Tensor, scale: Tensor) -> Tensor:
+    """The windows' edges in views whose column x shows the tile's column `shift + scale * x`."""
+    edges = (batch.spans * 2 - 1 - shift[batch.tile_index, None]) / scale[batch.tile_index, None]
+    edges = (edges.sort(dim=1).values + 1) / 2
+    # A narrow window that has left the view keeps the nearest sliver, so that its mean exists.
+    return torch.stack([edges[:, 0].clamp(0, 0.99), edges[:, 1].clamp(0.01, 1)], dim=1)
 
 
 def _random_intensity(grey: Tensor, views: Augmentations, shard: BatchShard) -> Tensor:
     pixel_axes, per_tile = tuple(range(1, grey.ndim)), (1,) * (grey.ndim - 1)
     std, mean = torch.std_mean(grey, pixel_axes, keepdim=True)
     if views.blur:
-        grey = _blur(grey, shard.uniform() * views.blur, shard.uniform() < 0.5)
+        grey = blur(grey, shard.uniform() * views.blur, shard.uniform() < 0.5)
     if views.gamma:
         grey = (grey - grey.amin(pixel_axes, keepdim=True)) ** shard.signed(
             views.gamma, *per_tile
@@ -90,7 +93,7 @@ def _random_intensity(grey: Tensor, views: Augmentations, shard: BatchShard) -> 
     return grey
 
 
-def _blur(grey: Tensor, sigmas: Tensor, selected: Tensor) -> Tensor:
+def blur(grey: Tensor, sigmas: Tensor, selected: Tensor) -> Tensor:
     offsets = torch.arange(-_BLUR_RADIUS, _BLUR_RADIUS + 1, device=grey.device)
     gaussians = (-0.5 * (offsets / (sigmas * selected + 1e-3)[:, None]) ** 2).softmax(dim=1)
     blurred = functional.pad(grey[None], [_BLUR_RADIUS] * 4, mode="reflect")

@@ -87,6 +87,9 @@ class TileDataset:
             self._by_shape[record.shape].append(record)
         self.steps_per_epoch = sum(map(self._batch_count, self._by_shape.values()))
 
+    def with_records(self, records: Sequence[TileRecord]) -> TileDataset:
+        return TileDataset(self._file, records, self.classes, self._batch_size)
+
     def batches(self, seed: int) -> list[list[TileRecord]]:
         """Return one epoch's shuffled batches.
 

@@ -1,8 +1,11 @@
 """Extracting training tiles from scans."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from more_itertools import spy
@@ -11,6 +14,8 @@ from PIL import Image
 from octcadx.errors import UserError
 from octcadx.imaging.appearance import AppearanceFeatures, AppearanceModel, appearance_features
 from octcadx.imaging.grid import PatchWindow
+from octcadx.imaging.inputs import InputSpec
+from octcadx.imaging.scale import Extent, at_training_scale, field_of_view, usual_field
 from octcadx.imaging.threads import CORES, prefetch
 from octcadx.imaging.tiles import (
     frame_slabs,
@@ -21,16 +26,19 @@ from octcadx.imaging.tiles import (
 )
 from octcadx.language import tr
 from octcadx.learning.data.dataset import UNKNOWN, TileFile, TileRecord, TrainingTile
+from octcadx.learning.networks.backbones import fixed_size
 from octcadx.learning.recipes.recipe import Recipe
 from octcadx.progress import ProgressCallback, track_progress
 from octcadx.scans.volume import Volume
-from octcadx.splits.training_set import TrainingSet, TrainingTarget
+from octcadx.splits.training_set import TargetsByScan, TrainingSet, TrainingTarget
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
 _READERS = min(CORES, 8)
 _APPEARANCE_FRAMES = 3
 _TILES_AHEAD = 256
+_SCALE_SAMPLE = 9
+_MIN_UNUSABLE = 5
 
 
 @dataclass(frozen=True)
@@ -42,11 +50,41 @@ class TileExtractor:
     recipe: Recipe
     _appearances: dict[Scan, AppearanceFeatures] = field(default_factory=dict)
 
+    @property
+    def has_unusable(self) -> bool:
+        """Whether the run learns to recognise unusable patches."""
+        count = sum(map(len, self.training_set.unusable.values()))
+        return self.recipe.learns_unusable and count >= _MIN_UNUSABLE
+
+    @cached_property
+    def field_of_view(self) -> Extent | None:
+        """The usual size of a window in micrometres, judged from a sample of the scans."""
+        scans, fields = list(self.training_set.labelled), []
+        for scan in scans[:: math.ceil(len(scans) / _SCALE_SAMPLE)]:
+            with suppress(UserError):  # it is reported when its tiles are cut
+                fields.append(self._field_of(self.study.scans.read(scan)))
+        return usual_field(fields)
+
+    @cached_property
+    def _targets(self) -> TargetsByScan:
+        data = self.training_set
+        return data.with_unusable() if self.has_unusable else data.labelled
+
+    def _field_of(self, volume: Volume) -> Extent | None:
+        return field_of_view(self.study.settings.window_shape(volume), volume.pixel_size)
+
+    def _spec_for(self, volume: Volume) -> InputSpec:
+        """Scans of several devices are all brought to the usual scale."""
+        can_zoom = not fixed_size(self.recipe.backbone)
+        field = self._field_of(volume)
+        return at_training_scale(self.recipe.input, self.field_of_view, field, can_zoom).spec
+
     def extract_all(
         self, file: TileFile, progress: ProgressCallback
     ) -> tuple[dict[Scan, list[TileRecord]], list[str]]:
         """Return the tiles of each scan that has any, and a message for each unreadable scan."""
-        scans, tiles, errors = list(self.training_set.labelled), {}, []
+        scans, tiles, errors = list(self._targets), {}, []
+        self.field_of_view  # noqa: B018  (before the threads need it)
         tracked = track_progress(scans, tr("Reading scans"), progress)
         for scan, future in zip(tracked, prefetch(self._extract, scans, _READERS), strict=True):
             try:
@@ -71,8 +109,8 @@ class TileExtractor:
             "segmentation": self._masked,
             "pretraining": self._stacks if self.recipe.dimensions == 3 else self._readable_patches,
         }[self.training_set.task]
-        volume, targets = self.study.scans.read(scan), self.training_set.labelled[scan]
-        if self.training_set.task in ("patches", "volumes"):
+        volume, targets = self.study.scans.read(scan), self._targets[scan]
+        if self.training_set.task in ("patches", "volumes") and scan in self.training_set.labelled:
             self._record_appearance(scan, volume, targets)
         return spy(extract(volume, targets), _TILES_AHEAD)[1]
 
@@ -91,7 +129,7 @@ class TileExtractor:
         for window in labels:
             strips[window._replace(left=0)].append(window)
         for strip, windows in strips.items():
-            for tile in iter_tiles(volume.frames[strip.frame], windows, self.recipe.input):
+            for tile in iter_tiles(volume.frames[strip.frame], windows, self._spec_for(volume)):
                 yield TrainingTile(
                     tile.pixels, tile.spans, [labels[window] for window in tile.windows]
                 )
@@ -118,11 +156,11 @@ class TileExtractor:
     def _volume(self, volume: Volume, targets: list[TrainingTarget]) -> Iterator[TrainingTile]:
         grid = self.study.settings.grid(volume)
         if grid.readable.any():
-            pixels = stack_frames(volume.frames, grid.window(0, 0), self.recipe.input)
+            pixels = stack_frames(volume.frames, grid.window(0, 0), self._spec_for(volume))
             yield TrainingTile(pixels, labels=[targets[0].answer])
 
     def _masked(self, volume: Volume, targets: list[TrainingTarget]) -> Iterator[TrainingTile]:
-        frames, spec = volume.frames, self.recipe.input
+        frames, spec = volume.frames, self._spec_for(volume)
         window = self.study.settings.grid(volume).window(0, 0)
         shape = whole_frame_shape(frames.shape[1:], window, spec)
         masks, known = np.full((len(frames), *shape), UNKNOWN, np.int16), set()

@@ -35,6 +35,11 @@ class BatchShard:
         drawn = torch.rand(self.count, *shape, generator=self._generator, device=self._device)
         return drawn[self.part]
 
+    def normal(self, *shape: int) -> Tensor:
+        """Like `uniform`, but from the standard normal distribution."""
+        drawn = torch.randn(self.count, *shape, generator=self._generator, device=self._device)
+        return drawn[self.part]
+
     def signed(self, limit: float, *shape: int) -> Tensor:
         """Like `uniform`, but from -`limit` to `limit`."""
         return (self.uniform(*shape) * 2 - 1) * limit

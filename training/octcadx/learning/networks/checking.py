@@ -23,7 +23,7 @@ def check_network(file: Path, card: ModelCard, weights: Weights) -> None:
     encoder = stored_encoder(file, card, weights)
     network: Network
     if card.role == "verdict":
-        network = Classifier(encoder, card.input, len(card.classes))
+        network = Classifier(encoder, card.input, card.outputs)
     elif card.has_decoder:
         network = UNet(encoder, card.input, len(card.regions) or 1)
     else:

@@ -23,19 +23,23 @@ class Classifier(Network):
         logits: Tensor = self.head(self.features(tiles).movedim(1, -1))
         return logits.movedim(-1, 1)
 
-    def forward(self, tiles: Tensor, tile_index: Tensor, spans: Tensor) -> Tensor:
-        """Return logits of shape (windows, classes)."""
-        return pool_windows(self.cam(tiles), tile_index, spans)
 
-
-def pool_windows(maps: Tensor, tile_index: Tensor, spans: Tensor) -> Tensor:
-    """Average the map of tile `tile_index[i]` over window i, giving (windows, channels).
-
-    A cell on a window's edge is weighted by the part of it that lies inside the window.
-    """
-    columns = maps.shape[-1]
-    starts = torch.arange(columns, device=maps.device)
+def column_weights(spans: Tensor, columns: int) -> Tensor:
+    """(windows, columns): each column's share of each window. An edge column counts in part."""
+    starts = torch.arange(columns, device=spans.device)
     left, right = (spans * columns).T[..., None]
     inside: Tensor = (right.minimum(starts + 1) - left.maximum(starts)).clamp(min=0)
-    weights = inside / inside.sum(dim=1, keepdim=True)  # (windows, columns)
-    return (maps.float().flatten(2, -2).mean(dim=2)[tile_index] * weights[:, None]).sum(dim=2)
+    return inside / inside.sum(dim=1, keepdim=True)
+
+
+def pool_windows(maps: Tensor, tile_index: Tensor, spans: Tensor, sharpness: float = 0) -> Tensor:
+    """Pool the map of tile `tile_index[i]` over window i, giving (windows, channels).
+
+    Each column is averaged over its depth. With a `sharpness` of 0 the columns are averaged too.
+    Otherwise they are pooled by log-mean-exp, so that a narrow lesion is not diluted.
+    """
+    columns = maps.float().flatten(2, -2).mean(dim=2)[tile_index]
+    weights = column_weights(spans, maps.shape[-1])[:, None]
+    if not sharpness:
+        return (columns * weights).sum(dim=2)
+    return (sharpness * columns + weights.log()).logsumexp(dim=2) / sharpness

@@ -1,9 +1,9 @@
 """Loading a stored model's weights into a network."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -15,26 +15,68 @@ from octcadx.language import tr
 from octcadx.learning.networks.classifier import Classifier
 from octcadx.learning.networks.folded import FoldedResNet, can_fold
 from octcadx.study.card import CARD_MISMATCH, ModelCard
-from octcadx.study.models import Model, Weights
+from octcadx.study.models import Weights
 
 _APPEARANCE = "appearance."
 
 
-def stored_classifier(model: Model, weights: Weights) -> Classifier:
-    """Return the model's classifier, for inference only."""
+class ModelSource(Protocol):
+    """What is needed to run a model: a study's `Model`, or a `ModelInMemory`."""
+
+    @property
+    def card(self) -> ModelCard: ...
+    @property
+    def weights(self) -> Path: ...
+    def read_weights(self) -> Weights: ...
+
+
+class ModelInMemory(NamedTuple):
+    """A model that is in no study."""
+
+    weights: Path
+    """The file to name in an error message."""
+    card: ModelCard
+    tensors: Weights
+
+    def read_weights(self) -> Weights:
+        return self.tensors
+
+
+def join_members(members: Sequence[Weights]) -> Weights:
+    """The first network keeps its names, so an ensemble can be the parent of a run."""
+    return {
+        f"member{number}.{name}" if number else name: tensor
+        for number, member in enumerate(members)
+        for name, tensor in member.items()
+    }
+
+
+def stored_classifiers(model: ModelSource, weights: Weights) -> list[Classifier]:
+    """Return the model's networks, for inference only."""
     card = model.card
-    if can_fold(card.backbone) and card.layout in (None, card.layout_with(weights)):
+    if card.layout not in (None, card.layout_with(weights)):
+        raise UserError(tr(CARD_MISMATCH, file=model.weights))
+    card, networks = card.model_copy(update={"layout": None}), []
+    for number in range(card.members):
+        prefix = f"member{number}." if number else ""
+        own = {
+            name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)
+        }
+        networks.append(_classifier(ModelInMemory(model.weights, card, own)))
+    return networks
+
+
+def _classifier(model: ModelInMemory) -> Classifier:
+    file, card, weights = model
+    if can_fold(card.backbone):
         tensors = {
             name.removeprefix("encoder."): torch.from_numpy(w) for name, w in weights.items()
         }
         with suppress(KeyError, RuntimeError):  # the slow path below reports what is wrong
-            network = Classifier(
-                FoldedResNet(card.backbone, tensors), card.input, len(card.classes)
-            )
+            network = Classifier(FoldedResNet(card.backbone, tensors), card.input, card.outputs)
             load_stored(network, model, weights, ("head",))
             return network
-    encoder = stored_encoder(model.weights, card, weights)
-    network = Classifier(encoder, card.input, len(card.classes))
+    network = Classifier(stored_encoder(file, card, weights), card.input, card.outputs)
     load_stored(network, model, weights, ("encoder", "head"))
     return network.eval()
 
@@ -59,7 +101,9 @@ def stored_encoder(file: Path, card: ModelCard, weights: Weights) -> Any:
     raise UserError(tr(CARD_MISMATCH, file=file))
 
 
-def load_stored(network: nn.Module, model: Model, weights: Weights, parts: tuple[str, ...]) -> None:
+def load_stored(
+    network: nn.Module, model: ModelSource, weights: Weights, parts: tuple[str, ...]
+) -> None:
     load_parts(network, model.weights, weights, parts)
 
 

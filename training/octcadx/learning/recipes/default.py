@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from octcadx.imaging.inputs import InputSpec
-from octcadx.learning.recipes.recipe import Augmentations, Recipe
+from octcadx.learning.recipes.recipe import Augmentations, Recipe, ScannerVariation
 from octcadx.runs.config import FinetuneTask
 
 QUICK_PENALTY = 10.0
@@ -17,7 +17,7 @@ _STRONG = Augmentations(
     tilt=0.2, sides=(0.4, 1), roams=True, gain=0.3, gamma=0.5, noise=0.5, scale=0.7
 )
 
-PATCHES = Recipe(
+_BASE = Recipe(
     backbone="resnet18_short",
     published=True,
     # A 600-pixel window at 192 makes the stride of 100 a whole number of feature cells.
@@ -40,11 +40,46 @@ PATCHES = Recipe(
     balance=0.5,
 )
 
+PATCHES = replace(
+    _BASE,
+    views=None,
+    variation=ScannerVariation(
+        depth_zoom=2.5,
+        width_zoom=0.2,
+        tilt=0.12,
+        bend=0.2,
+        unmoved=0.15,
+        shadows=0.3,
+        rate=0.5,
+        blur=1.2,
+        gamma=0.5,
+        noise=0.15,
+        gain=0.15,
+    ),
+    pooling_sharpness=1,
+    benign_weight=0.3,
+    learns_unusable=True,
+    tiles_seen=2400,
+    final_fit=0.33,
+)
+
+ACCURATE = replace(
+    PATCHES,
+    backbone="convnext_tiny_short.fb_in22k",
+    learning_rate=4e-4,
+    head_rate=3e-3,
+    frozen=("stem", "stages.0"),
+    schedule="cosine",
+    tiles_seen=3000,
+    final_fit=0,
+    folds=5,
+)
+
 # Only the linear layer is trained, so it needs the features of the last stage.
-QUICK = replace(PATCHES, backbone="resnet18")
+QUICK = replace(_BASE, backbone="resnet18")
 
 VOLUMES = replace(
-    PATCHES,
+    _BASE,
     backbone="unet3d_small",
     published=False,
     input=InputSpec(96, crop_first=False),
@@ -54,7 +89,7 @@ VOLUMES = replace(
 )
 
 SEGMENTATION = replace(
-    PATCHES,
+    _BASE,
     input=InputSpec(96, crop_first=False),
     learning_rate=3e-3,
     head_rate=3e-3,
@@ -69,7 +104,7 @@ SEGMENTATION_3D = replace(
 )
 
 CONTRASTIVE = replace(
-    PATCHES,
+    _BASE,
     views=_STRONG,
     temperature=0.2,
     head_rate=3e-3,
@@ -94,7 +129,9 @@ LOWER_RATE = 1e-3
 RATE_WITHOUT_BATCH_NORM = 1e-4
 
 
-def fine_tuning(task: FinetuneTask, dimensions: int, quick: bool) -> Recipe:
+def fine_tuning(task: FinetuneTask, dimensions: int, name: str) -> Recipe:
     if task == "segmentation":
         return SEGMENTATION if dimensions == 2 else SEGMENTATION_3D
-    return VOLUMES if task == "volumes" else QUICK if quick else PATCHES
+    if task == "volumes":
+        return VOLUMES
+    return {"default": PATCHES, "accurate": ACCURATE, "quick": QUICK}[name]

@@ -35,6 +35,32 @@ class Augmentations:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ScannerVariation:
+    """How far a classifier's views differ from its tiles, as other scanners' scans would."""
+
+    depth_zoom: float
+    """The largest magnification in depth. It is less if the tissue would not fit in the view."""
+    width_zoom: float
+    """The logarithm of the largest change of scale in width."""
+    tilt: float
+    bend: float
+    """`tilt` and `bend` move the outer columns by up to this fraction of half the tile's height."""
+    unmoved: float
+    """The fraction of views that are not resampled, because resampling smooths the speckle."""
+    shadows: float
+    """The fraction of views that get a shadow."""
+    rate: float
+    """The fraction of views that get each of the changes below."""
+    blur: float
+    """The largest SD of a Gaussian filter, in pixels. Some views are sharpened with it instead."""
+    gamma: float
+    """The logarithm of the largest exponent."""
+    noise: float
+    """The largest SD of added noise, as a fraction of the range of grey levels."""
+    gain: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     """The network, its input, the augmentations, the optimiser and the schedule of a run."""
 
@@ -78,9 +104,26 @@ class Recipe:
     mask: Literal["random", "central"] = "random"
     hidden_share: float = 0.25
 
+    variation: ScannerVariation | None = None
+    """A patch classifier's augmentations, which take the place of `views`."""
+    pooling_sharpness: float = 0
+    """How much a window's logit favours its strongest columns. With 0, it is their mean."""
+    benign_weight: float = 0
+    """The weight of the loss that makes every feature cell of a low-risk window low-risk."""
+    learns_unusable: bool = False
+    final_fit: float = 0
+    """The length of a last stage that trains on every label, as a fraction of the first."""
+    folds: int = 1
+    """The number of networks, each of which holds out another part of the patients."""
+
     @property
     def dimensions(self) -> int:
         return 3 if self.backbone in WIDTHS_3D else 2
+
+    def tiles_trained_on(self, tiles: int) -> float:
+        """About how many tiles all the stages of a run see, without a second cycle."""
+        each = max(round(tiles * (1 - 1 / self.folds)) if self.folds > 1 else tiles, 1)
+        return self.folds * (1 + self.final_fit) * self.epochs_for(each) * each
 
     def epochs_for(self, tiles: int) -> int:
         if self.tiles_seen is None:

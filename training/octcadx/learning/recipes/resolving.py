@@ -89,7 +89,17 @@ def _default_rates(
     encoder: Any, recipe: Recipe, config: RunConfig, parent: ModelCard | None
 ) -> Recipe:
     """Adjust a default recipe, whose rate and frozen stages suit a pretrained ResNet."""
+    if config.recipe == "accurate" and recipe.published and recipe.backbone.startswith("convnext"):
+        return recipe if recipe.input.kind == "grey" else replace(recipe, frozen=())
     if recipe.published and recipe.backbone.startswith("resnet") and hasattr(encoder, "layer1"):
+        if config.recipe == "accurate":
+            usual = default.PATCHES
+            recipe = replace(
+                recipe,
+                frozen=usual.frozen,
+                learning_rate=usual.learning_rate,
+                head_rate=usual.head_rate,
+            )
         if recipe.input.kind != "grey" and not parent:  # the frozen stages only know grey images
             return replace(recipe, frozen=())
         method = METHODS.get(parent.task) if parent else None
@@ -110,7 +120,7 @@ def _base_recipe(config: RunConfig, parent: ModelCard | None) -> Recipe:
     assert task != "pretraining"
     if config.recipe == "paper":
         return paper.fine_tuning(task, dimensions, METHODS.get(parent.task) if parent else None)
-    return default.fine_tuning(task, dimensions, config.recipe == "quick")
+    return default.fine_tuning(task, dimensions, config.recipe)
 
 
 def _refuse_changes(config: RunConfig, backbone: str, parent: ModelCard) -> None:

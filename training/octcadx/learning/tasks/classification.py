@@ -12,13 +12,16 @@ from octcadx.diagnosis.vote import REVIEW_THRESHOLD
 from octcadx.language import tr
 from octcadx.learning.data.augmentations import augment
 from octcadx.learning.data.dataset import Batch, TileDataset
+from octcadx.learning.data.scanner_variation import vary_scanner
 from octcadx.learning.data.shard import BatchShard
 from octcadx.learning.networks.classifier import Classifier, pool_windows
+from octcadx.learning.networks.outputs import without_unusable
 from octcadx.learning.recipes.default import QUICK_ITERATIONS, QUICK_PENALTY
 from octcadx.learning.recipes.recipe import Recipe
 from octcadx.learning.tasks.base import TrainingTask, ValidationMetrics
 from octcadx.learning.tasks.calibration import fit_temperature
 from octcadx.progress import ProgressCallback, ProgressUpdate, track_progress
+from octcadx.study.settings import UNUSABLE
 
 
 class ClassificationTask(TrainingTask[Batch]):
@@ -26,6 +29,7 @@ class ClassificationTask(TrainingTask[Batch]):
 
     network: Classifier
     class_weights: Tensor
+    is_high_risk: Tensor
 
     def __init__(
         self, encoder: Any, recipe: Recipe, dataset: TileDataset, high_risk: Container[str] = ()
@@ -34,23 +38,48 @@ class ClassificationTask(TrainingTask[Batch]):
         self._classes = dataset.classes
         self._high_risk = {name: n for n, name in enumerate(self._classes) if name in high_risk}
         self.network = Classifier(encoder, recipe.input, len(dataset.classes))
-        counts = torch.bincount(dataset.targets(dataset.records))
+        counts = torch.bincount(dataset.targets(dataset.records), minlength=len(dataset.classes))
         self.register_buffer("class_weights", class_weights(counts, recipe.balance))
+        flags = torch.tensor([name in high_risk for name in self._classes])
+        self.register_buffer("is_high_risk", flags, persistent=False)
 
     def prepare(self, batch: Batch, shard: BatchShard) -> Batch:
-        return augment(batch, self.recipe, shard)
+        if self.recipe.variation is None:
+            return augment(batch, self.recipe, shard)
+        lesions = batch.tiles.new_zeros(len(batch.tiles))
+        lesions.index_add_(0, batch.tile_index, self.is_high_risk[batch.targets].float())
+        return vary_scanner(batch, self.recipe.input, self.recipe.variation, lesions > 0, shard)
 
     def loss(self, inputs: Batch, shard: BatchShard) -> Tensor:
-        logits = self.network(inputs.tiles, inputs.tile_index, inputs.spans)
-        return self._weighted_loss(logits, inputs.targets)
+        maps = self.network.cam(inputs.tiles).float()
+        loss = self._weighted_loss(self._pooled(maps, inputs), inputs.targets)
+        if not self.recipe.benign_weight:
+            return loss
+        # A low-risk label holds for every place in its window. A high-risk label does not.
+        high = self.is_high_risk.view(-1, *[1] * (maps.ndim - 2))
+        not_low_risk = maps.logsumexp(dim=1) - maps.masked_fill(high, -torch.inf).logsumexp(dim=1)
+        by_window = pool_windows(not_low_risk[:, None], inputs.tile_index, inputs.spans)[:, 0]
+        benign = (by_window * ~self.is_high_risk[inputs.targets]).mean()
+        return loss + self.recipe.benign_weight * benign
 
     def previews(self, inputs: Batch) -> dict[str, Tensor]:
         names = dict.fromkeys(self._classes[n] for n in inputs.targets[inputs.tile_index == 0])
         return {", ".join(names): inputs.tiles[0]}
 
     def validate(self, batches: Iterable[tuple[Batch, BatchShard]]) -> ValidationMetrics:
-        pairs = [(self.network(b.tiles, b.tile_index, b.spans), b.targets) for b, _ in batches]
-        logits, targets = (torch.cat(parts).cpu() for parts in zip(*pairs, strict=True))
+        return self.metrics(*self._logits(batch for batch, _ in batches))
+
+    @torch.no_grad()
+    def logits_of(self, dataset: TileDataset) -> tuple[Tensor, Tensor]:
+        """Return the logits and the targets of a dataset's windows."""
+        device = self.eval().class_weights.device
+        return self._logits(dataset.load(batch, device) for batch in dataset.batches(0))
+
+    def metrics(self, logits: Tensor, targets: Tensor) -> ValidationMetrics:
+        """Calibrate and measure the logits. Unusable windows are left out."""
+        is_high_risk = [name in self._high_risk for name in self._classes if name != UNUSABLE]
+        is_class = targets < len(is_high_risk)
+        logits, targets = without_unusable(logits, is_high_risk)[is_class], targets[is_class]
         temperature = fit_temperature(logits, targets)
         metrics = {
             "loss": cross_entropy(logits / temperature, targets).item(),
@@ -107,6 +136,14 @@ class ClassificationTask(TrainingTask[Batch]):
         with torch.no_grad():
             self.network.head.weight.copy_(layer.weight / std)
             self.network.head.bias.copy_(layer.bias - layer.weight @ (mean / std))
+
+    def _pooled(self, maps: Tensor, batch: Batch) -> Tensor:
+        return pool_windows(maps, batch.tile_index, batch.spans, self.recipe.pooling_sharpness)
+
+    def _logits(self, batches: Iterable[Batch]) -> tuple[Tensor, Tensor]:
+        pairs = [(self._pooled(self.network.cam(b.tiles), b), b.targets) for b in batches]
+        logits, targets = (torch.cat(parts).cpu() for parts in zip(*pairs, strict=True))
+        return logits, targets
 
     def _weighted_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         smoothing = self.recipe.label_smoothing

@@ -3,6 +3,8 @@
 import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
@@ -23,6 +25,16 @@ _FINGERPRINT_LABELS: dict[type, str] = {
     InputSpec: "Input",
     Augmentations: "Views",
 }
+# Fields that the first release lacked. With these values they are left out, so its runs resume.
+_UNUSED = (
+    ("zoom", (1, 1)),
+    ("variation", None),
+    ("pooling_sharpness", 0),
+    ("benign_weight", 0),
+    ("learns_unusable", False),
+    ("final_fit", 0),
+    ("folds", 1),
+)
 
 
 def cpu_copies(tensors: Tensors) -> Tensors:
@@ -75,13 +87,19 @@ class CheckpointFile:
         file: Path,
         recipe: Recipe,
         origin: WeightsOrigin | None,
-        scans: list[tuple[str, bool]],
+        scans: Sequence[tuple[str, int | None]],
     ) -> None:
-        """`scans` has each scan's digest, and whether the scan is used for validation."""
+        """`scans` has each scan's digest, and whether, or in which fold, it is held out."""
         self._file = file
         self._fingerprint = _fingerprint(recipe, origin, scans)
         # The first release left the starting weights out of its fingerprints.
         self._accepted = {self._fingerprint, _fingerprint(recipe, None, scans)}
+
+    def of_stage(self, stage: int) -> CheckpointFile:
+        """The checkpoint of one stage of the run. This one is that of stage 0."""
+        later = copy(self)
+        later._file = self._file.with_name(f"{self._file.name}.{stage}") if stage else self._file
+        return later
 
     def write(self, state: CheckpointContents) -> None:
         """Store the state if it is finite. Otherwise the previous checkpoint stays."""
@@ -108,13 +126,13 @@ class CheckpointFile:
         return state if state.is_finite() else None  # the first release stored any state
 
     def delete(self) -> None:
-        """Delete the file, and any partly written copies that a killed run left."""
+        """Delete the file, those of later stages, and any partly written copies."""
         for file in self._file.parent.glob(f"{self._file.name}*"):
             file.unlink(missing_ok=True)
 
 
 def _fingerprint(
-    recipe: Recipe, origin: WeightsOrigin | None, scans: list[tuple[str, bool]]
+    recipe: Recipe, origin: WeightsOrigin | None, scans: Sequence[tuple[str, int | None]]
 ) -> str:
     weights = f"source={origin.source!r} sha256={origin.sha256!r}" if origin else ""
     return hashlib.sha256(f"{_stable_repr(recipe)}{weights}{scans}".encode()).hexdigest()
@@ -124,4 +142,5 @@ def _stable_repr(value: Any) -> str:
     if (label := _FINGERPRINT_LABELS.get(type(value))) is None:
         return repr(value)
     fields = value._asdict() if isinstance(value, InputSpec) else vars(value)
+    fields = {name: v for name, v in fields.items() if (name, v) not in _UNUSED}
     return f"{label}({', '.join(f'{name}={_stable_repr(v)}' for name, v in fields.items())})"

@@ -74,6 +74,11 @@ class TrainingLoop:
             self._task.load_state_dict(self._best)
         return self.schedule.best if self._validation.records else {}
 
+    def finished_state(self) -> CheckpointContents:
+        """The state after `run`, which needs no optimiser, since no step is left."""
+        groups, numbers = self._state()
+        return CheckpointContents({"task": groups["task"]}, numbers)
+
     def _train(
         self, seed: int, checkpoint: CheckpointFile, reporter: ProgressReporter, next_save: float
     ) -> None:

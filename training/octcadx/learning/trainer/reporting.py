@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
@@ -28,6 +28,13 @@ _TIMED_STEPS = 200
 _PREVIEW_SECONDS = 10
 
 
+class StepsAround(NamedTuple):
+    """The steps of the run's earlier stages, and those planned for its later stages."""
+
+    before: int
+    after: int
+
+
 class ProgressReporter:
     """Reports the loss and the time left, and writes a preview of the task's input.
 
@@ -41,9 +48,10 @@ class ProgressReporter:
         dataset: TileDataset,
         distributed: DistributedContext,
         progress: ProgressCallback,
+        around: StepsAround,
     ) -> None:
         self._run, self._task, self._dataset, self._distributed = run, task, dataset, distributed
-        self._progress = progress
+        self._progress, self._around = progress, around
         self._times = deque[float](maxlen=_TIMED_STEPS)
         self._next_preview, self._warned = 0.0, run.warning_marker.exists()
 
@@ -57,6 +65,7 @@ class ProgressReporter:
     ) -> None:
         if self._distributed.rank:
             return
+        done, total = self._around.before + done, total + sum(self._around)
         if done == total or time.monotonic() > self._next_preview:
             self._write_preview(batch[:1], done)
             self._next_preview = time.monotonic() + _PREVIEW_SECONDS

@@ -35,7 +35,7 @@ class TrainingSpeed:
         card = None
         if parent:
             parent_recipe = resolve(parent, None, self._settings)
-            size, crop_first, kind, scaling = parent_recipe.input
+            size, crop_first, kind, scaling, _ = parent_recipe.input
             fields: dict[str, Any] = {"input_size": size, "input_kind": kind, "scaling": scaling}
             fields |= {"dimensions": parent_recipe.dimensions, "published": parent_recipe.published}
             card = ModelCard.model_construct(

@@ -90,7 +90,7 @@ def describe_missing_files(database: Database) -> Iterator[str]:
     """A message for each missing model or scan that belongs inside the study's folder."""
     folder = database.file.parent
     for number, name in database.rows("SELECT id, name FROM models"):
-        if not any(folder.glob(f"models/{number}/*.safetensors")):
+        if not any(folder.glob(f"models/{number}/weights.safetensors")):
             yield tr("Not restored: the files of the model '{name}'.", name=name)
     rows = database.rows("SELECT scan, path FROM locations ORDER BY id")
     for stored in map_reduce(rows, lambda row: row[0], lambda row: row[1]).values():
