@@ -74,3 +74,13 @@ class Device:
         self.take()
         assert (self._watcher.waiting, octcadx.score_exams(self.study)) == (0, [])
         return octcadx.worklist(self.study).lines
+
+
+def drawn_frame(surface, bands=(), fading=150):
+    """700 x 640 pixels of fading tissue, under bands of (first row, last row, level, speckle)."""
+    depth = np.arange(700)[:, None] - np.broadcast_to(surface, 640)
+    level = np.where(depth >= 0, 130 * np.exp(-depth.clip(0) / fading), 0) + 8
+    spread = level / 4 + 2
+    for first, last, grey, speckle in bands:
+        level[first:last], spread[first:last] = grey, speckle
+    return np.random.default_rng(0).normal(level, spread).clip(0, 255).astype(np.uint8)

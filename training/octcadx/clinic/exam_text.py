@@ -35,6 +35,9 @@ _DEFECTS = {
     QualityDefect.GLARE: tr_noop("Glare has saturated the image."),
     QualityDefect.OUT_OF_RANGE: tr_noop("The tissue's surface is out of range."),
     QualityDefect.NO_TEXTURE: tr_noop("The signal lacks the texture of tissue."),
+    QualityDefect.OUTSIDE_STRIP: tr_noop(
+        "The tissue's surface is too steep or curved to fit in the patches."
+    ),
 }
 _LIMITATIONS = {
     "unlearnt": tr_noop(

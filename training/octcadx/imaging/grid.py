@@ -8,14 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octcadx.imaging.quality import QualityDefect, defects_of_bins
+from octcadx.imaging.strip import strip_top
+from octcadx.imaging.surface import find_surface
 from octcadx.imaging.threads import parallel_map
 from octcadx.imaging.tissue import DepthProfile
 from octcadx.scans.volume import Pixels
 
-# The rows kept above the tissue, as a fraction of the window's size: 75 rows of 600.
-_HEADROOM = 1 / 8
 # The fraction of a patch's width that must show tissue.
 _READABLE_WIDTH = 0.5
+# Tissue outside the strip may hold a lesion, so less of a patch's width may be lost in that way.
+_MAX_OUTSIDE_WIDTH = 0.25
+# Windows that are shifted by at most this fraction of their height show the same patch.
+_MAX_SHIFT = 1 / 8
 
 
 class PatchWindow(NamedTuple):
@@ -26,6 +30,10 @@ class PatchWindow(NamedTuple):
     left: int
     height: int
     width: int
+
+    def is_level_with(self, top: int) -> bool:
+        """Whether a strip that starts at this row covers nearly the same rows."""
+        return abs(self.top - top) <= _MAX_SHIFT * self.height
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +70,9 @@ class PatchGrid:
         return PatchWindow(frame, self.tops[frame], self.lefts[patch], self.height, self.width)
 
     def cell(self, window: PatchWindow) -> tuple[int, int] | None:
-        """The (frame, patch) over a window's columns, if the grid has one."""
-        if window.left in self.lefts and window.width == self.width:
+        """The (frame, patch) that covers nearly the same pixels as a window, if there is one."""
+        same_columns = window.left in self.lefts and window.width == self.width
+        if same_columns and window.is_level_with(self.tops[window.frame]):
             return window.frame, self.lefts.index(window.left)
         return None
 
@@ -77,20 +86,22 @@ def window_lefts(columns: int, window: int, stride: int) -> tuple[int, ...]:
     return (*range(0, last, stride), last)
 
 
-def strip_grid(frames: Pixels, window: int, stride: int) -> PatchGrid:
-    """Find the tissue in each frame, lay a strip of windows over it, and check their quality."""
+def strip_grid(frames: Pixels, window: int, stride: int, top: int | None = None) -> PatchGrid:
+    """Find the tissue in each frame, lay a strip of windows over it, and check their quality.
+
+    With `top`, the strips start at that row, wherever the tissue is.
+    """
     _, rows, columns = frames.shape
     height, width = min(window, rows), min(window, columns)
     lefts = window_lefts(columns, window, stride)
 
     def strip_of(frame: Pixels) -> tuple[int, list[QualityDefect]]:
         profile = DepthProfile(frame)
-        top = min(max(profile.first_bright_row() - round(_HEADROOM * window), 0), rows - height)
-        bins = defects_of_bins(profile, top, height)
+        surface = find_surface(profile, height)
+        first = strip_top(profile, surface, height) if top is None else top
+        bins = defects_of_bins(profile, surface, first, height)
         inside = np.abs(profile.bin_centres - np.add(lefts, width / 2)[:, None]) <= width / 2
-        tissue = (inside & (bins == QualityDefect.NONE)).sum(axis=1)
-        pairs = zip(tissue >= _READABLE_WIDTH * inside.sum(axis=1), inside, strict=True)
-        return top, [QualityDefect.NONE if ok else _commonest(bins[own]) for ok, own in pairs]
+        return first, [_defect_of_patch(bins[own]) for own in inside]
 
     tops, defects = zip(*parallel_map(strip_of, frames), strict=True)
     return PatchGrid(tops, lefts, height, width, np.array(defects))
@@ -101,6 +112,14 @@ def single_patch_grid(image: Pixels) -> PatchGrid:
     rows, columns = image.shape
     defect = QualityDefect.NONE if DepthProfile(image).has_structure() else QualityDefect.NOISE
     return PatchGrid((0,), (0,), rows, columns, np.array([[defect]]))
+
+
+def _defect_of_patch(bins: NDArray[np.int_]) -> QualityDefect:
+    counts = np.bincount(bins, minlength=len(QualityDefect)).tolist()
+    if counts[QualityDefect.OUTSIDE_STRIP] > _MAX_OUTSIDE_WIDTH * len(bins):
+        return QualityDefect.OUTSIDE_STRIP
+    readable = counts[QualityDefect.NONE] >= _READABLE_WIDTH * len(bins)
+    return QualityDefect.NONE if readable else _commonest(bins)
 
 
 def _commonest(defects: NDArray[np.int_]) -> QualityDefect:

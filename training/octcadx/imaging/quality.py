@@ -11,21 +11,21 @@ from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import minimum_filter1d, uniform_filter1d
+from scipy.ndimage import uniform_filter1d
 
+from octcadx.imaging.surface import (
+    MAX_GLARE_FRACTION,
+    SIGNAL_OVER_NOISE,
+    TISSUE_DEPTH,
+    UPPER_TISSUE,
+    Surface,
+)
 from octcadx.imaging.tissue import CLIPPED_STEP, DepthProfile
 
 _BoolArray = NDArray[np.bool_]
 
 # Signal starts at this fraction of the way from the background to the peak.
 _SIGNAL = 0.15
-_SIGNAL_OVER_NOISE = 1.25
-# As a fraction of the strip's depth. This is thicker than a sheath or a couplant band.
-_TISSUE_DEPTH = 0.13
-# As a fraction of the strip's depth. This holds most of an epithelium.
-_ROOM_BENEATH = 1 / 3
-# The fraction of saturated pixels above which a column counts as glare.
-_MAX_GLARE_FRACTION = 0.3
 # As fractions of the tissue's level: its speckle across and down, and its change with depth.
 _MIN_SPECKLE, _MIN_ROUGHNESS, _MIN_VARIATION = 0.04, 0.004, 0.045
 # Light rises at a surface, and then fades more gently.
@@ -41,34 +41,42 @@ class QualityDefect(IntEnum):
     GLARE = 3
     OUT_OF_RANGE = 4
     NO_TEXTURE = 5
+    OUTSIDE_STRIP = 6
 
 
-def defects_of_bins(profile: DepthProfile, top: int, height: int) -> NDArray[np.int_]:
+def defects_of_bins(
+    profile: DepthProfile, surface: Surface, top: int, height: int
+) -> NDArray[np.int_]:
     """The `QualityDefect` of each bin of columns, within the strip."""
-    strip, run = slice(top, top + height), max(1, round(_TISSUE_DEPTH * height))
-    light, span = profile.smooth - profile.background, profile.peak - profile.background
-    margin = max(_SIGNAL * span, _SIGNAL_OVER_NOISE * profile.noise)
+    strip, run = slice(top, top + height), max(1, round(TISSUE_DEPTH * height))
+    light = profile.smooth - np.float32(profile.background)
+    span = float(profile.peak - profile.background)
+    margin = max(_SIGNAL * span, SIGNAL_OVER_NOISE * profile.noise)
     lit = light > margin
     signal = lit & (profile.speckle > margin / 100)
 
     def run_centres(rows: _BoolArray, length: int = run) -> _BoolArray:
         """The rows that are in the middle of a run of this length, within the strip."""
         kept = np.zeros_like(rows)
-        kept[strip] = minimum_filter1d(rows[strip], length, axis=0, mode="constant")
+        whole, covered = rows[strip], 1
+        while covered < length:  # doubling is several times quicker than a minimum filter
+            step = min(covered, length - covered)
+            whole, covered = whole[step:] & whole[:-step], covered + step
+        kept[top + length // 2 :][: len(whole)] = whole
         return kept
 
     deep_light, tissue = run_centres(lit), run_centres(signal)
     bright, found = deep_light.any(axis=0), tissue.any(axis=0)
-    surface = np.where(found, tissue.argmax(axis=0), deep_light.argmax(axis=0)) - run // 2
-    depth = np.arange(len(light))[:, None] - surface
-    upper = np.where(found, signal, lit) & (depth >= 0) & (depth < 2 * run)
+    start = np.where(found, tissue.argmax(axis=0), deep_light.argmax(axis=0)) - run // 2
+    row = np.arange(len(light))[:, None]
+    upper = np.where(found, signal, lit) & (row >= start) & (row < start + 2 * run)
 
     level = _mean(light, upper)
     roughness = np.abs(np.diff(profile.level, axis=0, prepend=profile.level[:1]))
     textured = found & (_mean(profile.speckle, upper) > _MIN_SPECKLE * level)
     textured &= _mean(roughness, upper) > _MIN_ROUGHNESS * level
-    clipped = _mean(profile.clipped, upper[::CLIPPED_STEP]) > _MAX_GLARE_FRACTION
-    in_range = np.ones_like(found)
+    clipped = _mean(profile.clipped, upper[::CLIPPED_STEP]) > MAX_GLARE_FRACTION
+    in_range, outside = np.ones_like(found), np.zeros_like(found)
     if len(light) > height:  # otherwise the frame was cropped, perhaps to tissue alone
         reach = max(run // 3, 1)
         padding = lit & ~signal  # such as the white corners of a scan that was levelled
@@ -76,17 +84,24 @@ def defects_of_bins(profile: DepthProfile, top: int, height: int) -> NDArray[np.
         inner = run_centres(signal, 2 * reach)
         variation = np.sqrt(_mean((layers - _mean(layers, inner)) ** 2, inner))
         textured &= variation > _MIN_VARIATION * level
-        in_range = (surface > 0) & (len(light) - surface >= _ROOM_BENEATH * height)
-        in_range &= ~_is_upside_down(layers, reach)
+        in_range = (start > 0) & (len(light) - start >= UPPER_TISSUE * height)
+        in_range &= ~_is_upside_down(layers, reach, surface)
+        # A dim layer above the strip may be a catheter, unless it runs on into the strip.
+        outside = surface.above(top) & (surface.clear | (found & (start <= top)))
+        outside |= surface.below(top, height) & (top + height < len(light))
 
     by_priority = {
+        QualityDefect.OUTSIDE_STRIP: outside,
         QualityDefect.GLARE: bright & clipped,
         QualityDefect.OUT_OF_RANGE: np.where(found, ~in_range, lit[-1] & ~bright),
         QualityDefect.NO_TEXTURE: bright & ~textured,
         QualityDefect.NONE: found,
         QualityDefect.NOISE: run_centres(light > _SIGNAL * span).any(axis=0) | (span <= margin),
     }
-    return np.select(list(by_priority.values()), list(by_priority), QualityDefect.NO_CONTACT)
+    defects = np.full(len(found), QualityDefect.NO_CONTACT.value)
+    for defect, bins in reversed(by_priority.items()):
+        defects[bins] = defect.value
+    return defects
 
 
 def _mean(values: NDArray[np.float32], rows: _BoolArray) -> NDArray[np.float32]:
@@ -94,7 +109,8 @@ def _mean(values: NDArray[np.float32], rows: _BoolArray) -> NDArray[np.float32]:
     return np.asarray(np.einsum("rb,rb->b", values, rows) / np.maximum(rows.sum(axis=0), 1), "f")
 
 
-def _is_upside_down(layers: NDArray[np.float32], reach: int) -> _BoolArray:
+def _is_upside_down(layers: NDArray[np.float32], reach: int, surface: Surface) -> _BoolArray:
     """Whether each bin shows the mirror image that a probe gives when it is too close."""
     steps = layers[reach:] - layers[:-reach]
-    return np.asarray(-steps.min(axis=0) > _MAX_FALL * steps.max(axis=0))
+    in_tissue = np.arange(reach, len(layers))[:, None] > surface.rows  # a catheter ends sharply too
+    return np.asarray(-(steps * in_tissue).min(axis=0) > _MAX_FALL * steps.max(axis=0))

@@ -26,7 +26,7 @@ ENCODER = "resnet18_short.a1_in1k"
 MAX_CACHED_FRAMES = 60_000
 """The most frames that the cache keeps, which is about 2 GB for the device's scans."""
 _EMBEDDING, _SUFFIX = "space", ".safetensors"
-_VERSION = 2
+_VERSION = 3
 """Increase this whenever the features, tiles, readability or embedding change."""
 
 
