@@ -13,8 +13,9 @@ import pytest
 from safetensors.numpy import save_file
 
 import octcadx
+from octcadx.imaging.grid import PatchWindow
 from octcadx.study.recovery.backups import backups_of
-from planted import Device
+from planted import Device, plant
 from support import damage, device_name, write_scan
 
 STORED = Path(__file__).with_name("stored")
@@ -35,6 +36,15 @@ def released(tmp_path):
 
 def results(study):
     return {line.patient: (line.state, line.result) for line in octcadx.worklist(study).lines}
+
+
+def scored_again(folder):
+    """Open the study, and score the volumes whose predictions the migration has cleared."""
+    study = octcadx.Study(folder)
+    for file in (folder.parent / "export").iterdir():
+        plant(study, file, "low-risk")
+    assert octcadx.score_exams(study) == []
+    return study
 
 
 def schema_of(database, script=""):
@@ -79,7 +89,7 @@ def test_a_study_of_format_4_is_backed_up_before_it_is_migrated(released):
 
 
 def test_a_study_of_format_4_opens_whole(released):
-    study = octcadx.Study(released)
+    study = scored_again(released)
     assert results(study) == {"P1": ("signed", "low-risk"), "P2": ("scored", "low-risk")}
     record = octcadx.read_exam(study, octcadx.find_exam(study, "P1"))
     assert (record.in_hand.conclusion, record.in_hand.signature.signer) == ("Clear.", "Signer")
@@ -90,9 +100,44 @@ def test_a_study_of_format_4_opens_whole(released):
     assert study.settings.name_patterns == octcadx.Settings().name_patterns
 
 
+def test_volumes_of_format_4_clear_no_one_until_they_are_read_on_the_new_strips(released):
+    study = octcadx.Study(released)
+    assert results(study) == {"P1": ("signed", "low-risk"), "P2": ("new", "incomplete")}
+    assert not any(study.models.prediction(study.models.get(), s.digest) for s in study.scans.all())
+
+
+def test_ready_cut_patches_of_format_4_keep_their_findings(released):
+    change_study(
+        released,
+        """UPDATE settings SET json = json_set(json, '$.ready_cut', json('true'));
+        UPDATE scans SET frames = 1 WHERE id <= 3""",
+    )
+    study = octcadx.Study(released)
+    assert {s.id for s in study.scans.all() if study.findings.get(1, s.digest)} == {1, 2, 3}
+
+
+def test_a_label_of_format_4_keeps_its_rows_beside_a_new_one(released):
+    change_study(released, "UPDATE answers SET y = 40")
+    study, old = octcadx.Study(released), PatchWindow(0, 40, 0, 24, 32)
+    study.labels.assign(13, [new := old._replace(top=0)], "EP")
+    study.labels.assign(13, [new], "CC")
+    assert {x.window: x.answer for x in study.labels.all()} == {old: "MI", new: "CC"}
+
+
+def test_a_label_that_was_undone_in_format_4_can_be_redone(released):
+    change_study(
+        released,
+        """UPDATE answers SET y = 40; UPDATE labels SET answer = NULL;
+        UPDATE undo_stack SET undone = 1, author = 'Reader'""",
+    )
+    study = octcadx.Study(released, "Reader")
+    study.labels.redo()
+    assert [(x.window.top, x.answer) for x in study.labels.all()] == [(40, "MI")]
+
+
 @pytest.mark.slow
 def test_the_watched_scans_of_format_4_are_copied_into_the_study(released, no_waiting):
-    study = octcadx.Study(released)
+    study = scored_again(released)
     assert len(Device(study, released.parent / "export").deliver()) == 2
     shutil.rmtree(released.parent / "export")
     assert len([study.scans.read(scan) for scan in study.scans.all()]) == 24
@@ -100,7 +145,7 @@ def test_the_watched_scans_of_format_4_are_copied_into_the_study(released, no_wa
 
 @pytest.mark.slow
 def test_work_after_a_migration_survives_damage(released, no_waiting):
-    study = octcadx.Study(released)
+    study = scored_again(released)
     Device(study, released.parent / "export").deliver()
     octcadx.sign(study, octcadx.find_exam(study, "P2"), "Signer", "Clear too.")
     damage(study.database.file, "deleted")
@@ -110,7 +155,7 @@ def test_work_after_a_migration_survives_damage(released, no_waiting):
 
 def test_an_unchecked_model_of_format_4_clears_no_one_whose_exam_is_unsigned(released):
     change_card(released, validation_labels={}, validation_accuracy=None)
-    study = octcadx.Study(released)
+    study = scored_again(released)
     assert results(study) == {"P1": ("signed", "low-risk"), "P2": ("scored", "review")}
 
 

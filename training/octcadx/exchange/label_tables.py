@@ -94,7 +94,7 @@ def import_patch_labels(
         for row in rows:
             with table_errors_at(row.origin):
                 if label := cells.label(row["label"], study.settings):
-                    answer = LabelChange(scan.id, _window(row, grid), label)
+                    answer = LabelChange(scan.id, _window(row, grid, volume.frames.shape[1]), label)
                     first = found.setdefault(answer[:2], (row.line, answer, _label_origin(row)))
                     if first[1] != answer:
                         raise UserError(tr("an earlier row gives this patch another label"))
@@ -141,10 +141,15 @@ def _find_scan(study: Study, path: Path, digest: str | None) -> tuple[Scan, Volu
     return scan, volume
 
 
-def _window(row: TableRow, grid: PatchGrid) -> PatchWindow:
+def _window(row: TableRow, grid: PatchGrid, rows: int) -> PatchWindow:
+    """A label stays on the rows that the table states, even if the strip now lies elsewhere."""
     frame = cells.whole_number(row["frame"], range(grid.shape[0]), "frame")
     window = grid.window(frame, cells.whole_number(row["patch"], range(grid.shape[1]), "patch"))
-    for column, expected in (("left", window.left), ("width", window.width)):
+    for column, expected in (
+        ("left", window.left),
+        ("width", window.width),
+        ("height", window.height),
+    ):
         stated = cells.optional(row[column])
         if stated and cells.whole_number(stated, range(10**9), column) != expected:
             message = tr_noop(
@@ -152,6 +157,8 @@ def _window(row: TableRow, grid: PatchGrid) -> PatchWindow:
                 "the studies' window or stride may differ"
             )
             raise UserError(tr(message, column=column, stated=stated, here=expected))
+    if top := cells.optional(row["top"]):
+        return window._replace(top=cells.whole_number(top, range(rows - window.height + 1), "top"))
     return window
 
 

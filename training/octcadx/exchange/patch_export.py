@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -62,16 +62,17 @@ def export_patches(
         except UserError as error:
             result.failures.append(str(error))
             continue
+        per_cell = Counter(settings.cell_of(label.window) for label in labels[scan.id])
         for label in labels[scan.id]:
             frame, top, left, height, width = label.window
-            name = "{}_frame{}_patch{}.tif".format(
-                scan.digest[:16], *settings.cell_of(label.window)
-            )
+            cell = settings.cell_of(label.window)
+            depth = f"_top{top}" if per_cell[cell] > 1 else ""
+            name = f"{scan.digest[:16]}_frame{frame}_patch{cell[1]}{depth}.tif"
             path = Path(scan.split or "train", folders[label.answer], name)
             pixels = frames[[frame], top : top + height, left : left + width]
             write_tiff(folder / path, Volume(pixels, synthetic=scan.synthetic))
             details = scan.patient, label.answer, scan.split, scan.clock, scan.site
-            rows.append((path.as_posix(), *(cell or "" for cell in details)))
+            rows.append((path.as_posix(), *(detail or "" for detail in details)))
     header = ("path", "patient", "label", "split", "clock", "site")
     write_new(folder / "table.csv", table_bytes(header, rows))
     result.patches = len(rows)

@@ -153,9 +153,12 @@ class PatchTable:
         store, answers = self._study.labels, self._study.settings.answers
         labels = store.all() if len(scans) > _FEW_SCANS else [x for s in scans for x in store.of(s)]
         annotations: dict[int, dict[tuple[int, int], tuple[object, ...]]] = defaultdict(dict)
+        tops = {scan: dict(self._parts[scan].windows[:, :2].tolist()) for scan in scans}
         for scan, window, answer, _, _, how, action in labels:
-            annotation = answers.index(answer), action, how == "accepted", how == "confirmed"
-            annotations[scan][window.frame, window.left] = annotation
+            top = tops.get(scan, {}).get(window.frame)
+            if top is not None and window.is_level_with(top):
+                annotation = answers.index(answer), action, how == "accepted", how == "confirmed"
+                annotations[scan][window.frame, window.left] = annotation
         for scan in scans:
             part, blank = self._parts[scan], _NO_ANNOTATION.item()
             part.annotations[:] = [

@@ -49,7 +49,7 @@ class RandomPatchSampler:
                 self.errors[scan.id] = str(error)
                 return
         grid = self._grids[scan.id]
-        labelled = {settings.cell_of(label.window) for label in self._study.labels.of(scan.id)}
+        labelled = {grid.cell(label.window) for label in self._study.labels.of(scan.id)}
         rng = np.random.default_rng(int(scan.digest[:16], 16))
         for frame, patch in rng.permutation(np.argwhere(grid.readable)).tolist():
             if (frame, patch) not in labelled and (scan.id, frame, patch) not in skipped:

@@ -19,7 +19,7 @@ ACTION_FOR_SOURCE: dict[LabelSource, ActionKind] = {
     "confirmed": ActionKind.CONFIRM_LABEL,
 }
 
-_SAME_PATCH = "scan = ? AND frame = ? AND x = ? AND width = ?"
+_SAME_PATCH = "scan = ? AND frame = ? AND x = ? AND width = ? AND y = ?"
 # An import's answers belong to the actions that follow it, one for each author and time.
 _PARTS = "coalesce(json_extract(detail, '$.parts'), 0)"
 _CURRENT = "labels JOIN answers a ON a.id = labels.answer AND a.answer IS NOT NULL"
@@ -61,7 +61,7 @@ class LabelRepository:
         self._settings = settings
 
     def all(self) -> list[Label]:
-        return self._select(f"{_SELECT} ORDER BY labels.scan, labels.frame, labels.x")
+        return self._select(f"{_SELECT} ORDER BY labels.scan, labels.frame, labels.x, labels.y")
 
     def of(self, scan: int) -> list[Label]:
         return self._select(f"{_SELECT} WHERE labels.scan = ?", scan)
@@ -127,12 +127,12 @@ class LabelRepository:
                 "WHERE action BETWEEN ? AND ? ORDER BY id",
                 (action, action + parts),
             ).fetchall()
-            for answer_id, replaced, scan, frame, _, left, _, width in changes:
+            for answer_id, replaced, scan, *window in changes:
                 expected, restored = (answer_id, replaced) if undo else (replaced, answer_id)
                 # An answer that someone else has given since then stays.
                 sql.execute(
                     f"UPDATE labels SET answer = ? WHERE {_SAME_PATCH} AND answer IS ?",
-                    (restored, scan, frame, left, width, expected),
+                    (restored, *_patch_key(sql, scan, PatchWindow(*window)), expected),
                 )
         return [(change[2], PatchWindow(*change[3:])) for change in changes]
 
@@ -151,8 +151,7 @@ def last_answer(sql: sqlite3.Connection, scan: int, window: PatchWindow) -> tupl
     """A patch's current answer and its time. The time is empty if it never had an answer."""
     query = f"""SELECT answer, time FROM answers JOIN history ON history.id = action
         WHERE answers.id = (SELECT answer FROM labels WHERE {_SAME_PATCH})"""
-    patch = (scan, window.frame, window.left, window.width)
-    return sql.execute(query, patch).fetchone() or (None, "")
+    return sql.execute(query, _patch_key(sql, scan, window)).fetchone() or (None, "")
 
 
 def write_answers(
@@ -161,7 +160,7 @@ def write_answers(
     """Store answers, and return how many were stored. An accepted one replaces no label."""
     changed = 0
     for scan, window, answer in answers:
-        patch = (scan, window.frame, window.left, window.width)
+        patch = _patch_key(sql, scan, window)
         replaced, current = sql.execute(
             "SELECT id, answer FROM answers "
             f"WHERE id = (SELECT answer FROM labels WHERE {_SAME_PATCH})",
@@ -172,6 +171,16 @@ def write_answers(
                 "INSERT INTO answers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (action, scan, *window, answer, replaced),
             ).lastrowid
-            sql.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?)", (*patch, answer_id))
+            sql.execute(
+                "INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?)", (*patch, answer_id)
+            )
             changed += 1
     return changed
+
+
+def _patch_key(sql: sqlite3.Connection, scan: int, window: PatchWindow) -> tuple[int, ...]:
+    """The key of a window's label. Windows on nearly the same rows share one label."""
+    columns = scan, window.frame, window.left, window.width
+    query = "SELECT y FROM labels WHERE scan = ? AND frame = ? AND x = ? AND width = ?"
+    level = (top for (top,) in sql.execute(query, columns).fetchall() if window.is_level_with(top))
+    return *columns, min(level, key=lambda top: abs(top - window.top), default=window.top)

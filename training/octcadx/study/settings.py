@@ -130,7 +130,10 @@ class Settings(BaseModel):
         return strip_grid(volume.frames[frames or ...], self.window, self.stride)
 
     def cell_of(self, window: PatchWindow) -> tuple[int, int]:
-        """A window's (frame, patch) position. It rounds up, as the last patch may be off stride."""
+        """A window's (frame, patch) position. It rounds up, as the last patch may be off stride.
+
+        This ignores the window's rows. To match a stored label to a cell, use `PatchGrid.cell`.
+        """
         return window.frame, math.ceil(window.left / self.stride)
 
     @property
