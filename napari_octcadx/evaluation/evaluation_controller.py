@@ -55,7 +55,8 @@ class EvaluationController(QObject):
         def work() -> Evaluation:
             from octcadx.evaluation.levels import evaluate_with
 
-            return evaluate_with(context.study, model, predict, progress)
+            predict_strip = partial(context.scorer.predict_strip, model)
+            return evaluate_with(context.study, model, predict, predict_strip, progress)
 
         self.close()
         context.evaluated_model = model

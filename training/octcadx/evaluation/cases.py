@@ -15,6 +15,7 @@ from octcadx.diagnosis.rule import Risk, VotingRule
 from octcadx.diagnosis.verdict import VerdictPolicy, check_frame_count
 from octcadx.diagnosis.vote import Verdict
 from octcadx.errors import StudyDamagedError, UserError
+from octcadx.evaluation.windows import PredictStrip, WindowScorer
 from octcadx.imaging.grid import PatchWindow
 from octcadx.language import tr
 from octcadx.progress import ProgressCallback, track_progress
@@ -81,11 +82,19 @@ class ScoredCases:
     frames_expected: dict[int | None, int] = field(default_factory=dict)
     """How many frames a complete volume has, by exam id."""
     groups: PatientGroups = field(default_factory=dict)
+    windows: WindowScorer | None = None
+    """None if patches are not scored."""
 
     def probabilities(self, scan: Scan, window: PatchWindow) -> NDArray[np.float32]:
-        if scan not in self.predictions:
-            return np.full(len(self.settings.classes), np.nan, np.float32)
-        return np.asarray(self.predictions[scan].probabilities[self.settings.cell_of(window)])
+        """The probabilities for a window's own pixels, or NaN if they cannot be read."""
+        if self.windows and scan in self.predictions and scan.id not in self.failures:
+            try:
+                return self.windows.probabilities(scan, window, self.predictions[scan])
+            except StudyDamagedError:
+                raise
+            except UserError as error:
+                self.failures[scan.id] = str(error)
+        return np.full(len(self.settings.classes), np.nan, np.float32)
 
     def risk(self, scan: Scan) -> Risk:
         if scan not in self.predictions:
@@ -134,12 +143,17 @@ def score_cases(
     predict: Predict,
     progress: ProgressCallback,
     extra_scans: Container[int] = (),
+    predict_strip: PredictStrip | None = None,
 ) -> ScoredCases:
-    """Score the scans that have ground truth, the rest of their exams, and `extra_scans`."""
+    """Score the scans that have ground truth, the rest of their exams, and `extra_scans`.
+
+    Labelled patches are scored only if there is a `predict_strip`.
+    """
     settings, labels = study.settings, defaultdict(list)
     scored = ScoredCases(
         settings, verdict_policy_for(settings, model.card), groups=patient_groups(study)
     )
+    scored.windows = WindowScorer(study, predict_strip) if predict_strip else None
     for label in study.labels.all():
         if label.answer in settings.classes:
             labels[label.scan].append(label)
@@ -177,7 +191,7 @@ def score_cases(
             raise
         except UserError as error:
             scored.failures[scan.id] = str(error)
-        for _, window, answer, *_ in labels[scan.id]:
+        for _, window, answer, *_ in labels[scan.id] if scored.windows else ():
             index, probabilities = (
                 settings.classes.index(answer),
                 scored.probabilities(scan, window),

@@ -13,6 +13,7 @@ from octcadx.evaluation.results import EvaluationReport
 from octcadx.evaluation.segmentation import evaluate_segmenter
 from octcadx.evaluation.tuning import TuningResult, tune_with
 from octcadx.operations.score import StudyScorer, cached_scorers
+from octcadx.operations.strips import StripScorer
 from octcadx.progress import ProgressCallback, no_progress
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
@@ -72,7 +73,8 @@ def run_evaluation(
         return evaluate_segmenter(test_study, scorer, progress, external is not None)
     study.models.get_for_role("verdict", model)  # refuses a model that is only pre-trained
     predict = partial(_predict, test_study, scorer)
-    return evaluate_with(test_study, chosen, predict, progress, external is not None)
+    predict_strip = StripScorer(test_study, chosen).predict
+    return evaluate_with(test_study, chosen, predict, predict_strip, progress, external is not None)
 
 
 def compare_models(study: Study, progress: ProgressCallback = no_progress) -> ModelComparison:

@@ -22,6 +22,7 @@ from octcadx.evaluation.results import (
     VerdictMetrics,
     VoterComparison,
 )
+from octcadx.evaluation.windows import PredictStrip
 from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress
 from octcadx.splits.leakage import PatientGroups, require_no_leakage
@@ -74,17 +75,20 @@ def evaluate_with(
     study: Study,
     model: Model,
     predict: Predict,
+    predict_strip: PredictStrip,
     progress: ProgressCallback = no_progress,
     external: bool = False,
 ) -> Evaluation:
-    """Evaluate a classifier. `predict` runs it, in this process or in a worker."""
+    """Evaluate a classifier. The two functions run it, in this process or in a worker."""
     scans = {scan.id: scan for scan in begin_evaluation(study, model, external)}
     all_reader_studies = reader_studies(study)
     # A reader study is no longer a test once any of its scans has left the test split.
     valid = [r for r in all_reader_studies if all(item.scan in scans for item in r.items)]
     answered = [reader_study for reader_study in valid if reader_study.answers]
     readers_scans = {item.scan for reader_study in answered for item in reader_study.items}
-    scored = score_cases(study, model, list(scans.values()), predict, progress, readers_scans)
+    scored = score_cases(
+        study, model, list(scans.values()), predict, progress, readers_scans, predict_strip
+    )
     settings, rule, groups = study.settings, scored.policy.rule, scored.groups
     if not scored.predictions:
         message = tr_noop(

@@ -9,6 +9,7 @@ from octcadx.diagnosis.prediction import Prediction
 from octcadx.errors import StudyDamagedError, UserError
 from octcadx.evaluation.metrics import patch_metrics
 from octcadx.evaluation.results import Metrics
+from octcadx.evaluation.windows import GridMatcher
 from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.splits.leakage import groups_trained_on, patient_groups
@@ -67,7 +68,7 @@ def compare_with(
     """Compare the patch classifiers. `predict` runs them, in this process or in a worker.
 
     The active model is taken first, and then the others from newest to oldest. A model is left
-    out if it was trained on all the patients who remain.
+    out if it was trained on all the patients who remain. Labels off the grid are left out too.
     """
     labelled, groups = training_set(study).labelled, patient_groups(study)
     common, models, left_out = list(labelled), list[Model](), {}
@@ -107,10 +108,10 @@ def compare_with(
             left_out[model.name] = errors.pop(model.id)
     models = [model for model in models if model.name not in left_out]
     scored = [s for s in common if models and all((m.id, s.id) in predictions for m in models)]
+    on_grid, unread = _labels_on_grid(study, {scan: labelled[scan] for scan in scored})
+    scored = [scan for scan in scored if on_grid.get(scan)]
     metrics = {
-        model.name: _label_metrics(
-            study, labelled, {s: predictions[model.id, s.id] for s in scored}
-        )
+        model.name: _label_metrics(study, on_grid, {s: predictions[model.id, s.id] for s in scored})
         for model in models
     }
     return ModelComparison(
@@ -119,9 +120,22 @@ def compare_with(
         any(scan.synthetic for scan in scored),
         metrics,
         left_out,
-        list(dict.fromkeys(errors.values())),
+        list(dict.fromkeys([*errors.values(), *unread])),
         {model.name: model.card.origin for model in models},
     )
+
+
+def _labels_on_grid(study: Study, labelled: TargetsByScan) -> tuple[TargetsByScan, list[str]]:
+    """The labels that lie on their scan's grid, and a message for each scan that cannot be read."""
+    matcher, on_grid, errors = GridMatcher(study), {}, []
+    for scan, targets in labelled.items():
+        try:
+            on_grid[scan] = [t for t in targets if t.window and matcher.is_on_grid(scan, t.window)]
+        except StudyDamagedError:
+            raise
+        except UserError as error:
+            errors.append(str(error))
+    return on_grid, errors
 
 
 def _label_metrics(

@@ -7,6 +7,8 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, ClassVar, Concatenate, get_type_hints
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
@@ -27,6 +29,7 @@ from octcadx.language import tr, tr_noop
 from octcadx.processes import start_worker
 from octcadx.progress import ProgressCallback, ProgressUpdate, no_progress
 from octcadx.study.models import Model
+from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
 
@@ -97,6 +100,10 @@ class ScoringWorker(_WorkerClient):
 
     def predict(self, model: Model, path: Path, digest: str) -> Prediction:
         return self._stored_result(self._study.models.prediction, model, path, digest)
+
+    def predict_strip(self, model: Model, scan: Scan, frame: int, top: int) -> NDArray[np.float32]:
+        """Call `StripScorer.predict` in the worker."""
+        return np.array(self._call("predict_strip", model.name, scan.id, frame, top), np.float32)
 
     def segment(self, model: Model, path: Path, digest: str) -> Segmentation:
         return self._stored_result(self._study.models.segmentation, model, path, digest)

@@ -11,7 +11,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from pydantic import validate_call
@@ -33,6 +33,7 @@ from octcadx.logs import use_anonymous_tracebacks
 from octcadx.operations.features import FeatureCacheFiller
 from octcadx.operations.intake import Intake
 from octcadx.operations.score import cached_scorers
+from octcadx.operations.strips import StripScorer
 from octcadx.processes import kill_children
 from octcadx.progress import no_progress
 from octcadx.study.study import Study
@@ -44,6 +45,7 @@ class _ScoringService:
     def __init__(self, study: Study) -> None:
         self._study, self._scorer_for = study, cached_scorers(study)
         self.stint = Intake(study, self._scorer_for).stint
+        self._strip_scorer_for = lru_cache(1)(partial(StripScorer, study))
 
     def hardware(self) -> str:
         from octcadx.learning.hardware import choose_device, describe_device
@@ -54,6 +56,11 @@ class _ScoringService:
         scorer = self._scorer_for(model := self._study.models.get(model_name))
         volume = scorer.read(self._study.scans.with_digest(digest) or path)
         (scorer.segment if model.role == "segmentation" else scorer.predict)(volume)
+
+    def predict_strip(self, model_name: str, scan: int, frame: int, top: int) -> list[list[float]]:
+        scorer = self._strip_scorer_for(self._study.models.get(model_name))
+        rows: list[list[float]] = scorer.predict(self._study.scans.get(scan), frame, top).tolist()
+        return rows
 
 
 class _DemoService:
