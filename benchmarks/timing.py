@@ -35,3 +35,12 @@ def python(*arguments: object) -> str:
 
 def command(*arguments: object) -> str:
     return python("-m", "octcadx", *arguments)
+
+
+def print_means(title: str, runs: list[dict[str, float]]) -> None:
+    """Print each figure's mean over the runs, and then its value in each run."""
+    print(title)
+    for name in runs[0]:
+        values = [float(run[name]) for run in runs]
+        each = ", ".join(f"{value:.4g}" for value in values)
+        print(f"  {name}: {statistics.mean(values):.4g} ({each})", flush=True)

@@ -103,7 +103,9 @@ def test_a_study_of_format_4_opens_whole(released):
 def test_volumes_of_format_4_clear_no_one_until_they_are_read_on_the_new_strips(released):
     study = octcadx.Study(released)
     assert results(study) == {"P1": ("signed", "low-risk"), "P2": ("new", "incomplete")}
-    assert not any(study.models.prediction(study.models.get(), s.digest) for s in study.scans.all())
+    model = study.models.get()
+    kept = [s.patient for s in study.scans.all() if study.models.prediction(model, s.digest)]
+    assert kept == ["P1"] * 12  # the signed exam's report still has its pictures
 
 
 def test_ready_cut_patches_of_format_4_keep_their_findings(released):
@@ -113,7 +115,12 @@ def test_ready_cut_patches_of_format_4_keep_their_findings(released):
         UPDATE scans SET frames = 1 WHERE id <= 3""",
     )
     study = octcadx.Study(released)
-    assert {s.id for s in study.scans.all() if study.findings.get(1, s.digest)} == {1, 2, 3}
+    assert {s.id for s in study.scans.all() if study.findings.get(1, s.digest)} == {
+        1,
+        2,
+        3,
+        *range(13, 25),
+    }
 
 
 def test_a_label_of_format_4_keeps_its_rows_beside_a_new_one(released):

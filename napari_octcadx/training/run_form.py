@@ -8,6 +8,7 @@ from napari_octcadx.core.study_context import StudyContext
 from napari_octcadx.training.config_form import ConfigForm
 from napari_octcadx.training.training_controller import TrainingController
 from octcadx.language import tr, tr_noop
+from octcadx.progress import format_duration
 from octcadx.runs.config import FinetuneConfig, PretrainConfig, RunConfig
 from octcadx.runs.methods import METHODS
 
@@ -15,6 +16,10 @@ _TASKS = {
     tr_noop("Classify patches"): "patches",
     tr_noop("Classify volumes (3D)"): "volumes",
     tr_noop("Segment"): "segmentation",
+}
+_RECIPES = {
+    "patches": ("default", "accurate", "quick", "paper"),
+    "volumes": ("default", "quick", "paper"),
 }
 _STARTS = {
     tr_noop("default weights"): None,
@@ -30,6 +35,7 @@ class RunForm(QWidget):
         super().__init__()
         self._context, self._training = context, training
         self._forms: dict[bool, ConfigForm] = {}
+        self._chosen_recipe: str | None = None
         self.task = combo_box(
             tr("What to train. Pre-training needs no labels, and gives weights to fine-tune from")
         )
@@ -40,7 +46,10 @@ class RunForm(QWidget):
         }
         set_choices(self.task, tasks | methods)
         self.recipe = combo_box(
-            tr("The recipe: 'quick' trains only the last layer; 'paper' follows the publication")
+            tr(
+                "The recipe: 'accurate' trains several larger networks; 'quick' trains only the "
+                "last layer; 'paper' follows the publication"
+            )
         )
         self.origin = combo_box(tr("The weights to start from"))
         self.settings = button(
@@ -55,6 +64,7 @@ class RunForm(QWidget):
             self.status,
         )
         self.task.currentIndexChanged.connect(self._on_task_changed)
+        self.recipe.activated.connect(self._on_recipe_chosen)
         training.changed.connect(self._draw)
         context.snapshot_changed.connect(self._draw)
         self._on_task_changed()
@@ -87,12 +97,35 @@ class RunForm(QWidget):
             self._context.notifier.report(error)
 
     def _on_task_changed(self) -> None:
-        quick = ["quick"] if self.task.currentData() in ("patches", "volumes") else []
-        set_choices(self.recipe, {tr(name): name for name in ("default", *quick, "paper")})
         self._training.set_task("pretraining" if self._pretrains else self.task.currentData())
         self._draw()
 
+    def _on_recipe_chosen(self) -> None:
+        self._chosen_recipe = self.recipe.currentData()
+        self._draw()
+
+    def _draw_recipes(self) -> None:
+        """With a GPU the accurate recipe comes first, and is selected until another is chosen."""
+        hardware = self._training.hardware
+        names = _RECIPES.get(self.task.currentData(), ("default", "paper"))
+        if hardware and hardware.is_gpu:
+            names = tuple(sorted(names, key=lambda name: name != "accurate"))
+        selected = self._chosen_recipe if self._chosen_recipe in names else names[0]
+        set_choices(self.recipe, {tr(name): name for name in names}, selected)
+
+    def _hardware_note(self) -> str:
+        training = self._training
+        if training.hardware is None:
+            return ""
+        if self.recipe.currentData() == "accurate":
+            training.estimate_accurate()
+            if seconds := training.accurate_seconds:
+                message = tr_noop("This recipe will take about {time} on {hardware}.")
+                return tr(message, time=format_duration(seconds), hardware=training.hardware.name)
+        return tr("Runs use {hardware}.", hardware=training.hardware.name)
+
     def _draw(self) -> None:
+        self._draw_recipes()
         context, training, counts = self._context, self._training, self._training.counts
         queued = [run.name for run in training.runs if not run.ended]
         # A run that has just finished is not yet among the models, and must stay chosen.
@@ -115,6 +148,5 @@ class RunForm(QWidget):
             ),
             "pretraining": tr("Training scans: {count}.", count=counts.by_class.total()),
         }[counts.task]
-        hardware = training.hardware and tr("Runs use {hardware}.", hardware=training.hardware)
         parts = [counts.missing] if counts.missing else [available, counts.excluded]
-        self.status.setText(" ".join(filter(None, [*parts, hardware])))
+        self.status.setText(" ".join(filter(None, [*parts, self._hardware_note()])))

@@ -11,11 +11,12 @@ from qtpy.QtCore import QObject, Signal
 from napari_octcadx.core.jobs import LatestRequest, ignore, one_shot
 from napari_octcadx.core.mode import Mode
 from napari_octcadx.core.study_context import StudyContext
+from octcadx.jobs.client import Hardware
 from octcadx.language import tr
 from octcadx.operations.run_queue import queue_run
 from octcadx.operations.training_worker import TrainingWorker
 from octcadx.progress import ProgressUpdate
-from octcadx.runs.config import RunConfig
+from octcadx.runs.config import FinetuneConfig, RunConfig
 from octcadx.splits.training_set import RunTask, class_counts, training_set
 from octcadx.study.runs import Run
 
@@ -75,7 +76,9 @@ class TrainingController(QObject):
         self.runs: list[Run] = []
         self.progress = RunProgress()
         self.counts = TrainingDataCounts()
-        self.hardware: str | None = None
+        self.hardware: Hardware | None = None
+        self.accurate_seconds: float | None = None
+        """How long the accurate recipe would take. None until `estimate_accurate` has an answer."""
         self.workers: dict[int, TrainingWorker] = {}
         """By run id, the workers that this window started. Only the executor changes it."""
         self._context, self._study, self._executor = context, context.study, context.jobs.runs
@@ -86,6 +89,8 @@ class TrainingController(QObject):
             LatestRequest(self._executor),
         )
         self._hardware_request = LatestRequest(context.jobs.pool)
+        self._estimate_request = LatestRequest(context.jobs.pool)
+        self._estimated_for: Counter[str] | None = None
         self._poll_timer = one_shot(self, self._poll)
         self._count_timer = one_shot(self, self._count, _BUSY_POLL_MS)
         context.labels_stored.connect(self._on_labels_stored)
@@ -106,6 +111,19 @@ class TrainingController(QObject):
         self._task = task
         self._count_request.cancel()
         self._count()
+
+    def estimate_accurate(self) -> None:
+        """Ask the worker to time the accurate recipe, unless it has done so for these labels."""
+
+        def show(seconds: float) -> None:
+            self.accurate_seconds = seconds
+            self.changed.emit()
+
+        # A run in progress would slow the measurement down.
+        if not (self.counts.missing or self.busy or self.counts.by_class == self._estimated_for):
+            self._estimated_for, config = self.counts.by_class, FinetuneConfig(recipe="accurate")
+            work = partial(self._context.scorer.fine_tuning_seconds, config)
+            self._estimate_request.refresh(work, show, ignore)
 
     def select(self, run_id: int | None) -> None:
         """Show this run; or with None, whichever is at the front of the queue."""
@@ -160,7 +178,7 @@ class TrainingController(QObject):
         self._poll_timer.start(_BUSY_POLL_MS if self.busy else _IDLE_POLL_MS)
 
     def _on_mode_changed(self) -> None:
-        def show(hardware: str) -> None:
+        def show(hardware: Hardware) -> None:
             self.hardware = hardware
             self.changed.emit()
 

@@ -22,6 +22,8 @@ class Prediction:
     """(frames,): whether each frame is out of distribution."""
     offset: AppearanceFeatures = field(default_factory=lambda: np.zeros(0, np.float32))
     """How the volume's appearance differs from the training scans. Empty if that is unknown."""
+    tops: NDArray[np.int_] = field(default_factory=lambda: np.zeros(0, int))
+    """(frames,): the first row of each strip. Empty in format 4."""
 
     @property
     def unfamiliar(self) -> bool:

@@ -70,7 +70,8 @@ def compare_with(
     """Compare the patch classifiers. `predict` runs them, in this process or in a worker.
 
     The active model is taken first, and then the others from newest to oldest. A model is left
-    out if it was trained on all the patients who remain. Labels off the grid are left out too.
+    out if it can be validated on none of the patients who remain.
+    Labels off the grid are left out too.
     """
     labelled, groups = training_set(study).labelled, patient_groups(study)
     common, models, left_out = list(labelled), list[Model](), {}
@@ -96,13 +97,13 @@ def compare_with(
                 "because it was trained on all the labelled patients."
             )
 
-    predictions, errors = dict[tuple[int, int], np.ndarray](), dict[int, str]()
+    predictions, errors = dict[tuple[int, int], Prediction](), dict[int, str]()
     for model, scan in track_progress(
         [(m, s) for m in models for s in common], tr("Scoring"), progress
     ):
         try:
             prediction = unbiased[model.id].predict(scan, partial(predict, model))
-            predictions[model.id, scan.id] = prediction.probabilities
+            predictions[model.id, scan.id] = prediction.without_cam()
         except StudyDamagedError:
             raise
         except UserError as error:
@@ -112,7 +113,9 @@ def compare_with(
             left_out[model.name] = errors.pop(model.id)
     models = [model for model in models if model.name not in left_out]
     scored = [s for s in common if models and all((m.id, s.id) in predictions for m in models)]
-    on_grid, unread = _labels_on_grid(study, {scan: labelled[scan] for scan in scored})
+    on_grid, unread = _labels_on_grid(
+        study, labelled, {scan: predictions[models[0].id, scan.id] for scan in scored}
+    )
     scored = [scan for scan in scored if on_grid.get(scan)]
     metrics = {
         model.name: _label_metrics(study, on_grid, {s: predictions[model.id, s.id] for s in scored})
@@ -129,12 +132,18 @@ def compare_with(
     )
 
 
-def _labels_on_grid(study: Study, labelled: TargetsByScan) -> tuple[TargetsByScan, list[str]]:
+def _labels_on_grid(
+    study: Study, labelled: TargetsByScan, scored: dict[Scan, Prediction]
+) -> tuple[TargetsByScan, list[str]]:
     """The labels that lie on their scan's grid, and a message for each scan that cannot be read."""
     matcher, on_grid, errors = GridMatcher(study), {}, []
-    for scan, targets in labelled.items():
+    for scan, prediction in scored.items():
         try:
-            on_grid[scan] = [t for t in targets if t.window and matcher.is_on_grid(scan, t.window)]
+            on_grid[scan] = [
+                t
+                for t in labelled[scan]
+                if t.window and matcher.is_on_grid(scan, t.window, prediction)
+            ]
         except StudyDamagedError:
             raise
         except UserError as error:
@@ -143,13 +152,13 @@ def _labels_on_grid(study: Study, labelled: TargetsByScan) -> tuple[TargetsBySca
 
 
 def _label_metrics(
-    study: Study, labelled: TargetsByScan, scored: dict[Scan, np.ndarray]
+    study: Study, labelled: TargetsByScan, scored: dict[Scan, Prediction]
 ) -> Metrics:
     """Unreadable patches are left out."""
     settings = study.settings
     pairs = [
-        (settings.classes.index(answer), probabilities[settings.cell_of(window)])
-        for scan, probabilities in scored.items()
+        (settings.classes.index(answer), prediction.probabilities[settings.cell_of(window)])
+        for scan, prediction in scored.items()
         for answer, window, _ in labelled[scan]
         if window
     ]

@@ -23,8 +23,10 @@ class GridMatcher:
         read = lru_cache(1)(study.scans.read)
         self._top = cache(lambda scan, frame: study.settings.grid(read(scan), [frame]).tops[0])
 
-    def is_on_grid(self, scan: Scan, window: PatchWindow) -> bool:
-        """This reads the scan's file, unless the window is known to cover the frame's depth."""
+    def is_on_grid(self, scan: Scan, window: PatchWindow, prediction: Prediction) -> bool:
+        """For a prediction of format 4, this may have to read the scan's file."""
+        if prediction.tops.size:
+            return window.is_level_with(int(prediction.tops[window.frame]))
         if self._settings.is_patch(scan.frames) or window.height < self._settings.window:
             return True
         return window.is_level_with(self._top(scan, window.frame))
@@ -41,6 +43,6 @@ class WindowScorer:
         self, scan: Scan, window: PatchWindow, prediction: Prediction
     ) -> NDArray[np.float32]:
         frame, patch = self._settings.cell_of(window)
-        if self._matcher.is_on_grid(scan, window):
+        if self._matcher.is_on_grid(scan, window, prediction):
             return np.asarray(prediction.probabilities[frame, patch])
         return np.asarray(self._predict_strip(scan, frame, window.top)[patch])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from threading import Lock
-from typing import Any, ClassVar, Concatenate, get_type_hints
+from typing import Any, ClassVar, Concatenate, NamedTuple, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +28,17 @@ from octcadx.labelling.active_learner import ActiveLearner
 from octcadx.language import tr, tr_noop
 from octcadx.processes import start_worker
 from octcadx.progress import ProgressCallback, ProgressUpdate, no_progress
+from octcadx.runs.config import FinetuneConfig
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
+
+
+class Hardware(NamedTuple):
+    """The device that a run would train on."""
+
+    name: str
+    is_gpu: bool
 
 
 class _WorkerClient:
@@ -112,9 +120,11 @@ class ScoringWorker(_WorkerClient):
         """Call `Intake.stint` in the worker."""
         return PollResult.model_validate(self._call("stint", first, backlog))
 
-    def hardware(self) -> str:
-        """Describe the device that a run would train on."""
-        return str(self._call("hardware"))
+    def hardware(self) -> Hardware:
+        return Hardware(*self._call("hardware"))
+
+    def fine_tuning_seconds(self, config: FinetuneConfig) -> float:
+        return float(self._call("fine_tuning_seconds", config.model_dump_json()))
 
     def _stored_result[T](
         self, load: Callable[[Model, str], T | None], model: Model, path: Path, digest: str

@@ -34,8 +34,10 @@ from octcadx.operations.features import FeatureCacheFiller
 from octcadx.operations.intake import Intake
 from octcadx.operations.score import cached_scorers
 from octcadx.operations.strips import StripScorer
+from octcadx.operations.training_time import fine_tuning_seconds
 from octcadx.processes import kill_children
 from octcadx.progress import no_progress
+from octcadx.runs.config import FinetuneConfig
 from octcadx.study.study import Study
 
 _SECONDS_FOR_RANK_ZERO_TO_REPORT = 20
@@ -47,10 +49,14 @@ class _ScoringService:
         self.stint = Intake(study, self._scorer_for).stint
         self._strip_scorer_for = lru_cache(1)(partial(StripScorer, study))
 
-    def hardware(self) -> str:
+    def hardware(self) -> tuple[str, bool]:
         from octcadx.learning.hardware import choose_device, describe_device
 
-        return describe_device(choose_device())
+        device = choose_device()
+        return describe_device(device), device.type != "cpu"
+
+    def fine_tuning_seconds(self, config: str) -> float:
+        return fine_tuning_seconds(self._study, FinetuneConfig.model_validate_json(config))
 
     def store_result(self, model_name: str, path: Path, digest: str) -> None:
         scorer = self._scorer_for(model := self._study.models.get(model_name))

@@ -18,7 +18,7 @@ from octcadx.study.study import Study, study_folder
 _SCANS = "simulated"
 _VISIT, _VISIT_SEED = "visit", 8  # a whole exam, of a patient with HSIL
 _AUTHOR = "simulator"
-_PATIENTS, _VOLUMES, _FRAMES, _EPOCHS = 50, 1, 10, 2
+PATIENTS, VOLUMES, FRAMES, EPOCHS = 50, 1, 10, 2
 
 
 def simulate_scans(
@@ -53,16 +53,16 @@ def prepare_demo(folder: Path, progress: ProgressCallback) -> ScoreResult:
     """Prepare the demo, and return the test volume with a lesion that shows the model best."""
     study, scans = _open_demo_study(folder), folder / _SCANS
     if not (scans / "table.csv").exists():
-        simulate_scans(scans, _PATIENTS, 0, _VOLUMES, _FRAMES, progress)
+        simulate_scans(scans, PATIENTS, 0, VOLUMES, FRAMES, progress)
     if not study.scans.all():
         import_table(study, scans / "table.csv", progress)
     if not study.models.all():
         if not any(label.author == _AUTHOR for label in study.labels.all()):
             import_patch_labels(study, scans / "patches.csv", progress)
-        octcadx.finetune(study, progress, name="demo", epochs=_EPOCHS)
+        octcadx.finetune(study, progress, name="demo", epochs=EPOCHS)
     if not (folder / _VISIT / "table.csv").exists():
-        simulate_scans(folder / _VISIT, 1, _VISIT_SEED, len(CLOCKS), _FRAMES, progress)
-    if len(study.scans.all()) <= _PATIENTS * _VOLUMES:
+        simulate_scans(folder / _VISIT, 1, _VISIT_SEED, len(CLOCKS), FRAMES, progress)
+    if len(study.scans.all()) <= PATIENTS * VOLUMES:
         import_scans(study, folder / _VISIT / "scans", progress)
 
     test_scans = [scan for scan in study.scans.all() if scan.split == "test" and scan.synthetic]

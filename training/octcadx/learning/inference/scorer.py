@@ -73,7 +73,10 @@ class Scorer:
         probabilities[~torch.from_numpy(grid.readable)] = torch.nan
         # A model with no record of its training frames finds every readable frame unfamiliar.
         prediction = Prediction(
-            probabilities.numpy(), cam.half().numpy(), np.isin(range(len(cam)), frames)
+            probabilities.numpy(),
+            cam.half().numpy(),
+            np.isin(range(len(cam)), frames),
+            tops=np.array(grid.tops),
         )
         if not (self._appearance and frames):
             return prediction

@@ -18,12 +18,15 @@ INSERT INTO labels_with_rows
 DROP TABLE labels;
 ALTER TABLE labels_with_rows RENAME TO labels;
 
--- Only a scan's pixels can tell whether its strips have moved, so every volume is scored again.
--- A ready-cut patch has no strip. A signature holds its own copy of the findings.
+-- Only a scan's pixels can tell whether its strips have moved, so volumes are scored again.
+-- A ready-cut patch has no strip, and the report of a signed exam must show what was signed.
 CREATE TEMP TABLE ready_cut AS SELECT digest FROM scans
     WHERE frames = 1 AND (SELECT json_extract(json, '$.ready_cut') FROM settings);
-DELETE FROM predictions WHERE digest NOT IN ready_cut;
-DELETE FROM findings WHERE digest NOT IN ready_cut;
+CREATE TEMP TABLE signed AS SELECT exams.model, digest FROM scans JOIN exams ON exam = exams.id
+    WHERE exams.model NOT NULL AND exam IN (SELECT exam FROM signatures);
+DELETE FROM predictions WHERE digest NOT IN ready_cut AND (model, digest) NOT IN signed;
+DELETE FROM findings WHERE digest NOT IN ready_cut AND (model, digest) NOT IN signed;
+DROP TABLE signed;
 DELETE FROM viewings WHERE scan IN (
     SELECT id FROM scans
     WHERE digest NOT IN ready_cut AND exam NOT IN (SELECT exam FROM signatures)
