@@ -31,7 +31,7 @@ SECTIONS = {
     "Scans and masks": "read_volume import_scans import_table import_masks find_duplicates lbp",
     "Labels": "suggest write_worksheet import_patch_labels count_labels doubtful_labels",
     "Training": "finetune FinetuneConfig pretrain PretrainConfig resume",
-    "Using a model": "import_model score segment cross_vote",
+    "Using a model": "load_model import_model score segment cross_vote",
     "Exams": "watch Intake score_exams worklist find_exam read_exam join_visits separate_visits "
     "overrule sign amend write_report enter_pathology import_pathology",
     "Evaluation": "evaluate compare_models tune compare plan_comparison run_comparison "

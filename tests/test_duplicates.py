@@ -18,7 +18,8 @@ from octcadx.experiments.directory import ExperimentDir
 from octcadx.imaging.fingerprints import fingerprints_of, search_keys, signs_of
 from octcadx.progress import no_progress
 from octcadx.splits.leakage import patient_groups, training_scans
-from octcadx.splits.training_set import training_set, validation_scans
+from octcadx.splits.training_set import training_set
+from octcadx.splits.validation import validation_scans
 from sample_data.plan import plan_patient
 from sample_data.render import render
 from support import add_stripes, noise, rows_of, write_scan, write_table

@@ -17,6 +17,7 @@ from octcadx.learning.hardware import seeded
 from octcadx.learning.networks.backbones import canonical_backbone, make_encoder
 from octcadx.learning.networks.classifier import Classifier, pool_windows
 from octcadx.learning.networks.network import Network, UNet
+from octcadx.learning.networks.outputs import is_unusable, without_unusable
 from octcadx.learning.networks.weights import find_weights, pretrained_encoder
 from octcadx.learning.recipes.default import PATCHES
 from octcadx.learning.tasks.calibration import fit_temperature
@@ -32,6 +33,27 @@ def test_pooling_is_the_mean_over_the_windows_columns(left, width):
     expected = maps[1].repeat(5, axis=2)[..., left:right].mean(axis=(1, 2))
     pooled = pool_windows(torch.tensor(maps), torch.tensor([1]), torch.tensor([[left, right]]) / 60)
     assert pooled[0].numpy() == pytest.approx(expected, abs=1e-4)
+
+
+@given(st.integers(0, 59), st.integers(1, 60), st.sampled_from([0.5, 1, 3]))
+def test_sharp_pooling_is_the_log_mean_exp_of_the_windows_columns(left, width, sharpness):
+    right = min(left + width, 60)
+    maps = torch.tensor(np.random.default_rng(0).normal(0, 4, (2, 3, 4, 12)), requires_grad=True)
+    columns = maps[1].detach().numpy().repeat(5, axis=2)[..., left:right].mean(axis=1)
+    expected = np.log(np.exp(sharpness * columns).mean(axis=1)) / sharpness
+    pooled = pool_windows(maps, torch.tensor([1]), torch.tensor([[left, right]]) / 60, sharpness)
+    assert pooled[0].detach().numpy() == pytest.approx(expected, abs=2e-2)
+    pooled.sum().backward()
+    assert maps.grad.isfinite().all()
+
+
+def test_an_unusable_patch_is_unread_unless_it_is_suspicious_and_adds_no_risk():
+    shares = torch.tensor([[0.5, 0.1, 0.1, 0.3], [0.1, 0.1, 0.1, 0.7], [0.02, 0.02, 0.56, 0.4]])
+    high_risk = [False, False, True]
+    assert is_unusable(shares.log(), high_risk).tolist() == [False, True, False]
+    merged = without_unusable(shares.log(), high_risk).softmax(dim=1)
+    assert merged[0].tolist() == pytest.approx([0.75, 0.15, 0.1])
+    assert merged[:, 2].tolist() == pytest.approx([0.1, 0.1, 0.56])
 
 
 @pytest.mark.parametrize("kind", ["grey", "grey+lbp"])
@@ -63,6 +85,7 @@ def test_weights_that_lack_one_tensor_are_refused(tmp_path):
         ("EfficientNet-B7", 2560, 2),
         ("resnet18_short", 256, 4),
         ("convnext_atto", 320, 2),
+        ("convnext_atto_short", 160, 4),
         ("mobilenetv3_small_050", 288, 2),
         ("vit_tiny_patch16_224", 192, 4),
         ("swin_tiny_patch4_window7_224", 768, 2),

@@ -95,16 +95,16 @@ def test_a_conclusion_or_a_signature_lets_a_killed_run_resume_but_a_new_label_do
     assert study.runs.find_interrupted(run.config) is None
 
 
-# What the first release hashed, before the scans, for `finetune(stripes, size=64, epochs=3)`.
+# What the first release hashed, before the scans, for rotation with size=64 and epochs=3.
 RELEASED_RECIPE = (
     "Recipe(backbone='resnet18_short.a1_in1k', published=True, input=Input(size=64, "
     "crop_first=True, kind='grey', scaling='z-score'), views=Views(tilt=0.12, "
     "upside_down=False, sides=(0.89, 1.13), shift=0.09, roams=False, unmoved=0.25, "
     "gain=0.2, gamma=0, noise=0, blur=0, scale=1), optimiser='adamw', "
-    "learning_rate=0.007, head_rate=0.02, momentum=0.8, weight_decay=0.01, "
+    "learning_rate=0.007, head_rate=0.003, momentum=0.9, weight_decay=0.01, "
     "frozen=('conv1', 'bn1', 'layer1'), batch=16, schedule='cosine', warm_up=0.2, "
-    "epochs=3, tiles_seen=None, fewest_epochs=4, remeasures_norm=True, "
-    "label_smoothing=0.05, balance=0.5, overlapping=False, temperature=0.5, "
+    "epochs=3, tiles_seen=None, fewest_epochs=10, remeasures_norm=False, "
+    "label_smoothing=0.05, balance=0.5, overlapping=False, temperature=0.2, "
     "projection=(512, 128), projection_norm=True, crop=128, mask='random', "
     "hidden_share=0.25)"
 )
@@ -118,7 +118,7 @@ def test_a_run_that_the_first_release_left_resumes_from_its_checkpoint(stripes, 
 
     monkeypatch.setattr("octcadx.learning.trainer.loop._MIN_SECONDS_BETWEEN_SAVES", 0)
     with pytest.raises(KeyboardInterrupt):
-        finetune(stripes, stop, name="a", size=64, epochs=3)
+        pretrain(stripes, "rotation", stop, name="a", size=64, epochs=3)
     scans = sorted((scan.digest, False) for scan in stripes.scans.all() if scan.split == "train")
     fingerprint = hashlib.sha256(f"{RELEASED_RECIPE}{scans}".encode()).hexdigest()
     file = stripes.runs.named("a").checkpoint
@@ -138,7 +138,7 @@ def test_a_checkpoint_of_other_settings_weights_or_scans_is_not_read(tmp_path):
     CheckpointFile(**same).write(CheckpointContents({"task": {"weight": torch.ones(2)}}, {}))
     assert CheckpointFile(**same).read()
     for change in (
-        {"recipe": replace(PATCHES, views=replace(PATCHES.views, tilt=0))},
+        {"recipe": replace(PATCHES, variation=replace(PATCHES.variation, tilt=0))},
         {"recipe": replace(PATCHES, input=PATCHES.input._replace(size=64))},
         {"origin": WeightsOrigin(source=None, sha256="1" * 64)},
         {"scans": [("a", False)]},

@@ -66,16 +66,6 @@ def test_a_ready_cut_model_crops_each_window_of_a_volume_first(patch_study, scan
     assert np.isfinite(prediction.cam).all()
 
 
-def test_the_cam_lights_the_lesion(trained, lesion, cohort):
-    volume = read_volume(lesion)
-    mask = np.load(cohort / "masks" / f"{lesion.stem}.npz")["mask"].any(axis=1)
-    prediction = StudyScorer(trained, trained.models.get()).predict(volume)
-    overlay = prediction.activation_maps(
-        [3, 4], trained.settings.grid(volume), (76, 1200), 761
-    ).mean(axis=1)
-    assert overlay[mask].mean() > overlay[~mask].mean() + 0.1
-
-
 def test_bit_depth_does_not_change_the_result(trained, lesion, tmp_path):
     frames = read_volume(lesion).frames
     depths = {

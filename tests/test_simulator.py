@@ -15,9 +15,11 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from scipy import ndimage, stats
 
+import octcadx
 from sample_data import CLASSES, simulate, write_sample
 from sample_data.plan import Lesion, PatientTraits, Region, plan_patient, plan_sample
 from sample_data.render import render
+from sample_data.scanner import numbered_scanner
 from support import rows_of
 
 HIGH_RISK = {"HSIL", "CC"}
@@ -266,3 +268,35 @@ def test_bad_tissue_and_folder(tmp_path):
 def test_the_package_stands_alone():
     code = "import sys, sample_data; assert not {'octcadx', 'napari', 'numba'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[1])
+
+
+@pytest.mark.slow
+def test_a_hard_cohort_has_the_same_patients_with_smaller_lesions_and_some_wrong_labels(tmp_path):
+    easy, hard = (
+        simulate(tmp_path / str(flag), 10, 1, volumes=1, frames=4, hard=flag).parent
+        for flag in (False, True)
+    )
+    assert rows_of(easy / "table.csv") == rows_of(hard / "table.csv")
+    areas = [
+        sum(np.count_nonzero(np.load(file)["mask"] > 2) for file in folder.glob("masks/*"))
+        for folder in (easy, hard)
+    ]
+    assert 0 < areas[1] < 0.8 * areas[0]
+    read, true = (rows_of(hard / name) for name in ("patches.csv", "true-patches.csv"))
+    assert 0 < np.mean([a != b for a, b in zip(read, true, strict=True)]) < 0.15
+    assert not (easy / "true-patches.csv").exists()
+
+
+@pytest.mark.parametrize("device", [1, 4])
+def test_another_scanner_shows_the_same_lesion_in_other_pixels(tmp_path, device):
+    plan = plan_sample("CC", 0)
+    scanner = numbered_scanner(device)
+    usual, other = next(render(plan)), next(render(plan, scanner))
+    assert other.pixels.shape == other.mask.shape != usual.pixels.shape
+    square_microns = np.count_nonzero(other.mask) * np.prod(scanner.pixel_size)
+    assert square_microns == pytest.approx(np.count_nonzero(usual.mask) * 2.5**2, rel=0.02)
+
+    folder = simulate(tmp_path, 1, volumes=1, frames=1, device=device).parent
+    volume = octcadx.read_volume(next(folder.glob("scans/*")))
+    assert volume.pixel_size == pytest.approx(scanner.pixel_size)
+    assert len(rows_of(folder / "patches.csv")) == octcadx.Settings().grid(volume).shape[1]

@@ -14,8 +14,8 @@ from octcadx.splits.training_set import (
     class_counts,
     locked_training_set,
     training_set,
-    validation_scans,
 )
+from octcadx.splits.validation import validation_scans
 from support import device_name, write_scan, write_table
 
 patches = st.tuples(st.integers(0, 20), st.sampled_from("pP"), st.sampled_from(["MI", "CY", "CC"]))

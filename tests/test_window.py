@@ -55,10 +55,16 @@ def test_the_matrix_the_frames_and_the_image_follow_each_other(window, trained, 
     assert CROSS_COLOUR in colours
     assert VERDICT_STYLES["high-risk"].fill in page.banner.styleSheet()
     window.wait(viewer.layers["CAM"].data.any)
-    risk_cam = viewer.layers["CAM"].data.copy()
-    window.choose(page.label_tab.cam, "MI")
-    window.wait(lambda: not np.array_equal(viewer.layers["CAM"].data, risk_cam))
-    assert (viewer.layers["CAM"].data + risk_cam).max() <= 1.001 < 2 * risk_cam.max()
+    layer, shown = viewer.layers["CAM"], {"outline": viewer.layers["CAM"].data.copy()}
+    for choice in ("filled", "plain CAM of the risk", "plain CAM of MI"):
+        before = layer.data.copy()
+        window.choose(page.label_tab.cam, choice)
+        window.wait(lambda before=before: not np.array_equal(layer.data, before))
+        shown[choice] = layer.data.copy()
+    outline, filled, risk_cam, benign_cam = shown.values()
+    assert np.count_nonzero(outline) < np.count_nonzero(filled) / 4 < np.count_nonzero(risk_cam) / 4
+    assert (benign_cam + risk_cam).max() <= 1.001 < 2 * risk_cam.max()
+    assert layer.opacity < 0.5
     window.assert_fits()
 
 

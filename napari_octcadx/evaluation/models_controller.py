@@ -63,7 +63,8 @@ class ModelsController(QObject):
                 tr(
                     "Created the model '{name}'. To use it, select it and press Make active.",
                     name=tuned.model.name,
-                )
+                ),
+                *filter(None, [tuned.device_note]),
             )
 
         self._jobs.tuning.run(work, self._refresh)

@@ -35,7 +35,6 @@ class RunForm(QWidget):
         super().__init__()
         self._context, self._training = context, training
         self._forms: dict[bool, ConfigForm] = {}
-        self._chosen_recipe: str | None = None
         self.task = combo_box(
             tr("What to train. Pre-training needs no labels, and gives weights to fine-tune from")
         )
@@ -64,7 +63,7 @@ class RunForm(QWidget):
             self.status,
         )
         self.task.currentIndexChanged.connect(self._on_task_changed)
-        self.recipe.activated.connect(self._on_recipe_chosen)
+        self.recipe.activated.connect(self._draw)
         training.changed.connect(self._draw)
         context.snapshot_changed.connect(self._draw)
         self._on_task_changed()
@@ -100,18 +99,15 @@ class RunForm(QWidget):
         self._training.set_task("pretraining" if self._pretrains else self.task.currentData())
         self._draw()
 
-    def _on_recipe_chosen(self) -> None:
-        self._chosen_recipe = self.recipe.currentData()
-        self._draw()
-
     def _draw_recipes(self) -> None:
-        """With a GPU the accurate recipe comes first, and is selected until another is chosen."""
-        hardware = self._training.hardware
+        """With a GPU the accurate recipe comes first, and takes the place of the default."""
+        box, hardware, select = self.recipe, self._training.hardware, None
         names = _RECIPES.get(self.task.currentData(), ("default", "paper"))
-        if hardware and hardware.is_gpu:
+        if hardware and hardware.is_gpu and "accurate" in names:
             names = tuple(sorted(names, key=lambda name: name != "accurate"))
-        selected = self._chosen_recipe if self._chosen_recipe in names else names[0]
-        set_choices(self.recipe, {tr(name): name for name in names}, selected)
+            if box.itemData(0) != "accurate" and box.currentData() in (None, "default"):
+                select = "accurate"
+        set_choices(box, {tr(name): name for name in names}, select)
 
     def _hardware_note(self) -> str:
         training = self._training

@@ -93,12 +93,17 @@ def tune(
     with progress_bars() as progress:
         tuned = octcadx.tune(octcadx.Study(study), sensitivity, model, voter, name, progress)
     if json:
-        print_json(model_document(tuned.model) | {"tuning": tuned.metrics})
+        print_json(
+            model_document(tuned.model)
+            | {"tuning": tuned.metrics, "device_note": tuned.device_note}
+        )
         return
     section = voters_section(tuned.metrics)
     section.tables = [*section.tables, groups_table("", "", {"patients": tuned.metrics["patient"]})]
     _print_sections([section])
     print_text("\nThese metrics are optimistic, since the model was tuned on the same patients.")
+    if tuned.device_note:
+        print_text(tuned.device_note)
     print_text(f"Made '{tuned.model.name}', which is not active. {tuned.model.card.summary}")
 
 

@@ -105,6 +105,8 @@ def verdict_reason(finding: VolumeFinding | None) -> str:
             "Too few frames: the scan has {count}, but this device or model needs {needed}."
         )
         parts.append(tr(message, count=count, needed=needed))
+    if finding.small_focus:
+        parts.append(tr("A small area may be a lesion. Look at the outlined tissue."))
     if finding.new_device:
         parts.append(tr(_NEW_DEVICE))
     elif finding.unfamiliar:

@@ -6,7 +6,8 @@ training scans in the same direction.
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 from more_itertools import map_reduce
@@ -46,6 +47,23 @@ class DeviceMonitor:
         return False
 
 
-def has_offset(offset: AppearanceFeatures, shared: AppearanceFeatures) -> bool:
-    """Whether a scan is nearer to a shared offset than to the training scans."""
-    return bool(offset.size and offset @ shared > shared @ shared / 2)
+def has_offset(offset: AppearanceFeatures, shared: AppearanceFeatures, part: float = 0.5) -> bool:
+    """Whether a scan lies over `part` of the way from the training scans to `shared`."""
+    return bool(offset.size and offset @ shared > part * (shared @ shared))
+
+
+def latest_new_device(
+    scans: Sequence[tuple[str, AppearanceFeatures]],
+) -> tuple[AppearanceFeatures | None, list[bool]]:
+    """The offset of the last new device among these scans, and which scans come from it."""
+    monitor, offsets = DeviceMonitor(), [offset for _, offset in scans]
+    noticed = [monitor.is_from_new_device(*scan) for scan in scans]
+    if not any(noticed):
+        return None, noticed
+    latest = np.median(list(compress(offsets, noticed))[-MIN_SCANS:], axis=0)
+    # A lesion can hide a part of the offset, so a scan that was noticed needs less of it.
+    members = [
+        has_offset(offset, latest, 0.2 if flag else 0.5)
+        for offset, flag in zip(offsets, noticed, strict=True)
+    ]
+    return np.median(list(compress(offsets, members)) or [latest], axis=0), members

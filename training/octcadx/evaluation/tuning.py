@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import get_args
 
 import numpy as np
@@ -12,8 +13,8 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 
-from octcadx.diagnosis.new_device import MIN_SCANS, DeviceMonitor, has_offset
-from octcadx.diagnosis.qualification import LesionCount, ModelQualification
+from octcadx.diagnosis.new_device import latest_new_device
+from octcadx.diagnosis.qualification import MIN_LESIONS, LesionCount, ModelQualification
 from octcadx.diagnosis.rule import TrainedVoter, VoterKind, VotingRule, matrix_features
 from octcadx.errors import UserError, parse_options
 from octcadx.evaluation.cases import BinaryCase, Predict, ScoredCases, score_cases
@@ -52,6 +53,8 @@ class TuningResult:
     """The tuned copy, which is not active."""
     metrics: TunedValidationMetrics
     """These are optimistic, since they come from the patients that the model was tuned on."""
+    device_note: str = ""
+    """Whether the model was checked on a new device. Empty if no scan comes from one."""
 
 
 def tune_with(
@@ -78,10 +81,12 @@ def tune_with(
     if scored.failures:  # they would count as missed lesions, and lower the threshold
         raise UserError(next(iter(scored.failures.values())))
     device, local = _new_device(scored)
-    if local and not _too_few_patients(of_device := scored.only(local)):
-        scored = of_device
-    else:
-        device = None
+    of_device = scored.only(local)
+    # Without enough of its own lesions, a device must not borrow the evidence of the others.
+    checked = not _too_few_patients(of_device) and bool(
+        _lesions_found(of_device, study.settings.rule)
+    )
+    scored = of_device if checked else scored
     if reason := _too_few_patients(scored):
         raise UserError(reason)
     volumes = scored.volumes(study.settings.rule)
@@ -112,13 +117,13 @@ def tune_with(
     changes: dict[str, object] = {"rule": rule, "seen": seen, "parent": model.name}
     if lesions := _lesions_found(scored, rule):
         changes["lesions"] = lesions
-        if device is not None:
+        if checked and device is not None:
             changes["checked_devices"] = (*model.card.checked_devices, tuple(device.tolist()))
     card = model.card.model_copy(update=changes)
     copy = study.models.add_finished(config, card, model.read_weights(), model.read_out_of_fold())
     if card.checked_devices == model.card.checked_devices:  # predictions say what is unfamiliar
         study.models.copy_predictions(model, copy)
-    return TuningResult(copy, metrics)
+    return TuningResult(copy, metrics, _device_note(device is not None, checked))
 
 
 def threshold_for_sensitivity(
@@ -155,22 +160,22 @@ def _lesions_found(scored: ScoredCases, rule: VotingRule) -> dict[str, LesionCou
 
 def _new_device(scored: ScoredCases) -> tuple[AppearanceFeatures | None, set[Scan]]:
     """The offset of a device that the model has not been checked on, and the scans from it."""
-    monitor = DeviceMonitor()
-    offsets = {scan: scored.predictions[scan].offset for scan in scored.predictions}
-    noticed = [
-        offsets[scan]
-        for scan in sorted(offsets, key=lambda scan: scan.id)
-        if monitor.is_from_new_device(scored.groups[scan.id], offsets[scan])
-    ]
-    if not noticed:
-        return None, set()
-    # The latest scans decide, in case there are several new devices.
-    latest = np.median(noticed[-MIN_SCANS:], axis=0)
-    rough = np.median(
-        [offset for offset in noticed if has_offset(offset, latest)] or [latest], axis=0
+    scans = sorted(scored.predictions, key=lambda scan: scan.id)
+    offset, members = latest_new_device(
+        [(scored.groups[scan.id], scored.predictions[scan].offset) for scan in scans]
     )
-    local = {scan for scan, offset in offsets.items() if has_offset(offset, rough)}
-    return rough, local
+    return offset, set(compress(scans, members))
+
+
+def _device_note(noticed: bool, checked: bool) -> str:
+    if checked:
+        return tr("The model was tuned and checked on the scans from the new device alone.")
+    message = tr_noop(
+        "Some scans come from a new device, but they are too few to check the model on it. The "
+        "check needs pathology for {n} low-risk patients, and for {lesions} high-risk volumes "
+        "of {n} patients that include every high-risk class."
+    )
+    return tr(message, n=_MIN_PATIENTS, lesions=MIN_LESIONS) if noticed else ""
 
 
 def _too_few_patients(scored: ScoredCases) -> str | None:

@@ -1,7 +1,7 @@
 """Scores a study's scans, or other files. torch is loaded only if a result is not yet stored."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +22,7 @@ from octcadx.imaging.threads import prefetch
 from octcadx.language import tr
 from octcadx.progress import ProgressCallback, no_progress, track_progress
 from octcadx.scans.discovery import Paths, as_paths, find_scans
+from octcadx.scans.names import parse_scan_name
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study.exams.verdict_inputs import frames_expected_of, verdict_policy_for
@@ -62,7 +63,13 @@ class StudyScorer:
         self.study, self.model = study, model
 
     def read(self, source: Scan | Path) -> Volume:
-        return read_volume(source) if isinstance(source, Path) else self.study.scans.read(source)
+        if isinstance(source, Scan):
+            return self.study.scans.read(source)
+        volume, name = (
+            read_volume(source),
+            parse_scan_name(source, self.study.settings.name_patterns),
+        )
+        return volume if volume.patient else replace(volume, patient=name.patient)
 
     def predict(self, volume: Volume) -> Prediction:
         stored = self.study.models.prediction(self.model, volume.digest)

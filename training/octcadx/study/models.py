@@ -202,13 +202,13 @@ class ModelRepository:
         return Prediction(**arrays) if arrays else None
 
     def latest_offsets(self, model: Model, count: int) -> list[tuple[str, AppearanceFeatures]]:
-        """The patient and the offset of the scans that a model has scored last, oldest first."""
+        """The patient and the offset of the study's last scored scans, the oldest first."""
         query = """
-            SELECT digest, (SELECT patient FROM scans WHERE scans.digest = predictions.digest)
-            FROM predictions WHERE +model = ? ORDER BY rowid DESC LIMIT ?
+            SELECT digest, patient FROM scans CROSS JOIN predictions USING (digest)
+            WHERE model = ? ORDER BY scans.id DESC LIMIT ?
         """
         return [
-            (str(patient or digest), prediction.offset)
+            (patient or digest, prediction.offset)
             for digest, patient in reversed(self._database.rows(query, model.id, count))
             if (prediction := self.prediction(model, digest))
         ]

@@ -83,7 +83,8 @@ def _resample(
     narrow = min(rows / columns, 1)  # A wide tile is moved less, to keep its outer windows.
     moves = shard.uniform(1, 1) >= ranges.unmoved
     mirror = torch.where(shard.uniform(1, 1) < 0.5, -1, 1)
-    width = mirror * (shard.signed(ranges.width_zoom * narrow, 1, 1) * moves).exp()
+    squeeze = _between(shard, 0, math.log(ranges.squeeze))
+    width = mirror * ((shard.signed(ranges.width_zoom * narrow, 1, 1) + squeeze) * moves).exp()
     across = shard.signed(_SHIFT * narrow, 1, 1) * moves
     half = (bottom - top) / 2
     least = half.clamp(1 / ranges.depth_zoom, 0.9).log()
@@ -110,7 +111,7 @@ def _add_shadows(grey: Tensor, rate: float, has_lesion: Tensor, shard: BatchShar
     inward = half - (x - shard.signed(1.1, 1, 1)).abs()
     band = (inward / (_between(shard, 0.005, 0.04) * narrow)).sigmoid()
     is_bright = grey.mean(dim=2) > grey.mean(dim=(1, 2))[:, None]
-    start = y[is_bright.float().argmax(dim=1)][..., None] + _between(shard, -0.1, 0.12)
+    start = y[is_bright.float().argmax(dim=1)][..., None] + _between(shard, -0.1, 0.03)
     darkness = _between(shard, 0.4, 1.3).clamp(max=1) * (shard.uniform(1, 1) < rate)
     signal = (grey - _percentile(grey, 0.15)).clamp(min=0)
     return grey - signal * darkness * band * ((y - start) * 60).sigmoid()
@@ -135,6 +136,6 @@ def _vary_display(grey: Tensor, ranges: ScannerVariation, shard: BatchShard) -> 
     grey = grey + noise * mostly_in_the_dark * _between(shard, 0, ranges.noise) * sometimes()
 
     std, mean = torch.std_mean(grey, (1, 2), keepdim=True)
-    black = _percentile(grey, 0.3) * _between(shard, 0, 1.5) * sometimes(0.7 * ranges.rate)
+    black = (_percentile(grey, 0.3) + ranges.black * std) * shard.uniform(1, 1) * sometimes()
     white = torch.where(sometimes(0.7 * ranges.rate), mean + std * _between(shard, 1.5, 4), 2)
     return grey.clamp(black, white)

@@ -42,6 +42,8 @@ class ScannerVariation:
     """The largest magnification in depth. It is less if the tissue would not fit in the view."""
     width_zoom: float
     """The logarithm of the largest change of scale in width."""
+    squeeze: float
+    """A view is also narrowed by up to this factor, which makes small lesions of large ones."""
     tilt: float
     bend: float
     """`tilt` and `bend` move the outer columns by up to this fraction of half the tile's height."""
@@ -57,6 +59,8 @@ class ScannerVariation:
     """The logarithm of the largest exponent."""
     noise: float
     """The largest SD of added noise, as a fraction of the range of grey levels."""
+    black: float
+    """How far above the background the black level may lie, in SDs of the grey levels."""
     gain: float
 
 
