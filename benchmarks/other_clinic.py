@@ -28,8 +28,8 @@ NEAR_PIXELS = 15
 Figures = dict[str, float]
 
 
-def rows_of(folder: Path) -> list[dict[str, str]]:
-    return list(csv.DictReader((folder / "table.csv").read_text("utf-8").splitlines()))
+def rows_of(folder: Path, table: str = "table.csv") -> list[dict[str, str]]:
+    return list(csv.DictReader((folder / table).read_text("utf-8").splitlines()))
 
 
 def second_clinic(study: octcadx.Study, model: str, folder: Path) -> Figures:
@@ -42,6 +42,7 @@ def second_clinic(study: octcadx.Study, model: str, folder: Path) -> Figures:
         same = np.flatnonzero(labels == label)
         later[same[len(same) // 2 :]] = True
     figures = {"second clinic: AUC": roc_auc_score(diseased, np.nan_to_num(risk))}
+    figures["second clinic: errors"] = np.sum(np.where(diseased, ~(risk >= 0.5), ~(risk < 0.5)))
     for name, part in (("second clinic", later | True), ("its held-out half", later)):
         found, cleared = (
             np.mean(risk[part & diseased] >= 0.5),

@@ -22,9 +22,13 @@ def load(table: Path, split: str) -> tuple[torch.Tensor, torch.Tensor]:
     classes = sorted({row["label"] for row in everything})
     rows = [row for row in everything if row["split"] == split]
     images = [Image.open(table.parent / row["path"]).convert("L") for row in rows]
+    return as_input(images), torch.tensor([classes.index(row["label"]) for row in rows])
+
+
+def as_input(images: list[Image.Image]) -> torch.Tensor:
     pixels = torch.tensor(np.array([one.resize((SIZE, SIZE)) for one in images]))[:, None].float()
     spread, mean = torch.std_mean(pixels, (2, 3), keepdim=True)
-    return (pixels - mean) / spread, torch.tensor([classes.index(row["label"]) for row in rows])
+    return (pixels - mean) / spread
 
 
 def augment(images: torch.Tensor) -> torch.Tensor:
@@ -36,9 +40,9 @@ def augment(images: torch.Tensor) -> torch.Tensor:
     return moved.to(memory_format=torch.channels_last)
 
 
-def main(table: Path, seed: int) -> None:
+def train(images: torch.Tensor, labels: torch.Tensor, seed: int) -> tuple[torch.nn.Module, float]:
+    """Return the network, and the seconds that training took."""
     torch.manual_seed(seed)
-    images, labels = load(table, "train")
     network = timm.create_model(
         "resnet18.a1_in1k", pretrained=True, in_chans=1, num_classes=int(labels.max()) + 1
     ).to(memory_format=torch.channels_last)
@@ -53,11 +57,18 @@ def main(table: Path, seed: int) -> None:
             functional.cross_entropy(logits, labels[batch], label_smoothing=0.05).backward()
             optimiser.step()
             schedule.step()
-    seconds = time.perf_counter() - started
+    return network.eval(), time.perf_counter() - started
+
+
+@torch.inference_mode()
+def predict(network: torch.nn.Module, images: torch.Tensor) -> torch.Tensor:
+    return torch.cat([network(some).softmax(1) for some in images.split(BATCH)])
+
+
+def main(table: Path, seed: int) -> None:
+    network, seconds = train(*load(table, "train"), seed)
     images, labels = load(table, "test")
-    with torch.inference_mode():
-        called = torch.cat([network.eval()(some).argmax(1) for some in images.split(BATCH)])
-    print(seconds, float((called == labels).float().mean()))
+    print(seconds, float((predict(network, images).argmax(1) == labels).float().mean()))
 
 
 if __name__ == "__main__":

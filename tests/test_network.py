@@ -85,7 +85,6 @@ def test_weights_that_lack_one_tensor_are_refused(tmp_path):
         ("EfficientNet-B7", 2560, 2),
         ("resnet18_short", 256, 4),
         ("convnext_atto", 320, 2),
-        ("convnext_atto_short", 160, 4),
         ("mobilenetv3_small_050", 288, 2),
         ("vit_tiny_patch16_224", 192, 4),
         ("swin_tiny_patch4_window7_224", 768, 2),

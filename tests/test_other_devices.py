@@ -11,7 +11,7 @@ import octcadx
 from octcadx.diagnosis.new_device import DeviceMonitor
 from octcadx.imaging.grid import PatchWindow
 from octcadx.imaging.inputs import InputSpec
-from octcadx.imaging.scale import at_training_scale
+from octcadx.imaging.scale import WindowSize, at_training_scale
 from octcadx.imaging.tiles import cut_tiles
 from octcadx.learning.data.dataset import Batch
 from octcadx.learning.data.scanner_variation import vary_scanner
@@ -21,13 +21,14 @@ from sample_data import simulate
 from support import rows_of
 
 SPEC = InputSpec(192, crop_first=False)
+TRAINED = WindowSize.of((600, 600), (2.5, 2.5))
 
 
 @given(st.floats(1.3, 5), st.floats(1.3, 5))
 def test_a_square_of_tissue_has_the_same_size_in_the_input_whatever_the_pixel_size(down, across):
     frame = np.zeros((600, 1200), np.uint8)
     frame[: round(500 / down), : round(500 / across)] = 255
-    spec, matches = at_training_scale(SPEC, (1500, 1500), (600 * down, 600 * across))
+    spec, matches = at_training_scale(SPEC, TRAINED, WindowSize.of((600, 600), (down, across)))
     (tile,) = cut_tiles(frame, [PatchWindow(0, 0, 0, 600, 600)], spec)
     square = tile.pixels[0] > tile.pixels.mean() + 0.5 * tile.pixels.std()
     assert matches
@@ -35,9 +36,16 @@ def test_a_square_of_tissue_has_the_same_size_in_the_input_whatever_the_pixel_si
 
 
 def test_a_scale_that_cannot_be_matched_is_not_used_and_is_reported():
-    assert at_training_scale(SPEC, (1500, 1500), None) == (SPEC, True)
-    assert at_training_scale(SPEC, (1500, 1500), (1.5e6, 1500)) == (SPEC, False)
-    assert at_training_scale(SPEC, (1500, 1500), (2500, 1500), can_zoom=False) == (SPEC, False)
+    wrong, coarse = (WindowSize.of((600, 600), (down, 2.5)) for down in (2500, 4))
+    assert at_training_scale(SPEC, TRAINED, wrong) == (SPEC, False)
+    assert at_training_scale(SPEC, TRAINED, coarse, can_zoom=False) == (SPEC, False)
+
+
+@pytest.mark.parametrize(("rows", "scaled"), [(600, 192), (300, 192), (150, 96), (20, 32)])
+def test_a_flat_image_of_unknown_pixel_size_is_at_most_doubled_in_depth(rows, scaled):
+    spec, matches = at_training_scale(SPEC, TRAINED, WindowSize.of((rows, 600), None))
+    (tile,) = cut_tiles(np.ones((rows, 600)), [PatchWindow(0, 0, 0, rows, 600)], spec)
+    assert (tile.pixels.shape, matches) == ((1, scaled, 192), True)
 
 
 def test_a_model_reads_coarser_pixels_as_it_reads_its_own_if_it_is_told_their_size(
@@ -45,7 +53,7 @@ def test_a_model_reads_coarser_pixels_as_it_reads_its_own_if_it_is_told_their_si
 ):
     octcadx.export_model(trained, file := tmp_path / "model.octmodel")
     model, frames = octcadx.load_model(file), octcadx.read_volume(scans_of("MI")[0]).frames
-    assert model.card.field_of_view == (1500, 1500)
+    assert model.card.window_size == TRAINED
     # Half as many columns make one window, which covers the same tissue as the usual seven.
     coarse = np.stack([Image.fromarray(frame).resize((600, 761)) for frame in frames])
     usual = np.log(model.predict(frames).probabilities).mean(axis=1)

@@ -57,13 +57,13 @@ def test_the_peak_is_the_strongest_evidence_in_tissue_and_the_outline_leaves_it_
     assert overlay.plain_cam([1])[:, :10].min() > 0.99
 
 
-def test_one_patch_that_is_more_likely_a_lesion_than_not_needs_review():
+def test_one_patch_with_a_raised_risk_needs_review():
     risk = np.full((3, 4), 0.1)
-    for value, verdict in ((0.49, "low-risk"), (0.51, "review")):
+    for value, verdict in ((0.29, "low-risk"), (0.31, "review"), (0.6, "review")):
         risk[1, 2] = value
         finding = POLICY.finding(overlay_of(risk, np.zeros((3, 6, 8))).prediction)
         assert (finding.verdict, finding.worst) == (verdict, (1, 2))
-    assert "small area" in verdict_reason(finding)
+    assert "weak sign" in verdict_reason(finding)
 
 
 def test_a_flat_map_of_a_high_risk_volume_colours_all_its_tissue():

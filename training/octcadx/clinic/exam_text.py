@@ -105,8 +105,8 @@ def verdict_reason(finding: VolumeFinding | None) -> str:
             "Too few frames: the scan has {count}, but this device or model needs {needed}."
         )
         parts.append(tr(message, count=count, needed=needed))
-    if finding.small_focus:
-        parts.append(tr("A small area may be a lesion. Look at the outlined tissue."))
+    if finding.weak_sign:
+        parts.append(tr("There is a weak sign of a lesion. Look at the outlined tissue."))
     if finding.new_device:
         parts.append(tr(_NEW_DEVICE))
     elif finding.unfamiliar:

@@ -39,8 +39,8 @@ class VolumeFinding(BaseModel):
     """Whether the volume is out of distribution: unlike the model's training scans."""
     new_device: bool = False
     """Whether the volume seems to come from a device that the model has not been checked on."""
-    small_focus: bool = False
-    """Whether the verdict is `review` for a few suspicious patches that make no cross."""
+    weak_sign: bool = False
+    """Whether the verdict is `review` for a raised risk that the vote alone would let pass."""
     only_in_doubt: bool = False
     """Whether the heat matrix alone is low-risk, but the model cannot be trusted to say so."""
     classes: tuple[str, ...] = ()

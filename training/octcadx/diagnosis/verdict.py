@@ -20,6 +20,8 @@ from octcadx.imaging.quality import QualityDefect
 
 # A class is listed if it has this many cells, or more than this fraction of a small volume's.
 _MIN_CELLS, _MIN_FRACTION = 3, 0.25
+# A lesion of half a millimetre may be too small for a cross, and reach only this risk.
+_WEAK_SIGN = 0.3
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,12 @@ class VerdictPolicy:
         return self.rule.vote(self.risk(prediction))
 
     def suspicious_cells(self, prediction: Prediction) -> NDArray[np.bool_]:
-        """(frames, patches): the cells that are more likely a lesion than not, or are hot."""
+        """(frames, patches): the cells that speak most against `low-risk`, if any does."""
         risk, verdict = np.nan_to_num(self.risk(prediction)), self.vote(prediction).verdict
         level = min(self.rule.threshold, REVIEW_THRESHOLD)
-        if verdict == "high-risk":  # a trained voter may decide on risks that are all lower
-            level = min(level, risk.max())
+        if risk.max() < level:
+            # A trained voter may decide on risks that are all low.
+            level = min(_WEAK_SIGN, risk.max()) if verdict == "high-risk" else _WEAK_SIGN
         return np.asarray((risk >= level) & ~prediction.unread)
 
     def finding(
@@ -62,18 +65,17 @@ class VerdictPolicy:
         """The finding for this volume, before its frames are compared with its exam's."""
         risk, vote = self.risk(prediction), self.vote(prediction)
         doubts = prediction.unfamiliar, new_device, self.limitation
-        # A lesion of half a millimetre may be too small for a cross, even at a risk of 0.5.
-        small_focus = vote.verdict == "low-risk" and bool(self.suspicious_cells(prediction).any())
-        in_doubt = vote.verdict == "low-risk" and not small_focus and any(doubts)
+        weak_sign = vote.verdict == "low-risk" and bool(self.suspicious_cells(prediction).any())
+        in_doubt = vote.verdict == "low-risk" and not weak_sign and any(doubts)
         present = _classes_present(prediction, vote, self.risk_indices)
         finding = VolumeFinding(
-            verdict="review" if in_doubt or small_focus else vote.verdict,
+            verdict="review" if in_doubt or weak_sign else vote.verdict,
             flaw=defect if prediction.unread.any() else QualityDefect.NONE,
             unread=_unread_patches(prediction.unread),
             shortfall=self.limitation if in_doubt else None,
             unfamiliar=prediction.unfamiliar,
             new_device=new_device,
-            small_focus=small_focus,
+            weak_sign=weak_sign,
             only_in_doubt=bool(in_doubt),
             classes=tuple(self.classes[index] for index in present),
             worst=_worst_cell(risk, vote),

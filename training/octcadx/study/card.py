@@ -12,6 +12,7 @@ from octcadx.diagnosis.qualification import LesionCount, ModelQualification, les
 from octcadx.diagnosis.rule import VotingRule
 from octcadx.imaging.appearance import FEATURE_COUNT
 from octcadx.imaging.inputs import InputKind, InputSpec, Scaling
+from octcadx.imaging.scale import WindowSize
 from octcadx.language import tr, tr_noop
 from octcadx.runs.config import FinetuneTask, PretrainMethod
 from octcadx.runs.methods import METHODS
@@ -31,7 +32,6 @@ _AMOUNTS = {  # each for real data, and for synthetic data
     "pretrained": (tr_noop("{count:,} crops"), tr_noop("{count:,} synthetic crops")),
 }
 
-_Micrometres = Annotated[FiniteFloat, Field(gt=0)]
 _Offset = Annotated[
     tuple[FiniteFloat, ...], Field(min_length=FEATURE_COUNT, max_length=FEATURE_COUNT)
 ]
@@ -59,8 +59,8 @@ class ModelCard(BaseModel):
     input_size: int = Field(ge=32, le=1024)
     crop_first: bool
     """Whether each window is cropped before the network, or else pooled from the whole strip."""
-    field_of_view: tuple[_Micrometres, _Micrometres] | None = None
-    """The height and width of a training window in micrometres, if the pixel size was known."""
+    window_size: WindowSize | None = None
+    """The usual size of the training windows, to whose scale other scans are brought."""
     has_fixed_size: bool = False
     """Whether the backbone takes one input size only, so that a window cannot be rescaled."""
     pooling_sharpness: float = Field(default=0, ge=0, le=100)

@@ -15,7 +15,7 @@ from octcadx.errors import UserError
 from octcadx.imaging.appearance import AppearanceFeatures, AppearanceModel, appearance_features
 from octcadx.imaging.grid import PatchWindow
 from octcadx.imaging.inputs import InputSpec
-from octcadx.imaging.scale import Extent, at_training_scale, field_of_view, usual_field
+from octcadx.imaging.scale import WindowSize, at_training_scale, usual_size
 from octcadx.imaging.threads import CORES, prefetch
 from octcadx.imaging.tiles import (
     frame_slabs,
@@ -57,34 +57,34 @@ class TileExtractor:
         return self.recipe.learns_unusable and count >= _MIN_UNUSABLE
 
     @cached_property
-    def field_of_view(self) -> Extent | None:
-        """The usual size of a window in micrometres, judged from a sample of the scans."""
-        scans, fields = list(self.training_set.labelled), []
-        for scan in scans[:: math.ceil(len(scans) / _SCALE_SAMPLE)]:
+    def window_size(self) -> WindowSize | None:
+        """The usual size of a window, judged from a sample of the scans."""
+        scans, sizes = list(self.training_set.labelled), []
+        for scan in scans[:: math.ceil(len(scans) / _SCALE_SAMPLE) or 1]:
             with suppress(UserError):  # it is reported when its tiles are cut
-                fields.append(self._field_of(self.study.scans.read(scan)))
-        return usual_field(fields)
+                sizes.append(self._size_of(self.study.scans.read(scan)))
+        return usual_size(sizes)
 
     @cached_property
     def _targets(self) -> TargetsByScan:
         data = self.training_set
         return data.with_unusable() if self.has_unusable else data.labelled
 
-    def _field_of(self, volume: Volume) -> Extent | None:
-        return field_of_view(self.study.settings.window_shape(volume), volume.pixel_size)
+    def _size_of(self, volume: Volume) -> WindowSize:
+        return WindowSize.of(self.study.settings.window_shape(volume), volume.pixel_size)
 
     def _spec_for(self, volume: Volume) -> InputSpec:
         """Scans of several devices are all brought to the usual scale."""
         can_zoom = not fixed_size(self.recipe.backbone)
-        field = self._field_of(volume)
-        return at_training_scale(self.recipe.input, self.field_of_view, field, can_zoom).spec
+        size = self._size_of(volume)
+        return at_training_scale(self.recipe.input, self.window_size, size, can_zoom).spec
 
     def extract_all(
         self, file: TileFile, progress: ProgressCallback
     ) -> tuple[dict[Scan, list[TileRecord]], list[str]]:
         """Return the tiles of each scan that has any, and a message for each unreadable scan."""
         scans, tiles, errors = list(self._targets), {}, []
-        self.field_of_view  # noqa: B018  (before the threads need it)
+        self.window_size  # noqa: B018  (before the threads need it)
         tracked = track_progress(scans, tr("Reading scans"), progress)
         for scan, future in zip(tracked, prefetch(self._extract, scans, _READERS), strict=True):
             try:

@@ -19,6 +19,7 @@ from octcadx.learning.recipes.recipe import ScannerVariation
 _EPSILON = 1e-6
 _PADDING = 0.98  # Brighter pixels are white padding or glare, and not tissue.
 _SAMPLE_STEP = 37  # Every so many pixels are enough for a percentile.
+_FADED = 0.6
 _SHIFT, _MIN_ZOOM = 0.09, 0.8
 _SHADOW_HALF_WIDTH, _WIDE_SHADOW = (0.04, 0.24), 3
 
@@ -27,7 +28,7 @@ def vary_scanner(
     batch: Batch, spec: InputSpec, ranges: ScannerVariation, has_lesion: Tensor, shard: BatchShard
 ) -> Batch:
     """Return a random view of each tile. `has_lesion` has one flag for each tile."""
-    is_grey, tiles = spec.channels[0] == "grey", batch.tiles.clone()
+    is_grey, tiles = spec.channels[0] == "grey", _fade(batch.tiles, ranges.fade, has_lesion, shard)
     if is_grey:
         tiles[:, 0] = _min_max(tiles[:, 0])
     top, bottom = _tissue_rows(tiles[:, 0] if is_grey else torch.ones_like(tiles[:, 0]))
@@ -42,6 +43,16 @@ def vary_scanner(
         else:
             moved.tiles[:, 0] = _min_max(grey)
     return moved
+
+
+def _fade(tiles: Tensor, limit: float, has_lesion: Tensor, shard: BatchShard) -> Tensor:
+    """Blend a low-risk tile into some tiles, which puts faint lesions in other surroundings."""
+    if not limit:
+        return tiles.clone()
+    others, is_benign = shard.gather(tiles), 1 - shard.gather(has_lesion.float())
+    partners = (shard.uniform(shard.count) * is_benign).argmax(dim=1)
+    weight = limit * shard.uniform() * (shard.uniform() < _FADED) * is_benign[partners]
+    return tiles.lerp(others[partners], weight.view(-1, 1, 1, 1))
 
 
 def _min_max(grey: Tensor) -> Tensor:

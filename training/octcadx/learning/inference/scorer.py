@@ -16,7 +16,7 @@ from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.imaging.appearance import appearance_features, is_out_of_distribution
 from octcadx.imaging.grid import PatchGrid
 from octcadx.imaging.inputs import InputSpec
-from octcadx.imaging.scale import ScaledInput, at_training_scale, field_of_view
+from octcadx.imaging.scale import ScaledInput, WindowSize, at_training_scale
 from octcadx.imaging.threads import parallel_map
 from octcadx.imaging.tiles import Tile, frame_slabs, iter_tiles, stack_frames
 from octcadx.learning.cores import map_on_cores
@@ -194,8 +194,8 @@ class Segmenter:
 
 
 def _scaled_input(card: ModelCard, volume: Volume, grid: PatchGrid) -> ScaledInput:
-    field = field_of_view((grid.height, grid.width), volume.pixel_size)
-    return at_training_scale(card.input, card.field_of_view, field, not card.has_fixed_size)
+    size = WindowSize.of((grid.height, grid.width), volume.pixel_size)
+    return at_training_scale(card.input, card.window_size, size, not card.has_fixed_size)
 
 
 def _resized(maps: Tensor, shape: Sequence[int]) -> Tensor:

@@ -5,7 +5,6 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers.norm import LayerNorm2d
 from torch import Tensor, nn
 
 from octcadx.errors import UserError
@@ -17,7 +16,7 @@ from octcadx.learning.networks.winograd import use_winograd
 
 WIDTHS_3D = {"unet3d": 32, "unet3d_small": 8}
 _SHORT = "_short"
-"""The suffix of a ResNet or a ConvNeXt without its last stage."""
+"""The suffix of a ResNet without its last stage."""
 # timm has pretrained weights for EfficientNet-B7 only under this name.
 _ALIASES = {"efficientnet_b7": "tf_efficientnet_b7"}
 _DEFAULT_SIZE, _MAX_NATIVE_SIZE = 224, 256
@@ -31,9 +30,7 @@ def canonical_backbone(requested: str) -> str:
         return name
     full = _ALIASES.get(name, name.replace(_SHORT, ""))
     try:
-        if not timm.is_model(full) or (
-            _SHORT in name and not re.match(r"resnet\d|convnext_", name)
-        ):
+        if not timm.is_model(full) or (_SHORT in name and not re.match(r"resnet\d", name)):
             raise RuntimeError
         tag = pretrained_config(full).tag
     except RuntimeError:
@@ -102,12 +99,7 @@ def _from_timm(backbone: str, spec: InputSpec, **options: Any) -> Any:
     defaults |= {"img_size": spec.size} if fixed_size(backbone) else {}
     encoder: Any = timm.create_model(backbone.replace(_SHORT, ""), **defaults | options)
     if _SHORT in backbone:
-        last_stage = encoder.feature_info[-1]["module"]
-        encoder.set_submodule(last_stage, nn.Identity())
-        encoder.feature_info = encoder.feature_info[:-1]
-        if backbone.startswith("convnext"):  # its features are normalised only after the last stage
-            width = encoder.feature_info[-1]["num_chs"]
-            encoder.norm_pre = LayerNorm2d(width, affine=False)
+        encoder.layer4, encoder.feature_info = nn.Identity(), encoder.feature_info[:-1]
     return encoder
 
 

@@ -44,6 +44,8 @@ class ScannerVariation:
     """The logarithm of the largest change of scale in width."""
     squeeze: float
     """A view is also narrowed by up to this factor, which makes small lesions of large ones."""
+    fade: float
+    """The largest weight with which a low-risk tile is blended in."""
     tilt: float
     bend: float
     """`tilt` and `bend` move the outer columns by up to this fraction of half the tile's height."""

@@ -64,6 +64,8 @@ def resolve(config: RunConfig, parent: ModelCard | None, settings: Settings) -> 
     if side:  # the backbone takes one size only, so views and crops must keep that size
         views = recipe.views and replace(recipe.views, scale=1)
         recipe = replace(recipe, crop=spec.size, views=views)
+    if recipe.variation and spec.crop_first:  # these two suit strips only
+        recipe = replace(recipe, variation=replace(recipe.variation, squeeze=1, fade=0))
     overrides = {name: value for name in _OPTIONS if (value := getattr(config, name, None))}
     if config.epochs:
         schedule = "cosine" if recipe.schedule == "cycles" else recipe.schedule
@@ -89,17 +91,7 @@ def _default_rates(
     encoder: Any, recipe: Recipe, config: RunConfig, parent: ModelCard | None
 ) -> Recipe:
     """Adjust a default recipe, whose rate and frozen stages suit a pretrained ResNet."""
-    if config.recipe == "accurate" and recipe.published and recipe.backbone.startswith("convnext"):
-        return recipe if recipe.input.kind == "grey" else replace(recipe, frozen=())
     if recipe.published and recipe.backbone.startswith("resnet") and hasattr(encoder, "layer1"):
-        if config.recipe == "accurate":
-            usual = default.PATCHES
-            recipe = replace(
-                recipe,
-                frozen=usual.frozen,
-                learning_rate=usual.learning_rate,
-                head_rate=usual.head_rate,
-            )
         if recipe.input.kind != "grey" and not parent:  # the frozen stages only know grey images
             return replace(recipe, frozen=())
         method = METHODS.get(parent.task) if parent else None

@@ -266,7 +266,7 @@ class Trainer:
             input_size=recipe.input.size,
             crop_first=recipe.input.crop_first,
             has_fixed_size=fixed_size(recipe.backbone) is not None,
-            field_of_view=extractor.field_of_view,
+            window_size=extractor.window_size,
             parent=self.config.parent,
             published=bool(self.origin.source) if self.origin else recipe.published,
             start_weights=self.origin,
