@@ -19,7 +19,7 @@ from octcadx.learning.networks.classifier import Classifier, pool_windows
 from octcadx.learning.networks.network import Network, UNet
 from octcadx.learning.networks.outputs import is_unusable, without_unusable
 from octcadx.learning.networks.weights import find_weights, pretrained_encoder
-from octcadx.learning.recipes.default import PATCHES
+from octcadx.learning.recipes.default import SEGMENTATION
 from octcadx.learning.tasks.calibration import fit_temperature
 
 BACKBONE = "resnet18.a1_in1k"
@@ -121,7 +121,7 @@ def test_a_view_moves_a_window_and_a_mask_with_their_pixels():
     tiles[..., 64:128] = 10
     spans = torch.tensor([[64, 128]]).expand(32, 2) / 384
     batch = Batch(tiles, torch.arange(32), spans, torch.zeros(32), (tiles[:, 0] > 0).long())
-    views = augment(batch, PATCHES, BatchShard(0, 32))
+    views = augment(batch, SEGMENTATION, BatchShard(0, 32))
     for tile, span in zip(views.tiles, views.spans, strict=True):
         bright = np.flatnonzero(tile[0, 96] > 5)
         assert (span * 384).tolist() == pytest.approx([bright.min(), bright.max() + 1], abs=2)

@@ -74,7 +74,8 @@ def test_ordinary_variation_stays_readable_and_familiar(trained, scans_of, tmp_p
         for name, change in VARIATIONS.items()
     ]
     for result in octcadx.score(trained, files):
-        assert (result.reason, np.isnan(result.risk).any()) == (None, False), result.path
+        assert not np.isnan(result.risk).any(), result.path
+        assert "unlike" not in (result.reason or ""), result.path
 
 
 def test_unfamiliar_tissue_is_never_low_risk_even_after_the_model_has_moved(

@@ -23,6 +23,9 @@ from octcadx.learning.trainer.checkpoint import CheckpointContents, CheckpointFi
 from octcadx.learning.trainer.stepper import OptimiserStepper
 from octcadx.operations.run_queue import queue_run
 from octcadx.operations.training_worker import TrainingWorker
+from octcadx.splits.leakage import patient_groups
+from octcadx.splits.training_set import training_set
+from octcadx.splits.validation import validation_scans
 from octcadx.study.runs import RunCancelled
 from octcadx.study.weights_origin import WeightsOrigin
 from support import add_stripes, command, noise
@@ -119,7 +122,9 @@ def test_a_run_that_the_first_release_left_resumes_from_its_checkpoint(stripes, 
     monkeypatch.setattr("octcadx.learning.trainer.loop._MIN_SECONDS_BETWEEN_SAVES", 0)
     with pytest.raises(KeyboardInterrupt):
         pretrain(stripes, "rotation", stop, name="a", size=64, epochs=3)
-    scans = sorted((scan.digest, False) for scan in stripes.scans.all() if scan.split == "train")
+    used = training_set(stripes, "pretraining").labelled
+    held_out = validation_scans(stripes.settings, used, patient_groups(stripes))
+    scans = sorted((scan.digest, scan in held_out) for scan in used)
     fingerprint = hashlib.sha256(f"{RELEASED_RECIPE}{scans}".encode()).hexdigest()
     file = stripes.runs.named("a").checkpoint
     with safe_open(file, "pt") as stored:

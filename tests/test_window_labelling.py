@@ -208,7 +208,9 @@ def test_a_wrong_label_is_offered_again_and_a_key_too_many_stores_nothing(window
 
 
 def test_the_test_queue_hides_every_model(window, trained, tmp_path):
-    scan = next(scan for scan in trained.scans.all() if scan.split == "test")
+    scan = next(
+        s for s in trained.scans.all() if s.split == "test" and s.pathology in ("HSIL", "CC")
+    )
     label = trained.labels.of(scan.id)[9]
     trained.labels.assign(scan.id, [label.window], None)
     window.open(trained.folder)

@@ -100,6 +100,8 @@ def _evidence(result: DisplayedResult) -> str:
         evidence = tr("No patch could be read.")
     elif result.risk.size == 1:
         evidence = tr("Risk {risk:.0%}.", risk=result.risk.item())
+    elif result.finding.weak_sign:
+        evidence = tr("Highest risk {risk:.0%}.", risk=np.nanmax(result.risk))
     else:
         count, total = result.vote.hot.sum(), result.risk.size
         evidence = tr("{count} of {total} patches are suspicious.", count=count, total=total)

@@ -106,7 +106,7 @@ def verdict_reason(finding: VolumeFinding | None) -> str:
         )
         parts.append(tr(message, count=count, needed=needed))
     if finding.weak_sign:
-        parts.append(tr("There is a weak sign of a lesion. Look at the outlined tissue."))
+        parts.append(tr("The outlined tissue has a weak sign of a lesion."))
     if finding.new_device:
         parts.append(tr(_NEW_DEVICE))
     elif finding.unfamiliar:

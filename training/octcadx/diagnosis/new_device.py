@@ -19,6 +19,7 @@ MIN_SCANS = 5
 _MAX_PATIENTS = 10
 # Root mean squares of an offset: between cohorts of one device, and of an unusual patient.
 _COHORT_SPREAD, _PATIENT_SPREAD = 0.55, 1.2
+_SURELY_NOT_HOME = 2  # in SDs of the training scans, along the new device's offset
 
 
 class DeviceMonitor:
@@ -61,9 +62,10 @@ def latest_new_device(
     if not any(noticed):
         return None, noticed
     latest = np.median(list(compress(offsets, noticed))[-MIN_SCANS:], axis=0)
-    # A lesion can hide a part of the offset, so a scan that was noticed needs less of it.
+    # A lesion can hide much of the offset, so less of it is enough here.
+    part = min(_SURELY_NOT_HOME / float(np.linalg.norm(latest)), 0.5)
     members = [
-        has_offset(offset, latest, 0.2 if flag else 0.5)
+        has_offset(offset, latest, part / 2 if flag else part)
         for offset, flag in zip(offsets, noticed, strict=True)
     ]
     return np.median(list(compress(offsets, members)) or [latest], axis=0), members

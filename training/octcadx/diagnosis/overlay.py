@@ -93,11 +93,12 @@ class Overlay:
         scale = self.shape[0] / self.frames.shape[1]
         depth = max(1, round(self.grid.height * scale))
         top = min(round(self.grid.tops[frame] * scale), self.shape[0] - depth)
-        logits = np.nan_to_num(self.prediction.cam[frame].astype(np.float32))
+        planes = map(Image.fromarray, np.nan_to_num(self.prediction.cam[frame].astype(np.float32)))
+        size = self.shape[1], depth
+        logits = np.stack([plane.resize(size, Image.Resampling.BICUBIC) for plane in planes])
         chosen = np.isin(range(len(logits)), classes)
         log_odds = np.logaddexp.reduce(logits[chosen]) - np.logaddexp.reduce(logits[~chosen])
-        large = Image.fromarray(log_odds).resize((self.shape[1], depth), Image.Resampling.BICUBIC)
-        return slice(top, top + depth), np.asarray(large)
+        return slice(top, top + depth), log_odds
 
     def _tissue_in(self, frame: int, rows: slice, patches: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The tissue in these patches of the strip, or all their pixels if none can be found."""

@@ -65,8 +65,9 @@ class VerdictPolicy:
         """The finding for this volume, before its frames are compared with its exam's."""
         risk, vote = self.risk(prediction), self.vote(prediction)
         doubts = prediction.unfamiliar, new_device, self.limitation
-        weak_sign = vote.verdict == "low-risk" and bool(self.suspicious_cells(prediction).any())
-        in_doubt = vote.verdict == "low-risk" and not weak_sign and any(doubts)
+        in_doubt = vote.verdict == "low-risk" and any(doubts)
+        is_clear = vote.verdict == "low-risk" and not in_doubt
+        weak_sign = is_clear and bool(self.suspicious_cells(prediction).any())
         present = _classes_present(prediction, vote, self.risk_indices)
         finding = VolumeFinding(
             verdict="review" if in_doubt or weak_sign else vote.verdict,
