@@ -131,6 +131,14 @@ LOWER_RATE = 1e-3
 RATE_WITHOUT_BATCH_NORM = 1e-4
 
 
+def for_single_windows(recipe: Recipe) -> Recipe:
+    """Adjust a classifier's recipe, which suits strips, to windows that are cropped first."""
+    if recipe.variation is None:
+        return recipe
+    variation = replace(recipe.variation, squeeze=1.3, fade=0)
+    return replace(recipe, variation=variation, remeasures_norm=True)
+
+
 def fine_tuning(task: FinetuneTask, dimensions: int, name: str) -> Recipe:
     if task == "segmentation":
         return SEGMENTATION if dimensions == 2 else SEGMENTATION_3D

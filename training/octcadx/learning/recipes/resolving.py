@@ -64,8 +64,8 @@ def resolve(config: RunConfig, parent: ModelCard | None, settings: Settings) -> 
     if side:  # the backbone takes one size only, so views and crops must keep that size
         views = recipe.views and replace(recipe.views, scale=1)
         recipe = replace(recipe, crop=spec.size, views=views)
-    if recipe.variation and spec.crop_first:  # these two suit strips only
-        recipe = replace(recipe, variation=replace(recipe.variation, squeeze=1, fade=0))
+    if spec.crop_first:
+        recipe = default.for_single_windows(recipe)
     overrides = {name: value for name in _OPTIONS if (value := getattr(config, name, None))}
     if config.epochs:
         schedule = "cosine" if recipe.schedule == "cycles" else recipe.schedule
