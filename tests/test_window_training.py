@@ -56,10 +56,10 @@ def test_a_second_model_rescores_the_scan_only_once_it_is_made_active(window, st
     study.models.store(study.models.get(), volume.digest, planted)
     form, page = open_train_tab(window, study), window.page
     first = window.view.result
-    form.form.fields["epochs"].value = 3
+    form.form.fields["epochs"].value = 12
     start_run(window, form)
     window.wait(lambda: "default-2 is not active" in page.train_tab.next_step.text())
-    assert len(page.train_tab.run_view.curves[0].getData()[1]) == 3
+    assert len(page.train_tab.run_view.curves[0].getData()[1]) == 12
     assert window.view.result is first is not None
 
     window.click_tab(Mode.MODELS)
