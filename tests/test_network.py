@@ -48,12 +48,12 @@ def test_sharp_pooling_is_the_log_mean_exp_of_the_windows_columns(left, width, s
 
 
 def test_an_unusable_patch_is_unread_unless_it_is_suspicious_and_adds_no_risk():
-    shares = torch.tensor([[0.5, 0.1, 0.1, 0.3], [0.1, 0.1, 0.1, 0.7], [0.02, 0.02, 0.56, 0.4]])
+    shares = torch.tensor([[0.5, 0.1, 0.1, 0.3], [0.1, 0.1, 0.1, 0.7], [0.02, 0.02, 0.36, 0.6]])
     high_risk = [False, False, True]
     assert is_unusable(shares.log(), high_risk).tolist() == [False, True, False]
     merged = without_unusable(shares.log(), high_risk).softmax(dim=1)
     assert merged[0].tolist() == pytest.approx([0.75, 0.15, 0.1])
-    assert merged[:, 2].tolist() == pytest.approx([0.1, 0.1, 0.56])
+    assert merged[:, 2].tolist() == pytest.approx([0.1, 0.1, 0.36])
 
 
 @pytest.mark.parametrize("kind", ["grey", "grey+lbp"])

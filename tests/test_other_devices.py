@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import octcadx
-from octcadx.diagnosis.new_device import DeviceMonitor
+from octcadx.diagnosis.new_device import DeviceMonitor, latest_new_device
 from octcadx.imaging.grid import PatchWindow
 from octcadx.imaging.inputs import InputSpec
 from octcadx.imaging.scale import WindowSize, at_training_scale
 from octcadx.imaging.tiles import cut_tiles
 from octcadx.learning.data.dataset import Batch
-from octcadx.learning.data.scanner_variation import vary_scanner
+from octcadx.learning.data.scanner_variation import tile_flags, vary_scanner
 from octcadx.learning.data.shard import BatchShard
 from octcadx.learning.recipes.default import PATCHES
 from sample_data import simulate
@@ -72,7 +72,13 @@ def test_a_view_keeps_a_lesion_in_sight_and_in_its_window(seed):
     spans = torch.tensor([[40 / 192, 80 / 192]] * count)
     batch = Batch(tiles, torch.arange(count), spans, torch.zeros(count))
     still = PATCHES.variation.__replace__(rate=0, shadows=0, squeeze=1, gain=0)
-    views = vary_scanner(batch, SPEC, still, torch.ones(count, dtype=bool), BatchShard(seed, count))
+    views = vary_scanner(
+        batch,
+        SPEC,
+        still,
+        tile_flags(batch, *torch.tensor([[True], [False]]).expand(2, count)),
+        BatchShard(seed, count),
+    )
     heights = []
     for view, (left, right) in zip(views.tiles[:, 0], (views.spans * 192).tolist(), strict=True):
         lesion = view > view.min() + 0.6 * (view.flatten().topk(99).values[-1] - view.min())
@@ -81,6 +87,22 @@ def test_a_view_keeps_a_lesion_in_sight_and_in_its_window(seed):
         heights.append(lesion.sum(dim=0).max())
     assert 15 <= min(heights) <= 20
     assert max(heights) >= 35
+
+
+def test_only_a_tile_that_low_risk_labels_cover_counts_as_benign():
+    spans = torch.tensor([[0, 0.5], [0.5, 1], [0, 0.5], [0, 0.5], [0.5, 1]])
+    batch = Batch(torch.zeros(3, 1, 8, 16), torch.tensor([0, 0, 1, 2, 2]), spans, torch.zeros(5))
+    high_risk = torch.tensor([False, False, False, False, True])
+    known = tile_flags(batch, high_risk, ~high_risk)
+    assert known.is_benign.tolist() == [True, False, False]
+    assert known.has_lesion.tolist() == [False, False, True]
+
+
+def test_a_device_that_resembles_a_checked_one_is_stored_at_its_own_offset():
+    checked, offset = [[3.0] * 29], np.full(29, 5, np.float32)
+    device, members = latest_new_device([(str(n), offset) for n in range(8)], checked)
+    assert (device.tolist(), all(members)) == (offset.tolist(), True)
+    assert latest_new_device([(str(n), offset) for n in range(8)], [*checked, device])[0] is None
 
 
 def noticed(offsets, patients):

@@ -10,6 +10,7 @@ from scipy.ndimage import binary_dilation
 import octcadx
 from octcadx.clinic.exam_text import verdict_reason
 from octcadx.diagnosis.overlay import Overlay
+from octcadx.diagnosis.patient import ExamVolume
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.verdict import VerdictPolicy
 from octcadx.imaging.grid import PatchGrid
@@ -64,6 +65,9 @@ def test_one_patch_with_a_raised_risk_needs_review():
         finding = POLICY.finding(overlay_of(risk, np.zeros((3, 6, 8))).prediction)
         assert (finding.verdict, finding.worst) == (verdict, (1, 2))
     assert "weak sign" in verdict_reason(finding)
+    prediction = overlay_of(risk, np.zeros((3, 6, 8))).prediction
+    on_new_device = POLICY.finding(prediction, new_device=True)
+    assert ExamVolume(scan=1, clock=1, taken="", finding=on_new_device).is_lesion
 
 
 def test_a_flat_map_of_a_high_risk_volume_colours_all_its_tissue():

@@ -19,7 +19,12 @@ from octcadx.scans.discovery import find_scans
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
 from octcadx.study.card import ModelCard, ModelRole
-from octcadx.study.exams.verdict_inputs import frames_expected_of, verdict_policy_for
+from octcadx.study.exams.verdict_inputs import (
+    device_monitor_for,
+    frames_expected_of,
+    patient_of,
+    verdict_policy_for,
+)
 from octcadx.study.labels import Label
 from octcadx.study.models import Model
 from octcadx.study.scans import Scan
@@ -143,9 +148,10 @@ def load_result(
 ) -> DisplayedResult:
     policy = verdict_policy_for(study.settings, model.card)
     # A tuned model inherits predictions, but has no stored finding until its exam is scored.
-    finding = study.findings.get(model.id, loaded.volume.digest) or policy.finding(
-        prediction, loaded.grid.commonest_defect
-    )
+    if not (finding := study.findings.get(model.id, loaded.volume.digest)):
+        monitor, patient = device_monitor_for(study, model), patient_of(study, loaded.volume)
+        new_device = monitor.is_from_new_device(patient, prediction.offset)
+        finding = policy.finding(prediction, loaded.grid.commonest_defect, new_device)
     vote = policy.vote(prediction)
     return DisplayedResult(
         check_frame_count(finding, len(loaded.volume.frames), loaded.frames_expected),

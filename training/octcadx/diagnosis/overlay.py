@@ -95,7 +95,9 @@ class Overlay:
         top = min(round(self.grid.tops[frame] * scale), self.shape[0] - depth)
         planes = map(Image.fromarray, np.nan_to_num(self.prediction.cam[frame].astype(np.float32)))
         size = self.shape[1], depth
-        logits = np.stack([plane.resize(size, Image.Resampling.BICUBIC) for plane in planes])
+        logits = np.stack(
+            [np.asarray(plane.resize(size, Image.Resampling.BICUBIC)) for plane in planes]
+        )
         chosen = np.isin(range(len(logits)), classes)
         log_odds = np.logaddexp.reduce(logits[chosen]) - np.logaddexp.reduce(logits[~chosen])
         return slice(top, top + depth), log_odds

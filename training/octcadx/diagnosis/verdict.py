@@ -14,14 +14,12 @@ from octcadx.diagnosis.finding import UnreadPatches, VolumeFinding
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.qualification import ModelLimitation
 from octcadx.diagnosis.rule import VotingRule
-from octcadx.diagnosis.vote import REVIEW_THRESHOLD, CrossVote, could_hide_lesion
+from octcadx.diagnosis.vote import REVIEW_THRESHOLD, WEAK_SIGN, CrossVote, could_hide_lesion
 from octcadx.imaging.grid import PatchGrid
 from octcadx.imaging.quality import QualityDefect
 
 # A class is listed if it has this many cells, or more than this fraction of a small volume's.
 _MIN_CELLS, _MIN_FRACTION = 3, 0.25
-# A lesion of half a millimetre may be too small for a cross, and reach only this risk.
-_WEAK_SIGN = 0.3
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class VerdictPolicy:
         level = min(self.rule.threshold, REVIEW_THRESHOLD)
         if risk.max() < level:
             # A trained voter may decide on risks that are all low.
-            level = min(_WEAK_SIGN, risk.max()) if verdict == "high-risk" else _WEAK_SIGN
+            level = min(WEAK_SIGN, risk.max()) if verdict == "high-risk" else WEAK_SIGN
         return np.asarray((risk >= level) & ~prediction.unread)
 
     def finding(
@@ -66,8 +64,7 @@ class VerdictPolicy:
         risk, vote = self.risk(prediction), self.vote(prediction)
         doubts = prediction.unfamiliar, new_device, self.limitation
         in_doubt = vote.verdict == "low-risk" and any(doubts)
-        is_clear = vote.verdict == "low-risk" and not in_doubt
-        weak_sign = is_clear and bool(self.suspicious_cells(prediction).any())
+        weak_sign = vote.verdict == "low-risk" and bool(self.suspicious_cells(prediction).any())
         present = _classes_present(prediction, vote, self.risk_indices)
         finding = VolumeFinding(
             verdict="review" if in_doubt or weak_sign else vote.verdict,
@@ -77,7 +74,7 @@ class VerdictPolicy:
             unfamiliar=prediction.unfamiliar,
             new_device=new_device,
             weak_sign=weak_sign,
-            only_in_doubt=bool(in_doubt),
+            only_in_doubt=in_doubt and not weak_sign,
             classes=tuple(self.classes[index] for index in present),
             worst=_worst_cell(risk, vote),
             peak=None if np.isnan(risk).all() else float(np.nanmax(risk)),

@@ -11,6 +11,8 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 _ARMS = 4
 REVIEW_THRESHOLD = 0.5
+WEAK_SIGN = 0.3
+"""A lesion of half a millimetre may be too small for a cross, and reach only this risk."""
 _MAX_UNREADABLE = 0.25
 
 

@@ -20,7 +20,7 @@ from octcadx.errors import UserError, parse_options
 from octcadx.evaluation.cases import BinaryCase, Predict, ScoredCases, score_cases
 from octcadx.evaluation.metrics import binary_metrics, mcnemar
 from octcadx.evaluation.results import Metrics, VoterComparison
-from octcadx.imaging.appearance import AppearanceFeatures
+from octcadx.imaging.appearance import AppearanceFeatures, Devices
 from octcadx.language import tr, tr_noop
 from octcadx.progress import ProgressCallback
 from octcadx.runs.config import FinetuneConfig
@@ -80,13 +80,13 @@ def tune_with(
     scored = score_cases(study, model, scans, predict, progress)
     if scored.failures:  # they would count as missed lesions, and lower the threshold
         raise UserError(next(iter(scored.failures.values())))
-    device, local = _new_device(scored)
+    device, local = _new_device(scored, model.card.checked_devices)
     of_device = scored.only(local)
     # Without enough of its own lesions, a device must not borrow the evidence of the others.
-    checked = not _too_few_patients(of_device) and bool(
+    on_device = not _too_few_patients(of_device) and bool(
         _lesions_found(of_device, study.settings.rule)
     )
-    scored = of_device if checked else scored
+    scored = of_device if on_device else scored
     if reason := _too_few_patients(scored):
         raise UserError(reason)
     volumes = scored.volumes(study.settings.rule)
@@ -115,15 +115,19 @@ def tune_with(
     lock_splits(study, ActionKind.TUNE)
     seen = model.card.seen.with_scans(scored.predictions, ())
     changes: dict[str, object] = {"rule": rule, "seen": seen, "parent": model.name}
-    if lesions := _lesions_found(scored, rule):
+    lesions, high_risk = _lesions_found(scored, rule), study.settings.high_risk_classes
+    passed = ModelQualification(high_risk, lesions).limitation(high_risk) is None
+    before = model.card.qualification.limitation(high_risk)
+    if on_device and passed and device is not None:
+        changes["checked_devices"] = (*model.card.checked_devices, tuple(device.tolist()))
+    # One device's lesions do not undo a failure on the others, and do not cause one.
+    if lesions and (not on_device or (passed and not (before and before.cause == "missed"))):
         changes["lesions"] = lesions
-        if checked and device is not None:
-            changes["checked_devices"] = (*model.card.checked_devices, tuple(device.tolist()))
     card = model.card.model_copy(update=changes)
     copy = study.models.add_finished(config, card, model.read_weights(), model.read_out_of_fold())
     if card.checked_devices == model.card.checked_devices:  # predictions say what is unfamiliar
         study.models.copy_predictions(model, copy)
-    return TuningResult(copy, metrics, _device_note(device is not None, checked))
+    return TuningResult(copy, metrics, _device_note(on_device, passed) if local else "")
 
 
 def threshold_for_sensitivity(
@@ -158,24 +162,31 @@ def _lesions_found(scored: ScoredCases, rule: VotingRule) -> dict[str, LesionCou
     return {} if shortfall and shortfall.cause == "unchecked" else counts
 
 
-def _new_device(scored: ScoredCases) -> tuple[AppearanceFeatures | None, set[Scan]]:
+def _new_device(
+    scored: ScoredCases, checked: Devices
+) -> tuple[AppearanceFeatures | None, set[Scan]]:
     """The offset of a device that the model has not been checked on, and the scans from it."""
     scans = sorted(scored.predictions, key=lambda scan: scan.id)
     offset, members = latest_new_device(
-        [(scored.groups[scan.id], scored.predictions[scan].offset) for scan in scans]
+        [(scored.groups[scan.id], scored.predictions[scan].offset) for scan in scans], checked
     )
     return offset, set(compress(scans, members))
 
 
-def _device_note(noticed: bool, checked: bool) -> str:
-    if checked:
+def _device_note(has_enough_scans: bool, passed: bool) -> str:
+    if has_enough_scans and passed:
         return tr("The model was tuned and checked on the scans from the new device alone.")
+    if has_enough_scans:
+        return tr(
+            "The model missed too many lesions on the new device, so it stays unchecked there. "
+            "Choose a higher sensitivity, or label patches from that device and fine-tune."
+        )
     message = tr_noop(
         "Some scans come from a new device, but they are too few to check the model on it. The "
         "check needs pathology for {n} low-risk patients, and for {lesions} high-risk volumes "
         "of {n} patients that include every high-risk class."
     )
-    return tr(message, n=_MIN_PATIENTS, lesions=MIN_LESIONS) if noticed else ""
+    return tr(message, n=_MIN_PATIENTS, lesions=MIN_LESIONS)
 
 
 def _too_few_patients(scored: ScoredCases) -> str | None:

@@ -16,6 +16,8 @@ from octcadx.imaging.threads import parallel_map
 from octcadx.scans.volume import Pixels
 
 AppearanceFeatures = NDArray[np.float32]
+Devices = Sequence[Sequence[float]]
+"""The offsets of the other devices that a model was checked on."""
 
 FEATURE_COUNT = 29
 _SCALES, _SPECKLE_SCALES, _LAYER_SCALE = 6, 2, 3
@@ -40,17 +42,16 @@ class AppearanceModel:
         precision = np.linalg.inv(covariance + ridge**2 * np.eye(FEATURE_COUNT))
         return cls(features.mean(axis=0), np.linalg.cholesky(precision).astype(np.float32))
 
-    def offsets(
-        self, features: AppearanceFeatures, devices: Sequence[Sequence[float]] = ()
-    ) -> AppearanceFeatures:
-        """Each frame's whitened difference from the nearest device that the model knows.
+    def offsets(self, features: AppearanceFeatures) -> AppearanceFeatures:
+        """Each frame's whitened difference from the training frames."""
+        return np.asarray((features - self.mean) @ self.whitening)
 
-        `devices` are the offsets of the devices that it was checked on after training.
-        """
-        known = np.array([np.zeros(FEATURE_COUNT), *devices], np.float32)
-        differences = ((features - self.mean) @ self.whitening)[:, None] - known
-        nearest = np.nan_to_num(differences**2).sum(axis=2).argmin(axis=1)
-        return np.asarray(differences[range(len(features)), nearest])
+
+def from_nearest_device(offsets: AppearanceFeatures, devices: Devices) -> AppearanceFeatures:
+    """(frames, features): the offsets from the training device or from `devices`, if nearer."""
+    differences = offsets[:, None] - np.array([np.zeros(FEATURE_COUNT), *devices], np.float32)
+    nearest = np.nan_to_num(differences**2).sum(axis=2).argmin(axis=1)
+    return np.asarray(differences[range(len(offsets)), nearest])
 
 
 def is_out_of_distribution(offsets: AppearanceFeatures) -> NDArray[np.bool_]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from octcadx.clinic import exam_text
 from octcadx.diagnosis.finding import VolumeFinding
-from octcadx.diagnosis.new_device import RECENT_SCANS, DeviceMonitor
+from octcadx.diagnosis.new_device import DeviceMonitor
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
 from octcadx.diagnosis.verdict import check_frame_count
@@ -25,9 +25,13 @@ from octcadx.scans.discovery import Paths, as_paths, find_scans
 from octcadx.scans.names import parse_scan_name
 from octcadx.scans.reading import read_volume
 from octcadx.scans.volume import Volume
-from octcadx.study.exams.verdict_inputs import frames_expected_of, verdict_policy_for
+from octcadx.study.exams.verdict_inputs import (
+    device_monitor_for,
+    frames_expected_of,
+    patient_of,
+    verdict_policy_for,
+)
 from octcadx.study.models import Model
-from octcadx.study.patients import patient_key
 from octcadx.study.scans import Scan
 from octcadx.study.study import Study
 
@@ -97,7 +101,7 @@ class StudyScorer:
             return stored, finding
         grid = grid or study.settings.grid(volume)
         prediction = stored or self._scorer.predict(volume, grid)
-        new_device = self._monitor.is_from_new_device(self._patient_of(volume), prediction.offset)
+        new_device = self._monitor.is_from_new_device(patient_of(study, volume), prediction.offset)
         finding = policy.finding(prediction, grid.commonest_defect, new_device)
         study.models.store(model, digest, prediction, finding)
         return prediction, finding
@@ -109,14 +113,9 @@ class StudyScorer:
             self.study.models.store(self.model, volume.digest, found)
         return found
 
-    def _patient_of(self, volume: Volume) -> str:
-        scan = self.study.scans.with_digest(volume.digest)
-        patient = scan.patient if scan else volume.patient
-        return patient_key(patient) if patient else volume.digest
-
     @cached_property
     def _monitor(self) -> DeviceMonitor:
-        return DeviceMonitor(self.study.models.latest_offsets(self.model, RECENT_SCANS))
+        return device_monitor_for(self.study, self.model)
 
     @cached_property
     def _segmenter(self) -> Segmenter:

@@ -27,7 +27,8 @@ class UnbiasedScans:
         return self.out_of_fold.get(scan.id) or by_model(scan)
 
     @property
-    def unusable_groups(self) -> set[str]:
+    def excluded_groups(self) -> set[str]:
+        """The groups that the model cannot be validated on."""
         return self.trained_on - {self.groups[scan_id] for scan_id in self.out_of_fold}
 
 

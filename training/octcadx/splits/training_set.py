@@ -1,6 +1,5 @@
 """Chooses the data that a run may train on."""
 
-import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -163,10 +162,10 @@ def _without_test_scans(
     safe = set(training_scans(study, scans))
     # In an order that does not depend on how the scans were imported.
     wanted = sorted((s for s in scans if s.id in targets), key=lambda scan: scan.digest)
-    labelled, unusable = (
-        {s: own for s in wanted if (own := [t for t in targets[s.id] if keep(t.answer, UNUSABLE)])}
-        for keep in (operator.ne, operator.eq)
-    )
+    labelled, unusable = (defaultdict[Scan, list[TrainingTarget]](list) for _ in range(2))
+    for scan in wanted:
+        for target in targets[scan.id]:
+            (unusable if target.answer == UNUSABLE else labelled)[scan].append(target)
     excluded += sum(len(x) for s, x in labelled.items() if s.split != "test" and s not in safe)
     return TrainingSet(
         task,

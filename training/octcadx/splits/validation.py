@@ -50,10 +50,12 @@ def validation_scans(
             validation += counts
             chosen.update(scans_of[group])
     # Labels that are too few for calibration are better used for training.
-    too_few = validation.total() < _MIN_VALIDATION_LABELS
-    unusable = too_few or missing_risk_levels(settings, validation)
     classifies = total.keys() <= set(settings.classes)
-    return set() if unusable and classifies else chosen
+    return set() if classifies and not can_calibrate(settings, validation) else chosen
+
+
+def can_calibrate(settings: Settings, labels: Counter[str]) -> bool:
+    return labels.total() >= _MIN_VALIDATION_LABELS and not missing_risk_levels(settings, labels)
 
 
 def validation_folds(

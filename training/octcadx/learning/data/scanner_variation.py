@@ -5,6 +5,7 @@ differs from its tile as another device's scan of the same tissue would.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from octcadx.imaging.inputs import InputSpec
 from octcadx.learning.data.augmentations import blur, moved_spans
 from octcadx.learning.data.dataset import Batch
 from octcadx.learning.data.shard import BatchShard
+from octcadx.learning.networks.classifier import column_weights
 from octcadx.learning.recipes.recipe import ScannerVariation
 
 _EPSILON = 1e-6
@@ -24,17 +26,38 @@ _SHIFT, _MIN_ZOOM = 0.09, 0.8
 _SHADOW_HALF_WIDTH, _WIDE_SHADOW = (0.04, 0.24), 3
 
 
+class TileFlags(NamedTuple):
+    """What the labels say about each whole tile. An unlabelled part may hold anything."""
+
+    has_lesion: Tensor
+    is_benign: Tensor
+    """Whether low-risk windows cover all of the tile."""
+
+
+def tile_flags(batch: Batch, high_risk: Tensor, low_risk: Tensor) -> TileFlags:
+    """`high_risk` and `low_risk` have a flag for each window."""
+    inside = (column_weights(batch.spans, batch.tiles.shape[-1]) > 0).float()
+    empty = inside.new_zeros(len(batch.tiles), inside.shape[1])
+    high, low = (
+        empty.index_add(0, batch.tile_index, inside * x[:, None]) > 0 for x in (high_risk, low_risk)
+    )
+    return TileFlags(high.any(dim=1), low.all(dim=1) & ~high.any(dim=1))
+
+
 def vary_scanner(
-    batch: Batch, spec: InputSpec, ranges: ScannerVariation, has_lesion: Tensor, shard: BatchShard
+    batch: Batch, spec: InputSpec, ranges: ScannerVariation, known: TileFlags, shard: BatchShard
 ) -> Batch:
-    """Return a random view of each tile. `has_lesion` has one flag for each tile."""
-    is_grey, tiles = spec.channels[0] == "grey", _fade(batch.tiles, ranges.fade, has_lesion, shard)
+    """Return a random view of each tile."""
+    is_grey, tiles = (
+        spec.channels[0] == "grey",
+        _fade(batch.tiles, ranges.fade, known.is_benign, shard),
+    )
     if is_grey:
         tiles[:, 0] = _min_max(tiles[:, 0])
     top, bottom = _tissue_rows(tiles[:, 0] if is_grey else torch.ones_like(tiles[:, 0]))
     moved = _resample(batch._replace(tiles=tiles), top, bottom, ranges, shard)
     if is_grey:  # LBP codes do not depend on intensity
-        grey = _add_shadows(moved.tiles[:, 0], ranges.shadows, has_lesion, shard)
+        grey = _add_shadows(moved.tiles[:, 0], ranges.shadows, known.has_lesion, shard)
         grey = _vary_display(grey, ranges, shard)
         if spec.scaling == "z-score":
             std, mean = torch.std_mean(grey, (1, 2), keepdim=True)
@@ -45,11 +68,11 @@ def vary_scanner(
     return moved
 
 
-def _fade(tiles: Tensor, limit: float, has_lesion: Tensor, shard: BatchShard) -> Tensor:
+def _fade(tiles: Tensor, limit: float, benign: Tensor, shard: BatchShard) -> Tensor:
     """Blend a low-risk tile into some tiles, which puts faint lesions in other surroundings."""
     if not limit:
         return tiles.clone()
-    others, is_benign = shard.gather(tiles), 1 - shard.gather(has_lesion.float())
+    others, is_benign = shard.gather(tiles), shard.gather(benign.float())
     partners = (shard.uniform(shard.count) * is_benign).argmax(dim=1)
     weight = limit * shard.uniform() * (shard.uniform() < _FADED) * is_benign[partners]
     return tiles.lerp(others[partners], weight.view(-1, 1, 1, 1))

@@ -13,7 +13,11 @@ from torch.nn.functional import interpolate
 
 from octcadx.diagnosis.prediction import Prediction
 from octcadx.diagnosis.segmentation import Segmentation
-from octcadx.imaging.appearance import appearance_features, is_out_of_distribution
+from octcadx.imaging.appearance import (
+    appearance_features,
+    from_nearest_device,
+    is_out_of_distribution,
+)
 from octcadx.imaging.grid import PatchGrid
 from octcadx.imaging.inputs import InputSpec
 from octcadx.imaging.scale import ScaledInput, WindowSize, at_training_scale
@@ -81,8 +85,9 @@ class Scorer:
         if not (self._appearance and frames):
             return prediction
         features = appearance_features(volume.frames, grid)
-        offsets = self._appearance.offsets(features, self._card.checked_devices)
-        strange = is_out_of_distribution(offsets) if at_scale else prediction.strange
+        offsets = self._appearance.offsets(features)
+        unexplained = from_nearest_device(offsets, self._card.checked_devices)
+        strange = is_out_of_distribution(unexplained) if at_scale else prediction.strange
         return replace(prediction, strange=strange, offset=np.median(offsets[frames], axis=0))
 
     def _batches(self, frames: list[int]) -> list[list[int]]:
@@ -150,9 +155,8 @@ class Scorer:
     def _probabilities(self, logits: Tensor) -> Tensor:
         """(patches, the study's classes), with NaN for a patch that the model finds unusable."""
         probabilities = self._calibrated(logits).softmax(dim=1)
-        return probabilities.masked_fill(
-            is_unusable(logits, self._is_high_risk)[:, None], torch.nan
-        )
+        unusable = is_unusable(logits, self._is_high_risk, self._card.temperature or 1)
+        return probabilities.masked_fill(unusable[:, None], torch.nan)
 
     def _cam(self, maps: Tensor, shape: tuple[int, int]) -> Tensor:
         return self._calibrated(_resized(maps, shape)[None])[0]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from octcadx.diagnosis.vote import REVIEW_THRESHOLD
+from octcadx.diagnosis.vote import WEAK_SIGN
 
 
 def without_unusable(logits: Tensor, high_risk: list[bool]) -> Tensor:
@@ -20,9 +20,9 @@ def without_unusable(logits: Tensor, high_risk: list[bool]) -> Tensor:
     return merged
 
 
-def is_unusable(logits: Tensor, high_risk: list[bool]) -> Tensor:
-    """(patches,): whether a patch is more likely unusable than benign, and is not suspicious."""
-    probabilities, classes = logits.softmax(dim=1), len(high_risk)
-    risk = probabilities[:, :classes][:, torch.tensor(high_risk)].sum(dim=1)
-    unusable = probabilities[:, classes:].sum(dim=1)
-    return (unusable > 1 - risk - unusable) & (risk < REVIEW_THRESHOLD) & (unusable > 0)
+def is_unusable(logits: Tensor, high_risk: list[bool], temperature: float = 1) -> Tensor:
+    """(patches,): whether a patch is more likely unusable than benign, with no sign of a lesion."""
+    classes, is_high_risk = len(high_risk), torch.tensor(high_risk)
+    risk = (without_unusable(logits, high_risk) / temperature).softmax(dim=1)[:, is_high_risk]
+    benign = logits[:, :classes][:, ~is_high_risk].logsumexp(dim=1)
+    return (logits[:, classes:].logsumexp(dim=1) > benign) & (risk.sum(dim=1) < WEAK_SIGN)

@@ -12,7 +12,7 @@ from octcadx.diagnosis.vote import REVIEW_THRESHOLD
 from octcadx.language import tr
 from octcadx.learning.data.augmentations import augment
 from octcadx.learning.data.dataset import Batch, TileDataset
-from octcadx.learning.data.scanner_variation import vary_scanner
+from octcadx.learning.data.scanner_variation import tile_flags, vary_scanner
 from octcadx.learning.data.shard import BatchShard
 from octcadx.learning.networks.classifier import Classifier, pool_windows
 from octcadx.learning.networks.outputs import without_unusable
@@ -46,9 +46,10 @@ class ClassificationTask(TrainingTask[Batch]):
     def prepare(self, batch: Batch, shard: BatchShard) -> Batch:
         if self.recipe.variation is None:
             return augment(batch, self.recipe, shard)
-        lesions = batch.tiles.new_zeros(len(batch.tiles))
-        lesions.index_add_(0, batch.tile_index, self.is_high_risk[batch.targets].float())
-        return vary_scanner(batch, self.recipe.input, self.recipe.variation, lesions > 0, shard)
+        high_risk = self.is_high_risk[batch.targets]
+        is_class = batch.targets < len(self._classes) - (UNUSABLE in self._classes)
+        known = tile_flags(batch, high_risk, is_class & ~high_risk)
+        return vary_scanner(batch, self.recipe.input, self.recipe.variation, known, shard)
 
     def loss(self, inputs: Batch, shard: BatchShard) -> Tensor:
         maps = self.network.cam(inputs.tiles).float()

@@ -29,7 +29,7 @@ class FittedNetworks(NamedTuple):
     task: TrainingTask[Any]
     members: list[Weights]
     """The networks that make up the model."""
-    held_out: list[Weights]
+    fold_networks: list[Weights]
     """Each fold's network, if the model itself has learnt from that fold's validation patients."""
     epochs: int
     metrics: ValidationMetrics

@@ -12,7 +12,7 @@ from typing import Any
 from octcadx.diagnosis.frame_counts import usual_frames
 from octcadx.errors import UserError, is_out_of_memory
 from octcadx.imaging.threads import prefetch
-from octcadx.language import tr
+from octcadx.language import tr, tr_noop
 from octcadx.learning.data.dataset import TileDataset, TileFile, TileRecord
 from octcadx.learning.data.extraction import TileExtractor
 from octcadx.learning.distributed import DistributedContext
@@ -50,7 +50,7 @@ from octcadx.splits.training_set import (
     class_counts,
     locked_training_set,
 )
-from octcadx.splits.validation import validation_folds, validation_scans
+from octcadx.splits.validation import can_calibrate, validation_folds, validation_scans
 from octcadx.study.card import ModelCard
 from octcadx.study.models import Weights
 from octcadx.study.out_of_fold import HeldOutPrediction, OutOfFold
@@ -105,11 +105,11 @@ class Trainer:
             message = tr("Too few scans are readable to train a model. Check them, or add more.")
             raise UserError("\n".join([*notes, message]))
         groups = patient_groups(self.study)
-        held_out = self._validation_groups(labelled, tiles, groups)
+        groups_by_fold = self._validation_groups(labelled, tiles, groups)
         fold_of = {
             scan: number
             for scan in self.study.scans.all()
-            for number, fold in enumerate(held_out)
+            for number, fold in enumerate(groups_by_fold)
             if groups.get(scan.id) in fold
         }
         answers = [name for name in settings.classes if name in class_counts(labelled.values())]
@@ -120,15 +120,21 @@ class Trainer:
             records = [record for scan in scans for record in tiles[scan]]
             return TileDataset(file, records, answers, self.recipe.batch)
 
-        folds = [Fold(tiles_of(n, False), tiles_of(n, True)) for n in range(len(held_out))]
+        folds = [Fold(tiles_of(n, False), tiles_of(n, True)) for n in range(len(groups_by_fold))]
         split = [(s.digest, fold_of.get(s) if len(folds) > 1 else s in fold_of) for s in tiles]
         checkpoint = CheckpointFile(self.run.checkpoint, self.recipe, self.origin, split)
         fitted = self._train(folds, checkpoint)
         if self.distributed.rank:
             return
+        validated_on = class_counts(x for scan, x in labelled.items() if scan in fold_of)
+        if len(folds) > 1 and not can_calibrate(settings, validated_on):
+            fitted = fitted._replace(metrics={})
+        notes += self._validation_notes(len(folds), bool(fitted.metrics))
         card = self._card(fitted, tiles, fold_of.keys(), extractor)
         appearance = appearance_tensors(extractor.appearance())
-        out_of_fold = self._out_of_fold(card, [w | appearance for w in fitted.held_out], fold_of)
+        out_of_fold = self._out_of_fold(
+            card, [w | appearance for w in fitted.fold_networks], fold_of
+        )
         weights = join_members(fitted.members) | appearance
         card = card.model_copy(update={"layout": card.layout_with(weights)})
         notes += [readable.left_out] if readable.excluded else []
@@ -151,9 +157,22 @@ class Trainer:
         for model in self.study.models.all():
             with suppress(UserError):  # a damaged model is never compared
                 if model.id < self.run.id and model.card.task == self.run_task:
-                    earlier.append(unbiased_scans(self.study, model, groups).unusable_groups)
+                    earlier.append(unbiased_scans(self.study, model, groups).excluded_groups)
         scans = validation_scans(self.study.settings, strata, groups, by_parent, earlier)
         return [{groups[scan.id] for scan in scans}]
+
+    def _validation_notes(self, folds: int, validated: bool) -> list[str]:
+        notes = []
+        if self.parent and self.parent.card.role == "verdict" and not validated:
+            message = tr_noop(
+                "This model could not be validated, because '{parent}' was already trained on "
+                "too many of the patients. Label more patients, or start from pretrained weights."
+            )
+            notes.append(tr(message, parent=self.parent.name))
+        if folds < self.recipe.folds:
+            message = tr_noop("There were enough patients for only {count} of {total} networks.")
+            notes.append(tr(message, count=folds, total=self.recipe.folds))
+        return notes
 
     def _out_of_fold(
         self, card: ModelCard, networks: list[Weights], fold_of: dict[Scan, int]
@@ -234,7 +253,7 @@ class Trainer:
         settings, recipe, labelled = self.study.settings, self.recipe, self.training_set.labelled
         task, members, _, epochs, metrics = fitted
         scans = list(tiles)
-        trained_on = [scan for scan in scans if fitted.held_out or scan not in held_out]
+        trained_on = [scan for scan in scans if fitted.fold_networks or scan not in held_out]
         counts = class_counts(labelled.get(scan, []) for scan in trained_on)
         outputs: dict[str, Any] = {}
         if isinstance(task, ClassificationTask):

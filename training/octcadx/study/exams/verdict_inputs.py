@@ -8,15 +8,18 @@ from more_itertools import chunked
 
 from octcadx.diagnosis.finding import VolumeFinding
 from octcadx.diagnosis.frame_counts import ENOUGH_FROM_ANY_DEVICE, needed_by_device, needed_by_model
+from octcadx.diagnosis.new_device import RECENT_SCANS, DeviceMonitor
 from octcadx.diagnosis.patient import CLOCKS
 from octcadx.diagnosis.verdict import VerdictPolicy
 from octcadx.errors import UserError
 from octcadx.scans.volume import Volume
 from octcadx.study.card import ModelCard
 from octcadx.study.exams.findings import write_finding
+from octcadx.study.patients import patient_key
 from octcadx.study.settings import Settings
 
 if TYPE_CHECKING:
+    from octcadx.study.models import Model
     from octcadx.study.study import Study
 
 _NEIGHBOURS = 60
@@ -47,6 +50,18 @@ def verdict_policy_for(settings: Settings, card: ModelCard) -> VerdictPolicy:
         min_frames=needed_by_model(card.frames),
         ready_cut=settings.ready_cut,
     )
+
+
+def device_monitor_for(study: Study, model: Model) -> DeviceMonitor:
+    earlier = study.models.latest_offsets(model, RECENT_SCANS)
+    return DeviceMonitor(model.card.checked_devices, earlier)
+
+
+def patient_of(study: Study, volume: Volume) -> str:
+    """A key that a patient's volumes share, for the device monitor."""
+    scan = study.scans.with_digest(volume.digest)
+    patient = scan.patient if scan else volume.patient
+    return patient_key(patient) if patient else volume.digest
 
 
 def frames_expected(sql: sqlite3.Connection, exam: int | None) -> int:
