@@ -36,7 +36,7 @@ from octcadx.learning.tasks.classification import ClassificationTask
 from octcadx.learning.tasks.segmentation import SegmentationTask
 from octcadx.learning.trainer.checkpoint import CheckpointFile
 from octcadx.learning.trainer.fitting import FittedNetworks, Fold, fit_ensemble, fit_one, weights_of
-from octcadx.learning.trainer.stages import StageRunner
+from octcadx.learning.trainer.stages import StageRunner, planned_steps
 from octcadx.progress import ProgressCallback, ProgressUpdate, track_progress
 from octcadx.runs.config import PretrainConfig
 from octcadx.runs.planning import run_task_of
@@ -59,6 +59,9 @@ from octcadx.study.runs import Run
 from octcadx.study.scans import Scan
 from octcadx.study.settings import UNUSABLE
 from octcadx.study.study import Study
+
+# Batch norm's running statistics take about this many steps to forget the pretrained ones.
+_NORM_STEPS = 30
 
 
 def train_run(
@@ -231,6 +234,8 @@ class Trainer:
         return task
 
     def _train(self, folds: list[Fold], checkpoint: CheckpointFile) -> FittedNetworks:
+        if self.recipe.variation and planned_steps(self.recipe, folds[0].training) < _NORM_STEPS:
+            self.recipe = replace(self.recipe, remeasures_norm=True)
         stages = StageRunner(self.run, self.distributed, checkpoint, self.progress)
         if len(folds) > 1:
             return fit_ensemble(self.recipe, folds, self._task, stages)
