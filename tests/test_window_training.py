@@ -33,7 +33,15 @@ def start_run(window, form):
 
 def test_a_quick_fine_tune_runs_beside_the_window_and_gives_a_verdict(window, study, lesion):
     form, training = open_train_tab(window, study), window.workspace.training
-    form.recipe.setCurrentText("quick")
+    window.wait(lambda: training.hardware and form.start.isEnabled())
+    if not training.hardware.is_gpu:
+        assert form.recipe.currentText() == "default"
+        training.hardware = training.hardware._replace(is_gpu=True)
+        training.changed.emit()
+    assert (form.recipe.currentIndex(), form.recipe.currentText()) == (0, "accurate")
+    window.wait(lambda: "This recipe will take about" in form.status.text())
+    window.assert_fits()
+    window.choose(form.recipe, "quick")
     start_run(window, form)
     window.wait(lambda: training.workers)
     window.press("Down")
@@ -56,10 +64,10 @@ def test_a_second_model_rescores_the_scan_only_once_it_is_made_active(window, st
     study.models.store(study.models.get(), volume.digest, planted)
     form, page = open_train_tab(window, study), window.page
     first = window.view.result
-    form.form.fields["epochs"].value = 12
+    form.form.fields["epochs"].value = 3
     start_run(window, form)
     window.wait(lambda: "default-2 is not active" in page.train_tab.next_step.text())
-    assert len(page.train_tab.run_view.curves[0].getData()[1]) == 12
+    assert len(page.train_tab.run_view.curves[0].getData()[1]) == 3
     assert window.view.result is first is not None
 
     window.click_tab(Mode.MODELS)

@@ -43,7 +43,7 @@ class ModelsTab(QWidget):
         self.heading, self.table, self.summary = text(), Table(), text()
         self.table.verticalHeader().setMinimumSectionSize(20)
         self.table.verticalHeader().setDefaultSectionSize(20)
-        self.table.setFixedHeight(126)  # five models, and room for a message
+        self.table.setFixedHeight(106)  # four models, and room for a verdict and a message
         self.table.setToolTip(
             tr("Accuracy over all classes, sensitivity and specificity, by patch")
         )
