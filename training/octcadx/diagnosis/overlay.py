@@ -19,8 +19,6 @@ Maps = NDArray[np.float32]
 
 EDGE_VALUE = 0.6
 """The overlay's value where the evidence is weakest. It rises to 1 where it is strongest."""
-# The region holds the pixels that have at least this fraction of their frame's peak evidence.
-_FRACTION_OF_PEAK = 0.25
 _MIN_RANGE = 0.25  # In log odds. A suspicious frame whose evidence is weak still shows a region.
 _LONG_SIDE, _MAX_PIXELS = 320, 8_000_000
 _RING_RADIUS = 4
@@ -53,7 +51,7 @@ class Overlay:
             rows, log_odds = self._log_odds(frame, self.policy.risk_indices)
             allowed = self._tissue_in(frame, rows, suspicious[frame])
             peak = log_odds[allowed].max()
-            edge = min(_FRACTION_OF_PEAK * peak, peak - _MIN_RANGE)
+            edge = min(0, peak - _MIN_RANGE)
             above_edge[frame] = rows, (log_odds - edge).clip(0) * allowed
         strongest = max((excess.max() for _, excess in above_edge.values()), default=1)
         for frame, (rows, excess) in above_edge.items():
