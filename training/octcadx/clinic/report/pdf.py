@@ -155,7 +155,7 @@ def _pictures_page(exam: Exam, assets: ReportAssets) -> list[Any]:
         if (matrix := assets.matrices.get(r.scan))
     ]
     frames_key = tr(
-        "Colour shows where the model sees high-risk tissue. "
+        "The red outline shows where the model suspects a lesion. "
         "The white box marks the most suspicious patch."
     )
     matrices_key = tr(
