@@ -50,7 +50,7 @@ class Overlay:
         for frame in np.flatnonzero(suspicious.any(axis=1)).tolist():
             rows, log_odds = self._log_odds(frame, self.policy.risk_indices)
             allowed = self._tissue_in(frame, rows, suspicious[frame])
-            peak = log_odds[allowed].max()
+            peak = float(log_odds[allowed].max())
             edge = min(0, peak - _MIN_RANGE)
             above_edge[frame] = rows, (log_odds - edge).clip(0) * allowed
         strongest = max((excess.max() for _, excess in above_edge.values()), default=1)
